@@ -1,0 +1,3 @@
+from whatifd.cli import main
+
+main()

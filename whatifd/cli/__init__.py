@@ -1,0 +1,95 @@
+"""The `whatifd` command. Each subcommand's module is imported only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from whatifd import __version__
+from whatifd.types.errors import WhatifdError
+
+# Each is the `command` of the module of that name.
+COMMANDS = {
+    "init": "Write a starting config from your traces.",
+    "demo": "Run a small offline example.",
+    "fork": "Replay traces with and without a change, and give a verdict.",
+    "impact": "List the traces that a change will break, with no model call.",
+    "manifest": "Print the agent's manifest.",
+    "traces": "Show what a trace source holds.",
+    "view": "Open a run's full report in the browser.",
+    "show": "Show one trace's outputs, tool calls and grades.",
+    "runs": "List earlier runs, with their trend.",
+    "baseline": "Pin, unpin or show the baseline run.",
+    "diff": "Compare two runs or score tables, and give a verdict.",
+    "judge-check": "Measure how far the judge can be trusted.",
+    "exec-check": "Check an exec: runner against the protocol.",
+    "comment": "Post a report on the pull request.",
+    "cache": "Inspect and maintain stored results.",
+    "schema": "Print the JSON Schema of the config or of a report.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"whatifd.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="whatifd")
+def cli() -> None:
+    """Did the agent get better? Exit 0 is Ship, 1 is Don't Ship, 2 is Inconclusive or a failure to run."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run a command and return its exit code. Only `ctx.exit(code)` gives 1; any exception gives 2."""
+    try:
+        code = cli.main(arguments, prog_name="whatifd", standalone_mode=False)
+        return code if isinstance(code, int) else 0
+    except click.ClickException as error:
+        error.show()
+    except WhatifdError as error:
+        _complain(str(error))
+    except (click.Abort, KeyboardInterrupt):
+        _complain("Interrupted.")
+    except BaseException as error:
+        from whatifd.usercode import describe
+
+        if os.environ.get("WHATIFD_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        _complain(
+            f"Unexpected {describe(error)}. Set WHATIFD_DEBUG=1 for the traceback, which may hold trace "
+            "content, and please report it."
+        )
+    return 2
+
+
+def _complain(message: str) -> None:
+    # Messages name users' files and ids, which must not act as escape codes or workflow commands.
+    for line in message.split("\n"):
+        printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+        click.echo(f"error: {printable.replace('##[', '## [')}", err=True)
+
+
+def main() -> NoReturn:
+    """The installed command."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    code = run()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        # A scorer's stray thread or exit hook must not hold the process or change its code.
+        os._exit(code)

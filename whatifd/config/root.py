@@ -1,0 +1,90 @@
+"""The whole config."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PrivateAttr
+
+from whatifd.config.fields import search_folders
+from whatifd.config.history import HistoryConfig
+from whatifd.config.impact import ImpactConfig
+from whatifd.config.reporting import ReportingConfig
+from whatifd.config.scorer import ScorerConfig
+from whatifd.config.source import CohortConfig, SelectionConfig, SourceConfig
+from whatifd.config.target import ChangeConfig, ControlConfig, TargetConfig
+from whatifd.types.manifest import Shape
+from whatifd.types.policy import DecisionPolicy, TrustFloor
+from whatifd.types.record import Record
+
+
+class BudgetConfig(Record):
+    """What one run may spend."""
+
+    max_usd: float | None = Field(None, gt=0, description="The run stops at this cost.")
+    max_model_calls: int | None = Field(2000, ge=0, description="The run stops at this many calls.")
+    requests_per_minute: float | None = Field(None, gt=0, description="Calls are spaced to stay under this.")
+
+
+class TimeoutsConfig(Record):
+    """Hard limits, not counting queueing, imports or back-off."""
+
+    replay_seconds: float = Field(60, gt=0, description="For one replay.")
+    score_seconds: float = Field(30, gt=0, description="For one score.")
+
+
+class ExecutionConfig(Record):
+    """Where replays and scores are computed."""
+
+    engine: Literal["embedded", "ray"] = Field("embedded", description="This machine, or a Ray cluster.")
+    address: str | None = Field(None, description="The Ray cluster's address.")
+
+
+class Config(Record):
+    """One experiment."""
+
+    name: str | None = Field(None, min_length=1, description="The experiment's name; by default the file's.")
+    experiment_shape: Shape = Field("failure_rescue", description="The question that the verdict answers.")
+    source: SourceConfig
+    target: TargetConfig = Field(default_factory=TargetConfig)
+    selection: SelectionConfig = Field(default_factory=SelectionConfig)
+    change: ChangeConfig = Field(default_factory=ChangeConfig)
+    control: ControlConfig = Field(default_factory=ControlConfig)
+    scorer: ScorerConfig = Field(default_factory=ScorerConfig)
+    decision: DecisionPolicy = Field(default_factory=DecisionPolicy)
+    trust_floor: TrustFloor = Field(default_factory=TrustFloor)
+    history: HistoryConfig = Field(default_factory=HistoryConfig)
+    impact: ImpactConfig | None = None
+    budget: BudgetConfig = Field(default_factory=BudgetConfig)
+    reporting: ReportingConfig = Field(default_factory=ReportingConfig)
+    timeouts: TimeoutsConfig = Field(default_factory=TimeoutsConfig)
+    execution: ExecutionConfig = Field(default_factory=ExecutionConfig)
+
+    _path: Path | None = PrivateAttr(None)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this config was read from."""
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        """The config's folder, which holds `.whatifd/`. Without a file, the working directory."""
+        return self._path.parent if self._path else Path.cwd()
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where paths and `python:` modules resolve, in order."""
+        return search_folders(self.folder)
+
+    @property
+    def experiment(self) -> str:
+        """The name that run history and pull request comments are kept under."""
+        return self.name or (self._path.stem.removesuffix(".config") if self._path else "default")
+
+    @property
+    def cohorts(self) -> dict[str, CohortConfig]:
+        """The cohorts that this shape requires, the failure cohort first."""
+        baseline = {"baseline": self.selection.baseline_cohort}
+        if self.experiment_shape == "regression_check":
+            return baseline
+        return {"failure": self.selection.failure_cohort, **baseline}

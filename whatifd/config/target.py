@@ -1,0 +1,129 @@
+"""The `target`, `change` and `control` sections: the agent, and how its two arms differ."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from whatifd.config.fields import ExistingFile, Strings
+from whatifd.types.record import Record
+from whatifd.usercode import REFERENCE
+
+
+class ToolConfig(Record):
+    """How one tool's calls are matched with the recording."""
+
+    ignore_args: Strings = Field(default_factory=list, description="Arguments left out of the match.")
+    on_miss: Literal["stop", "live", "simulate"] = Field(
+        "stop",
+        description="Without a recorded result: stop the trace, run the tool, or have a model write one.",
+    )
+    result: JsonValue = Field(None, description="A fixed result for calls without a recorded one.")
+
+    @property
+    def has_result(self) -> bool:
+        return "result" in self.model_fields_set
+
+    @model_validator(mode="after")
+    def _one_answer_to_a_miss(self) -> Self:
+        if self.has_result and "on_miss" in self.model_fields_set:
+            raise ValueError("result and on_miss both say what a miss gets. Keep one.")
+        return self
+
+
+class TargetConfig(Record):
+    """The agent under test."""
+
+    runner: str = Field("builtin", description="builtin, python:module:function or exec:<argv>.")
+    concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight for each arm.")
+    repeats: int = Field(1, ge=1, le=100, description="Replays of each trace in each arm, averaged.")
+    allow_hosts: Strings = Field(
+        default_factory=list, description="More hosts that a Python runner may reach."
+    )
+    tools: dict[str, ToolConfig] = Field(default_factory=dict, description="Settings by tool name.")
+    watch: Strings | None = Field(
+        None, description="Globs of all the files that a runner's results depend on."
+    )
+    model: str | None = Field(None, description="builtin: the model for traces that record none.")
+    tools_file: ExistingFile | None = Field(None, description="builtin: tools for traces that record none.")
+    fork: Literal["turn", "step"] = Field(
+        "turn", description="builtin: replay a whole turn, or one model call."
+    )
+    max_steps: int = Field(25, ge=1, description="builtin: the most model calls in a turn.")
+
+    @property
+    def kind(self) -> str:
+        """`builtin`, `python` or `exec`."""
+        return self.runner.partition(":")[0]
+
+    @field_validator("runner")
+    @classmethod
+    def _known_runner(cls, runner: str) -> str:
+        is_exec = runner.startswith("exec:") and runner.removeprefix("exec:").strip()
+        if not (runner == "builtin" or is_exec or REFERENCE.fullmatch(runner)):
+            raise ValueError(
+                f"{runner!r} is not a runner. Use builtin, python:module:function or exec:<argv>."
+            )
+        return runner
+
+
+class PromptEdit(Record):
+    """A find-and-replace on each trace's own system prompt."""
+
+    find: str = Field(min_length=1, description="Exact text to look for.")
+    replace: str = Field(description="What takes its place.")
+
+
+class ManagedPrompt(Record):
+    """A prompt kept in Langfuse."""
+
+    name: str = Field(description="The prompt's name.")
+    label: str | None = Field(None, description="Its label; production unless a version is given.")
+    version: int | None = Field(None, ge=1, description="Its version.")
+
+    @model_validator(mode="after")
+    def _label_or_version(self) -> Self:
+        if self.label and self.version:
+            raise ValueError("label and version both pick a prompt. Keep one.")
+        return self
+
+
+class ChangeConfig(Record):
+    """What the candidate does differently."""
+
+    system_prompt: str | None = Field(None, description="The new system prompt.")
+    system_prompt_file: ExistingFile | None = Field(None, description="A file that holds it.")
+    langfuse_prompt: ManagedPrompt | None = Field(None, description="A managed prompt that holds it.")
+    prompt_edits: list[PromptEdit] = Field(default_factory=list, description="Edits to the recorded prompt.")
+    model: str | None = Field(None, description="The new model.")
+    tools_file: ExistingFile | None = Field(None, description="builtin: the new tool definitions.")
+    overrides: dict[str, Any] = Field(
+        default_factory=dict, description="Passed to a runner as they are. builtin: model parameters."
+    )
+
+    @property
+    def prompt_keys(self) -> list[str]:
+        """The keys that set a new system prompt."""
+        keys = ("system_prompt", "system_prompt_file", "langfuse_prompt", "prompt_edits")
+        return [key for key in keys if getattr(self, key) not in (None, [])]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.prompt_keys or self.model or self.tools_file or self.overrides)
+
+    @model_validator(mode="after")
+    def _one_prompt(self) -> Self:
+        if len(self.prompt_keys) > 1:
+            raise ValueError(f"{' and '.join(self.prompt_keys)} each set the system prompt. Keep one.")
+        return self
+
+
+class ControlConfig(Record):
+    """What the candidate is compared with."""
+
+    mode: Literal["auto", "replay", "ref", "recorded", "baseline"] = Field(
+        "auto", description="Where the control's outputs come from."
+    )
+    ref: str | None = Field(None, description="The git ref to run as the control; by default the merge base.")
+    system_prompt: str | None = Field(None, description="The control's prompt, in place of the recorded one.")
+    model: str | None = Field(None, description="The control's model, in place of the recorded one.")
+    overrides: dict[str, Any] = Field(default_factory=dict, description="The control's values for overrides.")

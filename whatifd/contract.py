@@ -1,0 +1,81 @@
+"""What a user's runner, tools and scorer see. Standard library only."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class TraceInput:
+    """The request to answer. `history` holds OpenAI-shaped messages, without the system prompt."""
+
+    user_message: str
+    history: list[dict[str, Any]] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    trace_id: str = ""
+
+
+@dataclass(frozen=True)
+class ReplayConfig:
+    """The settings of one arm. `None` means the agent's own default."""
+
+    system_prompt: str | None = None
+    model: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ToolSpan:
+    """One tool call. `output` is `None` if the call got no result; with `error`, it is the error text."""
+
+    name: str
+    args: Any = field(default_factory=dict)
+    output: Any = None
+    tool_call_id: str | None = None
+    error: bool = False
+
+
+@dataclass(frozen=True)
+class ReplayOutput:
+    """What the agent did in one turn.
+
+    A runner reports its own model use as `metadata["usage"]`: a mapping with any of `input_tokens`,
+    `output_tokens`, `model_calls`, `model` and `cost_usd`.
+    """
+
+    text: str = ""
+    tool_spans: list[ToolSpan] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ScoreCase:
+    """One output to rate. Rate `replayed_output` by itself: a score is never a delta.
+
+    `metadata` is the trace's, plus `expected` where the trace has an expected answer.
+    """
+
+    trace_id: str
+    cohort: str
+    input: TraceInput
+    original_output: ReplayOutput
+    replayed_output: ReplayOutput
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+class CacheMissError(LookupError):
+    """The recording has no result for a tool call."""
+
+
+class RecordedToolError(RuntimeError):
+    """The tool failed in the recording, so it fails in the replay, with the recorded message."""
+
+
+class ToolCache(Protocol):
+    """The recorded tool results of one turn."""
+
+    def lookup(self, name: str, args: Any = None) -> Any:
+        """Return the recorded result, with a JSON object or array parsed.
+
+        Repeated calls get their results in recorded order. Raises `CacheMissError` where there is
+        none, and `RecordedToolError` where the recorded call failed.
+        """

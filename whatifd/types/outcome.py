@@ -1,0 +1,58 @@
+"""The scores of one case, as the verdict takes them."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Missing(Enum):
+    """Stands where an arm has no score."""
+
+    ERROR = "error"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scores:
+    """What a `delta_fn` may return: scores in 0..1, higher is better, `None` for one that is unknown.
+
+    Give `recorded` and `control` where you have both. One of them alone serves as both.
+    """
+
+    candidate: float | None
+    control: float | None = None
+    recorded: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ArmScores:
+    """One metric's scores in 0..1 for one case, with an entry for each repeat.
+
+    `recorded` is `None` where there is no separate recorded score, and `Missing.UNKNOWN` where
+    there is a recording that could not be scored.
+    """
+
+    recorded: float | Missing | None
+    control: tuple[float | Missing, ...]
+    candidate: tuple[float | Missing, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome:
+    """One case's result.
+
+    Attributes:
+        cluster: Cases that share it are resampled together.
+        scores: The suite score: the weighted mean of the metrics.
+        metrics: Each named metric, where there are several.
+        slices: The groups that the case is in, such as `tag:billing`, `tool:refund` or
+            `metadata.plan:pro`.
+    """
+
+    trace_id: str
+    cohort: str
+    cluster: str
+    scores: ArmScores
+    turn: int | None = None
+    step: int | None = None
+    metrics: dict[str, ArmScores] | None = None
+    slices: tuple[str, ...] = ()
