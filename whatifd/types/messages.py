@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from whatifd.contract import ToolSpan
-from whatifd.types.trace import Message
+from whatifd.types.trace import Message, Trace
 
 SYSTEM_ROLES = ("system", "developer")
 
@@ -85,3 +85,17 @@ def tool_definition(raw: dict[str, Any]) -> dict[str, Any]:
         "parameters": schema or {"type": "object", "properties": {}},
     }
     return {"type": "function", "function": function}
+
+
+def turn_bounds(trace: Trace) -> list[tuple[int, int]]:
+    """Where each of the trace's own turns starts and ends in its conversation.
+
+    A turn starts at a run of user messages, and lasts until the next.
+    """
+    roles = [message.get("role") for message in trace.conversation]
+    starts = [
+        index
+        for index in range(trace.history_length, len(roles))
+        if roles[index] == "user" and (index == trace.history_length or roles[index - 1] != "user")
+    ]
+    return list(zip(starts, [*starts[1:], len(roles)], strict=False))
