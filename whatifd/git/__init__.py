@@ -1,0 +1,18 @@
+"""Branches, base commits and temporary checkouts. Nothing here changes a ref, the index or a file."""
+
+from whatifd.git.base import base_commit, current_branch, in_pull_request
+from whatifd.git.files import changed_files, checkout, project_files, read_at, tree_of
+from whatifd.git.repository import head_commit, repo_root
+
+__all__ = [
+    "base_commit",
+    "changed_files",
+    "checkout",
+    "current_branch",
+    "head_commit",
+    "in_pull_request",
+    "project_files",
+    "read_at",
+    "repo_root",
+    "tree_of",
+]

@@ -1,0 +1,114 @@
+"""A repository's files, today and at a commit. Lists cover the whole repository, as absolute paths."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+from whatifd.git.repository import GitError, git, git_path, repo_root
+
+_NEVER_SOURCE = {".whatifd", "__pycache__"}
+# Ignored files that both arms share. Other ignored files may be built from today's code.
+_SHARED = (".env", ".env.*", "_version.py")
+
+
+def tree_of(folder: Path, commit: str) -> str:
+    """The hash of all of a commit's files."""
+    return git(folder, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").decode().strip()
+
+
+def project_files(folder: Path) -> list[Path] | None:
+    """The files that exist and are tracked or not ignored, or `None` outside a repository."""
+    root = repo_root(folder)
+    if root is None:
+        return None
+    files: list[Path] = []
+    for path in _paths(root, git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")):
+        if path.is_file():
+            files.append(path)
+        elif (path / ".git").exists() and not path.is_symlink():
+            files += project_files(path) or []
+    return files
+
+
+def changed_files(folder: Path, commit: str) -> list[Path]:
+    """The files that were edited, added or deleted since a commit, whether committed or not."""
+    root = repo_root(folder)
+    if root is None:
+        return []
+    with tempfile.TemporaryDirectory(prefix="whatifd-index-") as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}  # git diff rewrites the index that it reads.
+        if (index := git_path(root, "index")).exists():
+            shutil.copy2(index, env["GIT_INDEX_FILE"])
+        edited = git(root, "diff", "-z", "--name-only", "--no-renames", commit, "--", env=env)
+    return _paths(root, edited + git(root, "ls-files", "-z", "--others", "--exclude-standard"))
+
+
+def read_at(folder: Path, commit: str, path: Path | str) -> bytes | None:
+    """A file's content at a commit, or `None` if it was not there. A relative path starts at `folder`."""
+    root, file = repo_root(folder), (folder / path).resolve()
+    if root is None or not file.is_relative_to(root):
+        return None
+    try:
+        return git(root, "cat-file", "blob", f"{commit}:{file.relative_to(root).as_posix()}")
+    except GitError:
+        return None
+
+
+@contextmanager
+def checkout(folder: Path, commit: str) -> Iterator[Path]:
+    """A temporary copy of the whole repository at a commit, with links to `.env` and installed packages."""
+    root = repo_root(folder)
+    if root is None:
+        raise GitError(f"{folder} is not in a git repository. Use another control.mode.")
+    with tempfile.TemporaryDirectory(prefix="whatifd-base-", ignore_cleanup_errors=True) as scratch:
+        copy = Path(scratch).resolve() / (root.name or "repository")
+        _export(root, commit, copy)
+        ignored = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        for path in _paths(root, ignored):
+            _share(path, root, copy)
+        yield copy
+
+
+def _paths(root: Path, listing: bytes) -> list[Path]:
+    names = sorted({os.fsdecode(name) for name in listing.split(b"\0") if name})
+    return [root / name for name in names if _NEVER_SOURCE.isdisjoint(name.split("/"))]
+
+
+def _export(root: Path, commit: str, copy: Path) -> None:
+    copy.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="whatifd-index-") as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git(root, "read-tree", commit, env=env)
+        git(root, "checkout-index", "--all", f"--prefix={copy}/", env=env)
+        entries = git(root, "ls-files", "-z", "--stage", env=env)
+    for entry in os.fsdecode(entries).split("\0"):
+        details, _, name = entry.partition("\t")
+        if details.startswith("160000") and (root / name / ".git").exists():
+            _export(root / name, details.split()[1], copy / name)
+
+
+def _share(path: Path, root: Path, copy: Path) -> None:
+    link = copy / path.relative_to(root)
+    if os.path.lexists(link) or not link.parent.is_dir():
+        return
+    if path.name == "node_modules":
+        _link_packages(path, link, root, copy)
+    elif any(fnmatch(path.name, pattern) for pattern in _SHARED) or os.path.lexists(path / "pyvenv.cfg"):
+        link.symlink_to(path)
+
+
+def _link_packages(packages: Path, links: Path, root: Path, copy: Path) -> None:
+    """Link each installed package. A workspace's own packages are taken from the copy."""
+    links.mkdir()
+    for package in packages.iterdir():
+        real = package.resolve()
+        if package.name.startswith("@") and package.is_dir():
+            _link_packages(package, links / package.name, root, copy)
+        elif real.is_relative_to(root) and "node_modules" not in real.relative_to(root).parts:
+            (links / package.name).symlink_to(copy / real.relative_to(root))
+        else:
+            (links / package.name).symlink_to(real)

@@ -1,0 +1,136 @@
+"""Serving a replay's tool calls from the recording."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from whatifd.contract import ToolSpan
+from whatifd.types.case import Served
+from whatifd.types.messages import as_text, parse_structure
+
+
+class ToolSettings(Protocol):
+    """One entry of `target.tools`."""
+
+    @property
+    def ignore_args(self) -> Sequence[str]: ...
+    @property
+    def on_miss(self) -> str: ...
+    @property
+    def result(self) -> Any: ...
+    @property
+    def has_result(self) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """How a call is served. `text` is `None` for a miss, and where the caller makes the result."""
+
+    how: Served
+    text: str | None = None
+    error: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parameters:
+    """What a tool's own signature tells. `ignored` names those that hold no data, such as a connection."""
+
+    names: Sequence[str] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    ignored: Collection[str] = ()
+
+
+class RecordedTools:
+    """The tool results of one turn, for one replay.
+
+    Equal calls get their results in recorded order, and the last one again once those run out.
+    """
+
+    def __init__(
+        self, calls: list[ToolSpan], settings: Mapping[str, ToolSettings], definitions: list[dict[str, Any]]
+    ) -> None:
+        self.tool_use: dict[str, dict[Served, int]] = {}
+        self._calls = [call for call in calls if call.output is not None]
+        self._settings = settings
+        self._definitions = definitions
+        self._times_served: Counter[int] = Counter()
+
+    def serve(self, name: str, args: Any, parameters: Parameters | None = None) -> Answer:
+        """Answer one call, and count it in `tool_use`."""
+        answer = self._recorded(name, args, parameters) or self._substitute(name)
+        counts = self.tool_use.setdefault(name, {})
+        counts[answer.how] = counts.get(answer.how, 0) + 1
+        return answer
+
+    def _recorded(self, name: str, args: Any, parameters: Parameters | None) -> Answer | None:
+        parameters = parameters or Parameters(names=self._defined_names(name))
+        ignored = self._settings[name].ignore_args if name in self._settings else ()
+        matches = [
+            index
+            for index, call in enumerate(self._calls)
+            if call.name == name and _same_call(args, call.args, parameters, ignored)
+        ]
+        if not matches:
+            return None
+        call = self._calls[matches[min(self._times_served[matches[0]], len(matches) - 1)]]
+        self._times_served[matches[0]] += 1
+        return Answer("recorded", as_text(call.output), call.error)
+
+    def _substitute(self, name: str) -> Answer:
+        settings = self._settings.get(name)
+        if settings and settings.has_result:
+            return Answer("fixed", as_text(settings.result))
+        if settings and settings.on_miss != "stop":
+            return Answer("live" if settings.on_miss == "live" else "simulated")
+        return Answer("missed")
+
+    def _defined_names(self, name: str) -> list[str]:
+        for definition in self._definitions:
+            function = definition.get("function") or {}
+            if function.get("name") == name:
+                return list((function.get("parameters") or {}).get("properties") or ())
+        return []
+
+
+def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Collection[str]) -> bool:
+    one, other = _split(asked), _split(recorded)
+    # With no signature or definition, positional values take the names that only the other side gives.
+    names = parameters.names or [key for key in (*one[1], *other[1]) if (key in one[1]) != (key in other[1])]
+    defaults = _canonical(dict(parameters.defaults))
+
+    def named(positional: list[Any], keywords: dict[str, Any]) -> dict[Any, Any]:
+        free = [name for name in names if name not in keywords]
+        pairs = {free[i] if i < len(free) else i: value for i, value in enumerate(positional)} | keywords
+        return {
+            key: value
+            for key, value in pairs.items()
+            if key not in ignored
+            and key not in parameters.ignored
+            and not (key in defaults and defaults[key] == value)
+        }
+
+    return named(*one) == named(*other)
+
+
+def _split(args: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Positional and named arguments. Langfuse's `@observe` records both, as `args` and `kwargs`."""
+    args = _canonical(args)
+    if not isinstance(args, dict):
+        return ([] if args in (None, "") else args if isinstance(args, list) else [args]), {}
+    is_pair = args.keys() == {"args", "kwargs"}
+    if is_pair and isinstance(args["args"], list) and isinstance(args["kwargs"], dict):
+        return args["args"], args["kwargs"]
+    return [], args
+
+
+def _canonical(value: Any, depth: int = 0) -> Any:
+    """A form in which `==` means the same argument: JSON in strings is parsed, and true is not 1."""
+    value = parse_structure(value)
+    if isinstance(value, bool):
+        return ("bool", value)
+    if depth < 50 and isinstance(value, Mapping):
+        return {str(key): _canonical(item, depth + 1) for key, item in value.items()}
+    if depth < 50 and isinstance(value, list | tuple):
+        return [_canonical(item, depth + 1) for item in value]
+    return value
