@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from whatifd.types.case import Arm, Served
-from whatifd.types.history import History
+from whatifd.types.history import CaseKey, History
 from whatifd.types.impact import ImpactReport
 from whatifd.types.manifest import RunManifest, Shape
 from whatifd.types.methodology import Methodology
@@ -57,6 +57,16 @@ class Evidence(Record):
     control: ArmEvidence | None = None
     candidate: ArmEvidence | None = None
 
+    @property
+    def arms(self) -> dict[Arm, ArmEvidence]:
+        """The arms that gave an output."""
+        every: dict[Arm, ArmEvidence | None] = {
+            "recorded": self.recorded,
+            "control": self.control,
+            "candidate": self.candidate,
+        }
+        return {name: arm for name, arm in every.items() if arm}
+
 
 class MetricScores(Record):
     """One metric's scores for one case, averaged over repeats."""
@@ -81,6 +91,10 @@ class TraceResult(Record):
     url: str | None = None
     metrics: dict[str, MetricScores] | None = None
     evidence: Evidence | None = Field(None, description="Trace content: only under review and forensic.")
+
+    @property
+    def case(self) -> CaseKey:
+        return self.trace_id, self.turn, self.step
 
 
 class CacheSummary(Record):

@@ -1,0 +1,111 @@
+"""The report options of `fork` and `diff`, and how those commands end."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from whatifd.cli.options import FILE
+
+if TYPE_CHECKING:
+    from whatifd.report.result import Report
+
+_FORMATS = {
+    "json": "Write the JSON report here, not in .whatifd/reports.",
+    "md": "Write the Markdown report here, not in .whatifd/reports.",
+    "html": "Write a one-file HTML report.",
+    "junit": "Write JUnit XML.",
+    "csv": "Write each trace's scores as CSV.",
+}
+_FAILING = {"inconclusive": ("dont_ship", "inconclusive"), "dont-ship": ("dont_ship",), "none": ()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """Where the reports go, and which verdicts fail. `inputs` are the command's other arguments."""
+
+    named: dict[str, Path]
+    inputs: tuple[Path, ...] = ()
+    print_paths: bool = False
+    fail_on: str = "inconclusive"
+
+    @property
+    def paths(self) -> list[Path]:
+        """The report files that the user named."""
+        return list(self.named.values())
+
+    def check(self, *inputs: Path) -> None:
+        """Refuse, before anything is spent, paths that are unwritable or among the run's `inputs`."""
+        from whatifd.pipeline.publish import check_destinations
+
+        check_destinations(self.named, (*self.inputs, *inputs))
+
+    def finish(self, report: "Report", project: Path, *, failed_to_run: bool = False) -> int:
+        """Write the reports, print the summary, and return the exit code."""
+        from whatifd.pipeline.publish import destinations, write_reports
+        from whatifd.report.terminal import summary
+        from whatifd.report.text import terminal
+
+        aside = self.print_paths or any(map(_is_stdout, self.paths))
+        show(summary(report), err=aside)
+        paths = destinations(report, project, self.named)
+        write_reports(report, paths)
+        show([terminal(f"Wrote {_short(path)}") for path in paths.values()], err=aside)
+        if self.print_paths:
+            written = {f"report_{kind}": str(path.absolute()) for kind, path in paths.items()}
+            click.echo(json.dumps({**written, "verdict": report.verdict_state}))
+        if failed_to_run:
+            return 2
+        return report.exit_code if report.verdict_state in _FAILING[self.fail_on] else 0
+
+
+def show(lines: list[str], *, err: bool = False) -> None:
+    """Print lines, with their colours only on a terminal that wants them."""
+    click.echo("\n".join(lines), err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _is_stdout(path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError):
+        return False
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def output_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the report options to a command, which receives them as one `outputs` argument."""
+
+    @wraps(command)
+    def gather(*arguments: Any, print_paths: bool, fail_on: str, **options: Any) -> Any:
+        named = {kind: path for kind in _FORMATS if (path := options.pop(f"output_{kind}"))}
+        inputs = tuple(Path(value) for value in options.values() if isinstance(value, str | Path))
+        outputs = Outputs(named=named, inputs=inputs, print_paths=print_paths, fail_on=fail_on)
+        return command(*arguments, outputs=outputs, **options)
+
+    options = [
+        *(click.option(f"--output-{kind}", type=FILE, help=text) for kind, text in _FORMATS.items()),
+        click.option(
+            "--print-paths",
+            is_flag=True,
+            help="Print only the reports' paths and the verdict, as JSON. The summary goes to stderr.",
+        ),
+        click.option(
+            "--fail-on",
+            type=click.Choice(list(_FAILING)),
+            default="inconclusive",
+            show_default=True,
+            help="The mildest verdict that fails. A failure to run always exits 2.",
+        ),
+    ]
+    for option in reversed(options):
+        option(gather)
+    return gather

@@ -1,0 +1,46 @@
+"""The report as JUnit XML. It fails exactly where the verdict does, so one trace's noise fails nothing."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from whatifd.report import wording
+from whatifd.report.terminal import plain_summary
+from whatifd.report.text import score, signed, visible
+from whatifd.types.report import ReportData
+
+
+def render(report: ReportData) -> str:
+    """One case for the verdict, and one for each trace."""
+    name = visible(report.runtime.experiment)
+    suite = Element("testsuite", name=f"whatifd.{name}", time=f"{report.runtime.seconds or 0:.3f}")
+    verdict = SubElement(suite, "testcase", classname=name, name="verdict")
+    if report.verdict_state != "ship":
+        tag = "failure" if report.verdict_state == "dont_ship" else "error"
+        message = f"{wording.VERDICTS[report.verdict_state]}: {visible(report.summary)}"
+        SubElement(verdict, tag, message=message, type=report.verdict_state).text = plain_summary(report)
+    _add_traces(suite, report, name)
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(sum(1 for _ in suite.iter(tag))))
+    root = Element("testsuites")
+    root.append(suite)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_traces(suite: Element, report: ReportData, name: str) -> None:
+    causes = wording.failures_by_case(report)
+    epsilon = report.decision_policy.practical_delta_epsilon
+    for trace in report.traces:
+        group = visible(f"{name}.{trace.cohort}")
+        case = SubElement(suite, "testcase", classname=group, name=visible(wording.case_name(trace)))
+        scores = (
+            f"recorded {score(trace.recorded)}, control {score(trace.control)}, "
+            f"candidate {score(trace.candidate)}, delta {signed(trace.delta)}"
+        )
+        movement = wording.movement(trace, epsilon)
+        if movement == "missing":
+            why = "; ".join(f"{f.arm}: {wording.cause(f)}" for f in causes.get(trace.case, ()))
+            SubElement(case, "skipped", message=visible(why or "not scored"))
+        elif movement == "worse" and report.verdict_state == "dont_ship":
+            SubElement(case, "failure", message=scores, type="worse")
+        SubElement(case, "system-out").text = scores

@@ -1,0 +1,133 @@
+"""The report as GitHub-flavoured Markdown."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from whatifd.report import wording
+from whatifd.report.text import code, code_block, count, markdown, table
+from whatifd.types.report import ReportData, TraceResult
+from whatifd.types.verdict import Finding
+
+_ROWS = 20
+_MARKS = {"ship": "\u2705", "dont_ship": "\u274c", "inconclusive": "\u26a0\ufe0f"}
+_NAMES = {"Trace", "Example", "Slice", "Tool", "Metric"}
+
+
+def render(report: ReportData) -> str:
+    """The whole report. Long tables stop at their worst rows; the JSON has the rest."""
+    return "\n\n".join(blocks(report)) + "\n"
+
+
+def blocks(report: ReportData) -> list[str]:
+    """Self-contained parts, the most important first, so that a comment can drop some."""
+    verdict = f"{_MARKS[report.verdict_state]} {wording.VERDICTS[report.verdict_state]}"
+    worst = wording.worst_traces(report)
+    parts = [
+        f"## {verdict}: {code(report.runtime.experiment)}",
+        markdown(report.summary),
+        _table(wording.cohorts(report)),
+        *wording.view_notes(report),
+        *map(_finding, wording.findings(report)),
+        _section("Metrics", _table(wording.metrics(report))),
+        _section("Worst traces", _traces(worst)),
+        _section("Missing results", _table(wording.failures(report))),
+        *_related(report),
+        _folded("Slices", _table(wording.slices(report))),
+        _folded("Looks", _table(wording.looks(report))),
+        _folded(
+            "Cost",
+            markdown(wording.cost(report)),
+            _table(wording.arms(report)),
+            _table(wording.tools(report)),
+        ),
+        _folded(
+            "Methodology",
+            _entries(wording.methodology(report)),
+            _entries([("Limitation", text) for text in report.methodology.limitations]),
+        ),
+        ", ".join(f"{label} {code(value)}" for label, value in wording.run_facts(report)),
+        *_evidence(report),
+    ]
+    return [part for part in parts if part]
+
+
+def _section(title: str, body: str) -> str:
+    return body and f"### {title}\n\n{body}"
+
+
+def _folded(title: str, *parts: str) -> str:
+    body = "\n\n".join(filter(None, parts))
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _entries(entries: list[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {markdown(text)}" for label, text in entries)
+
+
+def _finding(finding: Finding) -> str:
+    step, config = wording.fix_of(finding)
+    text = f"**{wording.SEVERITIES[finding.severity]}:** {markdown(finding.message)}"
+    if step:
+        text += f" **Next:** {markdown(step)}"
+    return text + (f"\n\n{code_block(config, 'yaml')}" if config else "")
+
+
+def _cells(source: wording.Table) -> list[list[str]]:
+    escapes = [code if title in _NAMES else markdown for title in source.header]
+    return [[escape(cell) for escape, cell in zip(escapes, row, strict=True)] for row in source.rows[:_ROWS]]
+
+
+def _laid_out(source: wording.Table, cells: list[list[str]], total: int) -> str:
+    more = f"\n\nAnd {total - _ROWS:,} more." if total > _ROWS else ""
+    return "\n".join(table(source.header, cells, align=source.align)) + more if cells else ""
+
+
+def _table(source: wording.Table) -> str:
+    return _laid_out(source, _cells(source), len(source.rows))
+
+
+def _traces(worst: list[TraceResult]) -> str:
+    source = wording.traces(worst[:_ROWS])
+    cells = _cells(source)
+    for row, trace in zip(cells, worst, strict=False):
+        if trace.url and trace.url.startswith(("https://", "http://")):
+            row[0] = f"[{row[0]}]({quote(trace.url, safe=':/?#&=%+,;@')})"
+    return _laid_out(source, cells, len(worst))
+
+
+def _related(report: ReportData) -> Iterator[str]:
+    if report.history:
+        from whatifd.report import history
+
+        yield "\n".join(history.markdown_lines(report.history)).strip()
+    if report.impact:
+        from whatifd.report import impact
+
+        yield "\n".join(impact.markdown_lines(report.impact)).strip()
+
+
+def _evidence(report: ReportData) -> Iterator[str]:
+    """Under review, the worst traces' excerpts. Under forensic, every trace's content."""
+    shown = [t for t in sorted(report.traces, key=wording.loss) if t.evidence]
+    details = [f for f in report.failures if f.detail]
+    if report.profile != "forensic":
+        shown, details = shown[:_ROWS], details[:_ROWS]
+    if shown:
+        yield f"### Evidence for {count(len(shown), 'trace')}, the worst first"
+    for trace in shown:
+        parts = [f"**{markdown(label)}**\n\n{code_block(text)}" for label, text in _content(trace) if text]
+        yield f"{code(wording.case_name(trace))}\n\n{_folded('Outputs', *parts)}"
+    for failure in details:
+        title = f"{code(failure.trace_id)}, {failure.arm}: {markdown(wording.cause(failure))}"
+        yield f"{title}\n\n{_folded('Error', code_block(failure.detail or ''))}"
+
+
+def _content(trace: TraceResult) -> Iterator[tuple[str, str | None]]:
+    if evidence := trace.evidence:
+        yield "Earlier messages", "\n".join(f"{role}: {text}" for role, text in evidence.history)
+        yield "Input", evidence.input
+        yield "Metadata", "\n".join(f"{key}: {value}" for key, value in evidence.metadata.items())
+        for name, arm in evidence.arms.items():
+            yield f"Output, {name}", arm.text
+            yield f"Tool calls, {name}", "\n".join(f"{c.name} {c.args} -> {c.output}" for c in arm.tool_calls)
+            yield f"Judge, {name}", arm.reasoning

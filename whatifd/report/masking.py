@@ -1,0 +1,53 @@
+"""Taking credentials and personal data out of text."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:KEYS?|TOKEN|_PASS|_PWD|_PAT|AUTH|AUTHORIZATION|HEADERS|DSN)(?:_|$)"
+)
+_POINTER_NAME = re.compile(r"_(?:FILE|PATH|DIR|SOCK|URL|HOST|NAME|MODE|TYPE)$|^GIT_CONFIG_KEY")
+_URL_PASSWORD = re.compile(r"(?<=://)[^\s/@:]*:([^\s/@]+)(?=@)")
+_HEADER_TOKEN = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,]+)")
+_SHORTEST = 8
+
+_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
+    r"|(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:[spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_|lsv2_|npm_"
+    r"|AIza|A[KS]IA|eyJ)[\w.-]{8,}"
+    r"|(?:(?<=Bearer )|(?<=Basic ))(?=[A-Za-z]*[^A-Za-z\s])[\w.~+/=-]{12,}"
+    r"|(?<![\w+/-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])(?=[\w+/-]*\d)[A-Za-z0-9+/]{32,}={0,2}"
+)
+_NAMED_KEY = re.compile(
+    r"""((?:api[ _-]?key|access[ _-]?key|secret(?:[ _-]?key)?|token|passw(?:or)?d)\\?["']?\s?[:=]\s?\\?["']?)"""
+    r"""[^\s"'\\,;&]{4,}""",
+    re.IGNORECASE,
+)
+_EMAIL = re.compile(r"(?<![\w.+'%-])[\w.+'%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+")
+_NUMBER = re.compile(r"(?:(?<![\w.])|(?<=\\[nt]))\+?\(?\d(?:[ .()/-]{0,2}\d){6,18}(?!\d)")
+_DATE_OR_AMOUNT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d(?: \d\d)?|\d\d[./-]\d\d[./-]\d{4}(?: \d\d)?|\d+\.\d+")
+
+
+def credentials() -> list[str]:
+    """The values of this process's secret-looking environment variables, longest first."""
+    found: set[str] = set()
+    for name, value in os.environ.items():
+        found.update(_URL_PASSWORD.findall(value))
+        name, value = name.upper(), value.strip()
+        # A short word under a name like SORT_KEY is a setting, and would be cut out of every sentence.
+        is_setting = "KEY" in name and len(value) < 16 and value.replace("_", "").isalpha()
+        if _SECRET_NAME.search(name) and not _POINTER_NAME.search(name) and not is_setting:
+            found.update([value, *_HEADER_TOKEN.findall(value)])
+    return sorted((value for value in found if len(value) >= _SHORTEST), key=len, reverse=True)
+
+
+def mask_keys(text: str) -> str:
+    """The text without what looks like a key or a password."""
+    text = _URL_PASSWORD.sub("[key]", text)
+    return _NAMED_KEY.sub(r"\1[key]", _KEY.sub("[key]", text))
+
+
+def mask(text: str) -> str:
+    """The text without keys, e-mail addresses and phone numbers. Other long numbers go too."""
+    text = _EMAIL.sub("[email]", mask_keys(text))
+    return _NUMBER.sub(lambda match: match[0] if _DATE_OR_AMOUNT.fullmatch(match[0]) else "[number]", text)

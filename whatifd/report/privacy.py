@@ -1,0 +1,125 @@
+"""Cutting a full report down to what a privacy profile allows."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, get_args
+
+from pydantic import BaseModel
+
+from whatifd.report.masking import credentials, mask, mask_keys
+from whatifd.report.result import Report
+from whatifd.types.report import Evidence, Profile, ReportData
+
+EXCERPT_CHARS = 1000
+EXCERPT_MESSAGES = 4
+
+_T = TypeVar("_T")
+_PROFILES: tuple[Profile, ...] = get_args(Profile)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def apply_profile(report: ReportData, profile: Profile) -> Report:
+    """A copy that holds no more than `profile` allows, and no credential under any profile."""
+    cut = Report.model_construct(**dict(report))
+    if _PROFILES.index(profile) < _PROFILES.index(report.profile):
+        cut = _CUTS[profile](cut).model_copy(update={"profile": profile})
+    runtime = cut.runtime
+    named = {key: _rewrite(getattr(runtime, key), mask_keys) for key in ("source", "runner")}
+    return without_credentials(cut.model_copy(update={"runtime": runtime.model_copy(update=named)}))
+
+
+def without_credentials(record: _T) -> _T:
+    """The record without this process's credentials, and without text that UTF-8 cannot hold."""
+    secrets = credentials()
+    try:
+        written = cast(BaseModel, record).model_dump_json()
+        if not any(json.dumps(secret, ensure_ascii=False)[1:-1] in written for secret in secrets):
+            return record
+    except ValueError:  # Half of an emoji, as left by a tracer that cuts text short.
+        pass
+
+    def clean(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "[credential]")
+        return _SURROGATE.sub("\ufffd", text)
+
+    return _rewrite(record, clean)
+
+
+def _review(report: Report) -> Report:
+    # Credentials go first, since an excerpt could cut one in half.
+    report = without_credentials(report)
+    traces = [t.model_copy(update={"evidence": t.evidence and _excerpts(t.evidence)}) for t in report.traces]
+    # The end of a traceback says what went wrong.
+    failures = [
+        f.model_copy(update={"detail": f.detail and mask(f.detail)[-EXCERPT_CHARS:]}) for f in report.failures
+    ]
+    masked = _rename_slices(report, lambda value, number: mask(value)[:EXCERPT_CHARS])
+    return masked.model_copy(update={"traces": traces, "failures": failures})
+
+
+def _default(report: Report) -> Report:
+    traces = [t.model_copy(update={"evidence": None}) if t.evidence else t for t in report.traces]
+    failures = [f.model_copy(update={"detail": None}) for f in report.failures]
+    numbered = _rename_slices(report, lambda value, number: f"(value {number})")
+    return numbered.model_copy(update={"traces": traces, "failures": failures})
+
+
+def _minimal(report: Report) -> Report:
+    report = _default(report.model_copy(update={"traces": [], "failures": []}))
+    cohorts = [cohort.model_copy(update={"slices": []}) for cohort in report.cohort_results]
+    return report.model_copy(update={"cohort_results": cohorts, "arms": []})
+
+
+_CUTS = {"review": _review, "default": _default, "minimal": _minimal}
+
+
+def _excerpts(evidence: Evidence) -> Evidence:
+    recent = evidence.model_copy(update={"history": evidence.history[-EXCERPT_MESSAGES:]})
+    # A value's key may be all that marks it as a secret.
+    metadata = {
+        k: "[key]" if mask_keys(f"{k}=value") != f"{k}=value" else v for k, v in recent.metadata.items()
+    }
+    return _rewrite(recent.model_copy(update={"metadata": metadata}), _excerpt)
+
+
+def _excerpt(text: str) -> str:
+    # Mask past the cut, so that no address is cut down to a part that the patterns miss.
+    masked = mask(text[: 2 * EXCERPT_CHARS])
+    return (
+        masked if max(len(text), len(masked)) <= EXCERPT_CHARS else masked[:-100][:EXCERPT_CHARS] + " [...]"
+    )
+
+
+def _rename_slices(report: Report, rename: Callable[[str, int], str]) -> Report:
+    """Replace the value in each `metadata.<key>:<value>`, wherever the report repeats the name."""
+    names = dict.fromkeys(
+        s.name for cohort in report.cohort_results for s in cohort.slices if s.name.startswith("metadata.")
+    )
+    if not names:
+        return report
+    renamed = {}
+    for number, name in enumerate(names, 1):
+        key, _, value = name.partition(":")
+        # A message may quote the name, which escapes it.
+        renamed[name] = renamed[repr(name)[1:-1]] = f"{key}:{rename(value, number)}"
+    pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
+    without_rows = report.model_copy(update={"traces": [], "failures": []})
+    return _rewrite(without_rows, lambda text: pattern.sub(lambda match: renamed[match[0]], text))
+
+
+def _rewrite(value: _T, change: Callable[[str], str]) -> _T:
+    """A copy with `change` applied to every string in it."""
+    changed: Any = value
+    if isinstance(value, str):
+        changed = change(value)
+    elif isinstance(value, BaseModel):
+        changed = value.model_copy(
+            update={name: _rewrite(item, change) for name, item in vars(value).items()}
+        )
+    elif isinstance(value, dict):
+        changed = {_rewrite(key, change): _rewrite(item, change) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        changed = type(value)(_rewrite(item, change) for item in value)
+    return cast(_T, changed)

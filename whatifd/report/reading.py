@@ -1,0 +1,47 @@
+"""Reading a JSON report back."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from whatifd.types.errors import WhatifdError
+
+MAX_BYTES = 2 * 2**30
+SCHEMA_VERSION = 1
+
+_Model = TypeVar("_Model", bound=BaseModel)
+_ADVICE = "Name a file that --output-json wrote."
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A report's JSON, of a version that this whatifd reads."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise WhatifdError(f"{path} is over the limit of {MAX_BYTES // 2**30} GB for a report. {_ADVICE}")
+        data = from_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise WhatifdError(f"Cannot read {path}: {error.strerror}. {_ADVICE}") from None
+    except UnicodeDecodeError:
+        raise WhatifdError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise WhatifdError(f"{path} is not valid JSON: {error}. {_ADVICE}") from None
+    if not isinstance(data, dict) or "schema_version" not in data:
+        raise WhatifdError(f"{path} is not a whatifd report: it has no schema_version. {_ADVICE}")
+    if data["schema_version"] != SCHEMA_VERSION:
+        raise WhatifdError(
+            f"{path} has schema_version {data['schema_version']!r:.20}, and this whatifd reads "
+            f"{SCHEMA_VERSION}. Use the whatifd that wrote it, or run the experiment again."
+        )
+    return data
+
+
+def validated(model: type[_Model], data: dict[str, Any], path: Path) -> _Model:
+    """The data as a record. The error names the first bad field, and does not quote it."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        field = ".".join(map(str, first["loc"]))
+        raise WhatifdError(f"{path} is not a valid report: {field}: {first['msg']}. {_ADVICE}") from None

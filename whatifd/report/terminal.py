@@ -1,0 +1,104 @@
+"""The summary that a run prints. Lines carry colour codes, which `click.echo` drops off a terminal."""
+
+import shutil
+import sys
+import textwrap
+
+from click import style, unstyle
+
+from whatifd.report import wording
+from whatifd.report.text import columns, terminal
+from whatifd.types.report import ReportData
+from whatifd.types.verdict import Finding
+
+_ROWS = 5
+_COLOURS = {
+    "ship": "green",
+    "dont_ship": "red",
+    "inconclusive": "yellow",
+    "blocks_all": "red",
+    "blocks_ship": "red",
+    "degrades_trust": "yellow",
+    "info": "cyan",
+}
+
+
+def summary(report: ReportData) -> list[str]:
+    """The verdict, its figures, the findings with their fixes, and where to look next."""
+    worst = wording.worst_traces(report)
+    blocks = [
+        _labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state]),
+        tabulated(wording.cohorts(report), limit=None) + wording.view_notes(report),
+        tabulated(wording.metrics(report), limit=None),
+        [line for finding in wording.findings(report) for line in _finding(finding)],
+        tabulated(wording.traces(worst[:_ROWS])) + _more(len(worst) - _ROWS),
+        tabulated(wording.failures(report)),
+        *_related(report),
+        _closing(report, worst[0].trace_id if worst else None),
+    ]
+    return [line for block in blocks if block for line in ("", *block)][1:]
+
+
+def plain_summary(report: ReportData) -> str:
+    """The summary without colours."""
+    return unstyle("\n".join(summary(report)))
+
+
+def wrapped(text: str, indent: str = "") -> list[str]:
+    """Escaped lines, wrapped to the terminal. A log keeps each paragraph on one line."""
+    lines = [terminal(line) for line in text.split("\n")]
+    if sys.stdout and sys.stdout.isatty():
+        width = max(min(shutil.get_terminal_size().columns, 110) - len(indent), 20)
+        wrap = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False).wrap
+        lines = [terminal(part) for line in lines for part in wrap(line) or [""]]
+    return [indent + line for line in lines]
+
+
+def tabulated(table: wording.Table, limit: int | None = _ROWS) -> list[str]:
+    """A table's first rows under a dim header; nothing for a table with none."""
+    if not table.rows:
+        return []
+    header, *rows = columns(table.header, table.rows[:limit], align=table.align)
+    return [style(header, dim=True), *rows, *_more(len(table.rows) - len(rows))]
+
+
+def _more(hidden: int) -> list[str]:
+    return [f"and {hidden:,} more"] if hidden > 0 else []
+
+
+def _labelled(label: str, text: str, colour: str | None = None) -> list[str]:
+    first, *rest = wrapped(text, " " * (len(label) + 2))
+    return [f"{style(label + ':', fg=colour, bold=True)} {first.lstrip()}", *rest]
+
+
+def _finding(finding: Finding) -> list[str]:
+    step, config = wording.fix_of(finding)
+    lines = _labelled(wording.SEVERITIES[finding.severity], finding.message, _COLOURS[finding.severity])
+    if step:
+        lines += wrapped(f"Next: {step}", "  ")
+    return lines + ["    " + terminal(line) for line in config.splitlines()]
+
+
+def _related(report: ReportData) -> list[list[str]]:
+    blocks = []
+    if report.history:
+        from whatifd.report import history
+
+        blocks.append(history.terminal_lines(report.history))
+    if report.impact:
+        from whatifd.report import impact
+
+        blocks.append(impact.terminal_lines(report.impact))
+    return blocks
+
+
+def _closing(report: ReportData, worst_id: str | None) -> list[str]:
+    lines = _labelled("Control", dict(wording.methodology(report))["Control"])
+    if cost := wording.cost(report):
+        lines += _labelled("Cost", cost)
+    if report.runtime.config_path:
+        commands = [wording.command(report, "view")]
+        if worst_id:
+            commands.append(wording.command(report, "show", *["--"] * worst_id.startswith("-"), worst_id))
+        lines.append(f"{style('Evidence:', bold=True)} {terminal('  or  '.join(commands))}")
+    return lines

@@ -1,0 +1,99 @@
+"""Keeping users' text as text in Markdown, terminals and CI logs."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+# Control codes, line separators, direction overrides, and what neither UTF-8 nor XML can hold.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\w*\[)")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[#=/]|[-+](?![\d.])))")
+# Hosts find mentions, references, emoji and bare links after parsing, where a backslash does not help.
+_LIVE = re.compile(r"[@#!%~$&](?=[\w\"])|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_JOINER = "\u2060"
+
+
+def visible(text: str) -> str:
+    """The text with its control codes spelled out. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def _one_line(text: str) -> str:
+    return visible(text).replace("\n", " ").replace("\t", " ")
+
+
+def terminal(text: str) -> str:
+    """One line that cannot act as an escape code or as a CI system's command."""
+    return _CI_COMMAND.sub(r"\1\2 ", _one_line(text))
+
+
+def markdown(text: str) -> str:
+    """One line of Markdown that shows as this text: no markup, link, mention or quick action."""
+    inert = _LIVE.sub(rf"\g<0>{_JOINER}", _one_line(text).strip())
+    return _BLOCK_START.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", inert))
+
+
+def code(text: str) -> str:
+    """A Markdown code span, for ids and names."""
+    line = _one_line(text) or " "
+    if "`" not in line:
+        return f"`{line}`"
+    fence = _fence(line, 1)
+    return f"{fence} {line} {fence}"
+
+
+def code_block(text: str, language: str = "text") -> str:
+    """A fenced block that the text cannot close."""
+    fence = _fence(text, 3)
+    return "\n".join([fence + language, *map(terminal, text.splitlines()), fence])
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str = "") -> list[str]:
+    """A Markdown table's lines. Cells are Markdown: pass users' text through `markdown` or `code`.
+
+    `align` has an `l` or `r` for each column; the rest are left-aligned.
+    """
+    rule = ["--:" if side == "r" else "---" for side in align.ljust(len(header))]
+    return [
+        "| " + " | ".join(re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row) + " |"
+        for row in (header, rule, *rows)
+    ]
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str = "") -> list[str]:
+    """A terminal table's lines, aligned as in `table`. Cells are plain text, and are escaped here."""
+    cells = [[terminal(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.rjust if side == "r" else str.ljust for side in align.ljust(len(header))]
+    return [
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
+
+
+def score(value: float | None) -> str:
+    """A 0..1 score, or a dash where there is none."""
+    return "-" if value is None else f"{value:.2f}"
+
+
+def signed(value: float | None) -> str:
+    """A delta with its sign, or a dash where there is none."""
+    if value is None:
+        return "-"
+    return f"{value:+.3f}" if round(value, 3) else "0.000"
+
+
+def interval(lower: float | None, upper: float | None) -> str:
+    """A delta's bounds, or a dash where there are none."""
+    return "-" if lower is None or upper is None else f"{signed(lower)} to {signed(upper)}"
+
+
+def count(number: int, noun: str) -> str:
+    """Such as `1 trace` or `1,200 traces`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,256 @@
+"""What every format says, as plain text: labels, tables and sentences."""
+
+import shlex
+from collections import defaultdict
+from typing import NamedTuple
+
+from whatifd.report.text import count, interval, score, signed
+from whatifd.types.history import CaseKey
+from whatifd.types.report import Failure, ReportData, TraceResult
+from whatifd.types.verdict import Estimate, Finding
+
+VERDICTS = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
+SEVERITIES = {
+    "blocks_all": "No verdict",
+    "blocks_ship": "Blocks",
+    "degrades_trust": "Warning",
+    "info": "Note",
+}
+SHAPES = {"failure_rescue": "failure rescue", "regression_check": "regression check"}
+_VIEWS = {"B": "every missing score counted as 0", "C": "errors counted as 0"}
+_DEFAULT_CONFIG = "whatifd.config.yaml"
+
+
+class Table(NamedTuple):
+    """Plain-text cells. `align` has an `l` or `r` for each column."""
+
+    header: list[str]
+    rows: list[list[str]]
+    align: str
+
+
+def findings(report: ReportData) -> list[Finding]:
+    """The findings, the gravest first."""
+    return sorted(report.decision_findings, key=lambda finding: list(SEVERITIES).index(finding.severity))
+
+
+def fix_of(finding: Finding) -> tuple[str, str]:
+    """A finding's next step, and the config lines that go with it."""
+    step, _, lines = (finding.fix or "").partition("\n")
+    return step, lines.strip("\n")
+
+
+def cohorts(report: ReportData) -> Table:
+    rows = [
+        [
+            c.name,
+            f"{c.scored:,}/{c.selected:,}",
+            *map(score, (c.recorded_mean, c.control_mean, c.candidate_mean)),
+            signed(c.mean_delta),
+            interval(c.ci_lower, c.ci_upper),
+            f"{c.improved_count:,}",
+            f"{c.regressed_count:,}",
+            c.state if c.floor_passed else "untrusted",
+        ]
+        for c in report.cohort_results
+    ]
+    header = ["Cohort", "Scored", "Recorded", "Control", "Candidate", "Delta", "Interval", "Better", "Worse"]
+    return Table([*header, "Result"], rows, "lrrrrrrrrl")
+
+
+def view_notes(report: ReportData) -> list[str]:
+    """Says so where a cohort's figures include traces that have no score."""
+    views = ((c.name, _VIEWS[c.view]) for c in report.cohort_results if c.view in _VIEWS)
+    return [f"The {name} figures have {view}." for name, view in views]
+
+
+def _estimate(delta: Estimate | None) -> list[str]:
+    return [signed(delta.mean), interval(delta.ci_lower, delta.ci_upper)] if delta else ["-", "-"]
+
+
+def metrics(report: ReportData) -> Table:
+    gates = {None: "", True: "passes", False: "does not pass"}
+    rows = [
+        [m.name, c.name, f"{m.weight:.3g}", score(m.control_mean), score(m.candidate_mean)]
+        + [*_estimate(m.delta), gates[m.passed]]
+        for c in report.cohort_results
+        for m in c.metrics
+    ]
+    header = ["Metric", "Cohort", "Weight", "Control", "Candidate", "Delta", "Interval", "Gate"]
+    return Table(header, rows, "llrrrrrl")
+
+
+def slices(report: ReportData) -> Table:
+    """The harmed slices first, then the largest drops."""
+    pairs = [(c.name, s) for c in report.cohort_results for s in c.slices]
+    pairs.sort(key=lambda pair: (not pair[1].harmed, pair[1].delta.mean))
+    rows = [
+        [s.name, cohort, f"{s.delta.count:,}", *_estimate(s.delta), "harmed" if s.harmed else ""]
+        for cohort, s in pairs
+    ]
+    return Table(["Slice", "Cohort", "Traces", "Delta", "Interval", "Result"], rows, "llrrrl")
+
+
+def looks(report: ReportData) -> Table:
+    rows = [
+        [
+            c.name,
+            f"{look.traces:,}",
+            signed(look.mean_delta),
+            interval(look.ci_lower, look.ci_upper),
+            look.state,
+        ]
+        for c in report.cohort_results
+        if len(c.looks) > 1
+        for look in c.looks
+    ]
+    return Table(["Cohort", "Traces", "Delta", "Interval", "Result"], rows, "lrrrl")
+
+
+def failures(report: ReportData) -> Table:
+    """Missing replays and scores, grouped by cause, the commonest first."""
+    groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for failure in report.failures:
+        groups[failure.arm, failure.stage, cause(failure)].append(failure.trace_id)
+    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    rows = [[f"{len(ids):,}", *key, ids[0]] for key, ids in ranked]
+    return Table(["Missing", "Arm", "Stage", "Cause", "Example"], rows, "rllll")
+
+
+def failures_by_case(report: ReportData) -> dict[CaseKey, list[Failure]]:
+    by_case: dict[CaseKey, list[Failure]] = {}
+    for failure in report.failures:
+        by_case.setdefault((failure.trace_id, failure.turn, failure.step), []).append(failure)
+    return by_case
+
+
+def cause(failure: Failure) -> str:
+    return failure.code.replace("_", " ") + (f": {failure.summary}" if failure.summary else "")
+
+
+def arms(report: ReportData) -> Table:
+    rows = [
+        [
+            arm.arm,
+            f"{arm.replays:,}",
+            "-" if arm.mean_seconds is None else f"{arm.mean_seconds:.2f} s",
+            "-" if arm.mean_tokens is None else f"{arm.mean_tokens:,.0f}",
+            "-" if arm.mean_cost_usd is None else dollars(arm.mean_cost_usd),
+        ]
+        for arm in report.arms
+    ]
+    return Table(["Arm", "Replays", "Mean time", "Mean tokens", "Mean cost"], rows, "lrrrr")
+
+
+def tools(report: ReportData) -> Table:
+    """How each tool's calls were served."""
+    rows = [
+        [tool, arm.arm, ", ".join(f"{calls:,} {how}" for how, calls in served.items() if calls)]
+        for arm in report.arms
+        for tool, served in arm.tool_use.items()
+    ]
+    return Table(["Tool", "Arm", "Results"], sorted(rows, key=lambda row: row[0]), "lll")
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def cost(report: ReportData) -> str:
+    """What the run spent and what it reused; empty where neither was counted."""
+    parts = []
+    if spend := report.spend:
+        calls = count(spend.model_calls, "model call")
+        price = "cost unknown" if spend.cost_usd is None else dollars(spend.cost_usd)
+        tokens = count(spend.input_tokens + spend.output_tokens, "token")
+        parts.append(f"{calls}, {tokens}, {price}." if spend.model_calls else "No model calls.")
+        if spend.unseen:
+            parts.append(f"Not counted: {spend.unseen.rstrip('.')}.")
+    cache = report.cache_summary
+    if cache.replay_hits or cache.score_hits:
+        parts.append(f"Reused {count(cache.replay_hits, 'replay')} and {count(cache.score_hits, 'score')}.")
+    return " ".join(parts)
+
+
+def methodology(report: ReportData) -> list[tuple[str, str]]:
+    """The disclosure as labelled entries, without its limitations."""
+    method, control, bootstrap = report.methodology, report.methodology.control, report.methodology.bootstrap
+    entries = [
+        ("Question", f"A {SHAPES[report.experiment_shape]}, on: {', '.join(method.cohorts)}."),
+        *(("Endpoint", endpoint) for endpoint in method.primary_endpoints),
+        ("Unit", method.unit_of_analysis),
+        ("Control", control.description + ("" if control.verified else " (unverified)")),
+        (
+            "Intervals",
+            f"{bootstrap.method.rstrip('.')}; {bootstrap.draws:,} draws, seed {bootstrap.seed}. "
+            f"Each one-sided bound holds at {bootstrap.confidence * 100:g}% or more.",
+        ),
+        ("Multiplicity", method.multiplicity),
+    ]
+    if judge := method.judge:
+        checks = {
+            "reliability": judge.reliability,
+            "planted damage": judge.planted_damage,
+            "length bias": judge.length_bias,
+            "agreement with labels": judge.label_agreement,
+        }
+        entries.append(("Judge", judge.description))
+        entries.append(("Judge checks", "; ".join(f"{name}: {result}" for name, result in checks.items())))
+    return [*entries, ("Scope", method.causal_claim_scope)]
+
+
+def run_facts(report: ReportData) -> list[tuple[str, str]]:
+    run = report.runtime
+    facts = {
+        "Run": run.run_id,
+        "Started": f"{run.started_at:%Y-%m-%d %H:%M %Z}".strip(),
+        "Took": None if run.seconds is None else f"{run.seconds:.1f} s",
+        "Branch": run.branch,
+        "Commit": run.commit and run.commit[:12],
+        "Source": run.source,
+        "Runner": run.runner,
+        "Profile": report.profile,
+        "whatifd": run.whatifd_version,
+    }
+    return [(label, value) for label, value in facts.items() if value]
+
+
+def case_name(trace: TraceResult) -> str:
+    """The trace's id, with its turn and step where those say more."""
+    turn = f" turn {trace.turn}" if trace.turn else ""
+    return trace.trace_id + turn + ("" if trace.step is None else f" step {trace.step}")
+
+
+def movement(trace: TraceResult, epsilon: float) -> str:
+    """`worse`, `better`, `unchanged`, or `missing` where an arm has no score."""
+    if trace.delta is None:
+        return "missing"
+    if abs(trace.delta) <= epsilon + 1e-9:
+        return "unchanged"
+    return "worse" if trace.delta < 0 else "better"
+
+
+def loss(trace: TraceResult) -> float:
+    """Sorts the worst trace first. A candidate with no score ranks as if it scored 0."""
+    return trace.delta if trace.delta is not None else -(trace.control or 0) - 1e-6
+
+
+def worst_traces(report: ReportData) -> list[TraceResult]:
+    """The traces that got worse, or that only the control finished, the worst first."""
+    epsilon = report.decision_policy.practical_delta_epsilon
+    return sorted((trace for trace in report.traces if loss(trace) < -epsilon - 1e-9), key=loss)
+
+
+def traces(rows: list[TraceResult]) -> Table:
+    cells = [
+        [case_name(t), t.cohort, *map(score, (t.recorded, t.control, t.candidate)), signed(t.delta)]
+        for t in rows
+    ]
+    return Table(["Trace", "Cohort", "Recorded", "Control", "Candidate", "Delta"], cells, "llrrrr")
+
+
+def command(report: ReportData, verb: str, *arguments: str) -> str:
+    """A whatifd command line for this report's config."""
+    config = report.runtime.config_path
+    named = ["-c", config] if config and config != _DEFAULT_CONFIG else []
+    return shlex.join(["whatifd", verb, *named, *arguments])
