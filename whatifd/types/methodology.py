@@ -23,7 +23,7 @@ class BootstrapMethod(Record):
     """How the intervals were made."""
 
     method: str
-    draws: int
+    draws: int = Field(0, description="0 where the quantiles are computed and not sampled.")
     seed: int
     confidence: float = Field(description="Of each one-sided bound, before any sharing between looks.")
 

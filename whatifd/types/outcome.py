@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Literal
+
+Resource = Literal["latency", "token", "cost"]
 
 
 class Missing(Enum):
@@ -15,7 +18,7 @@ class Missing(Enum):
 class Scores:
     """What a `delta_fn` may return: scores in 0..1, higher is better, `None` for one that is unknown.
 
-    Give `recorded` and `control` where you have both. One of them alone serves as both.
+    Give `recorded` and `control` where you have both. Where no trace has both, one serves as both.
     """
 
     candidate: float | None
@@ -28,12 +31,14 @@ class ArmScores:
     """One metric's scores in 0..1 for one case, with an entry for each repeat.
 
     `recorded` is `None` where there is no separate recorded score, and `Missing.UNKNOWN` where
-    there is a recording that could not be scored.
+    there is a recording that could not be scored. With `delta_only`, only the difference between the
+    arms is known: `control` is 0 and `candidate` is in -1..1.
     """
 
     recorded: float | Missing | None
     control: tuple[float | Missing, ...]
     candidate: tuple[float | Missing, ...]
+    delta_only: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +51,7 @@ class Outcome:
         metrics: Each named metric, where there are several.
         slices: The groups that the case is in, such as `tag:billing`, `tool:refund` or
             `metadata.plan:pro`.
+        use: The control's and the candidate's mean seconds, tokens and dollars, where both are known.
     """
 
     trace_id: str
@@ -56,3 +62,4 @@ class Outcome:
     step: int | None = None
     metrics: dict[str, ArmScores] | None = None
     slices: tuple[str, ...] = ()
+    use: dict[Resource, tuple[float, float]] | None = None

@@ -1,0 +1,86 @@
+"""One cohort's outcomes, assessed on the suite score and on each metric."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from whatifd.decision.assess import Assessment, Standing, State
+from whatifd.decision.facts import Facts
+from whatifd.decision.levels import levels_for
+from whatifd.decision.rules import NoHarm, Rescue, Rule
+from whatifd.decision.views import Table
+from whatifd.stats import numbered
+from whatifd.types.outcome import ArmScores, Missing, Outcome
+
+
+class Cohort:
+    """Attributes:
+    gates: The assessment of each gate metric. In the failure cohort a gate has only to show no harm,
+        since the change was not meant to raise it.
+    """
+
+    def __init__(self, name: str, outcomes: Sequence[Outcome], facts: Facts) -> None:
+        self.name, self.outcomes, self.facts = name, outcomes, facts
+        self.plan = facts.plan(name)
+        self.levels = levels_for(facts.policy, self.plan.sizes, len(facts.gates))
+        self.clusters = numbered(outcome.cluster for outcome in outcomes)
+        self.table = Table.of([outcome.scores for outcome in outcomes], self.clusters)
+        self.suite = self._assess(self.table, Rescue if name == "failure" else NoHarm)
+        self.metrics = {
+            metric.name: self._assess(self._metric_table(metric.name), NoHarm)
+            for metric in (facts.metrics if len(facts.metrics) > 1 else ())
+        }
+        self.gates = {name: self.metrics[name] for name in facts.gates}
+
+    @cached_property
+    def traces(self) -> int:
+        return len({outcome.trace_id for outcome in self.outcomes})
+
+    @cached_property
+    def usable_units(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.clusters[self.table.usable])))
+
+    @cached_property
+    def state(self) -> State:
+        return self._state(self.suite.standing, [gate.standing for gate in self.gates.values()])
+
+    def state_at(self, growth: float) -> State:
+        """The state that `growth` times as many cases like these would give."""
+        gates = [gate.standing_at(growth) for gate in self.gates.values()]
+        return self._state(self.suite.standing_at(growth), gates)
+
+    def lets_through(self, gate: Standing) -> bool:
+        if self.name == "failure":
+            return gate.state != "harmed" and gate.code != "worse_than_recordings"
+        return gate.state == "passes"
+
+    @cached_property
+    def open_standings(self) -> list[tuple[str | None, Standing]]:
+        """Whatever keeps the cohort from passing, with its gate's name, or `None` for the suite score."""
+        suite = [] if self.suite.standing.state == "passes" else [(None, self.suite.standing)]
+        gates = [(name, gate.standing) for name, gate in self.gates.items()]
+        return [*suite, *(gate for gate in gates if not self.lets_through(gate[1]))]
+
+    def _state(self, suite: Standing, gates: list[Standing]) -> State:
+        if any(standing.state == "harmed" for standing in (suite, *gates)):
+            return "harmed"
+        return "passes" if suite.state == "passes" and all(map(self.lets_through, gates)) else "undecided"
+
+    def _assess(self, table: Table, kind: type[Rule]) -> Assessment:
+        if self.facts.control.mode in ("recorded", "baseline"):
+            table = table.without_recorded()
+        return Assessment(table, kind, self.facts.policy, self.levels, self.facts.control)
+
+    def _metric_table(self, name: str) -> Table:
+        scores = [(outcome.metrics or {}).get(name) or _unscored(outcome.scores) for outcome in self.outcomes]
+        return Table.of(scores, self.clusters)
+
+
+def _unscored(suite: ArmScores) -> ArmScores:
+    """A metric that a case lacks. An arm's error is an error on every metric."""
+    control, candidate = (
+        tuple(score if score is Missing.ERROR else Missing.UNKNOWN for score in arm)
+        for arm in (suite.control, suite.candidate)
+    )
+    return ArmScores(recorded=None, control=control, candidate=candidate)

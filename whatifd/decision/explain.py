@@ -1,0 +1,109 @@
+"""A cohort's standing, in words."""
+
+import numpy as np
+
+from whatifd.decision.assess import Standing
+from whatifd.decision.causes import gap_causes
+from whatifd.decision.cohort import Cohort
+from whatifd.decision.rules import NoHarm, Rescue
+from whatifd.types.verdict import Finding
+
+_MORE = "Run with more traces."
+_READ = "Read the traces with the lowest deltas, and mend the change."
+_VERIFY = (
+    "Say what the agent is without the change: set control.ref, or control.system_prompt, control.model "
+    "or control.overrides. If the agent is deterministic, set control.mode to recorded."
+)
+
+
+def explain(cohort: Cohort, gate: str | None, standing: Standing) -> Finding:
+    """The finding for the suite score, or for the gate metric of that name."""
+    subject = (
+        f"the {cohort.name} cohort" if gate is None else f"the gate {gate!r} in the {cohort.name} cohort"
+    )
+    code, rule = standing.code, standing.rule
+    if code in ("worse_than_recordings", "control_unverified"):
+        message, fix = _unverified(subject, code), _VERIFY
+    elif code == "interval_too_wide":
+        message = f"The interval for {subject} is wider than max_ci_width, {rule.policy.max_ci_width:g}"
+        message, fix = f"{message}: the mean moved by {_figures(standing)}.", _MORE
+    elif isinstance(rule, Rescue):
+        message, fix = _rescue(standing, rule)
+    else:
+        assert isinstance(rule, NoHarm)
+        message, fix = _no_harm(subject, standing, rule)
+    if rule.view.name != "A":
+        causes, fix = gap_causes(cohort)
+        counted = "missing results" if rule.view.name == "B" else "errors"
+        message = f"With {counted} counted as the worst score, {message[0].lower()}{message[1:]}{causes}"
+    passes = standing.state == "passes"
+    return Finding(
+        code=code,
+        severity="info" if passes else "blocks_ship",
+        message=message,
+        fix=None if passes else fix,
+        cohort=cohort.name,
+    )
+
+
+def _figures(standing: Standing) -> str:
+    delta = standing.delta
+    assert delta is not None
+    return f"{delta.mean:+.3f} (interval {delta.ci_lower:+.3f} to {delta.ci_upper:+.3f})"
+
+
+def _no_harm(subject: str, standing: Standing, rule: NoHarm) -> tuple[str, str]:
+    if not rule.has_cases:
+        return f"No case of {subject} has a score in both arms.", "Mend the failures that the report lists."
+    policy, moved = rule.policy, f"The mean of {subject} moved by {_figures(standing)}"
+    if standing.state == "passes":
+        return f"{moved}, which rules out a drop of {policy.critical_mean_drop:g}.", ""
+    harmed = standing.state == "harmed"
+    doubt, fix = ("", _READ) if harmed else (", but that could be chance", _MORE)
+    if rule.drop_too_large and standing.code != "too_many_regressed":
+        return f"{moved}, a larger drop than the {policy.max_mean_drop:g} allowed{doubt}.", fix
+    if rule.too_many_regressed:
+        share, allowed = rule.regressed.mean, policy.max_baseline_regression_ratio
+        return (
+            f"A net {share:.1%} of {subject} got worse, more than the {allowed * 100:g}% allowed{doubt}.",
+            fix,
+        )
+    return f"{moved}, which does not rule out a drop of {policy.critical_mean_drop:g}.", _MORE
+
+
+def _rescue(standing: Standing, rule: Rescue) -> tuple[str, str]:
+    if not rule.fixable.any():
+        return (
+            "No failure with room to improve has a score in both arms.",
+            "Mend the failures that the report lists.",
+        )
+    view, share = rule.view, rule.policy.min_failure_improvement_ratio
+    better, anyway = (float(np.sum(arm[rule.fixable])) for arm in (view.better, view.control_better))
+    total = int(rule.fixable.sum())
+    improved = f"The change improved {round(better, 1):g} of {total:,} failures"
+    if anyway:
+        improved += f", against {round(anyway, 1):g} without it"
+    needed = f"the {round(anyway + share * (total - anyway), 1):g} needed"
+    if standing.state == "passes":
+        return f"{improved}, and their cohort's mean moved by {_figures(standing)}.", ""
+    if standing.state == "harmed":
+        fix = "Read the failures that did not improve and mend the change, or lower min_failure_improvement_ratio."
+        return f"{improved}, well short of {needed}.", fix
+    if not rule.fixes_enough:
+        return f"{improved}, short of {needed}, but that could be chance.", _MORE
+    if not rule.gains_enough:
+        message = f"{improved}, but their cohort's mean moved by only {_figures(standing)}."
+        return message, "Read the failures that got worse, or lower practical_delta_epsilon."
+    return f"{improved}, but that could be chance.", _MORE
+
+
+def _unverified(subject: str, code: str) -> str:
+    if code == "worse_than_recordings":
+        return (
+            f"Against the recordings, {subject} fails, but with no control known to lack the change, "
+            "that may be the agent's own randomness."
+        )
+    return (
+        f"The control may already hold the change, and for {subject} the comparison with it is not "
+        "borne out by the comparison with the recordings."
+    )

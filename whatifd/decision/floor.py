@@ -1,0 +1,108 @@
+"""The trust floor: the evidence without which there is no verdict, whatever the policy says."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whatifd.decision.causes import gap_causes
+from whatifd.decision.cohort import Cohort
+from whatifd.decision.facts import Facts
+from whatifd.decision.sample_size import more_traces, units_to_ship
+from whatifd.decision.views import TOLERANCE, mean_of
+from whatifd.types.verdict import Finding
+
+TOO_FEW_UNITS = "floor_too_few_units"
+"""The one breach that another look can mend."""
+
+
+def cohort_breach(cohort: Cohort) -> Finding | None:
+    """The first limit that the cohort is below. Later ones would only be its echoes."""
+    for code, message, fix in _breaches(cohort):
+        return Finding(code=code, severity="blocks_all", message=message, fix=fix, cohort=cohort.name)
+    return None
+
+
+def cache_breach(facts: Facts) -> Finding | None:
+    if not facts.cache.expired_hits:
+        return None
+    return Finding(
+        code="floor_cache_expired",
+        severity="blocks_all",
+        message=f"The run used {facts.cache.expired_hits:,} stored results that are over "
+        f"{facts.floor.max_cache_age_days:g} days old.",
+        fix="Let the run replace them.\nscorer:\n  cache_mode: auto",
+    )
+
+
+def _breaches(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
+    if not cohort.outcomes:
+        other = ", or make this a regression_check" if cohort.name == "failure" else ""
+        yield "floor_empty_cohort", f"The {cohort.name} cohort has no traces.", f"Give it some{other}."
+    yield from _too_little_usable(cohort)
+    yield from _no_room(cohort) if cohort.name == "failure" else _unlike_production(cohort)
+    yield from _too_few_units(cohort)
+
+
+def _too_little_usable(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
+    total, ratio = len(cohort.outcomes), cohort.facts.floor.min_usable_ratio
+    gates = {f" on the gate {name!r}": gate.table for name, gate in cohort.gates.items()}
+    for where, table in {"": cohort.table, **gates}.items():
+        if (usable := int(table.usable.sum())) < ratio * total - TOLERANCE:
+            causes, fix = gap_causes(cohort)
+            message = (
+                f"Only {usable:,} of the {cohort.name} cohort's {total:,} cases could be compared{where}, "
+                f"and a verdict needs {ratio:.0%}.{causes}"
+            )
+            yield "floor_too_few_usable", message, fix
+
+
+def _too_few_units(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
+    units, least = cohort.usable_units, cohort.facts.floor.min_usable_units
+    if units >= least:
+        return
+    message = f"The {cohort.name} cohort has {units} independent comparisons, and a verdict needs {least}."
+    fix = more_traces(cohort.name, units_to_ship(cohort.name, cohort.plan.sizes, cohort.facts), cohort.facts)
+    if (clusters := int(cohort.clusters.max()) + 1) < min(least, cohort.traces):
+        key = cohort.facts.policy.cluster_key
+        message += f" Its {cohort.traces:,} traces share {clusters} values of {key.replace('auto', 'session_id', key == 'auto')}."
+        fix = "Sample more widely. If these traces are in fact independent, set cluster_key to none."
+    elif clusters >= least:
+        causes, fix = gap_causes(cohort)
+        message += causes
+    yield TOO_FEW_UNITS, message, fix
+
+
+def _unlike_production(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
+    table = cohort.suite.table
+    with_recording = table.usable & ~np.isnan(table.recorded)
+    recorded, (control, _) = mean_of(table.recorded[with_recording]), table.arm_means(with_recording)
+    ratio = cohort.facts.floor.min_control_ratio
+    if (
+        recorded
+        and control is not None
+        and control <= min(ratio * recorded + TOLERANCE, recorded - TOLERANCE)
+    ):
+        yield (
+            "floor_control_unlike_production",
+            f"Replayed without the change, the baseline scores {control:.2f}, against {recorded:.2f} as "
+            "recorded. The replay does not resemble production.",
+            "Check that the runner gets the history, prompt, model and tools that production has.",
+        )
+    elif table.arm_means(table.usable) in ((0, 0), (0, None)):
+        yield (
+            "floor_all_scores_zero",
+            "Every baseline output scored 0 in both arms, so no harm could have shown.",
+            "Check the scorer on an output that you know to be good.",
+        )
+
+
+def _no_room(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
+    usable, ratio = cohort.table.usable, cohort.facts.floor.min_room_ratio
+    with_room, total = int((cohort.suite.scored.view.room & usable).sum()), int(usable.sum())
+    if with_room < ratio * total - TOLERANCE:
+        yield (
+            "floor_no_room_to_improve",
+            f"The scorer sees room to improve in only {with_room:,} of the failure cohort's {total:,} cases, "
+            f"and a verdict needs {ratio:.0%}.",
+            "Use a rubric that sees these failures, or select traces that fail under this one.",
+        )

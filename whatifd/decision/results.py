@@ -1,0 +1,80 @@
+"""A cohort's figures, as the report holds them."""
+
+import numpy as np
+
+from whatifd.decision.assess import Assessment, State
+from whatifd.decision.cohort import Cohort
+from whatifd.decision.facts import MetricSpec
+from whatifd.decision.rules import NoHarm, Rescue
+from whatifd.decision.slices import slice_results
+from whatifd.decision.views import TOLERANCE, mean_of
+from whatifd.types.verdict import CohortResult, Look, MetricResult
+
+
+def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | None) -> CohortResult:
+    """Counts are of the cases scored in both arms. Means and intervals are those of the view that decided."""
+    standing, scored = cohort.suite.standing, cohort.suite.scored.view
+    rule, view, delta = standing.rule, standing.rule.view, standing.delta
+    mean, lower, upper = (delta.mean, delta.ci_lower, delta.ci_upper) if delta else (None, None, None)
+    state: State = cohort.state if floor_passed else "undecided"
+    look = Look(traces=cohort.traces, mean_delta=mean, ci_lower=lower, ci_upper=upper, state=state)
+    moves, epsilon = scored.delta[scored.cases], cohort.facts.policy.practical_delta_epsilon + TOLERANCE
+    improved, worsened = int((moves > epsilon).sum()), int((moves < -epsilon).sum())
+    control_mean, candidate_mean = view.table.arm_means(view.cases)
+    ship, harm = standing.levels.ship, standing.levels.harm
+    return CohortResult(
+        name=cohort.name,
+        selected=len(cohort.outcomes),
+        replayed=_replayed(cohort),
+        scored=len(moves),
+        clusters=cohort.usable_units,
+        improved_count=improved,
+        unchanged_count=len(moves) - improved - worsened,
+        regressed_count=worsened,
+        mean_delta=mean,
+        median_delta=round(float(np.median(view.delta[view.cases])), 12) if delta else None,
+        ci_lower=lower,
+        ci_upper=upper,
+        floor_passed=floor_passed,
+        state=state,
+        recorded_mean=mean_of(cohort.table.recorded[view.cases]),
+        control_mean=control_mean,
+        candidate_mean=candidate_mean,
+        regressed=rule.regressed.estimate(harm, ship) if isinstance(rule, NoHarm) and delta else None,
+        rescued=rule.rescued.estimate(ship, harm)
+        if isinstance(rule, Rescue) and rule.fixable.any()
+        else None,
+        view=view.name,
+        traces_needed=traces_needed,
+        looks=[*cohort.plan.earlier[: cohort.plan.look], look],
+        metrics=[
+            _metric(cohort, spec, cohort.metrics[spec.name])
+            for spec in cohort.facts.metrics
+            if cohort.metrics
+        ],
+        slices=slice_results(cohort),
+    )
+
+
+def _replayed(cohort: Cohort) -> int:
+    """The cases with an output in both arms: those scored, and those that only a scorer failed on."""
+    stages: dict[tuple[str, int | None, int | None], set[str]] = {}
+    for failure in cohort.facts.failures:
+        stages.setdefault((failure.trace_id, failure.turn, failure.step), set()).add(failure.stage)
+    scored = cohort.suite.scored.view.cases
+    unscored = (cohort.outcomes[index] for index in np.flatnonzero(~scored))
+    return int(scored.sum()) + sum(stages.get((o.trace_id, o.turn, o.step)) == {"score"} for o in unscored)
+
+
+def _metric(cohort: Cohort, spec: MetricSpec, assessment: Assessment) -> MetricResult:
+    view = assessment.standing.rule.view
+    control_mean, candidate_mean = view.table.arm_means(view.cases)
+    return MetricResult(
+        name=spec.name,
+        weight=spec.weight,
+        gate=spec.gate,
+        control_mean=control_mean,
+        candidate_mean=candidate_mean,
+        delta=assessment.standing.delta,
+        passed=cohort.lets_through(assessment.standing) if spec.gate else None,
+    )
