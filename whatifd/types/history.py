@@ -41,6 +41,15 @@ class CaseScores:
     def key(self) -> CaseKey:
         return self.trace_id, self.turn, self.step
 
+    def repeats(self, metric: str | None = None) -> Repeats:
+        """The suite's scores, or one metric's."""
+        return self.scores if metric is None else (self.metrics or {}).get(metric, (Missing.UNKNOWN,))
+
+
+def case_label(trace_id: str, turn: int | None, step: int | None) -> str:
+    """A case's name. The first turn goes without saying."""
+    return trace_id + (f" turn {turn}" if turn else "") + ("" if step is None else f" step {step}")
+
 
 class RunSummary(Record):
     """A run record without its cases."""
@@ -84,12 +93,13 @@ class Delta(Record):
     within_noise: bool = Field(description="Whether the interval holds zero.")
 
 
-class CaseDelta(Record):
+@dataclass(frozen=True, slots=True)
+class CaseDelta:
     """The move of one case's suite score. A score that is unknown is `None`."""
 
     trace_id: str
-    turn: int | None = None
-    step: int | None = None
+    turn: int | None
+    step: int | None
     before: float | None
     after: float | None
     delta: float | None
