@@ -21,7 +21,7 @@ def fell(deltas: Iterable[tuple[Hashable, float]], level: float) -> bool:
     """Whether paired deltas, each with its cluster, are lower than two runs of one agent would give.
 
     Between such runs each cluster's total is as likely to have either sign. The tail of a sum with random
-    signs is at most 3.18 times the normal's (Bentkus and Dzindzalieva, 2015), at any sample size. This
+    signs is at most 3.18 times the normal's (Bentkus and Dzindzalieta, 2015), at any sample size. This
     needs far fewer cases than an interval on the mean, which must allow for rare large gains.
     """
     totals: defaultdict[Hashable, float] = defaultdict(float)

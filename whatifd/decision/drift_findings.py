@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from whatifd.types.history import Aspect, Comparison, Decay, Difference
+from whatifd.types.history import Aspect, Comparison, Decay, Delta, Difference
 from whatifd.types.verdict import Finding, Severity
 
 
@@ -46,8 +46,7 @@ def comparison_findings(comparison: Comparison, *, accept: str) -> Iterator[Find
         yield Finding(
             code=f"{suite.status}_drop",
             severity="blocks_ship" if suite.status == "critical" else "degrades_trust",
-            message=f"The suite score is {_drop(suite.relative, suite.before, suite.after, before)}.{noise}"
-            f"{_differing(comparison.changes)}",
+            message=f"{_drop(suite, before)}.{noise}{_differing(comparison.changes)}",
             fix=("Add cases or repeats." if noise else f"Look at the cases that fell. {accept}").strip(),
         )
 
@@ -59,22 +58,22 @@ def drift_findings(comparison: Comparison, *, to_blame: bool, accept: str) -> It
         yield Finding(
             code=f"{suite.status}_drop",
             severity=_severity(suite.status, to_blame),
-            message=f"The suite score is {_drop(suite.relative, suite.before, suite.after, comparison.before)}."
-            f"{_differing(comparison.changes)}{_blame(to_blame)}",
+            message=f"{_drop(suite, comparison.before)}.{_differing(comparison.changes)}{_blame(to_blame)}",
             fix=f"Look at the cases that fell. {accept}",
         )
 
 
-def decay_findings(decay: Decay | None, *, to_blame: bool | None, accept: str) -> Iterator[Finding]:
+def decay_findings(
+    decay: Decay | None, run_id: str, *, to_blame: bool | None, accept: str
+) -> Iterator[Finding]:
     """`to_blame` is `None` where the run has no control but the baseline, and so answers for any drop."""
     if decay and decay.flagged:
         yield Finding(
             code="slow_decay",
             severity=_severity(decay.status, to_blame is not False),
-            message=f"The suite score is {_drop(decay.relative, decay.before, decay.after, decay.best_run_id)}"
-            ", the best earlier baseline, which is more than luck explains."
-            f"{_differing(decay.changes)}{'' if to_blame is None else _blame(to_blame)}",
-            fix=f"See which cases fell with whatifd diff {decay.best_run_id}. {accept}",
+            message=f"{_drop(decay, decay.best_run_id)}, the best earlier baseline. That is more than luck "
+            f"explains.{_differing(decay.changes)}{'' if to_blame is None else _blame(to_blame)}",
+            fix=f"See which cases fell with whatifd diff {decay.best_run_id} {run_id}. {accept}",
         )
 
 
@@ -84,8 +83,9 @@ def _severity(status: str, to_blame: bool) -> Severity:
     return "blocks_ship" if status == "critical" else "degrades_trust"
 
 
-def _drop(relative: float | None, before: float, after: float, name: str) -> str:
-    return f"{-(relative or 0):.1%} lower ({before:.3f} to {after:.3f}) than in {name}"
+def _drop(move: Delta | Decay, name: str) -> str:
+    share = -(move.relative or 0)
+    return f"The suite score, {move.after:.3f}, is {share:.1%} below the {move.before:.3f} of {name}"
 
 
 def _differing(changes: Mapping[Aspect, Difference]) -> str:

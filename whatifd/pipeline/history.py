@@ -77,14 +77,14 @@ class Line:
         if self._is_control:
             findings = [
                 *comparison_findings(comparison, accept=self._accept),
-                *decay_findings(decay, to_blame=None, accept=self._accept),
+                *decay_findings(decay, now.name, to_blame=None, accept=self._accept),
                 *self._lucky_baseline(outcomes),
             ]
         else:
             to_blame = fell(_own_deltas(outcomes), self._error)
             findings = [
                 *drift_findings(comparison, to_blame=to_blame, accept=self._accept),
-                *decay_findings(decay, to_blame=to_blame, accept=self._accept),
+                *decay_findings(decay, now.name, to_blame=to_blame, accept=self._accept),
             ]
         return history.model_copy(update={"comparison": comparison, "decay": decay}), findings
 

@@ -32,7 +32,9 @@ class RunStore:
     def __init__(self, project: Path) -> None:
         self._project = project
         self.folder = home_of(project) / "runs"
-        found = [(_read(path, RunSummary, skip="cases"), path) for path in self.folder.glob("[!.]*.json")]
+        found = [
+            (read_stored(path, RunSummary, skip="cases"), path) for path in self.folder.glob("[!.]*.json")
+        ]
         self._paths = {run.run_id: path for run, path in found}
         unique = {run.run_id: run for run, _ in found}
         self.runs = sorted(unique.values(), key=lambda run: (run.started_at, run.run_id))
@@ -42,11 +44,11 @@ class RunStore:
         return [run for run in self.runs if run.experiment == experiment]
 
     def load(self, run: RunSummary) -> RunRecord:
-        return read_record(self._paths[run.run_id])
+        return read_stored(self._paths[run.run_id], RunRecord)
 
     def pin_of(self, experiment: str) -> Pin | None:
         path = self._pin_path(experiment)
-        return _read(path, Pin) if path.exists() else None
+        return read_stored(path, Pin) if path.exists() else None
 
     def save_pin(self, pin: Pin) -> None:
         open_home(self._project, "runs")
@@ -64,13 +66,8 @@ class RunStore:
         return self.folder / "pins" / f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
 
 
-def read_record(path: Path) -> RunRecord:
-    """A run record from any file."""
-    return _read(path, RunRecord)
-
-
-def _read(path: Path, kind: type[Stored], *, skip: str = "") -> Stored:
-    # Passing over a damaged file would quietly change the baseline.
+def read_stored(path: Path, kind: type[Stored], *, skip: str = "") -> Stored:
+    """A versioned JSON file. A damaged one is an error, since passing over it could change a verdict."""
     try:
         fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, msgspec.Raw])
         if int(bytes(fields.get("schema_version", b"1"))) > 1:
