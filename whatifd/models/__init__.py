@@ -1,1 +1,1 @@
-"""The models stage."""
+"""The one way to call a model: Inspect AI, behind retries, a rate limit and a budget."""

@@ -1,1 +1,1 @@
-"""The scoring stage."""
+"""Scoring one output: the rubric judge, functions, Inspect scorers and free checks."""

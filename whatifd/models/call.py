@@ -1,0 +1,52 @@
+"""A model call as plain data, so that it can be hashed, stored and sent to another process."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from whatifd.types.case import Fault, Usage
+from whatifd.types.messages import as_text
+from whatifd.types.trace import Message
+
+CHARACTERS_PER_TOKEN = 3.5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """`model` is an Inspect model name, and `settings` are fields of Inspect's `GenerateConfig`."""
+
+    model: str
+    messages: list[Message]
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    cache_prefix: bool = False
+
+    @property
+    def rough_tokens(self) -> int:
+        return rough_tokens([self.messages, self.tools])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """`message` is OpenAI-shaped, and may be appended to the next request as it is."""
+
+    message: Message
+    usage: Usage
+    seconds: float
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Transport(Protocol):
+    """Sends a request once. Raises `RunStoppedError` for what no other request would get past."""
+
+    async def check(self, model: str) -> None:
+        """Load the model's provider and find its credentials, with no model call."""
+
+    async def send(self, request: Request, timeout_s: float) -> Reply | Fault: ...
+
+    async def close(self) -> None: ...
+
+
+def rough_tokens(value: Any) -> int:
+    """A token count from length alone, for estimates."""
+    return round(len(as_text(value)) / CHARACTERS_PER_TOKEN)

@@ -1,0 +1,131 @@
+"""Sends requests through Inspect AI in this process."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from whatifd.models.call import Reply, Request
+from whatifd.types.case import Fault, Usage
+from whatifd.types.errors import RunStoppedError
+from whatifd.types.hashing import digest
+from whatifd.usercode import describe, fault_from, http_status
+
+if TYPE_CHECKING:
+    from inspect_ai.model import Model
+    from inspect_ai.tool import ToolInfo
+
+# These SDKs retry by themselves unless told, which would multiply our retries.
+_CLIENT_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "anthropic": {"max_retries": 0, "open_telemetry": False},
+    "openai": {"max_retries": 0},
+    "openai-api": {"max_retries": 0},
+}
+_OUT_OF_CREDIT = re.compile(r"credit balance is too low|insufficient_quota")
+
+
+class LocalTransport:
+    """One Inspect model for each name, with Inspect's own retries, queue and cache turned off."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, asyncio.Future[Model]] = {}
+        self._tools: dict[str, list[ToolInfo]] = {}
+        self._loading = asyncio.Lock()
+
+    async def check(self, model: str) -> None:
+        await self._model(model)
+
+    async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
+        model = await self._model(request.model)
+        from inspect_ai.model import GenerateConfig
+
+        from whatifd.models.chat import from_inspect, to_inspect, tool_info
+
+        started = time.monotonic()
+        try:
+            if (key := digest(request.tools)) not in self._tools:
+                self._tools[key] = [tool_info(tool) for tool in request.tools]
+            async with asyncio.timeout(timeout_s):
+                output = await model.generate(
+                    to_inspect(request.messages, cache_prefix=request.cache_prefix),
+                    tools=self._tools[key],
+                    config=GenerateConfig(**request.settings, cache_prompt=request.cache_prefix),
+                )
+        except TimeoutError:
+            return Fault(kind="unknown", code="model_timeout", summary=f"no reply in {timeout_s:.3g} s")
+        except Exception as error:
+            return _fault(error, request.model)
+        used = output.usage
+        read, written = (
+            (used.input_tokens_cache_read or 0, used.input_tokens_cache_write or 0) if used else (0, 0)
+        )
+        return Reply(
+            message=from_inspect(output.message) if output.choices else {"role": "assistant", "content": ""},
+            usage=Usage(
+                model_calls=1,
+                input_tokens=used.input_tokens + read + written if used else request.rough_tokens,
+                output_tokens=used.output_tokens if used else 0,
+            ),
+            seconds=time.monotonic() - started,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+        )
+
+    async def close(self) -> None:
+        for loading in self._models.values():
+            if loading.cancel() or loading.cancelled():
+                continue
+            with suppress(Exception):  # A client that fails to close must not cost the verdict.
+                await loading.result().api.aclose()
+
+    async def _model(self, name: str) -> "Model":
+        if name not in self._models:
+            self._models[name] = asyncio.ensure_future(self._load(name))
+        return await asyncio.shield(self._models[name])
+
+    async def _load(self, name: str) -> "Model":
+        async with self._loading:
+            return await asyncio.to_thread(load_model, name)
+
+
+def load_model(name: str) -> "Model":
+    from inspect_ai.model import GenerateConfig, get_model
+
+    config = GenerateConfig(max_retries=0, max_connections=4096)
+    try:
+        return get_model(
+            name, config=config, memoize=False, **_CLIENT_ARGUMENTS.get(name.partition("/")[0], {})
+        )
+    except Exception as error:
+        reason = " ".join(re.sub(r"\[/?(bold|blue|red|i|b)\]", "", str(error)).split()) or describe(error)
+        raise RunStoppedError(
+            "model_unavailable",
+            f"Cannot use the model {name}: {reason.removeprefix('ERROR: ').rstrip('.')}.",
+            "Check the model's name, and set its provider's key in the environment.",
+        ) from None
+
+
+def _fault(error: Exception, model: str) -> Fault:
+    status, provider = http_status(error), model.partition("/")[0]
+    if status in (401, 403):
+        variable = f"{model.removeprefix('openai-api/').partition('/')[0].upper().replace('-', '_')}_API_KEY"
+        raise RunStoppedError(
+            "invalid_api_key",
+            f"{provider} refused the API key for {model} (HTTP {status}).",
+            f"Set {variable} to a valid key that may use this model.",
+        ) from None
+    if status == 404:
+        raise RunStoppedError(
+            "model_not_found",
+            f"{provider} does not know the model {model} (HTTP 404).",
+            "Check its name and the provider's base URL. For a retired model in the traces, set control.model.",
+        ) from None
+    if status == 402 or (status and _OUT_OF_CREDIT.search(str(error.__cause__ or error))):
+        raise RunStoppedError(
+            "out_of_credit",
+            f"The {provider} account has no credit left (HTTP {status}).",
+            "Add credit, then run whatifd fork --resume.",
+        ) from None
+    # Without a status the request was not refused, so the arm that made it is not to blame.
+    return fault_from(error, code="model_error", kind="error" if status else "unknown")

@@ -1,0 +1,78 @@
+"""Cutting a trace into the turns or steps that are replayed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from whatifd.contract import ReplayOutput, TraceInput
+from whatifd.types.case import Case
+from whatifd.types.hashing import digest
+from whatifd.types.messages import (
+    SYSTEM_ROLES,
+    last_answer,
+    system_prompt_of,
+    text_of,
+    tool_calls_of,
+    turn_bounds,
+)
+from whatifd.types.trace import Message, Trace
+
+
+def cases_of(
+    trace: Trace, *, turns: str = "one", fork: str = "turn", seed: int = 0, among: Sequence[int] = ()
+) -> list[Case]:
+    """The cases that `source.turns` and `target.fork` ask for, from the turns in `among` if it has any."""
+    messages = trace.conversation
+    every = {turn: messages[start:end] for turn, (start, end) in enumerate(turn_bounds(trace))}
+    if not every:
+        return []
+    answered = [turn for turn, part in every.items() if any(m.get("role") == "assistant" for m in part)]
+    # An expected answer belongs to the last question.
+    pool = [max(every)] if trace.expected is not None or not answered else answered
+    pool = [turn for turn in pool if turn in among] or pool
+    if turns == "one" and len(pool) > 1:
+        pool = [min(pool, key=lambda turn: (_rank(every[turn]), digest(seed, trace.trace_id, turn)))]
+    elif turns == "last":
+        pool = pool[-1:]
+    bounds = turn_bounds(trace)
+    return [case for turn in pool for case in _cut(trace, turn, *bounds[turn], by_step=fork == "step")]
+
+
+def _rank(turn: list[Message]) -> int:
+    """Turns with tool calls first, and last those whose recording stops before a result."""
+    calls = tool_calls_of(turn)
+    return 2 if any(call.output is None for call in calls) else 0 if calls else 1
+
+
+def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> list[Case]:
+    messages = trace.conversation
+    replies = [index for index in range(start, end) if messages[index].get("role") == "assistant"]
+    asked = max(i for i in range(start, replies[0] if replies else end) if messages[i].get("role") == "user")
+
+    def before(index: int) -> list[Message]:
+        return [message for message in messages[:index] if message.get("role") not in SYSTEM_ROLES]
+
+    calls = tool_calls_of(messages[asked:end])
+    whole = Case(
+        trace=trace,
+        cohort=trace.cohort,
+        turn=turn,
+        step=None,
+        input=TraceInput(text_of(messages[asked]), before(asked), trace.metadata, trace.trace_id),
+        system_prompt=system_prompt_of(messages[: replies[0] if replies else end]),
+        messages=before(asked + 1),
+        recorded=ReplayOutput(last_answer(messages[asked:end]), calls) if replies else None,
+        recorded_calls=calls,
+    )
+    if not by_step:
+        return [whole]
+    return [
+        replace(
+            whole,
+            step=step,
+            messages=before(index),
+            recorded=ReplayOutput(text_of(messages[index]), tool_calls_of([messages[index]])),
+        )
+        for step, index in enumerate(replies)
+        # Two assistant messages in a row came from one model call, or cannot be asked for.
+        if messages[index - 1].get("role") != "assistant"
+    ] or [replace(whole, step=0)]

@@ -1,0 +1,96 @@
+"""Runs an Inspect scorer on a case, outside `eval()`. Importing this loads Inspect."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from itertools import count
+from typing import Any
+
+from inspect_ai.model import (
+    ChatCompletionChoice,
+    ChatMessage,
+    GenerateConfig,
+    ModelAPI,
+    ModelName,
+    ModelOutput,
+    get_model,
+    modelapi,
+)
+from inspect_ai.model._model import init_active_model
+from inspect_ai.scorer import Target
+from inspect_ai.solver import TaskState
+from inspect_ai.tool import ToolChoice, ToolInfo
+
+from whatifd.contract import ScoreCase
+from whatifd.models.chat import assistant_message, from_inspect, to_inspect
+from whatifd.scoring.judge import Judge
+from whatifd.types.errors import ConfigError
+from whatifd.types.messages import as_text, text_of, tool_calls_of, tool_definition
+from whatifd.usercode import describe
+
+_judge: ContextVar[Judge] = ContextVar("judge")
+
+
+@modelapi(name="whatifd")
+class _ConfiguredJudge(ModelAPI):
+    """What `get_model()` gives a scorer, so that its calls are retried, counted and budgeted like ours."""
+
+    async def generate(
+        self, input: list[ChatMessage], tools: list[ToolInfo], tool_choice: ToolChoice, config: GenerateConfig
+    ) -> ModelOutput:
+        definitions = [tool_definition(tool.model_dump(exclude_none=True)) for tool in tools]
+        reply = await _judge.get().chat([from_inspect(message) for message in input], definitions)
+        message = assistant_message(text_of(reply), tool_calls_of([reply]), count())
+        return ModelOutput(model=self.model_name, choices=[ChatCompletionChoice(message=message)])
+
+
+def as_score_fn(
+    found: Any, arguments: dict[str, Any], *, key: str
+) -> Callable[[ScoreCase, Judge], Awaitable[Any]]:
+    """From an `@scorer` factory, or a scorer that one made."""
+    model = get_model(
+        "whatifd/judge", config=GenerateConfig(max_retries=0, max_connections=4096), memoize=False
+    )
+    scorer = found
+    if list(inspect.signature(found).parameters)[:2] != [
+        "state",
+        "target",
+    ] and not inspect.iscoroutinefunction(found):
+        try:
+            scorer = found(**arguments)
+        except TypeError as error:
+            raise ConfigError(f"{key}: the scorer refused its arguments: {error}. Set score_args.") from None
+        except Exception as error:
+            raise ConfigError(
+                f"{key}: making the scorer raised {describe(error)}. Check score_args."
+            ) from None
+    elif arguments:
+        raise ConfigError(f"{key}: this scorer is already made, so score_args has no effect. Remove it.")
+
+    async def score(case: ScoreCase, judge: Judge) -> Any:
+        _judge.set(judge)
+        init_active_model(model, GenerateConfig())
+        target = case.metadata.get("expected", case.original_output.text)
+        return await scorer(_state(case), Target(as_text(target)))
+
+    return score
+
+
+def _state(case: ScoreCase) -> TaskState:
+    output = case.replayed_output
+    messages = [*case.input.history, {"role": "user", "content": case.input.user_message}]
+    messages += case.metadata.get("steps_so_far", ())
+    for span in output.tool_spans:
+        messages += [
+            {"role": "assistant", "tool_calls": [{"function": {"name": span.name, "arguments": span.args}}]},
+            {"role": "tool", "content": span.output, "is_error": span.error},
+        ]
+    return TaskState(
+        model=ModelName("whatifd/replay"),
+        sample_id=case.trace_id,
+        epoch=1,
+        input=case.input.user_message,
+        messages=to_inspect([*messages, {"role": "assistant", "content": output.text}]),
+        output=ModelOutput.from_content("replay", output.text),
+        metadata=case.metadata,
+    )

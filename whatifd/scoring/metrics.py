@@ -1,0 +1,132 @@
+"""Rates one output of one case on each configured metric."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from whatifd.config import Config
+from whatifd.config.scorer import MetricConfig
+from whatifd.contract import ReplayOutput, ScoreCase
+from whatifd.models.call import Reply, Request
+from whatifd.models.gateway import Gateway
+from whatifd.models.throttle import Throttle
+from whatifd.scoring.checks import check_function
+from whatifd.scoring.functions import FunctionHost, adapt, takes_judge
+from whatifd.scoring.judge import Ask, Judge
+from whatifd.scoring.prompt import sees_policy
+from whatifd.scoring.values import Grade, UnscoredError, to_grade
+from whatifd.types.case import Case, Fault, Usage
+from whatifd.types.messages import parse_structure
+from whatifd.usercode import load_object
+
+
+def uses_rubric(metric: MetricConfig) -> bool:
+    return not (metric.score_fn or metric.check)
+
+
+def score_case(metric: MetricConfig, case: Case, output: ReplayOutput, original: ReplayOutput) -> ScoreCase:
+    """What a scorer sees. Nothing in it tells the arm."""
+    extras = {
+        "expected": case.trace.expected,
+        "steps_so_far": None if case.step is None else case.messages[len(case.input.history) + 1 :],
+        "policy": case.system_prompt if sees_policy(metric) else None,
+    }
+    return ScoreCase(
+        trace_id=case.trace.trace_id,
+        cohort=case.cohort,
+        input=case.input,
+        original_output=_blind(original),
+        replayed_output=_blind(output),
+        metadata=case.trace.metadata | {name: value for name, value in extras.items() if value is not None},
+    )
+
+
+def _blind(output: ReplayOutput) -> ReplayOutput:
+    spans = [
+        replace(span, args=parse_structure(span.args), output=parse_structure(span.output), tool_call_id=None)
+        for span in output.tool_spans
+    ]
+    return ReplayOutput(output.text, spans, {k: v for k, v in output.metadata.items() if k != "usage"})
+
+
+class Raters:
+    """The configured metrics as callables in this process. `ask` is their only way to the judge."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._host = FunctionHost(config.scorer.judge_model, config.timeouts.score_seconds)
+        self._functions: dict[str, Callable[..., Any]] = {}
+
+    def load(self) -> None:
+        """Import the user's scorers. Raises `ConfigError`."""
+        for index, metric in enumerate(self._config.scorer.all_metrics):
+            section = f"scorer.metrics[{index}]" if self._config.scorer.metrics else "scorer"
+            if metric.name in self._functions:
+                continue
+            if metric.check:
+                self._functions[metric.name] = check_function(metric.check, key=f"{section}.check")
+            elif metric.score_fn:
+                key = f"{section}.score_fn"
+                found = load_object(metric.score_fn, folders=self._config.folders, key=key)
+                self._functions[metric.name] = adapt(found, metric, key=key)
+
+    def may_call_judge(self, metric: MetricConfig) -> bool:
+        return uses_rubric(metric) or takes_judge(self._functions[metric.name])
+
+    async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade:
+        try:
+            if uses_rubric(metric):
+                result = await Judge(self._config.scorer.judge_model, metric, ask).grade(case)
+            else:
+                result = await self._host.call(self._functions[metric.name], metric, case, ask)
+        except UnscoredError as error:
+            return Grade(fault=error.fault)
+        return to_grade(result, metric.range)
+
+    def close(self) -> None:
+        self._host.close()
+
+
+class Scorer:
+    """Rates within `scorer.concurrency`, with retries, and counts the judge's use. Nothing is cached here."""
+
+    def __init__(self, config: Config, gateway: Gateway, raters: Raters) -> None:
+        self._gateway, self._raters = gateway, raters
+        self._timeout_s = config.timeouts.score_seconds
+        self._judge_calls = Throttle(
+            config.scorer.concurrency, service=f"The judge {config.scorer.judge_model}"
+        )
+        self._function_calls = Throttle(config.scorer.concurrency, service="A service that score_fn calls")
+        self._loading: asyncio.Future[None] | None = None
+
+    async def start(self) -> None:
+        """Import the user's scorers, off the event loop."""
+        self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(self._raters.load))
+        await asyncio.shield(self._loading)
+
+    async def rate(self, metric: MetricConfig, case: ScoreCase) -> Grade:
+        used: list[Usage] = []
+        judge_faults: list[Fault] = []
+
+        async def ask(request: Request) -> Reply | Fault:
+            reply = await self._gateway.generate(
+                request, throttle=self._judge_calls, timeout_s=self._timeout_s
+            )
+            if isinstance(reply, Reply):
+                used.append(reply.usage)
+            else:
+                judge_faults.append(reply)
+            return reply
+
+        if uses_rubric(metric):
+            grade = await self._raters.rate(metric, case, ask)
+        else:
+            await self.start()
+            grade = await self._function_calls.run(
+                lambda: self._raters.rate(metric, case, ask),
+                lambda grade: None if judge_faults else grade.fault,  # The judge's calls had their retries.
+            )
+            if judge_faults and not grade.fault:  # The function hid an outage behind a score of its own.
+                grade = Grade(fault=replace(judge_faults[0], kind="unknown"))
+        return replace(grade, usage=sum(used, Usage()))

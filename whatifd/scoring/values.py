@@ -1,0 +1,64 @@
+"""Turning whatever a scorer returned into scores in 0..1, or the reason that there are none."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, SupportsFloat
+
+from whatifd.types.case import Fault, Usage
+
+_WORDS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Grade:
+    """One metric's rating of one output. `values` has the key "", or a key for each part of a dict score."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    reasoning: str | None = None
+    fault: Fault | None = None
+    usage: Usage = field(default_factory=Usage)
+
+
+class UnscoredError(Exception):
+    """The judge gave no usable reply. Raised inside a `score_fn`, it leaves that output unscored."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+def unscored(code: str, summary: str, detail: str = "") -> Fault:
+    return Fault(kind="unknown", code=code, summary=summary, detail=detail[:4000])
+
+
+def to_grade(result: Any, scale: tuple[float, float]) -> Grade:
+    """From a number, a bool, a mapping of them, or an Inspect `Score`."""
+    reasoning = getattr(result, "explanation", None) or getattr(result, "reasoning", None)
+    value = result.value if hasattr(result, "explanation") else result
+    parts = {str(name): part for name, part in value.items()} if isinstance(value, Mapping) else {"": value}
+    try:
+        values = {name: _unit(part, scale) for name, part in (parts or {"": None}).items()}
+    except UnscoredError as error:
+        return Grade(fault=error.fault, reasoning=reasoning)
+    return Grade(values=values, reasoning=reasoning)
+
+
+def _unit(value: Any, scale: tuple[float, float]) -> float:
+    low, high = scale
+    if type(value).__name__ == "bool":  # NumPy's too.
+        return float(value)
+    if isinstance(value, str) and (word := value if len(value) == 1 else value.lower()) in _WORDS:
+        return _WORDS[word]
+    try:
+        number = float(value) if isinstance(value, SupportsFloat | str) else math.nan
+    except (ValueError, TypeError, OverflowError):
+        number = math.nan
+    if math.isnan(number):
+        shown = "NaN" if isinstance(value, float) else f"a {type(value).__name__} that is no score"
+        raise UnscoredError(unscored("score_not_a_number", f"the scorer gave {shown}", repr(value)))
+    slack = 1e-9 * (high - low)
+    if not low - slack <= number <= high + slack:
+        summary = f"the score is outside scorer.range [{low:g}, {high:g}]"
+        raise UnscoredError(unscored("score_out_of_range", summary, repr(value)))
+    return min(1.0, max(0.0, (number - low) / (high - low)))
