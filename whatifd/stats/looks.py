@@ -9,15 +9,18 @@ import numpy as np
 from whatifd.stats.roots import find_root
 from whatifd.stats.saddlepoint import NORMAL
 
-_GROWTH = 1.5
+# Wider steps overshoot the point where a run is settled. Narrower ones save no more traces.
+_GROWTH = 0.2
+_LEAST_STEP = 10
 _NODES = 161
 
 
 def look_sizes(limit: int, max_limit: int | None) -> tuple[int, ...]:
-    """The number of traces at each look: `limit`, growing by half up to `max_limit`."""
+    """The number of traces at each look: `limit`, growing by a fifth, or by ten, up to `max_limit`."""
     sizes = [limit]
     while max_limit is not None and sizes[-1] < max_limit:
-        sizes.append(min(math.ceil(sizes[-1] * _GROWTH), max_limit))
+        step = max(_LEAST_STEP, math.ceil(sizes[-1] * _GROWTH))
+        sizes.append(sizes[-1] + step if sizes[-1] + 1.5 * step <= max_limit else max_limit)
     return tuple(sizes)
 
 

@@ -37,6 +37,18 @@ def positive_score(terms: Floats, shapes: Floats) -> float:
         return root - float(weighted @ terms**2) / (3 * variance**1.5)
     if abs(root) > 7:  # Beyond any level in use, and near the end of floating point.
         return root
-    curvature = math.sqrt(float(shapes @ (tilt / (1 - tilt)) ** 2))
-    tail = NORMAL.cdf(-abs(root)) + NORMAL.pdf(root) * (1 / curvature - 1 / abs(root))
+    tail = _tail(abs(root), tilt / (1 - tilt), shapes)
     return -math.copysign(1, root) * NORMAL.inv_cdf(min(max(tail, 1e-300), 1 - 1e-15))
+
+
+def _tail(root: float, tilted: Floats, shapes: Floats) -> float:
+    """The smaller tail, given the terms at the saddlepoint times the saddlepoint."""
+    squares = tilted * tilted
+    variance = float(shapes @ squares)
+    scale = math.sqrt(variance)
+    correction = 1 / scale - 1 / root
+    if root > 0.1:  # Daniels' second-order term, which cancels badly near the centre.
+        skew = 2 * float(shapes @ (squares * tilted)) / scale**3
+        kurtosis = 6 * float(shapes @ (squares * squares)) / variance**2
+        correction += (kurtosis / 8 - 5 * skew**2 / 24) / scale - skew / (2 * variance) - scale**-3 + root**-3
+    return NORMAL.cdf(-root) + NORMAL.pdf(root) * correction

@@ -1,0 +1,156 @@
+"""`run_pipeline`: a verdict from the caller's own replays and scores."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from whatifd.decision import Facts, slices_of
+from whatifd.pipeline.assemble import build_report
+from whatifd.pipeline.delta_calls import call_on_each
+from whatifd.pipeline.delta_scores import ScoreReader
+from whatifd.pipeline.delta_traces import TraceSource, read_traces
+from whatifd.report.privacy import apply_profile
+from whatifd.report.result import Report
+from whatifd.types.errors import ConfigError
+from whatifd.types.manifest import RunManifest, Shape
+from whatifd.types.methodology import ControlMethod, JudgeMethod, Methodology
+from whatifd.types.outcome import Outcome, Scores
+from whatifd.types.policy import DecisionPolicy, TrustFloor
+from whatifd.types.record import Record
+from whatifd.types.report import CacheSummary
+from whatifd.types.trace import Trace
+
+_Settings = TypeVar("_Settings", bound=Record)
+_Result = float | Scores | None
+
+
+class _Disclosure(Record):
+    """The parts of a methodology that only the caller knows."""
+
+    judge: JudgeMethod | None = None
+    limitations: tuple[str, ...] = ()
+
+
+def run_pipeline(
+    trace_source: Iterable[Trace] | TraceSource,
+    delta_fn: Callable[[Trace], _Result | Awaitable[_Result]],
+    *,
+    floor: TrustFloor | Mapping[str, Any] | None = None,
+    policy: DecisionPolicy | Mapping[str, Any] | None = None,
+    runtime: RunManifest | Mapping[str, Any] | None = None,
+    methodology: Methodology | JudgeMethod | Mapping[str, Any] | None = None,
+    cache_summary: CacheSummary | Mapping[str, Any] | None = None,
+    concurrency: int = 1,
+) -> Report:
+    """Decide on a change from scores that you compute. Writes nothing, and works inside an event loop.
+
+    Args:
+        trace_source: Traces, or an object with `iter_traces()`. Exact copies count once.
+        delta_fn: Sync or async. Returns `Scores`, or the candidate's score minus the control's in -1..1.
+            If it raises or exits, that is the candidate's error. `None`, NaN and values out of range
+            leave the trace unscored. Both count against the change.
+        runtime: Without an `experiment_shape`, the run is a failure rescue if any trace's cohort is
+            `failure`, and a regression check otherwise.
+        methodology: Only its `judge` and `limitations` are used. The rest is derived from the run.
+        concurrency: Calls of `delta_fn` in flight: threads if it is sync, tasks if it is async.
+
+    Returns:
+        A report with no trace content and no exception text.
+
+    Raises:
+        WhatifdError: An argument or a trace is not valid. `delta_fn` has not been called.
+    """
+    started = time.perf_counter()
+    _check_calls(delta_fn, concurrency)
+    floor, policy = _checked("floor", TrustFloor, floor), _checked("policy", DecisionPolicy, policy)
+    cache, told = _checked("cache_summary", CacheSummary, cache_summary), _disclosure(methodology)
+    manifest = _checked("runtime", RunManifest, runtime)
+    given, copies = read_traces(trace_source)
+    shape = _shape(runtime if isinstance(runtime, RunManifest) else manifest, given)
+    traces = [trace for trace in given if shape == "failure_rescue" or trace.cohort == "baseline"]
+    left_out = len(given) - len(traces)
+    groups = [(trace.cluster(policy.cluster_key), slices_of(trace, policy)) for trace in traces]
+
+    results = call_on_each(delta_fn, traces, concurrency)
+    reader = ScoreReader(results)
+    outcomes = [
+        Outcome(
+            trace_id=(id_ := str(trace.trace_id)),
+            cohort=trace.cohort,
+            cluster=cluster,
+            slices=slices,
+            scores=reader.read(id_, result),
+        )
+        for trace, (cluster, slices), result in zip(traces, groups, results, strict=True)
+    ]
+    facts = Facts(
+        shape=shape,
+        policy=policy,
+        floor=floor,
+        seed=manifest.seed,
+        control=_control(reader),
+        cache=cache,
+        failures=reader.failures,
+        tagged_failures=left_out + sum("failure" in trace.tags for trace in traces),
+    )
+    report = build_report(
+        outcomes,
+        facts,
+        runtime=manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started}),
+        judge=told.judge,
+        limitations=[*_limitations(left_out, copies), *told.limitations],
+        urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
+    )
+    return apply_profile(report, "default")
+
+
+def _check_calls(delta_fn: object, concurrency: object) -> None:
+    if not callable(delta_fn):
+        raise ConfigError(f"delta_fn is a {type(delta_fn).__name__}. Give a function that takes a Trace.")
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise ConfigError(f"concurrency is {concurrency!r}. Give a whole number from 1 up.")
+
+
+def _checked(name: str, kind: type[_Settings], value: object) -> _Settings:
+    """Validated afresh, since `model_copy` skips validation and could weaken the floor."""
+    try:
+        return kind.model_validate(dict(value) if isinstance(value, kind) else {} if value is None else value)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, (name, *e['loc'])))}: {e['msg'].rstrip('.')}." for e in error.errors())
+        raise ConfigError(" ".join(faults)) from None
+
+
+def _disclosure(methodology: object) -> _Disclosure:
+    if isinstance(methodology, JudgeMethod):
+        methodology = {"judge": methodology}
+    elif isinstance(methodology, Methodology | Mapping):
+        derived = Methodology.model_fields.keys() - _Disclosure.model_fields.keys()
+        methodology = {key: value for key, value in dict(methodology).items() if key not in derived}
+    return _checked("methodology", _Disclosure, methodology)
+
+
+def _shape(runtime: RunManifest, traces: Sequence[Trace]) -> Shape:
+    if "experiment_shape" in runtime.model_fields_set:
+        return runtime.experiment_shape
+    return "failure_rescue" if any(trace.cohort == "failure" for trace in traces) else "regression_check"
+
+
+def _control(reader: ScoreReader) -> ControlMethod:
+    description = "The caller gave only deltas, which are taken to be against the agent without the change."
+    if reader.has_control:
+        description = "The caller scored the control, which is taken to lack the change."
+    elif reader.has_recorded:
+        description = (
+            "The caller's recorded scores are the control, which takes the agent to be deterministic."
+        )
+    return ControlMethod(mode="caller", verified=True, description=description)
+
+
+def _limitations(left_out: int, copies: int) -> Iterator[str]:
+    yield "The caller's function did the replaying and scoring, and neither was checked."
+    if left_out:
+        yield f"{left_out:,} traces of the failure cohort were not run, since a regression_check has none."
+    if copies:
+        yield f"{copies:,} exact copies of other traces were left out."
