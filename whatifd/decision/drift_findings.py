@@ -29,7 +29,7 @@ def comparison_findings(comparison: Comparison, *, accept: str) -> Iterator[Find
     elif new or removed:
         yield Finding(
             code="cases_changed",
-            severity="degrades_trust" if max(new, removed) > paired else "info",
+            severity="degrades_trust" if removed or new > paired else "info",
             message=f"Cases since {before}: {new:,} new and {removed:,} removed. The verdict covers the "
             f"{paired:,} in both.",
         )

@@ -8,7 +8,7 @@ from whatifd.types.history import Aspect, Comparison, Decay, Delta, Difference, 
 SHOWN_CASES = 10
 _BARS = "▁▂▃▄▅▆▇█"
 _LEAST_SPAN = 0.1
-_SOURCES = {
+SOURCES = {
     "pinned": "the pinned run",
     "same_branch": "the last passing run on this branch",
     "fallback_branch": "the last passing run on the fallback branch",
@@ -31,11 +31,12 @@ def terminal_lines(history: History) -> list[str]:
     return [text.terminal(line) for block in blocks for line in block]
 
 
-def sparkline(scores: Sequence[float]) -> str:
+def trend_line(scores: Sequence[float]) -> str:
     """A bar for each score. The bars span at least 0.1, so that a flat line looks flat."""
     span = max(max(scores) - min(scores), _LEAST_SPAN)
     low = (max(scores) + min(scores) - span) / 2
-    return "".join(_BARS[round((score - low) / span * (len(_BARS) - 1))] for score in scores)
+    bars = "".join(_BARS[round((score - low) / span * (len(_BARS) - 1))] for score in scores)
+    return f"Trend over {len(scores)} runs: {bars} {text.score(scores[0])} to {text.score(scores[-1])}"
 
 
 def percent(relative: float | None) -> str:
@@ -55,15 +56,13 @@ def changes_sentence(changes: Mapping[Aspect, Difference]) -> str:
 def _blocks(history: History, name: Escape, table: Table) -> list[list[str]]:
     blocks = []
     if comparison := history.comparison:
-        source = f", {_SOURCES[history.baseline_source]}" if history.baseline_source else ""
+        source = f", {SOURCES[history.baseline_source]}" if history.baseline_source else ""
         blocks += [[f"Against {name(comparison.before)}{source}. {changes_sentence(comparison.changes)}"]]
         blocks += _comparison(comparison, name, table)
     if history.decay and history.decay.status != "clean":
         blocks += [[_decay(history.decay, name)]]
     if history.trend and history.score is not None:
-        scores = [*(point.score for point in history.trend), history.score]
-        ends = f"{text.score(scores[0])} to {text.score(scores[-1])}"
-        blocks += [[f"Trend over {len(scores)} runs: {sparkline(scores)} {ends}"]]
+        blocks += [[trend_line([*(point.score for point in history.trend), history.score])]]
     return blocks
 
 
