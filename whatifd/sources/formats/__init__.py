@@ -1,8 +1,9 @@
-"""Tracers' formats. An envelope yields spans or messages, a dialect yields messages, and they make a trace."""
+"""Tracers' formats. An envelope yields spans, a dialect yields messages, and one step makes a trace."""
 
 from collections.abc import Callable, Iterable, Iterator
 
-from whatifd.sources.formats.chat import chat_format, read_chats
+from whatifd.sources.formats.chat import chat_format
+from whatifd.sources.formats.conversations import read_chats
 from whatifd.sources.formats.inspect_logs import is_inspect, read_inspect_log, read_inspect_records
 from whatifd.sources.formats.langfuse import is_langfuse, read_langfuse
 from whatifd.sources.formats.langsmith import is_langsmith, read_langsmith

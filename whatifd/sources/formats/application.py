@@ -1,14 +1,22 @@
 """What the application was asked and what it answered, as opposed to what its model saw and said."""
 
-import re
 from typing import Any
 
 import msgspec
 
 from whatifd.sources.formats.payloads import Payload
 from whatifd.sources.formats.spans import ModelCall, Span, best_reply, best_request
-from whatifd.sources.formats.values import blank, decode, decode_repr, first, items, mapping
+from whatifd.sources.formats.values import (
+    blank,
+    decode,
+    decode_repr,
+    first,
+    is_printed_object,
+    items,
+    mapping,
+)
 from whatifd.types.messages import as_text, last_answer, text_of
+from whatifd.types.trace import Message
 
 _QUESTION_KEYS = (
     "user_message",
@@ -36,8 +44,8 @@ _ANSWER_KEYS = (
     "content",
     "text",
     "message",
+    "raw",
 )
-_PRINTED_OBJECT = re.compile(r"<[\w.]+( object .*)?>$|\w+\(\w+=")
 
 
 def outer_spans(spans: list[Span], calls: list[ModelCall]) -> list[Span]:
@@ -55,31 +63,42 @@ def outer_spans(spans: list[Span], calls: list[ModelCall]) -> list[Span]:
 def application_request(outer: list[Span], calls: list[ModelCall]) -> Payload | None:
     """The outermost input that holds a user's message."""
     prompts = [question for call in calls for question in call.questions[-2:]]
+    latest = [question for call in calls for question in call.questions[-1:]]
     for span in (span for span in outer if span.inputs):
         request = best_request(span)
-        if not request.structured:
-            question = _question(decode_repr(span.inputs[0]), prompts)
-            request.messages = [{"role": "user", "content": question}] if question else []
+        given = request.messages if request.structured else []
+        asked = [text_of(message) for message in given if message["role"] == "user"]
+        # Messages that end in an answer may be only the history, with the new message beside them.
+        if not given or (given[-1]["role"] != "user" and not set(asked[-1:]) & set(latest)):
+            if question := _question(decode_repr(span.inputs[0]), prompts, whole=not (prompts or given)):
+                request.messages = [*given, {"role": "user", "content": question}]
+            else:
+                request.messages = [] if prompts else given
         if any(message["role"] == "user" and text_of(message) for message in request.messages):
             return request
     return None
 
 
-def _question(value: Any, prompts: list[str]) -> str | None:
-    """The user's words in an input. Where no model call shows them, the whole input stands for them."""
+def _question(value: Any, prompts: list[str], *, whole: bool) -> str | None:
+    """The user's words in an input. With `whole`, an input that names none stands for them."""
     if isinstance(value, str):
-        return None if prompts and _PRINTED_OBJECT.match(value) else value
+        return None if prompts and is_printed_object(value) else value
     body = mapping(value)
     named = mapping(body.get("kwargs")) or body
     if isinstance(question := first(named, *_QUESTION_KEYS), str):
-        return question
+        return _question(question, prompts, whole=whole)
     texts = [item for item in (*items(body.get("args")), *named.values()) if isinstance(item, str)]
-    if not prompts:
-        return texts[0] if len(texts) == 1 else None if blank(value) else as_text(value)
     # One word that a prompt quotes is more likely an id or a topic than a message.
-    if len(texts) == 1 and " " in texts[0] and any(texts[0] in prompt for prompt in prompts):
+    if len(texts) == 1 and (whole or (" " in texts[0] and any(texts[0] in prompt for prompt in prompts))):
         return texts[0]
-    return None
+    is_empty = blank(value) or (bool(body) and all(map(blank, body.values())))
+    return as_text(value) if whole and not is_empty else None
+
+
+def told_messages(outer: list[Span], request: Payload | None) -> list[Message]:
+    """The conversation as an application's input and output tell it, where no step of it was traced."""
+    replies = (best_reply(span).messages for span in outer if span.outputs)
+    return [*(request.messages if request else []), *next(replies, [])]
 
 
 def application_answer(outer: list[Span], calls: list[ModelCall]) -> str | None:
@@ -99,13 +118,12 @@ def _answer(span: Span, calls: list[ModelCall]) -> str | None:
         ending = reply.messages[-1] if reply.messages else {}
         return text if ending.get("role") == "assistant" and not ending.get("tool_calls") else None
     if isinstance(value, str):
-        return None if said and _PRINTED_OBJECT.match(value) else text
+        return None if said and is_printed_object(value) else text
     if same := next((words for words in said if decode(words) == value), None):
         return same
     body = mapping(value)
-    last_calls = calls[-1].tool_calls if calls else []
-    if body and any(mapping(call["function"]["arguments"]).keys() == body.keys() for call in last_calls):
+    if body and calls and calls[-1].tool_calls:
         return msgspec.json.encode(body).decode()
-    if isinstance(named := first(body, *_ANSWER_KEYS), str) and not _PRINTED_OBJECT.match(named):
+    if isinstance(named := first(body, *_ANSWER_KEYS), str) and not is_printed_object(named):
         return named
     return next((words for words in said if words in body.values()), None) if said else text

@@ -6,7 +6,12 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from whatifd.sources.formats.application import application_answer, application_request, outer_spans
+from whatifd.sources.formats.application import (
+    application_answer,
+    application_request,
+    outer_spans,
+    told_messages,
+)
 from whatifd.sources.formats.messages import give_ids, missing_attachment
 from whatifd.sources.formats.payloads import Payload, model_parameters, read_system, read_tools
 from whatifd.sources.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
@@ -18,7 +23,7 @@ from whatifd.types.trace import Message, Trace
 
 @dataclass(slots=True)
 class Recording:
-    """All that the records say about one trace. `whole` is the trace's own input and output, if it has any."""
+    """All that the records say about one trace. `whole` is the trace's own input and output."""
 
     trace: Trace
     spans: dict[str, Span] = field(default_factory=dict)
@@ -65,7 +70,9 @@ def _assemble(recording: Recording) -> Trace:
     if opening:
         # An application that was called once had one turn, whatever it told its model on the way.
         later = {} if any(span.inputs for span in outer) or not lead else _later_turns(lead, own)
-        uses = [use for use in tool_uses(calls, spans) if not (answer and _is_answer(use, calls))]
+        traced = calls or any(span.kind == "tool" for span in spans)
+        uses = tool_uses(calls, spans, [] if traced else told_messages(outer, request))
+        uses = [use for use in uses if not (answer and _is_answer(use, calls))]
         trace.messages = [*opening, *_work(uses, later)]
         trace.messages += [{"role": "assistant", "content": answer}] if answer else []
         give_ids(trace.messages)
@@ -75,7 +82,8 @@ def _assemble(recording: Recording) -> Trace:
     if not trace.tools:
         described = (tool for span in spans if span.kind != "model" for tool in read_tools(span.tools))
         trace.tools = list({tool["function"]["name"]: tool for tool in described}.values())
-    trace.usage = total(call.span.usage for call in calls) or trace.usage
+    trace.model = trace.model or next((span.model for span in spans if span.model), None)
+    trace.usage = total(call.span.usage for call in calls) or next((s.usage for s in outer if s.usage), {})
     trace.timestamp = trace.timestamp or next((span.start for span in spans if span.start > NO_TIME), None)
     if not opening:
         trace.unreplayable = "the tracer recorded no user message; content capture may be off"
@@ -137,7 +145,7 @@ def _as_asked(question: str, shown: list[Message]) -> list[Message]:
 
 
 def _later_turns(lead: ModelCall, calls: list[ModelCall]) -> dict[ModelCall, list[Message]]:
-    """For each call that carries on the lead's conversation with a new message, the answer and that message."""
+    """For each call that adds a user's message to the lead's thread, the last answer and that message."""
     turns, previous = {}, lead
     for call in calls[calls.index(lead) + 1 :]:
         known, questions = previous.questions, call.questions
@@ -159,9 +167,11 @@ def _is_answer(use: ToolUse, calls: list[ModelCall]) -> bool:
 def _work(uses: list[ToolUse], later: dict[ModelCall, list[Message]]) -> Iterator[Message]:
     """Tool calls with their results, and any later turns between them."""
     turns = list(later.items())
+    ids: set[str | None] = {None}
     for number, use in enumerate(uses, start=1):
-        use.call["id"] = use.call["id"] or f"use_{number}"
-    for _, grouped in groupby(uses, key=lambda use: use.asked_by or use):
+        use.call["id"] = f"use_{number}" if use.call["id"] in ids else use.call["id"]
+        ids.add(use.call["id"])
+    for _, grouped in groupby(uses, key=lambda use: use.batch):
         batch = list(grouped)
         while turns and turns[0][0].span.start <= batch[0].start:
             yield from turns.pop(0)[1]

@@ -78,6 +78,7 @@ _OUTPUT_KEYS = (
     "final_result",
 )
 _TOOLS_KEYS = ("gen_ai.tool.definitions", "llm.tools", "ai.prompt.tools", "llm.request.functions")
+_CALL_ID_KEYS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 _FACTS = {
     "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id"),
     "user_id": ("user.id", "langfuse.user.id", "enduser.id"),
@@ -166,14 +167,14 @@ def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> 
     _read_message_events(span, events)
     if span.kind == "tool":
         span.name = attributes.label("gen_ai.tool.name", "tool.name", "ai.toolCall.name") or span.name
-        span.call_id = attributes.label("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+        span.call_id = span.call_id or attributes.label(*_CALL_ID_KEYS)
         schema = mapping(attributes.get("gen_ai.tool.json_schema", "tool.parameters"))
         if "properties" in schema:
             description = attributes.get("gen_ai.tool.description", "tool.description")
             span.tools = [{"name": span.name, "description": description, "parameters": schema}]
         if attributes.get("gen_ai.tool.status") == "error":
             span.error = span.error or "The tool failed."
-    elif span.kind == "model":
+    else:
         usage = mapping(attributes.get("gen_ai.usage", "llm.token_count"))
         span.usage = span.usage or token_counts({k: v for k, v in usage.items() if "cache" not in k})
         span.parameters = span.parameters or mapping(

@@ -1,11 +1,9 @@
 """OpenAI and Anthropic transcripts, and logs of requests with their responses."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from whatifd.sources.formats.messages import give_ids, is_message, missing_attachment
+from whatifd.sources.formats.messages import is_message, missing_attachment
 from whatifd.sources.formats.payloads import model_parameters, read_reply, read_request
 from whatifd.sources.formats.streams import whole_response
 from whatifd.sources.formats.values import (
@@ -18,14 +16,13 @@ from whatifd.sources.formats.values import (
     number,
     strings,
     token_counts,
-    total,
 )
 from whatifd.types.errors import SourceError
-from whatifd.types.hashing import digest
-from whatifd.types.messages import as_text, text_of
+from whatifd.types.messages import as_text
 from whatifd.types.trace import Message, Trace
 
-_OPEN_TRANSCRIPTS = 1000
+_NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt", "expected_answer"}
+_SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
 _REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
 
 
@@ -45,8 +42,15 @@ def _body(message: Any) -> Any:
     return message if body is None else whole_response(dig(body, "string") or body)
 
 
+def session_of_message(record: Record) -> str | None:
+    """The conversation of a record that is a single message."""
+    return label(record, *_SESSION_KEYS) if is_message(record) else None
+
+
 def chat_format(record: Record) -> str | None:
-    request = {} if "trace_id" in record and "messages" in record else _request(record)
+    if session_of_message(record):
+        return "anthropic" if "message" in record else "openai"
+    request = {} if "messages" in record and record.keys() & _NATIVE_KEYS else _request(record)
     messages = request.get("messages")
     if not request or (
         request is record and not (isinstance(messages, list) and any(map(is_message, messages)))
@@ -56,99 +60,23 @@ def chat_format(record: Record) -> str | None:
     return "anthropic" if is_anthropic else "openai"
 
 
-@dataclass(slots=True, eq=False)
-class _Conversation:
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A conversation as one record shows it. `logged` is true of a request, and false of a transcript."""
+
     trace: Trace
     logged: bool
-    named: str | None
-    ends: tuple[int | str, ...] = ()
+    response_id: str | None
+    continues: str | None
 
 
-def read_chats(records: Iterable[Record]) -> Iterator[Trace]:
-    """One trace for each conversation. A record that repeats an earlier one and goes on replaces it."""
-    waiting: deque[_Conversation] = deque()
-    by_end: dict[int | str, list[_Conversation]] = {}
-    seen: set[int] = set()
-    for record in records:
-        fingerprint = digest(record)
-        if _is_new(seen, fingerprint):
-            _add(record, fingerprint, waiting, by_end, seen)
-        while len(waiting) > _OPEN_TRANSCRIPTS and not waiting[0].logged:
-            _forget(by_end, waiting[0])
-            yield waiting.popleft().trace
-    yield from (conversation.trace for conversation in waiting)
-
-
-def _is_new(seen: set[int], text: str) -> bool:
-    size = len(seen)
-    seen.add(hash(text))
-    return len(seen) > size
-
-
-def _add(
-    record: Record,
-    fingerprint: str,
-    waiting: deque[_Conversation],
-    by_end: dict[int | str, list[_Conversation]],
-    seen: set[int],
-) -> None:
-    request = _request(record)
-    if not request:
+def read_snapshot(record: Record) -> Snapshot | None:
+    """`None` for a logged request that was no model call. The trace's id is the record's own, or empty."""
+    if not (request := _request(record)):
         if "request" in record:
-            return
+            return None
         raise SourceError("This record has no messages, and no request that holds them. Check source.format.")
     response = whole_response(_body(first(record, "response", "response_body")))
-    trace, continues = _read(record, request, response)
-    earlier = next(iter(by_end.get(continues or "", ())), None)
-    if earlier:
-        own = [message for message in trace.messages if message["role"] != "system"]
-        trace.messages = [*earlier.trace.messages, *own]
-    elif continues:
-        trace.unreplayable = "its earlier turns are kept by the model's provider, not in the log"
-    give_ids(trace.messages)
-    named = label(record, "trace_id", "custom_id", "id")
-    logged = request is not record or "response" in record
-    *prefixes, end = _prefixes(trace)
-    candidates = (known for prefix in reversed(prefixes) for known in by_end.get(prefix, ()))
-    earlier = earlier or next((known for known in candidates if logged or known.named == named), None)
-    if earlier:
-        _forget(by_end, earlier)
-        _carry_on(earlier.trace, trace, logged=logged)
-        conversation, earlier.trace = earlier, trace
-    else:
-        is_unique = named and _is_new(seen, named)
-        trace.trace_id = named if named and is_unique else "-".join(filter(None, (named, fingerprint[:16])))
-        waiting.append(conversation := _Conversation(trace, logged, named))
-    conversation.ends = (end, *filter(None, [label(mapping(response), "id")]))
-    for key in conversation.ends:
-        by_end.setdefault(key, []).append(conversation)
-
-
-def _forget(by_end: dict[int | str, list[_Conversation]], conversation: _Conversation) -> None:
-    for key in conversation.ends:
-        by_end[key].remove(conversation)
-        if not by_end[key]:
-            del by_end[key]
-
-
-def _carry_on(earlier: Trace, trace: Trace, *, logged: bool) -> None:
-    trace.trace_id, trace.timestamp = earlier.trace_id, earlier.timestamp or trace.timestamp
-    trace.scores, trace.tools = earlier.scores | trace.scores, trace.tools or earlier.tools
-    if logged:
-        trace.usage = total([earlier.usage, trace.usage])
-
-
-def _prefixes(trace: Trace) -> list[int]:
-    """A hash of each beginning of the conversation. System prompts are left out, as some hold the time."""
-    hashes = [hash((trace.session_id, trace.user_id))]
-    for message in trace.messages:
-        if message["role"] != "system":
-            calls = tuple((call["id"], call["function"]["name"]) for call in message.get("tool_calls", ()))
-            hashes.append(hash((hashes[-1], message["role"], text_of(message).strip(), calls)))
-    return hashes[1:] or hashes
-
-
-def _read(record: Record, request: Record, response: Any) -> tuple[Trace, str | None]:
     sent, body = read_request(request), mapping(response)
     failed = body.get("error") or (number(dig(record, "response", "status_code")) or 0) >= 400
     messages: list[Message] = [
@@ -156,18 +84,21 @@ def _read(record: Record, request: Record, response: Any) -> tuple[Trace, str | 
         *sent.messages,
         *([] if failed else read_reply(response).messages),
     ]
+    if not sent.structured and request is record and record["messages"]:
+        raise SourceError("This record's messages have no roles, such as user and assistant.")
     metadata = mapping(record.get("metadata") or request.get("metadata"))
     facts = metadata | record
     scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
     scores |= {name: number(record[name]) for name in ("score", "reward") if name in record}
     expected = first(record, "expected", "expected_output", "ideal")
     trace = Trace(
-        trace_id="",
+        trace_id=label(record, "trace_id", "custom_id", "id") or "",
+        history_length=min(max(int(number(record.get("history_length")) or 0), 0), len(messages)),
         messages=messages,
         tools=sent.tools,
         expected=None if expected is None else as_text(expected),
         timestamp=moment(first(record, "timestamp", "created_at") or first(body, "created", "created_at")),
-        session_id=label(facts, "session_id", "conversation_id", "thread_id"),
+        session_id=label(facts, *_SESSION_KEYS),
         user_id=label(facts, "user_id"),
         name=label(record, "name"),
         environment=label(facts, "environment"),
@@ -180,4 +111,4 @@ def _read(record: Record, request: Record, response: Any) -> tuple[Trace, str | 
         usage=token_counts(body.get("usage") or record.get("usage")),
         unreplayable=missing_attachment(messages),
     )
-    return trace, sent.continues
+    return Snapshot(trace, request is not record or "response" in record, label(body, "id"), sent.continues)

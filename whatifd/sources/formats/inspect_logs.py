@@ -41,7 +41,7 @@ def read_inspect_log(path: str | Path) -> Iterator[Trace]:
     except Exception as error:
         # Inspect lets the errors of its zip, JSON and model libraries through, and they quote the log.
         raise SourceError(
-            f"Inspect cannot read this log ({type(error).__name__}). Check that it is whole: `inspect log dump`."
+            f"Inspect cannot read this log ({type(error).__name__}). Try `inspect log dump` on it."
         ) from None
     for sample in log.samples or ():
         yield _trace(log, sample)
@@ -72,7 +72,7 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
         history_length=asked[-1] if len(asked) > 1 and given > 1 else 0,
         tools=read_tools(tools),
         expected="\n".join(targets) or None,
-        timestamp=moment(first_call.timestamp if first_call else log.eval.created),
+        timestamp=moment(str(first_call.timestamp if first_call else log.eval.created)),
         session_id=f"{log.eval.task}-{sample.id}",
         name=log.eval.task,
         tags=list(log.eval.tags or ()),
@@ -93,7 +93,7 @@ def _message(raw: Record) -> Record:
 
 def _scores(values: dict[str, Any]) -> dict[str, float]:
     """Grades and numbers. A score with several values gives `scorer.key` for each."""
-    scores = {}
+    scores: dict[str, float] = {}
     for name, value in values.items():
         if isinstance(value, dict):
             scores |= _scores({f"{name}.{key}": inner for key, inner in value.items()})

@@ -23,7 +23,7 @@ from whatifd.sources.formats.values import (
 from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
 
-_GROUPS = ("runs", "post", "patch", "child_runs")
+_GROUPS = ("runs", "traces", "post", "patch", "child_runs")
 
 
 def _inner_runs(record: Record) -> list[Record]:
@@ -86,11 +86,10 @@ def _add_run(recording: Recording, run_id: str, run: Record) -> None:
     extra, outputs = mapping(run.get("extra")), mapping(run.get("outputs"))
     metadata = mapping(extra.get("metadata") or run.get("metadata"))
     parameters = mapping(extra.get("invocation_params"))
-    kind = KINDS.get(str(run.get("run_type")).lower(), "other")
     span = recording.spans[run_id] = Span(
         id=run_id,
         parent_id=label(run, "parent_run_id"),
-        kind=kind,
+        kind=KINDS.get(str(run.get("run_type")).lower(), "other"),
         name=label(run, "name") or "",
         start=run.get("start_time") or NO_TIME,
         inputs=[run["inputs"]] if "inputs" in run else [],
@@ -98,7 +97,7 @@ def _add_run(recording: Recording, run_id: str, run: Record) -> None:
         tools=parameters.get("tools"),
         model=label(metadata, "ls_model_name") or label(parameters, "model", "model_name"),
         parameters=parameters,
-        usage=_usage(run, outputs) if kind == "model" else {},
+        usage=_usage(run, outputs),
         call_id=label(extra, "tool_call_id"),
         error=label(run, "error"),
     )

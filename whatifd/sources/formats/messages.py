@@ -112,8 +112,12 @@ def is_message(raw: Any) -> bool:
 def read_messages(raws: list[Any]) -> list[Message]:
     """The messages among `raws`. Tool calls and results that had no id have `None`."""
     messages: list[Message] = []
-    for raw in raws:
-        for message in _read(_unwrap(raw)):
+    called: set[str] = set()
+    for raw in map(_unwrap, raws):
+        if (name := label(raw, "role")) in called and name not in ROLES:
+            raw = {**raw, "role": "tool", "name": name}
+        for message in _read(raw):
+            called.update(call["function"]["name"] for call in message.get("tool_calls", ()))
             last = messages[-1] if messages else {}
             if message.get("tool_calls") and last.get("role") == "assistant" and not message["content"]:
                 last["tool_calls"] = [*last.get("tool_calls", ()), *message["tool_calls"]]
@@ -133,7 +137,7 @@ def _read(raw: Record) -> Iterator[Message]:
         content = _encoded_parts(content)
     parts = content if isinstance(content, list) else [content]
     if role == "tool":
-        results = [part for part in map(read_part, parts) if part and "role" in part]
+        results = [message for message in from_parts("", parts) if message["role"]]
         call_id = label(raw, "tool_call_id") or dig(raw, "additional_kwargs", "tool_call_id")
         yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
         return

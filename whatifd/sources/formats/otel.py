@@ -13,6 +13,7 @@ from whatifd.sources.formats.values import (
     dig,
     first,
     folded,
+    items,
     label,
     mapping,
     moment,
@@ -20,6 +21,7 @@ from whatifd.sources.formats.values import (
     objects,
 )
 from whatifd.types.errors import SourceError
+from whatifd.types.hashing import digest
 from whatifd.types.trace import Trace
 
 _GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans", "data", "traces")
@@ -54,9 +56,8 @@ def is_otel(record: Record) -> bool:
     row = folded(record)
     if row.keys() & {"resourcespans", "resourcelogs", "resourcemetrics"} or _is_span(row):
         return True
-    return any(
-        is_otel(inner) for key in _GROUPS if isinstance(row.get(key), list) for inner in objects(row[key][:1])
-    )
+    groups = (row[key] for key in _GROUPS if isinstance(row.get(key), list | dict))
+    return any(is_otel(inner) for group in groups for inner in objects(items(group)[:1]))
 
 
 def read_otel(records: Iterable[Record]) -> Iterator[Trace]:
@@ -71,7 +72,7 @@ def read_otel(records: Iterable[Record]) -> Iterator[Trace]:
 class _Reader:
     def __init__(self) -> None:
         self.recordings = Recordings()
-        self.logged: dict[tuple[str, str], list[Event]] = {}
+        self.logged: dict[tuple[str, str], dict[str, Event]] = {}
 
     def add(self, record: Record, resource: Record) -> None:
         row = folded(record)
@@ -81,6 +82,8 @@ class _Reader:
             self._add_log(row)
         elif _is_span(row):
             self._add_span(record, row, resource)
+            for child in objects(first(row, "childspans", "children")):
+                self.add(child, resource)
         else:
             for key in (*_GROUPS, *_LOG_GROUPS):
                 for inner in objects(row.get(key)):
@@ -125,8 +128,8 @@ class _Reader:
             name, body = _event(row)
             event = name, mapping(_any_value(row.get("body"))) | body
             self._add_evaluation(trace_id, event, moment(first(row, *_START_KEYS)))
-            logged = self.logged.setdefault((trace_id, _span_id(row) or ""), [])
-            logged.append(event)
+            # Records may repeat, and a message may too, but not at the same instant.
+            self.logged.setdefault((trace_id, _span_id(row) or ""), {})[digest(row)] = event
 
     def _add_evaluation(self, trace_id: str, event: Event, time: Any) -> None:
         name, body = event
@@ -137,9 +140,7 @@ class _Reader:
     def traces(self) -> Iterator[Trace]:
         for (trace_id, span_id), events in self.logged.items():
             if span := self.recordings[trace_id].spans.get(span_id):
-                call_id = span.call_id
-                read_attributes(span, Attributes({}), events)
-                span.call_id = call_id
+                read_attributes(span, Attributes({}), list(events.values()))
         return self.recordings.traces()
 
 

@@ -40,7 +40,7 @@ def read_part(raw: Any) -> Record | None:
         return tool_result(mapping(result))
     if kind in RESULT_TYPES:
         return tool_result(raw)
-    if kind in CALL_TYPES or "toolName" in raw:
+    if kind in CALL_TYPES or "toolName" in raw or (kind == "function" and dig(raw, "function", "arguments")):
         return tool_call(raw)
     if kind in TEXT_TYPES or (not kind and isinstance(raw.get("text"), str)):
         text = None if raw.get("thought") else first(raw, "text", "content", "refusal")

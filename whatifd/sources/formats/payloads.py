@@ -14,6 +14,7 @@ from whatifd.sources.formats.values import (
     dig,
     first,
     folded,
+    is_printed_object,
     items,
     label,
     mapping,
@@ -64,6 +65,7 @@ def read_request(value: Any) -> Payload:
         raws = raws[0]
     if not any(map(is_message, raws)):
         is_prompt = raws and all(isinstance(raw, str) or is_part(raw) for raw in raws)
+        is_prompt = is_prompt and not is_printed_object(raws[0])
         return Payload(list(from_parts("user", raws)) if is_prompt else [])
     # LangChain's handler lists tool definitions as tool messages that answer no call.
     listed = [raw["content"] for raw in raws if _is_definition(raw)]

@@ -80,8 +80,8 @@ def best_request(span: Span) -> Payload:
     best = max(copies, key=lambda copy: (copy.structured, sum(m["role"] != "system" for m in copy.messages)))
     prompts = (copy.system or [m for m in copy.messages if m["role"] == "system"] for copy in copies)
     best.system = best.system or read_system(span.system) or next(filter(None, prompts), [])
-    best.tools = next((copy.tools for copy in copies if copy.tools), None) or read_tools(span.tools)
-    best.continues = any(copy.continues for copy in copies)
+    best.tools = next((copy.tools for copy in copies if copy.tools), []) or read_tools(span.tools)
+    best.continues = next((copy.continues for copy in copies if copy.continues), None)
     return best
 
 
@@ -94,7 +94,7 @@ def best_reply(span: Span) -> Payload:
     best = max(copies, key=fullness)
     best.system = next((copy.system for copy in copies if copy.system), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), [])
-    best.continues = any(copy.continues for copy in copies)
+    best.continues = next((copy.continues for copy in copies if copy.continues), None)
     return best
 
 
@@ -133,7 +133,7 @@ def _read_call(span: Span) -> ModelCall:
         tool_calls=[call for message in said for call in message.get("tool_calls", ())],
         structured=request.structured,
         delegated=any(outer.kind == "tool" for outer in span.ancestors()),
-        continues_elsewhere=request.continues or reply.continues,
+        continues_elsewhere=bool(request.continues or reply.continues),
     )
 
 

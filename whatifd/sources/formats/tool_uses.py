@@ -8,7 +8,7 @@ from typing import Any
 
 from whatifd.sources.formats.messages import exchanges, is_message, read_messages
 from whatifd.sources.formats.parts import result_text
-from whatifd.sources.formats.spans import ModelCall, Span
+from whatifd.sources.formats.spans import NO_TIME, ModelCall, Span
 from whatifd.sources.formats.values import Record, decode, decode_repr
 from whatifd.types.messages import as_text
 from whatifd.types.trace import Message
@@ -16,10 +16,14 @@ from whatifd.types.trace import Message
 
 @dataclass(slots=True, eq=False)
 class ToolUse:
-    """A call, the model call that asked for it, the result that a model was shown, and its span."""
+    """A call, the model call that asked for it, the result that a model was shown, and its span.
+
+    Calls that were asked for at once have the same `batch`.
+    """
 
     call: Record
     start: datetime
+    batch: Hashable
     asked_by: ModelCall | None = None
     shown: Message | None = None
     span: Span | None = None
@@ -42,36 +46,38 @@ class ToolUse:
         )
 
 
-def tool_uses(calls: list[ModelCall], spans: list[Span]) -> list[ToolUse]:
-    """The tool calls of a trace, in request order."""
-    uses: list[ToolUse] = []
+def tool_uses(calls: list[ModelCall], spans: list[Span], told: list[Message]) -> list[ToolUse]:
+    """The tool calls of a trace, in request order. `told` is a conversation known without a model call."""
+    uses = _read_results(told, [], NO_TIME)
     for call in calls:
-        uses += _read_results(call, uses, is_first=call is calls[0])
-        uses += [ToolUse(tool_call, call.span.start, call) for tool_call in call.tool_calls]
+        uses += _read_results(call.request, uses, uses[-1].start if uses else NO_TIME)
+        uses += [ToolUse(tool_call, call.span.start, call, call) for tool_call in call.tool_calls]
     for span in _match_spans(uses, spans):
         if span.inputs or span.outputs or span.error:
             function = {"name": span.name, "arguments": as_text(_arguments(span))}
             call_record = {"id": span.call_id, "type": "function", "function": function}
-            uses.append(ToolUse(call_record, span.start, span=span))
+            uses.append(ToolUse(call_record, span.start, span, span=span))
     return sorted(uses, key=lambda use: use.start)
 
 
-def _read_results(call: ModelCall, uses: list[ToolUse], *, is_first: bool) -> list[ToolUse]:
+def _read_results(request: list[Message], uses: list[ToolUse], start: datetime) -> list[ToolUse]:
     """Take results from a request. Returns its calls since the user spoke that no reply recorded."""
-    asked = max((i for i, message in enumerate(call.request) if message["role"] == "user"), default=-1)
-    unclaimed: dict[str, list[ToolUse]] = defaultdict(list)
-    for use in reversed(uses):
-        unclaimed[use.name].append(use)
-    unseen = []
-    for index, tool_call, result in reversed(exchanges(call.request)):
-        alike = unclaimed[tool_call["function"]["name"]]
-        by_id = (use for use in alike if tool_call["id"] and use.call["id"] == tool_call["id"])
-        by_value = (use for use in alike if _call_values(use.call) == _call_values(tool_call))
-        if known := next(by_id, None) or next(by_value, None):
-            alike.remove(known)
+    asked = max((index for index, message in enumerate(request) if message["role"] == "user"), default=-1)
+    by_id: dict[Hashable, list[ToolUse]] = defaultdict(list)
+    for use in uses:
+        by_id[use.name, use.call["id"]].append(use)
+    unclaimed, unseen = dict.fromkeys(uses), []
+    for index, call, result in reversed(exchanges(request)):
+        name = call["function"]["name"]
+        same_id = [use for use in by_id[name, call["id"]] if call["id"] and use in unclaimed]
+        # Some providers give no ids, and some give every call of a tool the same one.
+        alike = (use for use in reversed(same_id or unclaimed) if use.name == name)
+        alike = (use for use in alike if len(same_id) == 1 or _call_values(use.call) == _call_values(call))
+        if known := next(alike, None):
+            del unclaimed[known]
             known.shown = known.shown or result
-        elif index > asked and (is_first or not call.delegated):
-            unseen.append(ToolUse(tool_call, uses[-1].start if uses else call.span.start, shown=result))
+        elif index > asked:
+            unseen.append(ToolUse(call, start, (len(uses), index), shown=result))
     return unseen[::-1]
 
 
@@ -81,6 +87,10 @@ def _match_spans(uses: list[ToolUse], spans: list[Span]) -> list[Span]:
     free = [span for span in spans if _runs_tool(span, names)]
     values = {span: _values(_arguments(span)) for span in free}
     signs: list[tuple[Callable[[ToolUse], Hashable], Callable[[Span], Hashable]]] = [
+        (
+            lambda use: (use.call["id"], _call_values(use.call)),
+            lambda span: (span.call_id or "", values[span]),
+        ),
         (lambda use: use.call["id"], lambda span: span.call_id),
         (lambda use: (use.name, _call_values(use.call)), lambda span: (span.name, values[span])),
         (lambda use: use.name, lambda span: span.name),

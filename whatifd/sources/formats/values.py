@@ -3,20 +3,23 @@
 import ast
 import json
 import math
+import re
 import warnings
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from whatifd.sources import values
 from whatifd.types.errors import SourceError
 from whatifd.types.messages import as_text
 
 Record = dict[str, Any]
 
 _LONGEST_REPR = 1_000_000
+_PRINTED_OBJECT = re.compile(r"<[\w.]+( object .*)?>$|\w+\(\w+=|role=['<]")
 _CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _TOKENS = {
     "input_tokens": ("input_tokens", "prompt_tokens", "prompt", "prompt_token_count", "inputTokens"),
@@ -124,18 +127,18 @@ def number(value: Any) -> float | None:
 
 
 def moment(value: Any) -> datetime | None:
-    """An ISO time, or one counted from 1970 in seconds down to nanoseconds. No zone means UTC."""
-    if not value:
+    """A time, if the field holds one. No zone means UTC."""
+    if not value or value == "0":
         return None
     try:
-        if (count := number(value)) is not None:
-            while count > 1e11:
-                count /= 1000
-            return datetime.fromtimestamp(count, UTC)
-        time = value if isinstance(value, datetime) else datetime.fromisoformat(value.strip())
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (AttributeError, ValueError, OverflowError, OSError):
-        raise SourceError("A time cannot be read. Write it like 2027-01-31T09:00:00Z.") from None
+        return values.timestamp(value)
+    except (ValueError, OSError) as error:
+        raise SourceError(f"This record's time {error}") from None
+
+
+def is_printed_object(value: Any) -> bool:
+    """Whether text is what Python prints for an object that a tracer could not serialise."""
+    return isinstance(value, str) and _PRINTED_OBJECT.match(value) is not None
 
 
 def token_counts(value: Any) -> dict[str, int]:
