@@ -19,8 +19,8 @@ _KEY = re.compile(
     r"|(?<![\w+/-])(?=[\w+/-]*[a-z])(?=[\w+/-]*[A-Z])(?=[\w+/-]*\d)[A-Za-z0-9+/]{32,}={0,2}"
 )
 _NAMED_KEY = re.compile(
-    r"""((?:api[ _-]?key|access[ _-]?key|secret(?:[ _-]?key)?|token|passw(?:or)?d)\\?["']?\s?[:=]\s?\\?["']?)"""
-    r"""[^\s"'\\,;&]{4,}""",
+    r"""((?:api[ _-]?key|access[ _-]?key|secret(?:[ _-]?key)?|token|passw(?:or)?d)"""
+    r"""\\?["']?\s?[:=]\s?\\?["']?)[^\s"'\\,;&]{4,}""",
     re.IGNORECASE,
 )
 _EMAIL = re.compile(r"(?<![\w.+'%-])[\w.+'%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+")

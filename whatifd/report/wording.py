@@ -71,8 +71,15 @@ def _estimate(delta: Estimate | None) -> list[str]:
 def metrics(report: ReportData) -> Table:
     gates = {None: "", True: "passes", False: "does not pass"}
     rows = [
-        [m.name, c.name, f"{m.weight:.3g}", score(m.control_mean), score(m.candidate_mean)]
-        + [*_estimate(m.delta), gates[m.passed]]
+        [
+            m.name,
+            c.name,
+            f"{m.weight:.3g}",
+            score(m.control_mean),
+            score(m.candidate_mean),
+            *_estimate(m.delta),
+            gates[m.passed],
+        ]
         for c in report.cohort_results
         for m in c.metrics
     ]

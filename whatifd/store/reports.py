@@ -21,7 +21,7 @@ def full_reports(project: Path, run: str | None = None) -> list[Path]:
     paths = sorted(folder.glob("*.json"), key=lambda path: (path.stat().st_mtime_ns, path), reverse=True)
     if not paths:
         raise WhatifdError(
-            f"There is no run in {home_of(project)}. Run whatifd fork first, or name its config with --config."
+            f"There is no run in {home_of(project)}. Run whatifd fork first, or name its config with -c."
         )
     if run is None:
         return paths
