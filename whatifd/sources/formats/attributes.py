@@ -1,5 +1,6 @@
 """A span's attributes and events, under the GenAI, OpenInference and vendors' conventions."""
 
+from functools import cache
 from typing import Any
 
 from whatifd.sources.formats.assembly import Recording
@@ -101,17 +102,25 @@ class Attributes:
 
     def all(self, *names: str) -> list[Any]:
         found = []
-        for name in names:
+        for path in _paths(names):
             node: Any = self.tree
-            for key in name.split("."):
-                node = node.get(key) if isinstance(node, dict) else None
-            if not blank(node) and node not in _HIDDEN:
-                found.append(_listed(node))
+            for key in path:
+                if not isinstance(node, dict) or key not in node:
+                    break
+                node = node[key]
+            else:
+                if not blank(node) and node not in _HIDDEN:
+                    found.append(_listed(node))
         return found
 
     def label(self, *names: str) -> str | None:
         values = (decode(value) for value in self.all(*names))
         return next((str(value) for value in values if isinstance(value, str | int)), None)
+
+
+@cache
+def _paths(names: tuple[str, ...]) -> list[list[str]]:
+    return [name.split(".") for name in names]
 
 
 def _nest(flat: Record) -> Record:

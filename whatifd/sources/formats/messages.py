@@ -1,6 +1,6 @@
 """Messages in any dialect, turned into the OpenAI chat shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from whatifd.sources.formats.parts import (
@@ -113,21 +113,30 @@ def read_messages(raws: list[Any]) -> list[Message]:
     """The messages among `raws`. Tool calls and results that had no id have `None`."""
     messages: list[Message] = []
     called: set[str] = set()
-    for raw in map(_unwrap, raws):
-        if (name := label(raw, "role")) in called and name not in ROLES:
-            raw = {**raw, "role": "tool", "name": name}
-        for message in _read(raw):
-            called.update(call["function"]["name"] for call in message.get("tool_calls", ()))
-            last = messages[-1] if messages else {}
-            if message.get("tool_calls") and last.get("role") == "assistant" and not message["content"]:
-                last["tool_calls"] = [*last.get("tool_calls", ()), *message["tool_calls"]]
-            else:
-                messages.append(message)
+    for raw in raws:
+        for message in _copy(raw) if _is_plain(raw) else _read(_unwrap(raw), called):
+            if calls := message.get("tool_calls"):
+                called.update(call["function"]["name"] for call in calls)
+                if messages and messages[-1]["role"] == "assistant" and not message["content"]:
+                    messages[-1]["tool_calls"] = messages[-1].get("tool_calls", []) + calls
+                    continue
+            messages.append(message)
     return messages
 
 
-def _read(raw: Record) -> Iterator[Message]:
+def _copy(plain: Message) -> Iterable[Message]:
+    """The quick way for a message that has the right shape already."""
+    content = plain.get("content")
+    if "tool_calls" in plain:
+        calls = [call for call in map(tool_call, plain["tool_calls"]) if call]
+        return [{"role": "assistant", "content": content or None, "tool_calls": calls}]
+    return [dict(plain)] if content and not content.startswith("[{") else _read(plain, set())
+
+
+def _read(raw: Record, called: set[str]) -> Iterator[Message]:
     role = _role(raw)
+    if role is None and label(raw, "role") in called:
+        role, raw = "tool", {**raw, "name": raw["role"]}
     if role is None:
         if _is_item(raw):
             yield from from_parts("assistant", [raw])

@@ -34,6 +34,8 @@ _REPLY_MARKS = {"raw", "usage", "model", "finish_reason", "stop_reason", "tool_c
 _NUMBER_SETTINGS = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _LIMIT_SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OTHER_SETTINGS = ("tool_choice", "response_format", "reasoning_effort", "thinking", "output_config")
+_SETTINGS = folded({name: name for name in (*_NUMBER_SETTINGS, *_LIMIT_SETTINGS, *_OTHER_SETTINGS)})
+_SETTINGS |= dict.fromkeys(("stop", "stopsequences"), "stop_sequences")
 _ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.I | re.M)
 
 
@@ -149,19 +151,22 @@ def _lower_types(schema: Any) -> Any:
 
 def model_parameters(raw: Record) -> Record:
     """The settings that shape an answer. Tracers file content and request headers beside them."""
-    given = folded(raw)
+    found = {}
+    for key, value in folded(raw).items():
+        if (name := _SETTINGS.get(key)) and not blank(setting := _setting(name, decode(value))):
+            found[name] = setting
+    return found
 
-    def setting(name: str) -> Any:
-        return decode(given.get(name.replace("_", "")))
 
-    found: Record = {name: number(setting(name)) for name in _NUMBER_SETTINGS}
-    found |= {name: limit for name in _LIMIT_SETTINGS if (limit := number(setting(name)) or 0) > 0}
-    found = {
-        name: int(value) if value % 1 == 0 else value for name, value in found.items() if value is not None
-    }
-    found |= {name: setting(name) for name in _OTHER_SETTINGS}
-    found["stop_sequences"] = strings(setting("stop_sequences") or setting("stop"))
-    return {name: value for name, value in found.items() if not blank(value)}
+def _setting(name: str, value: Any) -> Any:
+    if name in _OTHER_SETTINGS:
+        return value
+    if name == "stop_sequences":
+        return strings(value)
+    amount = number(value)
+    if amount is None or (name.startswith("max_") and amount <= 0):
+        return None
+    return amount if amount % 1 else int(amount)
 
 
 def read_reply(value: Any) -> Payload:

@@ -12,6 +12,7 @@ from whatifd.types.trace import Message
 Kind = Literal["model", "tool", "check", "other"]
 """A `check` is an evaluator, a guardrail or an embedding: nothing in it is the agent's own work."""
 
+_DEEPEST = 200
 NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
@@ -37,8 +38,9 @@ class Span:
 
     def ancestors(self) -> list["Span"]:
         """Nearest first."""
-        found, span = [], self.parent
-        while span:
+        found: list[Span] = []
+        span = self.parent
+        while span and len(found) < _DEEPEST:
             found.append(span)
             span = span.parent
         return found
