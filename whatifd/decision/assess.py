@@ -12,6 +12,7 @@ from whatifd.types.policy import DecisionPolicy
 from whatifd.types.verdict import Estimate
 
 State = Literal["passes", "harmed", "undecided"]
+_ENDLESS = 1e6
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,21 @@ class Assessment:
         return own
 
     def _against_control(self, growth: float) -> Standing:
-        levels, scored = self.levels, self.scored
+        levels, scored, with_gaps = self.levels, self.scored, self._with_gaps
+        halved = Levels(levels.ship, levels.harm / 2)
+        if self.table.control_has_errors:
+            # An agent that crashes anyway gives chance two separate ways to look like harm.
+            levels = halved
         if code := scored.harm(levels.harm, growth):
             return Standing("harmed", code, scored, levels)
-        if self._with_errors and (code := self._with_errors.harm(levels.harm / 2, growth)):
-            return Standing("harmed", code, self._with_errors, Levels(levels.ship, levels.harm / 2))
-        if not scored.passes(levels.ship, growth):
+        if self._with_errors and (code := self._with_errors.harm(halved.harm, growth)):
+            return Standing("harmed", code, self._with_errors, halved)
+        passes = scored.passes(levels.ship, growth)
+        reach = growth if passes else _ENDLESS
+        if with_gaps and scored.passes(levels.ship, reach) and not with_gaps.passes(levels.ship, reach):
+            return Standing("undecided", "missing_outcomes", with_gaps, levels)
+        if not passes:
             return Standing("undecided", "not_settled", scored, levels)
-        if self._with_gaps and not self._with_gaps.passes(levels.ship, growth):
-            return Standing("undecided", "missing_outcomes", self._with_gaps, levels)
         if (width := self.policy.max_ci_width) is not None:
             delta = scored.delta.grown(growth)
             if delta.upper(levels.harm) - delta.lower(levels.ship) > width:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 
 from whatifd.decision.cohort import Cohort
 from whatifd.types.report import Failure
@@ -21,21 +22,21 @@ _FIXES = {
 }
 
 
-def gap_causes(cohort: Cohort) -> tuple[str, str]:
-    """A sentence on the commonest causes, empty if none is known, and the fix for the first."""
+def with_causes(message: str, cohort: Cohort, matters: Callable[[Failure], bool]) -> tuple[str, str]:
+    """The sentence with the commonest causes of gaps added, those that matter first, and the first's fix."""
     ids = {outcome.trace_id for outcome in cohort.outcomes}
-    failures = [failure for failure in cohort.facts.failures if failure.trace_id in ids]
-    by_cause: dict[tuple[str, str], list[Failure]] = {}
-    for failure in failures:
-        by_cause.setdefault((failure.code, failure.arm), []).append(failure)
-    if not by_cause:
-        return "", "Find why these scores are missing, and run again."
-    ranked = sorted(by_cause.items(), key=lambda item: (-len(item[1]), item[0]))
-    causes = "; ".join(_cause(*cause, group) for cause, group in ranked[:_SHOWN])
-    code = ranked[0][0][0]
-    missed = _commonest([f.summary for f in failures if f.code == "tool_cache_miss" and f.summary])
-    fix = _mend_misses(missed) if code == "tool_cache_miss" and missed else _FIXES.get(code, _ONE_TRACE)
-    return f" Causes: {causes}.", fix
+    groups: dict[tuple[str, str], list[Failure]] = {}
+    for failure in cohort.facts.failures:
+        if failure.trace_id in ids:
+            groups.setdefault((failure.code, failure.arm), []).append(failure)
+    if not groups:
+        return message, "Find why these scores are missing, and run again."
+    ranked = sorted(groups, key=lambda key: (not matters(groups[key][0]), -len(groups[key]), key))
+    causes = ", ".join(_cause(*key, groups[key]) for key in ranked[:_SHOWN])
+    code = ranked[0][0]
+    summaries = _commonest([f.summary for key in groups if key[0] == code for f in groups[key] if f.summary])
+    fix = _mend_misses(summaries) if code == "tool_cache_miss" and summaries else _FIXES.get(code, _ONE_TRACE)
+    return f"{message.removesuffix('.')}: {causes}.", fix
 
 
 def _cause(code: str, arm: str, failures: list[Failure]) -> str:
@@ -54,5 +55,6 @@ def _mend_misses(tools: list[str]) -> str:
         "Say what a call with no recorded result gets: simulate, live (if the tool only reads) or a fixed "
         "result. If only an argument such as a timestamp differs, list it in ignore_args."
     )
+    # Quoted unless YAML is sure to read the name as that text, which it would not for `null` or `no`.
     keys = [tool if re.fullmatch(r"[a-z]+_\w+|[a-z]{6,}", tool) else json.dumps(tool) for tool in tools[:20]]
     return "\n".join([advice, "target:", "  tools:", *(f"    {key}: {{on_miss: simulate}}" for key in keys)])

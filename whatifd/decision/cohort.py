@@ -13,12 +13,11 @@ from whatifd.decision.views import Table
 from whatifd.stats import numbered
 from whatifd.types.outcome import ArmScores, Missing, Outcome
 
+_UNSCORED = ArmScores(recorded=None, control=(Missing.UNKNOWN,), candidate=(Missing.UNKNOWN,))
+
 
 class Cohort:
-    """Attributes:
-    gates: The assessment of each gate metric. In the failure cohort a gate has only to show no harm,
-        since the change was not meant to raise it.
-    """
+    """A cohort at one look. `suite`, `metrics` and `gates` are its assessments."""
 
     def __init__(self, name: str, outcomes: Sequence[Outcome], facts: Facts) -> None:
         self.name, self.outcomes, self.facts = name, outcomes, facts
@@ -51,6 +50,7 @@ class Cohort:
         return self._state(self.suite.standing_at(growth), gates)
 
     def lets_through(self, gate: Standing) -> bool:
+        """In the failure cohort a gate has only to show no harm, since the change need not raise it."""
         if self.name == "failure":
             return gate.state != "harmed" and gate.code != "worse_than_recordings"
         return gate.state == "passes"
@@ -73,14 +73,4 @@ class Cohort:
         return Assessment(table, kind, self.facts.policy, self.levels, self.facts.control)
 
     def _metric_table(self, name: str) -> Table:
-        scores = [(outcome.metrics or {}).get(name) or _unscored(outcome.scores) for outcome in self.outcomes]
-        return Table.of(scores, self.clusters)
-
-
-def _unscored(suite: ArmScores) -> ArmScores:
-    """A metric that a case lacks. An arm's error is an error on every metric."""
-    control, candidate = (
-        tuple(score if score is Missing.ERROR else Missing.UNKNOWN for score in arm)
-        for arm in (suite.control, suite.candidate)
-    )
-    return ArmScores(recorded=None, control=control, candidate=candidate)
+        return Table.of([(o.metrics or {}).get(name, _UNSCORED) for o in self.outcomes], self.clusters)

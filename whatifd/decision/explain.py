@@ -3,7 +3,7 @@
 import numpy as np
 
 from whatifd.decision.assess import Standing
-from whatifd.decision.causes import gap_causes
+from whatifd.decision.causes import with_causes
 from whatifd.decision.cohort import Cohort
 from whatifd.decision.rules import NoHarm, Rescue
 from whatifd.types.verdict import Finding
@@ -33,9 +33,11 @@ def explain(cohort: Cohort, gate: str | None, standing: Standing) -> Finding:
         assert isinstance(rule, NoHarm)
         message, fix = _no_harm(subject, standing, rule)
     if rule.view.name != "A":
-        causes, fix = gap_causes(cohort)
         counted = "missing results" if rule.view.name == "B" else "errors"
-        message = f"With {counted} counted as the worst score, {message[0].lower()}{message[1:]}{causes}"
+        message = f"With {counted} counted as the worst score, {message[0].lower()}{message[1:]}"
+        message, fix = with_causes(
+            message, cohort, lambda f: f.arm == "candidate" and (counted != "errors" or f.kind == "error")
+        )
     passes = standing.state == "passes"
     return Finding(
         code=code,
@@ -43,6 +45,18 @@ def explain(cohort: Cohort, gate: str | None, standing: Standing) -> Finding:
         message=message,
         fix=None if passes else fix,
         cohort=cohort.name,
+    )
+
+
+def explain_gaps(cohort: Cohort) -> Finding | None:
+    """A note of the cases left out of the figures, unless those gaps have a finding already."""
+    view = cohort.suite.standing.rule.view
+    if view.name != "A" or view.cases.all():
+        return None
+    message = f"The {cohort.name} figures leave out {(~view.cases).sum():,} of {len(view.cases):,} cases."
+    message, fix = with_causes(message, cohort, lambda failure: failure.arm != "recorded")
+    return Finding(
+        code="cases_left_out", severity="degrades_trust", message=message, fix=fix, cohort=cohort.name
     )
 
 
@@ -87,7 +101,7 @@ def _rescue(standing: Standing, rule: Rescue) -> tuple[str, str]:
     if standing.state == "passes":
         return f"{improved}, and their cohort's mean moved by {_figures(standing)}.", ""
     if standing.state == "harmed":
-        fix = "Read the failures that did not improve and mend the change, or lower min_failure_improvement_ratio."
+        fix = "Read the failures that remain and mend the change, or lower min_failure_improvement_ratio."
         return f"{improved}, well short of {needed}.", fix
     if not rule.fixes_enough:
         return f"{improved}, short of {needed}, but that could be chance.", _MORE

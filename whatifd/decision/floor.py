@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from whatifd.decision.causes import gap_causes
+from whatifd.decision.causes import with_causes
 from whatifd.decision.cohort import Cohort
 from whatifd.decision.facts import Facts
-from whatifd.decision.sample_size import more_traces, units_to_ship
+from whatifd.decision.sample_size import more_traces
 from whatifd.decision.views import TOLERANCE, mean_of
+from whatifd.types.report import Failure
 from whatifd.types.verdict import Finding
 
 TOO_FEW_UNITS = "floor_too_few_units"
@@ -48,28 +49,34 @@ def _too_little_usable(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
     gates = {f" on the gate {name!r}": gate.table for name, gate in cohort.gates.items()}
     for where, table in {"": cohort.table, **gates}.items():
         if (usable := int(table.usable.sum())) < ratio * total - TOLERANCE:
-            causes, fix = gap_causes(cohort)
             message = (
-                f"Only {usable:,} of the {cohort.name} cohort's {total:,} cases could be compared{where}, "
-                f"and a verdict needs {ratio:.0%}.{causes}"
+                f"A verdict needs {ratio:.0%} of the {cohort.name} cohort, but only {usable:,} of its "
+                f"{total:,} cases could be compared{where}."
             )
-            yield "floor_too_few_usable", message, fix
+            yield "floor_too_few_usable", *with_causes(message, cohort, _makes_unusable)
+
+
+def _makes_unusable(failure: Failure) -> bool:
+    return failure.arm == "control" or (failure.arm == "candidate" and failure.kind == "unknown")
 
 
 def _too_few_units(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
     units, least = cohort.usable_units, cohort.facts.floor.min_usable_units
     if units >= least:
         return
-    message = f"The {cohort.name} cohort has {units} independent comparisons, and a verdict needs {least}."
-    fix = more_traces(cohort.name, units_to_ship(cohort.name, cohort.plan.sizes, cohort.facts), cohort.facts)
-    if (clusters := int(cohort.clusters.max()) + 1) < min(least, cohort.traces):
+    message = f"A verdict needs {least} independent comparisons, and the {cohort.name} cohort has {units}."
+    clusters = int(cohort.clusters.max()) + 1
+    if clusters >= least:
+        yield TOO_FEW_UNITS, *with_causes(message, cohort, _makes_unusable)
+    elif clusters < cohort.traces:
         key = cohort.facts.policy.cluster_key
-        message += f" Its {cohort.traces:,} traces share {clusters} values of {key.replace('auto', 'session_id', key == 'auto')}."
-        fix = "Sample more widely. If these traces are in fact independent, set cluster_key to none."
-    elif clusters >= least:
-        causes, fix = gap_causes(cohort)
-        message += causes
-    yield TOO_FEW_UNITS, message, fix
+        yield (
+            TOO_FEW_UNITS,
+            f"{message[:-1]}, since traces with the same {'session_id' if key == 'auto' else key} are one.",
+            "Sample more widely. If these traces are in fact independent, set cluster_key to none.",
+        )
+    else:
+        yield TOO_FEW_UNITS, message, more_traces(cohort.name, cohort.plan.sizes, cohort.facts)
 
 
 def _unlike_production(cohort: Cohort) -> Iterator[tuple[str, str, str]]:

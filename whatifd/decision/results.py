@@ -45,6 +45,7 @@ def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | No
         if isinstance(rule, Rescue) and rule.fixable.any()
         else None,
         view=view.name,
+        ci_confidence=(round(1 - ship, 9), round(1 - harm, 9)) if delta else None,
         traces_needed=traces_needed,
         looks=[*cohort.plan.earlier[: cohort.plan.look], look],
         metrics=[
@@ -62,7 +63,7 @@ def _replayed(cohort: Cohort) -> int:
     for failure in cohort.facts.failures:
         stages.setdefault((failure.trace_id, failure.turn, failure.step), set()).add(failure.stage)
     scored = cohort.suite.scored.view.cases
-    unscored = (cohort.outcomes[index] for index in np.flatnonzero(~scored))
+    unscored = (cohort.outcomes[index] for index in np.flatnonzero(~scored).tolist())
     return int(scored.sum()) + sum(stages.get((o.trace_id, o.turn, o.step)) == {"score"} for o in unscored)
 
 

@@ -28,13 +28,12 @@ def too_small(
     least = units_to_ship(cohort, sizes, facts)
     if sizes[-1] >= least:
         return None
-    key = "max_limit" if len(sizes) > 1 else "limit"
     return Finding(
         code="sample_too_small",
         severity="degrades_trust",
         message=f"The {cohort} cohort has {sizes[-1]} traces, and needs {least} to pass even if "
         + ("every one is fixed." if cohort == "failure" else "no score changes."),
-        fix=f"Use more traces, and widen the filter if it matches too few.\n{_limit(cohort, key, 2 * least)}",
+        fix=_raise_limit(cohort, sizes, least),
         cohort=cohort,
     )
 
@@ -56,10 +55,18 @@ def traces_needed(cohort: Cohort) -> int | None:
     return settled
 
 
-def more_traces(cohort: str, traces: int, facts: Facts) -> str:
-    """The fix for a cohort that needs a fixed number of traces."""
-    advice = f"Use at least {traces:,} {cohort} traces."
-    return f"{advice}\n{_limit(cohort, 'limit', traces)}" if facts.has_config else advice
+def more_traces(cohort: str, sizes: Sequence[int], facts: Facts) -> str:
+    """The fix for a cohort that is too small to pass at all."""
+    least = units_to_ship(cohort, sizes, facts)
+    return (
+        _raise_limit(cohort, sizes, least) if facts.has_config else f"Use at least {least:,} {cohort} traces."
+    )
+
+
+def _raise_limit(cohort: str, sizes: Sequence[int], least: int) -> str:
+    # Twice the least leaves room for some noise.
+    config = _limit(cohort, "max_limit" if len(sizes) > 1 else "limit", max([2 * least, *sizes]))
+    return f"Use at least {least:,} traces, and widen the filter if it matches too few.\n{config}"
 
 
 def settling_advice(cohort: Cohort, needed: int | None) -> Finding:
@@ -69,8 +76,8 @@ def settling_advice(cohort: Cohort, needed: int | None) -> Finding:
         return Finding(
             code="more_traces_unlikely_to_help",
             severity="info",
-            message=f"More {name} traces like these would not settle it: the effect lies between the limits.",
-            fix="Decide from the figures, or set the limits to what you would accept.",
+            message=f"More {name} traces like these would not settle it.",
+            fix="Mend what the other findings name, or set the limits to what you would accept.",
             cohort=name,
         )
     # New traces may lean the other way, and looks cost some power. A run stops once it is settled, so

@@ -17,6 +17,8 @@ MOST_SLICES = 100
 
 def slices_of(trace: Trace, policy: DecisionPolicy, tools: Iterable[str] | None = None) -> tuple[str, ...]:
     """The groups that a case is in. `tools` are those that its recording called; by default, the trace's."""
+    if not (tools or trace.messages or trace.tags or policy.slice_key):
+        return ()
     if tools is None:
         calls = (call for message in trace.messages for call in message.get("tool_calls") or ())
         tools = filter(None, (call.get("function", {}).get("name") for call in calls))

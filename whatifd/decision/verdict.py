@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from whatifd.decision.cohort import Cohort
-from whatifd.decision.explain import explain
+from whatifd.decision.explain import explain, explain_gaps
 from whatifd.decision.facts import Decision, Facts
 from whatifd.decision.floor import TOO_FEW_UNITS, cache_breach, cohort_breach
 from whatifd.decision.growth import EXCEEDED, growth_findings
@@ -51,6 +51,8 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     state: VerdictState = "ship"
     if findings[0].severity in ("blocks_ship", "blocks_all"):
         state = "dont_ship" if findings[0] in harm else "inconclusive"
+    if state == "dont_ship":
+        findings = [finding for finding in findings if not finding.code.startswith("more_traces")]
     stuck = any(review.hopeless for review in reviews) or any(f.severity == "blocks_all" for f in outside)
     growing = [r.result for r in reviews if r.wants_more and not (harm and r.result.floor_passed)]
     return Decision(
@@ -74,10 +76,10 @@ def _review(cohort: Cohort) -> _Review:
     findings = [explain(cohort, gate, standing) for gate, standing in standings]
     harm = [f for f, (_, standing) in zip(findings, standings, strict=True) if standing.state == "harmed"]
     is_open = not any(standing.is_final for _, standing in standings)
-    needed = traces_needed(cohort) if is_open else None
-    if is_open:
-        findings.append(settling_advice(cohort, needed))
+    ran_out = is_open and not cohort.plan.can_grow
+    needed = traces_needed(cohort) if ran_out else None
     result = cohort_result(cohort, floor_passed=True, traces_needed=needed)
+    findings += filter(None, [explain_gaps(cohort), settling_advice(cohort, needed) if ran_out else None])
     if not harm:
         findings += [harmed_slice(cohort.name, each) for each in result.slices if each.harmed]
     return _Review(result, findings, harm, is_open and cohort.plan.can_grow, hopeless=False)
@@ -90,6 +92,6 @@ def _traces_for_floor(cohort: Cohort) -> int:
 
 def _summary(state: VerdictState, findings: list[Finding]) -> str:
     if state != "ship":
-        return findings[0].message.partition(" Causes: ")[0] if state == "dont_ship" else findings[0].message
+        return findings[0].message
     first, *rest = (finding.message for finding in findings if finding.code == "cohort_passes")
     return "; ".join([first.removesuffix("."), *(m[0].lower() + m[1:-1] for m in rest)]) + "."

@@ -70,16 +70,19 @@ class Table:
     @property
     def usable(self) -> Mask:
         """The cases whose control is scored, and whose candidate is scored or an error."""
-        usable: Mask = np.isfinite(self.control).any(axis=1) & (self.candidate < _UNKNOWN).any(axis=1)
-        return usable
+        return np.asarray(np.isfinite(self.control).any(axis=1) & (self.candidate < _UNKNOWN).any(axis=1))
 
     @property
     def has_gaps(self) -> bool:
         return bool(np.isinf(self.control).any() or np.isinf(self.candidate).any())
 
     @property
+    def control_has_errors(self) -> bool:
+        return bool((self.control == _ERROR).any())
+
+    @property
     def has_errors(self) -> bool:
-        return bool((self.control == _ERROR).any() or (self.candidate == _ERROR).any())
+        return self.control_has_errors or bool((self.candidate == _ERROR).any())
 
     def arm_means(self, cases: Mask) -> tuple[float | None, float | None]:
         """The control's and the candidate's mean over those of `cases` whose scores are known."""

@@ -80,5 +80,7 @@ def _means(scores: ArmScores) -> tuple[float | None, float | None, float | None]
 
 
 def _mean(repeats: tuple[float | Missing, ...]) -> float | None:
+    if len(repeats) == 1:
+        return None if isinstance(repeats[0], Missing) else repeats[0]
     known = [score for score in repeats if not isinstance(score, Missing)]
     return fsum(known) / len(known) if known else None

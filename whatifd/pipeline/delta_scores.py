@@ -74,11 +74,12 @@ class ScoreReader:
             return self._unknown(trace_id, arm, "delta_unknown", "")
         if not isinstance(value, int | Real | Decimal | np.bool_):
             return self._unknown(trace_id, arm, "delta_invalid", f"a {type(value).__name__}, not a number")
-        if not isinstance(value, int) and math.isnan(value):
+        number = float(min(max(value, -2), 2) if isinstance(value, int) else value)
+        if math.isnan(number):
             return self._unknown(trace_id, arm, "delta_invalid", "NaN")
-        if value < low - TOLERANCE or value > 1 + TOLERANCE:
+        if not low - TOLERANCE <= number <= 1 + TOLERANCE:
             return self._unknown(trace_id, arm, "delta_invalid", f"outside {low:g}..1")
-        return float(min(max(float(value), low), 1))
+        return min(max(number, low), 1.0)
 
     def _unknown(self, trace_id: str, arm: Arm, code: str, summary: str) -> Missing:
         self.failures.append(

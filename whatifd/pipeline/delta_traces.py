@@ -41,10 +41,12 @@ def read_traces(source: Iterable[Trace] | TraceSource) -> tuple[list[Trace], int
 def _check(index: int, trace: object) -> None:
     if not isinstance(trace, Trace):
         raise SourceError(
-            f"Item {index} of trace_source is a {type(trace).__name__}. Make it a whatifd.Trace(trace_id=...)."
+            f"Item {index} of trace_source is a {type(trace).__name__}. Make it a whatifd.Trace."
         )
     if trace.trace_id in (None, ""):
         raise SourceError(f"Item {index} of trace_source has no trace_id. Give each trace its own.")
+    if not isinstance(trace.tags, (list, tuple, set)) or not isinstance(trace.metadata, dict):
+        raise SourceError(f"Trace {trace.trace_id!r} needs a list for tags and a dict for metadata.")
     if trace.cohort not in ("baseline", "failure"):
         raise SourceError(
             f"Trace {trace.trace_id!r} has the cohort {trace.cohort!r}. Use 'baseline' for traces that must "

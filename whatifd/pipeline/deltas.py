@@ -1,12 +1,16 @@
 """`run_pipeline`: a verdict from the caller's own replays and scores."""
 
+import gc
+import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from whatifd.decision import Facts, slices_of
+from whatifd.decision import Facts, slices_of, too_small
 from whatifd.pipeline.assemble import build_report
 from whatifd.pipeline.delta_calls import call_on_each
 from whatifd.pipeline.delta_scores import ScoreReader
@@ -71,39 +75,59 @@ def run_pipeline(
     shape = _shape(runtime if isinstance(runtime, RunManifest) else manifest, given)
     traces = [trace for trace in given if shape == "failure_rescue" or trace.cohort == "baseline"]
     left_out = len(given) - len(traces)
-    groups = [(trace.cluster(policy.cluster_key), slices_of(trace, policy)) for trace in traces]
-
+    for cohort, size in Counter(trace.cohort for trace in traces).items():
+        if warning := too_small(cohort, (size,), policy, floor):
+            logging.getLogger("whatifd").warning(warning.message)
     results = call_on_each(delta_fn, traces, concurrency)
-    reader = ScoreReader(results)
-    outcomes = [
-        Outcome(
-            trace_id=(id_ := str(trace.trace_id)),
-            cohort=trace.cohort,
-            cluster=cluster,
-            slices=slices,
-            scores=reader.read(id_, result),
+    with _collector_paused():
+        reader = ScoreReader(results)
+        outcomes = [
+            _outcome(trace, result, reader, policy) for trace, result in zip(traces, results, strict=True)
+        ]
+        facts = Facts(
+            shape=shape,
+            policy=policy,
+            floor=floor,
+            seed=manifest.seed,
+            control=_control(reader),
+            cache=cache,
+            failures=reader.failures,
+            tagged_failures=left_out + sum("failure" in trace.tags for trace in traces),
         )
-        for trace, (cluster, slices), result in zip(traces, groups, results, strict=True)
-    ]
-    facts = Facts(
-        shape=shape,
-        policy=policy,
-        floor=floor,
-        seed=manifest.seed,
-        control=_control(reader),
-        cache=cache,
-        failures=reader.failures,
-        tagged_failures=left_out + sum("failure" in trace.tags for trace in traces),
+        report = build_report(
+            outcomes,
+            facts,
+            runtime=manifest.model_copy(
+                update={"seconds": manifest.seconds or time.perf_counter() - started}
+            ),
+            judge=told.judge,
+            limitations=[*_limitations(left_out, copies), *told.limitations],
+            urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
+        )
+        return apply_profile(report, "default")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The records hold no cycles, and searching them for some takes a third of a large run's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: DecisionPolicy) -> Outcome:
+    trace_id = str(trace.trace_id)
+    return Outcome(
+        trace_id=trace_id,
+        cohort=trace.cohort,
+        cluster=trace.cluster(policy.cluster_key),
+        scores=reader.read(trace_id, result),
+        slices=slices_of(trace, policy),
     )
-    report = build_report(
-        outcomes,
-        facts,
-        runtime=manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started}),
-        judge=told.judge,
-        limitations=[*_limitations(left_out, copies), *told.limitations],
-        urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
-    )
-    return apply_profile(report, "default")
 
 
 def _check_calls(delta_fn: object, concurrency: object) -> None:

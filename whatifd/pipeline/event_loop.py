@@ -10,7 +10,7 @@ _T = TypeVar("_T")
 
 
 def run_to_end(coroutine: Coroutine[Any, Any, _T]) -> _T:
-    """`asyncio.run`, in a thread if this one already has a loop, as in a notebook. An interrupt cancels it."""
+    """`asyncio.run`, in a thread if this one already has a loop, as in a notebook."""
     if not _has_loop():
         return asyncio.run(coroutine)
     started: Future[asyncio.Future[_T]] = Future()

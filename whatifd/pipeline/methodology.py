@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from whatifd.decision import Decision, Facts
-from whatifd.decision.levels import levels_for
 from whatifd.types.methodology import BootstrapMethod, JudgeMethod, Methodology
 from whatifd.types.report import TraceResult
 from whatifd.types.verdict import CohortResult
@@ -29,7 +28,7 @@ def derive_methodology(
         unit_of_analysis=_unit(facts, traces),
         control=facts.control,
         bootstrap=BootstrapMethod(method=_INTERVALS, seed=facts.seed, confidence=facts.policy.confidence),
-        multiplicity=" ".join(_multiplicity(facts, results)),
+        multiplicity=" ".join(dict.fromkeys(_multiplicity(facts, results))),
         judge=judge,
         causal_claim_scope=_scope(facts),
         limitations=list(dict.fromkeys([*_limitations(facts, results, traces), *limitations])),
@@ -45,8 +44,8 @@ def _endpoints(facts: Facts) -> Iterator[str]:
         )
     yield (
         f"baseline: the mean falls by at most {policy.max_mean_drop:g}, a fall of "
-        f"{policy.critical_mean_drop:g} is ruled out, and a net {policy.max_baseline_regression_ratio * 100:g}% "
-        "of cases at most get worse"
+        f"{policy.critical_mean_drop:g} is ruled out, and at most a net "
+        f"{policy.max_baseline_regression_ratio * 100:g}% of cases get worse"
     )
     for gate in facts.gates:
         also = ", and no harm shows in the failure cohort" if "failure" in facts.cohorts else ""
@@ -68,7 +67,8 @@ def _unit(facts: Facts, traces: Sequence[TraceResult]) -> str:
 
 
 def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str]:
-    error = f"{(1 - facts.policy.confidence) * 100:.3g}%"
+    confidence = facts.policy.confidence
+    error = f"{(1 - confidence) * 100:.3g}%"
     yield f"Each cohort has an error budget of {error} for a wrong pass and {error} for wrongly finding harm."
     if facts.gates:
         yield f"The suite score and each gate metric ({len(facts.gates)}) share the second equally."
@@ -79,16 +79,13 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
                 f"The {result.name} cohort shares both among {len(sizes)} planned looks, at "
                 f"{', '.join(map(str, sizes))} traces, and took {len(result.looks)}."
             )
-        if len(sizes) > 1 or facts.gates:
-            levels = levels_for(facts.policy, sizes, len(facts.gates))
-            yield (
-                f"So the {result.name} cohort's lower bound holds at {1 - levels.ship:.2%} and its upper "
-                f"bound at {1 - levels.harm:.2%}."
-            )
-        if result.view == "C":
-            yield f"The {result.name} cohort was decided with errors counted, which is tested at half that level."
+        if result.view == "C" or any(f.arm == "control" and f.kind == "error" for f in facts.failures):
+            yield "Harm is also tested with errors counted as the worst score, at half the second budget."
+        lower, upper = result.ci_confidence or (confidence, confidence)
+        if round(upper - confidence, 9):
+            yield f"The {result.name} cohort's lower bound holds at {lower:.2%} and its upper at {upper:.2%}."
         if result.slices:
-            yield f"The {result.name} cohort's {len(result.slices)} slices share a budget of their own, and do not decide."
+            yield f"The {len(result.slices)} {result.name} slices share their own budget, and do not decide."
     if len(facts.metrics) > max(1, len(facts.gates)):
         yield "Metrics that are not gates are descriptive."
 
@@ -118,13 +115,13 @@ def _limitations(
         if missing := result.selected - result.scored:
             known = sum(t.delta for t in traces if t.cohort == result.name and t.delta is not None)
             yield (
-                f"{missing:,} of the {result.name} cohort's {result.selected:,} cases lack a score in one arm "
-                "or both. Gaps that the arms have equally are assumed to hide no harm. If every gap hid the "
+                f"{missing:,} of the {result.name} cohort's {result.selected:,} cases lack a score in an "
+                "arm. Gaps that the arms have equally are assumed to hide no harm. If every gap hid the "
                 f"worst, the mean delta would be {(known - missing) / result.selected:+.3f}."
             )
     scores = facts.production_scores.get("baseline")
     if scores and min(scores) >= 0.5:
         yield (
-            "The baseline holds only traces that scored well, so it shows a change's losses and few of its "
-            "gains. Judge a model swap on an unfiltered cohort too."
+            "The baseline holds only traces that scored well, so it shows a change's losses and few of "
+            "its gains. Judge a model swap on an unfiltered cohort too."
         )

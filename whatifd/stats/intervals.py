@@ -43,7 +43,7 @@ class Sample:
 
     @property
     def count(self) -> int:
-        return round(self.counts @ self.sizes)
+        return round(float(self.counts @ self.sizes))
 
     @property
     def mean(self) -> float:
@@ -89,7 +89,9 @@ class Sample:
         return Sample(-self.totals, self.sizes, self.counts, -self.high, -self.low)
 
     def _with_worst_case(self) -> tuple[Floats, Floats, Floats]:
-        size = self.counts @ self.sizes / self.counts.sum()
+        # The size of the cluster that a random value is in. The plain mean size is too light where
+        # harm goes with long sessions, since a small sample often has none of those.
+        size = self.counts @ self.sizes**2 / (self.counts @ self.sizes)
         return (
             np.concatenate((self.totals, (self.low * size,))),
             np.concatenate((self.sizes, (size,))),
@@ -111,7 +113,7 @@ def bounds(
     low: float = -1,
     high: float = 1,
 ) -> Estimate:
-    """The mean of one or more values in `low..high`, with bounds that are each wrong at most `level` of the time.
+    """The mean of one or more values in `low..high`, with bounds that each hold at `1 - level`.
 
     Values that share a label in `clusters` are resampled together. Tied values keep a positive width.
     """

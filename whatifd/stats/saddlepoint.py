@@ -34,7 +34,7 @@ def positive_score(terms: Floats, shapes: Floats) -> float:
     tilt = saddle * terms
     root = -math.copysign(math.sqrt(max(2 * float(shapes @ np.log1p(-tilt)), 0)), saddle)
     if abs(root) < 1e-3:  # The formula is 0/0 at the centre, and this is its limit.
-        return root - float(weighted @ terms**2) / (3 * variance**1.5)
+        return root - float(weighted @ terms**2 / (3 * variance**1.5))
     if abs(root) > 7:  # Beyond any level in use, and near the end of floating point.
         return root
     tail = _tail(abs(root), tilt / (1 - tilt), shapes)

@@ -26,7 +26,7 @@ class Scores:
     recorded: float | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class ArmScores:
     """One metric's scores in 0..1 for one case, with an entry for each repeat.
 
@@ -41,7 +41,7 @@ class ArmScores:
     delta_only: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Outcome:
     """One case's result.
 

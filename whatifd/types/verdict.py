@@ -85,6 +85,9 @@ class CohortResult(Record):
     regressed: Estimate | None = Field(None, description="The share made worse, net of the control.")
     rescued: Estimate | None = Field(None, description="The share made better, net of the control.")
     view: Literal["A", "B", "C"] = Field("A", description="How the figures treat missing outcomes.")
+    ci_confidence: tuple[float, float] | None = Field(
+        None, description="The confidence of ci_lower and of ci_upper, after any sharing of the error budget."
+    )
     traces_needed: int | None = Field(None, description="About how many traces in all would settle it.")
     looks: list[Look] = Field(default_factory=list)
     metrics: list[MetricResult] = Field(default_factory=list)

@@ -1,0 +1,48 @@
+"""The short calibration. It catches a gross fault; `python -m tests.calibration` catches a slight one."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tests.calibration.scenarios import SIMULATED, Scenario, coin, real_trials
+from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, Tally, tally
+from whatifd.types.outcome import Missing
+from whatifd.types.policy import DecisionPolicy
+
+
+def assert_promises(scenario):
+    for drop in (0, HARM):
+        cells = [tally(scenario, sizes, drop, runs=25) for sizes in FIXED[:4]]
+        cells.append(tally(scenario, SEQUENTIAL, drop, runs=5))
+        pooled = Tally(drop, sum((cell.verdicts for cell in cells), Counter()), 0)
+        assert not any(cell.clearly_broken for cell in [*cells, pooled])
+        # A rule that never decides would keep both promises.
+        assert pooled.verdicts["dont_ship" if drop else "ship"] >= 5
+
+
+@pytest.mark.parametrize("scenario", SIMULATED, ids=lambda scenario: scenario.name)
+def test_both_promises_on_simulated_scores(scenario):
+    assert_promises(scenario)
+
+
+def test_both_promises_on_the_real_trials(shared_data):
+    assert_promises(real_trials(shared_data))
+
+
+def test_a_lax_rule_is_caught():
+    lax = Scenario("lax", coin, {"policy": DecisionPolicy(confidence=0.6)})
+    assert tally(lax, (40,), 0, runs=100).clearly_broken
+
+
+@pytest.mark.parametrize("scenario", SIMULATED, ids=lambda scenario: scenario.name)
+@pytest.mark.parametrize("drop", [0, HARM])
+def test_a_scenario_has_the_drop_that_it_claims(scenario, drop):
+    outcomes = scenario.draw(np.random.default_rng(0), 8000, drop)
+    rows = [o.metrics["a"] if o.metrics else o.scores for o in outcomes]
+    crash = 0 if scenario.name == "harm by crashing" else np.nan
+    control, candidate = (
+        np.nanmean([[crash if s is Missing.ERROR else s for s in getattr(row, arm)] for row in rows])
+        for arm in ("control", "candidate")
+    )
+    assert control - candidate == pytest.approx(drop, abs=0.025)
