@@ -63,11 +63,9 @@ def drift_findings(comparison: Comparison, *, to_blame: bool, accept: str) -> It
         )
 
 
-def decay_findings(
-    decay: Decay | None, run_id: str, *, to_blame: bool | None, accept: str
-) -> Iterator[Finding]:
+def decay_findings(decay: Decay, run_id: str, *, to_blame: bool | None, accept: str) -> Iterator[Finding]:
     """`to_blame` is `None` where the run has no control but the baseline, and so answers for any drop."""
-    if decay and decay.flagged:
+    if decay.flagged:
         yield Finding(
             code="slow_decay",
             severity=_severity(decay.status, to_blame is not False),

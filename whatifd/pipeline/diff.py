@@ -17,6 +17,7 @@ from whatifd.types.history import CaseKey, CaseScores, Comparison, History
 from whatifd.types.manifest import RunManifest
 from whatifd.types.methodology import ControlMethod, JudgeMethod
 from whatifd.types.outcome import ArmScores, Missing, Outcome
+from whatifd.types.report import Profile
 from whatifd.types.verdict import Finding
 
 
@@ -50,13 +51,13 @@ def run_diff(first: str, second: str, config: Config, *, scale: tuple[float, flo
         [_outcome(key, before, after, metrics, same_judge) for key in after.cases if key in before.cases],
         facts,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),
-        judge=JudgeMethod(description=f"That of {after.name}.", model=after.judge_model, **quality)  # type: ignore[arg-type]
+        judge=JudgeMethod(description=f"That of {after.name}.", model=after.judge_model, **quality)
         if after.judge_model or quality
         else None,
         limitations=["The inputs do not show that one judge and rubric scored both. That is assumed."]
         * (comparison.changes["judge"] == "unknown"),
     )
-    profile = "minimal" if config.reporting.profile == "minimal" else "default"
+    profile: Profile = "minimal" if config.reporting.profile == "minimal" else "default"
     return apply_profile(report.model_copy(update={"history": History(comparison=comparison)}), profile)
 
 

@@ -25,7 +25,7 @@ def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
         ) from None
     epochs: defaultdict[str, list[dict[str, float] | Missing]] = defaultdict(list)
     for sample in samples:
-        epochs[str(sample.id)].append(Missing.ERROR if sample.error else _values(sample, path, scale))
+        epochs[str(sample.id)].append(_values(sample, path, scale) if sample.error is None else Missing.ERROR)
     names = sorted(
         {name for runs in epochs.values() for run in runs if isinstance(run, dict) for name in run}
     )
@@ -42,7 +42,7 @@ def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
 
 
 def _values(sample: EvalSampleSummary, path: Path, scale: tuple[float, float]) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for scorer, score in (sample.scores or {}).items():
         grade = to_grade(score, scale)
         if grade.fault and grade.fault.code == "score_out_of_range":
@@ -68,10 +68,11 @@ def _case(item: str, runs: list[dict[str, float] | Missing], names: list[str]) -
 
 def _fingerprints(log: EvalLog, samples: list[EvalSampleSummary]) -> Fingerprints:
     spec, scorers = log.eval, log.eval.scorers or []
-    grader = (spec.model_roles or {}).get("grader")
+    role = (spec.model_roles or {}).get("grader") or []
+    graders = [grader.model for grader in (role if isinstance(role, list) else [role])]
     graded = [s for s in scorers if "model_graded" in s.name and not (s.options or {}).get("model")]
     # With no grader named, Inspect has the model under test grade itself.
-    judge = grader.model_dump(include={"model"}) if grader else spec.model if graded else None
+    judge = graders or ([spec.model] if graded else [])
     steps = [(step.solver, step.params) for step in log.plan.steps]
     return Fingerprints(
         agent=digest(spec.task, steps, log.plan.config.model_dump(mode="json", exclude_none=True)),

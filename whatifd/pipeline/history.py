@@ -74,18 +74,19 @@ class Line:
             before, rejudged = replace(before, cases={**before.cases, **anew}), True
         comparison = compare(before, now, self._config.history, level=self._error, rejudged=rejudged)
         decay = self._decay(now)
-        if self._is_control:
+        to_blame = None if self._is_control else fell(_own_deltas(outcomes), self._error)
+        if to_blame is None:
             findings = [
                 *comparison_findings(comparison, accept=self._accept),
-                *decay_findings(decay, now.name, to_blame=None, accept=self._accept),
                 *self._lucky_baseline(outcomes),
             ]
         else:
-            to_blame = fell(_own_deltas(outcomes), self._error)
-            findings = [
-                *drift_findings(comparison, to_blame=to_blame, accept=self._accept),
-                *decay_findings(decay, now.name, to_blame=to_blame, accept=self._accept),
-            ]
+            findings = [*drift_findings(comparison, to_blame=to_blame, accept=self._accept)]
+        # Where the baseline is still the best, one finding about the drop from it will do.
+        if decay and (
+            decay.best_run_id != before.name or not any(f.code.endswith("_drop") for f in findings)
+        ):
+            findings += decay_findings(decay, now.name, to_blame=to_blame, accept=self._accept)
         return history.model_copy(update={"comparison": comparison, "decay": decay}), findings
 
     def record(self, report: ReportData, *, complete: bool) -> None:
@@ -148,7 +149,7 @@ class Line:
     def _decay(self, now: Side) -> Decay | None:
         lineage = self._lineage
         alike = [run for run in lineage.baselines if self._judged_alike(run) and run.weights == now.weights]
-        earlier = (Side.of(self._store.load(run)) for run in contenders(alike) if run != lineage.baseline)
+        earlier = (Side.of(self._store.load(run)) for run in contenders(alike))
         return decay_of(
             earlier, now, self._config.history, comparisons=len(lineage.since_accepted), error=self._error
         )

@@ -23,7 +23,7 @@ def known_quality(config: Config, fingerprints: Fingerprints) -> tuple[dict[str,
 def describe(check: JudgeCheck) -> dict[str, str]:
     """A phrase for each thing that was measured, under its name in `JudgeMethod`."""
     phrases = {
-        "reliability": check.reliability and _reliability(check.reliability),
+        "reliability": _reliability(check.reliability),
         "planted_damage": "; ".join(map(_damage, check.damage)),
         "length_bias": check.length_bias
         and f"padding an answer moves its score by {_bounded(check.length_bias, '+.3f')}",
@@ -46,7 +46,7 @@ def findings_of(check: JudgeCheck, config: Config) -> list[Finding]:
                 f"whatifd judge-check again. The result is kept in {path.as_posix()}.",
             )
         )
-    if check.reliability and (floor := check.reliability.noise_floor) > epsilon:
+    if (floor := check.reliability.noise_floor) > epsilon:
         raised = f"Raise it:\ndecision: {{practical_delta_epsilon: {math.ceil(round(floor * 100, 6)) / 100}}}"
         findings.append(
             Finding(

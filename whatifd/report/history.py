@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from whatifd.report import text
 from whatifd.types.history import Aspect, Comparison, Decay, Delta, Difference, History, case_label
 
-SHOWN_CASES = 10
+SHOWN_CASES = 5
 _BARS = "▁▂▃▄▅▆▇█"
 _LEAST_SPAN = 0.1
 SOURCES = {
@@ -59,8 +59,8 @@ def _blocks(history: History, name: Escape, table: Table) -> list[list[str]]:
         source = f", {SOURCES[history.baseline_source]}" if history.baseline_source else ""
         blocks += [[f"Against {name(comparison.before)}{source}. {changes_sentence(comparison.changes)}"]]
         blocks += _comparison(comparison, name, table)
-    if history.decay and history.decay.status != "clean":
-        blocks += [[_decay(history.decay, name)]]
+        if (decay := history.decay) and decay.status != "clean" and decay.best_run_id != comparison.before:
+            blocks += [[_decay(decay, name)]]
     if history.trend and history.score is not None:
         blocks += [[trend_line([*(point.score for point in history.trend), history.score])]]
     return blocks

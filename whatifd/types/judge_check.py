@@ -52,7 +52,7 @@ class JudgeCheck(Record):
     confidence: float
     cases: int
     unscored: int = Field(description="The outputs that the judge gave no score for.")
-    reliability: Reliability | None
+    reliability: Reliability
     damage: list[Damage]
     length_bias: Estimate | None = Field(description="The move in score when an answer is padded out.")
     agreement: Agreement | None = None
@@ -60,3 +60,10 @@ class JudgeCheck(Record):
     @property
     def missed(self) -> list[Damage]:
         return [damage for damage in self.damage if damage.state == "missed"]
+
+    @property
+    def exit_code(self) -> int:
+        """0 if it notices the planted damage, 1 if it is known to miss some, and else 2."""
+        if self.missed:
+            return 1
+        return 0 if {damage.state for damage in self.damage} == {"noticed"} else 2

@@ -1,0 +1,91 @@
+"""`whatifd judge-check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from whatifd.cli.diff import ordered
+from whatifd.cli.options import FILE, config_option
+from whatifd.cli.outputs import show
+
+if TYPE_CHECKING:
+    from whatifd.config import Config
+    from whatifd.types.case import Usage
+    from whatifd.types.judge_check import JudgeCheck
+
+_HEADLINES = (
+    "The judge notices planted damage.",
+    "The judge misses planted damage, so no run that it scores can Ship.",
+    "It is not clear whether the judge notices planted damage. Try more --cases that score well.",
+)
+_TITLES = {
+    "reliability": "Reliability",
+    "planted_damage": "Planted damage",
+    "length_bias": "Length bias",
+    "label_agreement": "Labels",
+}
+
+
+@click.command()
+@config_option
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a key of the config.")
+@click.option("--cases", type=click.IntRange(5), default=30, show_default=True, help="The outputs to try.")
+@click.option("--repeats", type=click.IntRange(2, 20), default=3, show_default=True, help="Scores of each.")
+@click.option("--labels", type=FILE, help="Your labels, as CSV, JSON, JSON Lines or YAML.")
+@click.option(
+    "--label-range",
+    type=(float, float),
+    default=(0, 1),
+    callback=ordered,
+    metavar="WORST BEST",
+    help="The scale of the labels.  [default: 0 1]",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def command(
+    config_path: Path,
+    settings: tuple[str, ...],
+    cases: int,
+    repeats: int,
+    labels: Path | None,
+    label_range: tuple[float, float],
+    as_json: bool,
+) -> None:
+    """Measure the judge's noise, its eye for planted damage, its length bias and its agreement with labels.
+
+    The result is stored, and later runs with the same judge and rubric report it. Exit 0 means that the
+    judge notices the damage, 1 that it misses some, and 2 that this is unclear or the check could not run.
+    """
+    from whatifd.config import load_config
+    from whatifd.pipeline.judge_check_run import check_judge
+
+    config = load_config(config_path, settings=settings)
+    check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=label_range)
+    if as_json:
+        click.echo(check.model_dump_json(indent=2))
+    else:
+        show(_summary(check, spent, config))
+    click.get_current_context().exit(check.exit_code)
+
+
+def _summary(check: "JudgeCheck", spent: "Usage", config: "Config") -> list[str]:
+    from whatifd.pipeline.judge_check import describe, findings_of
+    from whatifd.report.terminal import wrapped
+    from whatifd.report.text import count, terminal
+    from whatifd.store.judge_checks import check_path
+
+    phrases, lines = describe(check), [click.style(_HEADLINES[check.exit_code], bold=True), ""]
+    for name, title in _TITLES.items():
+        first, *rest = phrases.get(name, "not measured").split("; ")
+        lines += [f"{title:16}{first}", *(" " * 16 + part for part in rest)]
+    for finding in findings_of(check, config):
+        lines += ["", *wrapped(finding.message), *wrapped(f"Next: {finding.fix}", "  ")]
+    cost = f" (${spent.cost_usd:.2f})" if spent.cost_usd else ""
+    unscored = f" {count(check.unscored, 'output')} got no score." if check.unscored else ""
+    return [
+        *lines,
+        "",
+        f"Brackets are {2 * check.confidence - 1:.0%} intervals. "
+        f"The check took {count(spent.model_calls, 'model call')}{cost}.{unscored}",
+        terminal(f"Wrote {check_path(config.folder, check.judge, check.rubric)}"),
+    ]
