@@ -1,1 +1,1 @@
-"""The impact stage."""
+"""Agent manifests, their diff, and the traces that a diff touches."""

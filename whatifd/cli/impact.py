@@ -1,0 +1,102 @@
+"""`whatifd impact`."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from whatifd.cli.options import FILE
+from whatifd.cli.outputs import show
+from whatifd.pipeline.impact import ImpactRun, write_impact
+from whatifd.pipeline.impact_config import impact_config
+from whatifd.pipeline.publish import check_destinations
+from whatifd.report.impact import terminal_lines
+from whatifd.report.text import terminal
+from whatifd.types.errors import WhatifdError
+from whatifd.types.impact import RANK, ImpactReport
+from whatifd.types.report import Profile
+
+
+def _choice(name: str, *choices: str, help: str) -> Any:
+    """An option whose first choice is its default."""
+    return click.option(name, type=click.Choice(choices), default=choices[0], show_default=True, help=help)
+
+
+@click.command()
+@click.option(
+    "--config", "-c", "config_path", type=FILE, help="The config. Not needed with --traces and --candidate."
+)
+@click.option(
+    "--traces", multiple=True, metavar="PATH", help="A trace file, folder or glob. May be repeated."
+)
+@click.option("--candidate", metavar="MANIFEST", help="A YAML or JSON file, or a python:module:factory.")
+@click.option("--baseline", metavar="MANIFEST|REF", help="A manifest or a git ref to compare with.")
+@click.option("--name", help="The agent's name, in reports and for its recorded manifest.")
+@click.option("--score-name", help="The score that says whether a trace passes.")
+@_choice("--fail-on", "high", "medium", "none", help="The mildest structural verdict that exits 1.")
+@_choice("--on-error", "fail", "warn", help="Whether a failure to run exits 2, or warns and exits 0.")
+@_choice("--behavioral-check", "mock", "real", "off", help="Count the cost of a replay, or run it.")
+@click.option(
+    "--trace-window-days",
+    type=click.FloatRange(0, 36500, min_open=True),
+    help="Read only traces this recent. By default 30 for a live source, and all of a file.",
+)
+@click.option("--profile", type=click.Choice(get_args(Profile)), help="How much trace content reports hold.")
+@click.option("--dry-run", is_flag=True, help="Record nothing, and call no model.")
+@click.option("--output-json", type=FILE, help="Write the JSON report here.")
+@click.option("--output-md", type=FILE, help="Write the Markdown report here.")
+@click.pass_context
+def command(context: click.Context, /, *, fail_on: str, on_error: str, **options: Any) -> None:
+    """List the traces that a change will break, with no model call.
+
+    Exits 1 if the verdict reaches --fail-on, and 2 on a failure to run.
+    """
+    report, problem = _run(**options)
+    code = _exit_code(report, fail_on) if report else 0
+    if problem and on_error == "fail" and code != 1:
+        raise problem
+    if problem:
+        show([terminal(f"warning: {line}") for line in str(problem).split("\n")], err=True)
+    context.exit(code)
+
+
+def _run(
+    *,
+    behavioral_check: str,
+    trace_window_days: float | None,
+    profile: Profile | None,
+    dry_run: bool,
+    output_json: Path | None,
+    output_md: Path | None,
+    **sources: Any,
+) -> tuple[ImpactReport | None, WhatifdError | None]:
+    """The report as far as it got, and what stopped it. A failed replay keeps the structural verdict."""
+    paths = {kind: path for kind, path in (("json", output_json), ("md", output_md)) if path}
+    report = None
+    try:
+        run = ImpactRun(impact_config(**sources), profile=profile)
+        check_destinations(paths, run.inputs())
+        report = run.assess(
+            window_days=trace_window_days, estimate=behavioral_check != "off", record=not dry_run
+        )
+        try:
+            if behavioral_check == "real" and not dry_run:
+                report = run.replay(report, window_days=trace_window_days)
+        finally:
+            show(
+                terminal_lines(report),
+                err=any(not path.is_file() and path.exists() for path in paths.values()),
+            )
+            write_impact(report, paths)
+    except WhatifdError as error:
+        return report, error
+    return report, None
+
+
+def _exit_code(report: ImpactReport, fail_on: str) -> int:
+    if fail_on == "none":
+        return 0
+    replayed = report.behavioral_check and report.behavioral_check.verdict_state
+    if RANK[report.structural_verdict] >= RANK[fail_on] or replayed == "dont_ship":
+        return 1
+    return 2 if replayed == "inconclusive" else 0

@@ -1,0 +1,123 @@
+"""Rules for the model, its parameters, skills, subagents, the output schema and the workflow."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+from whatifd.impact.activity import Activity
+from whatifd.impact.manifest import Part, Schema
+from whatifd.impact.rule import Hit, Probe, Rule, everywhere, likely_rename, rule, worst_of
+from whatifd.impact.schema_diff import differences
+from whatifd.impact.schemas import Checker
+from whatifd.impact.tool_rules import old_checker, summarize
+from whatifd.types.impact import ChangeKind, Severity
+
+_PROVIDER = re.compile(
+    r"(?:([\w./-]+)/|(openai|anthropic|google_\w+|azure_openai|bedrock\w*|ollama|groq):)?(.*)", re.S
+)
+_SNAPSHOT = re.compile(r"[-@](?:\d{4}-\d\d-\d\d|\d{8}|\d{3,4})$")
+
+
+def same_model(old: str, new: str, *, from_trace: bool) -> bool:
+    """A provider counts only where both name one. A trace may hold the dated snapshot behind an alias."""
+    (old_provider, old_name), (new_provider, new_name) = _split(old), _split(new)
+    if from_trace:
+        return new_name.removesuffix("-latest") == _SNAPSHOT.sub("", old_name) or new_name == old_name
+    return old_name == new_name and (old_provider == new_provider or not (old_provider and new_provider))
+
+
+def _split(model: str) -> tuple[str | None, str]:
+    match = _PROVIDER.fullmatch(model.lower())
+    assert match
+    return match[1] or match[2], match[3]
+
+
+def model_rules(old: str, new: str, *, from_trace: bool) -> Iterator[Rule]:
+    if not same_model(old, new, from_trace=from_trace):
+        swap = f"{old} -> {new or 'not stated'}"
+        yield rule(
+            "model", None, "modified", swap, "medium", everywhere("medium", f"the model changed: {swap}")
+        )
+
+
+def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Rule]:
+    for name in sorted({*old, *new}):
+        if old.get(name) != new.get(name):
+            kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "modified"
+            # Text, such as a stop sequence or a user's id, may be trace content.
+            before, after = (
+                "unset" if value is None else value if isinstance(value, int | float) else None
+                for value in (old.get(name), new.get(name))
+            )
+            summary = kind if before is None or after is None else f"{before} -> {after}"
+            probe = everywhere("medium", f"the model parameter {name} changed")
+            yield rule("parameters", name, kind, summary, "medium", probe)
+
+
+def workflow_rules(old: Any, new: Any) -> Iterator[Rule]:
+    if old != new:
+        keys = (
+            [k for k in {**old, **new} if old.get(k) != new.get(k)] if type(old) is type(new) is dict else []
+        )
+        summary = f"changed: {', '.join(sorted(keys))}" if keys else "changed"
+        yield rule(
+            "workflow", None, "modified", summary, "medium", everywhere("medium", "the workflow changed")
+        )
+
+
+def part_rules(
+    component: Literal["skill", "subagent"], old: dict[str, Part], new: dict[str, Part]
+) -> Iterator[Rule]:
+    """A removed skill or subagent is high for the traces that used it, and a changed one medium."""
+    uses = Activity.skill_uses if component == "skill" else Activity.subagent_uses
+    added = {name: part for name, part in new.items() if name not in old}
+    for name, part in old.items():
+        if name not in new:
+            alike = {n: float((p.content, p.tools) == (part.content, part.tools)) for n, p in added.items()}
+            if not (part.content or part.tools):  # Bare names are all alike, so the name must decide.
+                alike = dict.fromkeys(alike, 0.55)
+            probe = _used(uses, name, "high", f"used the removed {component} {name}")
+            yield rule(
+                component, name, "removed", "removed", "high", probe, renamed_to=likely_rename(name, alike)
+            )
+        elif part != new[name]:
+            before, after = part.to_mapping(), new[name].to_mapping()
+            keys = ", ".join(sorted(key for key in {*before, *after} if before.get(key) != after.get(key)))
+            probe = _used(uses, name, "medium", f"used the changed {component} {name}")
+            yield rule(component, name, "modified", f"changed: {keys}", "medium", probe)
+    yield from (rule(component, name, "added", "added", "low") for name in added)
+
+
+def _used(
+    uses: Callable[[Activity, str], Iterable[int | None]], name: str, severity: Severity, reason: str
+) -> Probe:
+    return lambda activity: [Hit(severity, reason, index) for index in uses(activity, name)]
+
+
+def output_rules(old: Schema | None, new: Schema) -> Iterator[Rule]:
+    """Validate recorded answers against a new output schema. `old` is `None` where it is unknown."""
+    if old == new:
+        return
+    if not new:
+        probe = everywhere("medium", "the output schema was removed")
+        yield rule("output_schema", None, "removed", "removed", "medium", probe)
+        return
+    checker, before = Checker(new, "The output schema"), old_checker(old)
+    found = [] if old is None else differences(old, new)
+    dropped = [difference for difference in found if difference.kind == "removed"]
+
+    def validate(activity: Activity) -> Iterator[Hit]:
+        for index, text in activity.answers:
+            places = checker.text_refusals(text)
+            if places and not (before and before.text_refusals(text)):
+                yield from (Hit("high", f"the output schema refuses {place}", index) for place in places)
+            elif dropped:
+                yield Hit("medium", "the output schema lost a field", index)
+            elif old is not None:
+                yield Hit("low", "the output schema changed", index)
+
+    if old is None:
+        yield rule("output_schema", None, "unserved", "recorded answers that it refuses", "high", validate)
+    else:
+        summary = summarize([difference.text for difference in found])
+        yield rule("output_schema", None, "modified", summary, worst_of(d.worst for d in found), validate)

@@ -1,0 +1,152 @@
+"""Finding the candidate's manifest, and the baseline's."""
+
+import json
+import os
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from whatifd import git
+from whatifd.config.documents import read_text
+from whatifd.impact.comparison import Baseline
+from whatifd.impact.factory.launch import run_factory
+from whatifd.impact.manifest import Manifest
+from whatifd.impact.parse import Parser
+from whatifd.types.errors import ConfigError, WhatifdError
+from whatifd.types.hashing import digest
+from whatifd.types.home import home_of, open_home, write_whole
+from whatifd.types.impact import ImpactBaseline
+
+_ENDINGS = (".yaml", ".yml", ".json")
+
+
+class Manifests:
+    """One experiment's manifests. `folders` are where paths and modules resolve, the project's first."""
+
+    def __init__(
+        self, reference: str, *, folders: list[Path], experiment: str, timeout_s: float, env: dict[str, str]
+    ) -> None:
+        self._reference, self._folders = reference, folders
+        self._run_factory = partial(run_factory, folders=folders, timeout_s=timeout_s, env=env)
+        name = f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
+        self._recorded = home_of(folders[0]) / "manifests" / name
+        self.files: list[Path] = []
+        self.notes: list[str] = []
+        self.candidate = self._load(reference)
+
+    def baseline(self, named: str | None) -> Baseline | None:
+        """The one that the user names, else that of the pull request's base, else the last recorded."""
+        if named is None:
+            return self._at_base() or self._last_recorded()
+        if named.startswith("python:") or named.lower().endswith(_ENDINGS) or self._find(named):
+            manifest = self._load(named)
+            return Baseline(manifest, ImpactBaseline(source="file", description=named, hash=manifest.hash))
+        try:
+            commit = git.base_commit(self._repository_folder, named)
+        except ConfigError:
+            commit = None
+        if commit is None:
+            raise ConfigError(
+                f"The baseline {named!r} is neither a file nor a git ref that this clone has or can fetch. "
+                "Check the name."
+            )
+        manifest = self._load_at(commit)
+        description = f"the manifest at {named} ({commit[:8]})"
+        return Baseline(manifest, ImpactBaseline(source="ref", description=description, hash=manifest.hash))
+
+    @property
+    def has_record(self) -> bool:
+        return self._recorded.exists()
+
+    def record(self, *, deployed: bool) -> Path:
+        """Keep the candidate as the last resort. Only a `deployed` one can excuse a refused call."""
+        open_home(self._folders[0], "manifests")
+        kept = {"schema_version": 1, "deployed": deployed, "manifest": self.candidate.to_mapping()}
+        write_whole(self._recorded, json.dumps(kept, indent=1))
+        return self._recorded
+
+    def _find(self, name: str) -> Path | None:
+        paths = (folder / name for folder in self._folders)
+        return next(filter(os.path.isfile, paths), None)  # Path.is_file raises for a name that is too long.
+
+    @property
+    def _repository_folder(self) -> Path:
+        path = self._find(self._reference)
+        return path.resolve().parent if path else self._folders[0]
+
+    def _read(self, path: Path) -> str:
+        self.files.append(path)
+        return read_text(path)
+
+    def _load(self, reference: str) -> Manifest:
+        if reference.startswith("python:"):
+            raw = self._run_factory(reference)
+            return Parser(reference, self._folders[0], self._read).manifest(raw)
+        if (path := self._find(reference)) is None:
+            raise ConfigError(
+                f"There is no manifest {reference!r} in {' or '.join(map(str, self._folders))}. Name a YAML "
+                "or JSON file, or a python:module:factory."
+            )
+        parser = Parser(reference, path.parent, self._read)
+        return parser.manifest(parser.document(path))
+
+    def _load_at(self, commit: str) -> Manifest:
+        folder, name = self._repository_folder, f"{self._reference} at {commit[:8]}"
+
+        def read(path: Path) -> str:
+            content = git.read_at(folder, commit, path)
+            if content is None:
+                raise ConfigError(f"The commit {commit[:8]} has no {path.name}. Name another baseline.")
+            return content.decode("utf-8-sig", errors="replace")
+
+        if path := self._find(self._reference):
+            parser = Parser(name, path.parent, read)
+            return parser.manifest(parser.document(path))
+        with git.checkout(folder, commit) as copy:
+            tree = git.repo_root(folder) or folder
+            try:
+                raw = self._run_factory(self._reference, moved=(tree, copy))
+            except ConfigError as error:
+                raise ConfigError(
+                    f"At the commit {commit[:8]}: {str(error).replace(str(copy), '.')}"
+                ) from None
+            # The factory may name its files by their full paths in the copy.
+            return Parser(name, copy / folder.resolve().relative_to(tree), read_text).manifest(raw)
+
+    def _at_base(self) -> Baseline | None:
+        folder = self._repository_folder
+        try:
+            commit = git.base_commit(folder)
+            # With nothing of its own, this commit may be the one that brought the change.
+            is_own_base = commit is not None and commit == git.head_commit(folder)
+            if commit is None or (is_own_base and not git.changed_files(folder, commit)):
+                return None
+            manifest = self._load_at(commit)
+        except WhatifdError as error:
+            self.notes.append(
+                f"The manifest at the base is unknown. {error}".replace("control.ref", "impact.baseline")
+            )
+            return None
+        if is_own_base and manifest == self.candidate:
+            return None
+        description = f"the manifest at the base commit {commit[:8]}"
+        return Baseline(manifest, ImpactBaseline(source="base", description=description, hash=manifest.hash))
+
+    def _last_recorded(self) -> Baseline | None:
+        if not self.has_record:
+            return None
+        try:
+            kept = json.loads(read_text(self._recorded))
+            version, deployed, raw = kept["schema_version"], kept["deployed"], kept["manifest"]
+        except (ValueError, KeyError, TypeError):
+            version = None
+        if version != 1:
+            raise ConfigError(
+                f"{self._recorded} is damaged, or from a newer whatifd. Delete it, or replace it with "
+                "whatifd manifest --record."
+            )
+        manifest = Parser(str(self._recorded), self._folders[0], read_text).manifest(raw)
+        origin = ImpactBaseline(
+            source="recorded", description="the last recorded manifest", hash=manifest.hash
+        )
+        return Baseline(manifest, origin, trusted=deployed is True)
