@@ -47,6 +47,13 @@ def test_drift_that_the_control_shares_is_neither_harm_nor_a_fix():
     assert reason(rescue([(0, 1, 1)] * 24 + [STUCK] * 16)) == ("dont_ship", "failures_not_fixed")
 
 
+def test_a_clear_win_over_the_control_ships_though_every_replay_beats_the_recording():
+    decision = rescue([(0.2, 0.3, 0.9)] * 16 + [(0.2, 0.3, 0.2)] * 4)
+    assert decision.verdict_state == "ship"
+    assert "beat the control on 16 of 20 failures and lost on 4" in decision.summary
+    assert rescue([(0.2, 0.3, 0.9)] * 14 + [(0.2, 0.3, 0.2)] * 6).verdict_state == "inconclusive"
+
+
 def test_without_recordings_the_controls_bad_luck_is_not_a_fix():
     coin = [(None, 0, 1)] * 30 + [(None, 0, 0)] * 25 + [(None, 1, 0)] * 30 + [(None, 1, 1)] * 15
     assert rescue(coin).verdict_state == "inconclusive"

@@ -72,8 +72,8 @@ def _no_harm(subject: str, standing: Standing, rule: NoHarm) -> tuple[str, str]:
     policy, moved = rule.policy, f"The mean of {subject} moved by {_figures(standing)}"
     if standing.state == "passes":
         return f"{moved}, which rules out a drop of {policy.critical_mean_drop:g}.", ""
-    harmed = standing.state == "harmed"
-    doubt, fix = ("", _READ) if harmed else (", but that could be chance", _MORE)
+    chance = standing.code == "not_settled"
+    doubt, fix = (", but that could be chance", _MORE) if chance else ("", _READ)
     if rule.drop_too_large and standing.code != "too_many_regressed":
         return f"{moved}, a larger drop than the {policy.max_mean_drop:g} allowed{doubt}.", fix
     if rule.too_many_regressed:
@@ -95,7 +95,10 @@ def _rescue(standing: Standing, rule: Rescue) -> tuple[str, str]:
     better, anyway = (float(np.sum(arm[rule.fixable])) for arm in (view.better, view.control_better))
     total = int(rule.fixable.sum())
     improved = f"The change improved {round(better, 1):g} of {total:,} failures"
-    if anyway:
+    if anyway and rule.wins_enough:
+        wins, losses = (round(float(np.sum(arm[rule.fixable])), 1) for arm in view.head_to_head)
+        improved = f"The change beat the control on {wins:g} of {total:,} failures and lost on {losses:g}"
+    elif anyway:
         improved += f", against {round(anyway, 1):g} without it"
     needed = f"the {round(anyway + share * (total - anyway), 1):g} needed"
     if standing.state == "passes":

@@ -81,6 +81,16 @@ class Rescue(Rule):
         return self.sample(values, self.fixable, high=1 - share)
 
     @cached_property
+    def net_wins(self) -> Sample:
+        """Wins over the control, less losses. `surplus` is blind where any replay beats the recording."""
+        wins, losses = self.view.head_to_head
+        return self.sample(wins - losses, self.fixable)
+
+    @cached_property
+    def wins_enough(self) -> bool:
+        return self.net_wins.mean >= self.policy.min_failure_improvement_ratio - TOLERANCE
+
+    @cached_property
     def _compared(self) -> Mask:
         # Without a recording, room is read from the control. Leaving out the cases where the control
         # happened to do well would count its luck as the candidate's gain.
@@ -96,7 +106,7 @@ class Rescue(Rule):
 
     @cached_property
     def fixes_enough(self) -> bool:
-        return bool(self.fixable.any()) and self.surplus.mean >= -TOLERANCE
+        return bool(self.fixable.any()) and (self.surplus.mean >= -TOLERANCE or self.wins_enough)
 
     @cached_property
     def gains_enough(self) -> bool:
@@ -109,6 +119,7 @@ class Rescue(Rule):
         return any(sample.grown(growth).above(0, level) for sample in (self.rescued, self.gain))
 
     def harm(self, level: float, growth: float = 1) -> str | None:
-        if self.fixable.any() and not self.fixes_enough and self.surplus.grown(growth).below(0, level):
-            return "failures_not_fixed"
-        return None
+        if self.fixes_enough or not self.fixable.any() or not self.surplus.grown(growth).below(0, level):
+            return None
+        share = self.policy.min_failure_improvement_ratio
+        return "failures_not_fixed" if self.net_wins.grown(growth).below(share, level) else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -135,6 +136,12 @@ class View:
         self.regressed = self.worse - np.where(self.unrecorded, self.better, control_worse)
         self.rescued = self.better - np.where(self.unrecorded, self.worse, self.control_better)
         self.room: Mask = np.where(self.unrecorded, control_mean, recorded) < 1 - epsilon - TOLERANCE
+        self._epsilon = epsilon
+
+    @cached_property
+    def head_to_head(self) -> tuple[Floats, Floats]:
+        """How often the candidate beat the control by over `epsilon`, and how often it lost."""
+        return _moves(self.table.candidate, self.table.control, self._epsilon)
 
 
 def _moves(scores: Floats, references: Floats, epsilon: float) -> tuple[Floats, Floats]:

@@ -40,7 +40,8 @@ def _endpoints(facts: Facts) -> Iterator[str]:
     if "failure" in facts.cohorts:
         yield (
             f"failure: the change improves, by more than {policy.practical_delta_epsilon:g}, at least "
-            f"{policy.min_failure_improvement_ratio * 100:g}% of the cases that would have stayed broken"
+            f"{policy.min_failure_improvement_ratio * 100:g}% of the cases that would have stayed broken, "
+            "or beats the control on that share, net of losses"
         )
     yield (
         f"baseline: the mean falls by at most {policy.max_mean_drop:g}, a fall of "
@@ -85,7 +86,7 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
         if round(upper - confidence, 9):
             yield f"The {result.name} cohort's lower bound holds at {lower:.2%} and its upper at {upper:.2%}."
         if result.slices:
-            yield f"The {len(result.slices)} {result.name} slices share their own budget, and do not decide."
+            yield "A cohort's slices share a budget of their own equally, and do not decide."
     if len(facts.metrics) > max(1, len(facts.gates)):
         yield "Metrics that are not gates are descriptive."
 
