@@ -1,5 +1,6 @@
 """Field types that several sections share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 from whatifd.usercode import REFERENCE
 
 
-def search_folders(base: Path) -> list[Path]:
-    """Where paths and `python:` modules resolve: the config's folder, then the working directory."""
-    return list(dict.fromkeys([base, Path.cwd()]))
+def search_folders(base: Path, search_path: Iterable[str] = ()) -> list[Path]:
+    """Where paths and `python:` modules resolve: the config's folder, the working directory, then these."""
+    return list(dict.fromkeys([base, Path.cwd(), *((base / folder).resolve() for folder in search_path)]))
 
 
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    folders = search_folders((info.context or {}).get("base", Path.cwd()))
+    folders = (info.context or {}).get("folders", [Path.cwd()])
     for folder in folders:
         if (found := folder / path.expanduser()).is_file():
             return found.resolve()

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from whatifd.config.conflicts import conflicts
 from whatifd.config.documents import Document, Key, parse_document, read_text
+from whatifd.config.fields import search_folders
 from whatifd.config.root import Config
 from whatifd.types.errors import ConfigError
 
@@ -37,8 +38,12 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
 
     problems = [(key, f"also set on line {first}. Keep one.") for key, _, first in document.duplicates]
     problems += conflicts(raw)
+    extra = raw.get("search_path") or []
+    folders = search_folders(
+        path.parent if path else Path.cwd(), map(str, extra if isinstance(extra, list) else [extra])
+    )
     try:
-        config = Config.model_validate(raw, context={"base": path.parent if path else Path.cwd()})
+        config = Config.model_validate(raw, context={"folders": folders})
     except ValidationError as error:
         problems += [(e["loc"], _explain(e)) for e in error.errors(include_url=False)]
     if problems:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PrivateAttr
 
-from whatifd.config.fields import search_folders
+from whatifd.config.fields import Strings, search_folders
 from whatifd.config.history import HistoryConfig
 from whatifd.config.impact import ImpactConfig
 from whatifd.config.reporting import ReportingConfig
@@ -44,6 +44,9 @@ class Config(Record):
 
     name: str | None = Field(None, min_length=1, description="The experiment's name; by default the file's.")
     experiment_shape: Shape = Field("failure_rescue", description="The question that the verdict answers.")
+    search_path: Strings = Field(
+        default_factory=list, description="More folders for paths and modules, relative to the config."
+    )
     source: SourceConfig
     target: TargetConfig = Field(default_factory=TargetConfig)
     selection: SelectionConfig = Field(default_factory=SelectionConfig)
@@ -74,7 +77,16 @@ class Config(Record):
     @property
     def folders(self) -> list[Path]:
         """Where paths and `python:` modules resolve, in order."""
-        return search_folders(self.folder)
+        return search_folders(self.folder, self.search_path)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the config names outright, which no report may overwrite."""
+        named = (self.change.system_prompt_file, self.change.tools_file, self.target.tools_file)
+        return [
+            *filter(None, named),
+            *(folder / path for path in self.source.path for folder in self.folders),
+        ]
 
     @property
     def experiment(self) -> str:

@@ -33,13 +33,21 @@ class Budget:
     def charge(self, usage: Usage) -> None:
         self.spent += usage
 
+    async def pace(self) -> None:
+        """Wait for the next start that `requests_per_minute` allows."""
+        if self._gap_s:
+            now = time.monotonic()
+            start = max(now, self._next_start)
+            self._next_start = start + self._gap_s
+            await asyncio.sleep(start - now)
+
     @asynccontextmanager
     async def admit(self, request: Request | None) -> AsyncIterator[None]:
-        """Hold room for one call. `None` is a replay by a user's runner, which reports its use afterwards."""
+        """Hold room for one call. `None` is a replay by a runner that reports its use afterwards."""
         typical = worst = 0.0
         if self._max_usd is not None and request:
             typical = self._price(request, TYPICAL_OUTPUT_TOKENS)
-            worst = self._price(request, request.settings.get("max_tokens", 32_000))
+            worst = self._price(request, request.settings["max_tokens"])
         while limit := self._broken_by(worst if self._held_usd else typical):
             if not self._held_usd:
                 raise RunStoppedError(
@@ -51,11 +59,7 @@ class Budget:
             await self._settled.wait()
         self._held_usd.append(worst)
         try:
-            if self._gap_s:
-                now = time.monotonic()
-                start = max(now, self._next_start)
-                self._next_start = start + self._gap_s
-                await asyncio.sleep(start - now)
+            await self.pace()
             yield
         finally:
             self._held_usd.remove(worst)

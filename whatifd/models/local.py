@@ -119,7 +119,7 @@ def _fault(error: Exception, model: str) -> Fault:
         raise RunStoppedError(
             "model_not_found",
             f"{provider} does not know the model {model} (HTTP 404).",
-            "Check its name and the provider's base URL. For a retired model in the traces, set control.model.",
+            "Check its name and the base URL. For a retired model in the traces, set control.model.",
         ) from None
     if status == 402 or (status and _OUT_OF_CREDIT.search(str(error.__cause__ or error))):
         raise RunStoppedError(

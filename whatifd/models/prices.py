@@ -1,9 +1,11 @@
 """Prices, from the list that ships with genai-prices."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from whatifd.models.names import inspect_name
+from whatifd.types.case import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -24,9 +26,9 @@ def cost_usd(
         return 0.0
     if (listed := _listed(model)) is None:
         return None
-    from genai_prices import Usage
+    import genai_prices
 
-    usage = Usage(
+    usage = genai_prices.Usage(
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         cache_read_tokens=cache_read_tokens,
@@ -37,12 +39,26 @@ def cost_usd(
 
 @cache
 def _listed(model: str) -> "PriceCalculation | None":
-    from genai_prices import Usage, calc_price
+    import genai_prices
 
     provider, _, name = (inspect_name(model) or f"/{model}").partition("/")
     if provider == "openai-api":
         provider, _, name = name.partition("/")
     try:
-        return calc_price(Usage(input_tokens=1), name, provider_id=provider or None)
+        return genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name, provider_id=provider or None)
     except LookupError:
         return None
+
+
+def reported_usage(report: Mapping[str, Any] | None, *, model: str | None) -> Usage | None:
+    """What a runner says that it used, priced for the model that it names, or else for `model`."""
+    numbers = {k: v for k, v in (report or {}).items() if type(v) in (int, float) and 0 <= v < 1e15}
+    if not (report and numbers):
+        return None
+    sent, written = (int(numbers.get(f"{side}_tokens", 0)) for side in ("input", "output"))
+    usd, name = numbers.get("cost_usd"), report.get("model") or model
+    if usd is None and name:
+        usd = cost_usd(str(name), input_tokens=sent, output_tokens=written)
+    return Usage(
+        model_calls=int(numbers.get("model_calls", 1)), input_tokens=sent, output_tokens=written, cost_usd=usd
+    )

@@ -79,7 +79,7 @@ class Throttle:
             raise RunStoppedError(
                 fault.code,
                 f"{self._service} {state}: {fault.summary}.",
-                "When it is back, run whatifd fork --resume. For a rate limit, set budget.requests_per_minute.",
+                "Run whatifd fork --resume later. For a rate limit, set budget.requests_per_minute.",
             )
         self._paused_until = max(self._paused_until, now + wait_s)
         if started > self._last_cut:  # A burst that was already in flight is one signal, not many.

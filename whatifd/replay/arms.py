@@ -136,7 +136,8 @@ def check_builtin_settings(config: Config) -> None:
         for name, value in getattr(section, "overrides", {}).items():
             if not usable_parameters({name: value}, ""):
                 problems.append(
-                    f"{key}.overrides.{name}: the builtin runner cannot send this. It takes {', '.join(PARAMETERS)}."
+                    f"{key}.overrides.{name}: the builtin runner cannot send this. "
+                    f"It takes {', '.join(PARAMETERS)}."
                 )
     if problems:
         raise ConfigError("\n".join(problems))
@@ -160,5 +161,5 @@ def _read_tools(path: Path | None) -> list[dict[str, Any]]:
         return [tool_definition(tool) for tool in (data["tools"] if isinstance(data, dict) else data)]
     except (KeyError, TypeError, AttributeError):
         raise ConfigError(
-            f"{path} is not a list of tool definitions. Give each a name, in the OpenAI, Anthropic or MCP shape."
+            f"{path} is not a list of tool definitions. Use the OpenAI, Anthropic or MCP shape."
         ) from None

@@ -14,7 +14,7 @@ from whatifd.types.messages import last_answer, tool_calls_of
 from whatifd.types.trace import Message
 
 Generate = Callable[[Request, float], Awaitable[Reply | Fault]]
-Simulate = Callable[[Case, str, Any], Awaitable[str]]
+Simulate = Callable[[Case, str, Any, list[dict[str, Any]]], Awaitable[str]]
 
 
 class BuiltinRunner:
@@ -64,7 +64,7 @@ class BuiltinRunner:
         text = answer.text
         if answer.how == "simulated":
             try:
-                text = await self._simulate(case, call.name, call.args)
+                text = await self._simulate(case, call.name, call.args, request.tools)
             except SimulationError as error:
                 return error.fault
         if text is None:

@@ -73,6 +73,7 @@ def as_score_fn(
         target = case.metadata.get("expected", case.original_output.text)
         return await scorer(_state(case), Target(as_text(target)))
 
+    score.asks_judge = "model" in inspect.signature(found).parameters  # type: ignore[attr-defined]
     return score
 
 

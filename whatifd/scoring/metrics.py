@@ -1,9 +1,8 @@
 """Rates one output of one case on each configured metric."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
@@ -50,16 +49,24 @@ def _blind(output: ReplayOutput) -> ReplayOutput:
     return ReplayOutput(output.text, spans, {k: v for k, v in output.metadata.items() if k != "usage"})
 
 
-class Raters:
-    """The configured metrics as callables in this process. `ask` is their only way to the judge."""
+class Raters(Protocol):
+    """The configured metrics as callables. `ask` is their only way to the judge."""
+
+    async def load(self) -> list[str]:
+        """Import the user's scorers, and name the metrics that seem to call the judge."""
+
+    async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade: ...
+
+
+class LocalRaters:
+    """In this process."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._host = FunctionHost(config.scorer.judge_model, config.timeouts.score_seconds)
         self._functions: dict[str, Callable[..., Any]] = {}
 
-    def load(self) -> None:
-        """Import the user's scorers. Raises `ConfigError`."""
+    async def load(self) -> list[str]:
         for index, metric in enumerate(self._config.scorer.all_metrics):
             section = f"scorer.metrics[{index}]" if self._config.scorer.metrics else "scorer"
             if metric.name in self._functions:
@@ -70,9 +77,11 @@ class Raters:
                 key = f"{section}.score_fn"
                 found = load_object(metric.score_fn, folders=self._config.folders, key=key)
                 self._functions[metric.name] = adapt(found, metric, key=key)
+        return [metric.name for metric in self._config.scorer.all_metrics if self._asks_judge(metric)]
 
-    def may_call_judge(self, metric: MetricConfig) -> bool:
-        return uses_rubric(metric) or takes_judge(self._functions[metric.name])
+    def _asks_judge(self, metric: MetricConfig) -> bool:
+        function = self._functions.get(metric.name)
+        return function is None or getattr(function, "asks_judge", takes_judge(function))
 
     async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade:
         try:
@@ -98,12 +107,13 @@ class Scorer:
             config.scorer.concurrency, service=f"The judge {config.scorer.judge_model}"
         )
         self._function_calls = Throttle(config.scorer.concurrency, service="A service that score_fn calls")
-        self._loading: asyncio.Future[None] | None = None
+        self._judged: list[str] | None = None
 
-    async def start(self) -> None:
-        """Import the user's scorers, off the event loop."""
-        self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(self._raters.load))
-        await asyncio.shield(self._loading)
+    async def start(self) -> list[str]:
+        """Import the user's scorers, and name the metrics that seem to call the judge."""
+        if self._judged is None:
+            self._judged = await self._raters.load()
+        return self._judged
 
     async def rate(self, metric: MetricConfig, case: ScoreCase) -> Grade:
         used: list[Usage] = []

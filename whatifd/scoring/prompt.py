@@ -72,7 +72,7 @@ def read_grade(reply: str) -> dict[str, Any] | None:
     A reply with several that disagree has none: one of them may be quoted from the judged output.
     """
     decoder, position = json.JSONDecoder(strict=False), 0
-    grades = []
+    grades: list[dict[str, Any]] = []
     while (start := reply.find("{", position)) >= 0:
         try:
             value, position = decoder.raw_decode(reply, start)

@@ -1,1 +1,1 @@
-"""The store stage."""
+"""What is kept in `.whatifd/`: results, run history and reports."""

@@ -1,0 +1,15 @@
+# Inconclusive: no trace gets worse, but 10 traces cannot rule out harm.
+experiment_shape: regression_check
+search_path: ..  # The checkout, so that this runs from any folder.
+source:
+  adapter: file
+  path: examples/support_agent/traces.jsonl
+target:
+  runner: python:examples.support_agent.agent:run
+selection:
+  baseline_cohort: {limit: 10, filter: "score-above:0.8"}
+change:
+  system_prompt_file: examples/support_agent/prompts/friendly.md
+scorer:
+  adapter: inspect_ai
+  score_fn: python:examples.support_agent.scorer:gives_the_facts

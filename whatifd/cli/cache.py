@@ -1,0 +1,85 @@
+"""`whatifd cache`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from whatifd.cli.options import DEFAULT_CONFIG, config_option
+from whatifd.report.text import columns, terminal
+from whatifd.store import upkeep
+from whatifd.store.database import FILE_NAME, STALE_DAYS, DamagedError, Database
+from whatifd.types.errors import WhatifdError
+from whatifd.types.home import home_of
+
+_EXPIRY_DAYS = 90
+
+
+@click.group("cache")
+def command() -> None:
+    """Inspect and maintain the stored traces, replays and scores. Run history is never touched."""
+
+
+@contextmanager
+def _store(config_path: Path) -> Iterator[Database]:
+    project = config_path.absolute().parent
+    if config_path != DEFAULT_CONFIG and not config_path.exists():
+        raise WhatifdError(f"There is no config at {config_path}. Check the path.")
+    if not (home_of(project) / FILE_NAME).exists():
+        click.echo(terminal(f"There is no store in {home_of(project)}. The first whatifd fork makes one."))
+        raise click.exceptions.Exit(0)
+    database = Database(project, lambda note: click.echo(terminal(note), err=True))
+    try:
+        yield database
+    except DamagedError:
+        raise WhatifdError(
+            f"{database.path} is damaged. Run whatifd cache rebuild to keep what is whole."
+        ) from None
+    finally:
+        database.close()
+
+
+@command.command()
+@config_option
+def stats(config_path: Path) -> None:
+    """Count the entries, by kind and age."""
+    with _store(config_path) as database:
+        rows = [
+            [h.kind, *(f"{n:,}" for n in (h.entries, h.reusable, h.stale, h.expired)), f"{h.bytes / 1e6:.2f}"]
+            for h in upkeep.holdings(database, _EXPIRY_DAYS)
+        ]
+        header = ["Kind", "Entries", "Reusable", f"Over {STALE_DAYS} days", "Expired", "MB"]
+        click.echo("\n".join([terminal(str(database.path)), *columns(header, rows, align="lrrrrr")]))
+
+
+@command.command()
+@config_option
+def verify(config_path: Path) -> None:
+    """Check the file and each entry's checksum. Exits 2 if any is damaged."""
+    with _store(config_path) as database:
+        click.echo(f"All {upkeep.verify(database):,} entries are whole.")
+
+
+@command.command()
+@config_option
+@click.option(
+    "--older-than-days",
+    type=click.FloatRange(0),
+    default=_EXPIRY_DAYS,
+    show_default=True,
+    help="0 deletes all.",
+)
+def prune(config_path: Path, older_than_days: float) -> None:
+    """Delete old entries, with the full reports and logs of that age."""
+    with _store(config_path) as database:
+        entries, files = upkeep.prune(database, older_than_days)
+        click.echo(f"Deleted {entries:,} entries and {files:,} files.")
+
+
+@command.command()
+@config_option
+def rebuild(config_path: Path) -> None:
+    """Set the store aside, and start a new one with the entries that are whole."""
+    with _store(config_path) as database:
+        click.echo(f"Kept {upkeep.rebuild(database):,} entries.")

@@ -1,0 +1,68 @@
+"""`whatifd fork`."""
+
+import signal
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whatifd.cli.options import FILE, config_option
+from whatifd.cli.outputs import Outputs, output_options, show
+from whatifd.types.errors import WhatifdError
+
+
+@click.command("fork")
+@config_option
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a config key. Repeatable."
+)
+@click.option("--dry-run", is_flag=True, help="Check everything and show the cost, with no model call.")
+@click.option("--resume", is_flag=True, help="Take up the last run of this config where it stopped.")
+@click.option("--if-changed", is_flag=True, help="Skip, with exit 0, when there is nothing to test.")
+@click.option("--from-report", type=FILE, help="Replay the traces of this JSON report.")
+@click.option(
+    "--trace", "trace_ids", multiple=True, metavar="ID", help="With --from-report: only this trace."
+)
+@click.option(
+    "--profile",
+    type=click.Choice(["minimal", "default", "review", "forensic"]),
+    help="How much trace content the reports hold, in place of reporting.profile.",
+)
+@output_options
+@click.pass_context
+def command(
+    ctx: click.Context, /, config_path: Path, settings: tuple[str, ...], outputs: Outputs, **flags: Any
+) -> None:
+    """Replay traces with and without a change, and give a verdict.
+
+    Exits 0 for Ship, 1 for Don't Ship, and 2 for Inconclusive or a failure to run.
+    """
+    from whatifd.config import load_config
+    from whatifd.pipeline.fork import ForkOptions, fork
+    from whatifd.report.progress import Progress
+    from whatifd.report.text import terminal
+    from whatifd.types.home import open_home
+
+    if flags["trace_ids"] and not flags["from_report"]:
+        raise click.UsageError("--trace picks from a report. Add --from-report.")
+    config = load_config(config_path, settings=settings)
+    outputs.check(*config.files)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs ignoring it.
+    log_path = open_home(config.folder, "logs") / "scorer.log"
+    try:
+        # What a scorer or a trace provider prints may be trace content.
+        with (
+            Progress(sys.stderr) as progress,
+            log_path.open("w", encoding="utf-8", errors="replace") as log,
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            result = fork(config, options=ForkOptions(**flags, report_paths=outputs.paths, progress=progress))
+    except KeyboardInterrupt:
+        raise WhatifdError("Interrupted. Finished results are kept; add --resume to go on.") from None
+    if result.report:
+        ctx.exit(outputs.finish(result.report, config.folder, failed_to_run=result.stopped))
+    show([terminal(line) for line in result.lines])

@@ -1,0 +1,25 @@
+"""`whatifd fork`: select, replay, score and decide."""
+
+from whatifd.config import ConfigSource, load_config
+from whatifd.pipeline.fork.options import ForkOptions, ForkResult
+from whatifd.pipeline.fork.run import fork
+from whatifd.report.result import Report
+
+__all__ = ["ForkOptions", "ForkResult", "fork", "run_experiment"]
+
+
+def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str | None = None) -> Report:
+    """Run an experiment and return its report. Works inside a running event loop too.
+
+    Args:
+        config: A config file's path, a mapping of the same shape, or a loaded config.
+        resume: Take up this experiment's last run where it stopped.
+        profile: In place of `reporting.profile`, as `--profile`.
+
+    Raises:
+        WhatifdError: The run could not start. A run that is stopped midway, as by its budget or a wrong
+            key, returns an Inconclusive report that says why.
+    """
+    report = fork(load_config(config), options=ForkOptions(resume=resume, profile=profile)).report
+    assert report is not None  # Only a dry run or a skipped one has none.
+    return report

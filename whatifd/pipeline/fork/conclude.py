@@ -1,0 +1,212 @@
+"""From a run's results to its verdict, its report and its place in history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from whatifd.config import Config
+from whatifd.config.filter import has_term
+from whatifd.decision import CohortPlan, Decision, Facts, decide
+from whatifd.models.call import Request
+from whatifd.pipeline.assemble import build_report
+from whatifd.pipeline.fork.evidence import arm_stats, failures_of, replays_of, with_evidence
+from whatifd.pipeline.fork.findings import exercise_findings, limitations, run_findings
+from whatifd.pipeline.fork.options import ForkOptions, ForkResult
+from whatifd.pipeline.fork.results import CaseResult, Suite
+from whatifd.pipeline.fork.setup import Setup
+from whatifd.pipeline.identity import judge_method
+from whatifd.pipeline.judge_check import known_quality
+from whatifd.pipeline.publish import keep_report
+from whatifd.report.privacy import apply_profile
+from whatifd.report.result import Report
+from whatifd.sources import iter_traces
+from whatifd.types.case import Usage
+from whatifd.types.errors import RunStoppedError, WhatifdError
+from whatifd.types.hashing import digest
+from whatifd.types.impact import ImpactReport
+from whatifd.types.manifest import RunManifest
+from whatifd.types.methodology import ControlMethod
+from whatifd.types.outcome import Outcome
+from whatifd.types.report import Profile, Spend
+from whatifd.types.verdict import Finding
+
+
+@dataclass
+class Run:
+    """A run so far. `stop` is why it could not finish."""
+
+    setup: Setup
+    options: ForkOptions
+    plans: dict[str, CohortPlan] = field(default_factory=dict)
+    results: list[CaseResult] = field(default_factory=list)
+    stop: RunStoppedError | None = None
+
+    def control_method(self) -> ControlMethod:
+        work = self.setup.work
+        unknown = {key for r in self.results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
+        return work.control.method(unknown_keys=sorted(unknown), repeats=work.config.target.repeats)
+
+    def evidence_so_far(self) -> tuple[list[Outcome], Facts]:
+        work, origin = self.setup.work, self.setup.selection.origin
+        config, suite = work.config, Suite(work.config, self.results)
+        traces = {result.case.trace.trace_id: result.case.trace for result in self.results}.values()
+        arms = list(arm_stats(self.results))
+        findings = [
+            *(
+                [Finding(code=s.code, severity="blocks_all", message=s.cause, fix=s.fix)]
+                if (s := self.stop)
+                else ()
+            ),
+            *exercise_findings(work, self.results),
+            *run_findings(work, origin, arms, len(traces)),
+            *known_quality(config, self.setup.runtime.fingerprints)[1],
+        ]
+        used, name = _full_price(self.results), origin.score_name or ""
+        return [suite.outcome(result) for result in self.results if not result.is_new], Facts(
+            shape=config.experiment_shape,
+            policy=config.decision,
+            floor=config.trust_floor,
+            seed=config.selection.seed,
+            plans=dict(self.plans),
+            control=self.control_method(),
+            metrics=suite.metrics,
+            arms=arms,
+            cache=work.cache_summary,
+            failures=list(failures_of(self.results)),
+            production_scores={
+                cohort: [t.scores[name] for t in traces if t.cohort == cohort and name in t.scores]
+                for cohort in config.cohorts
+            },
+            tagged_failures=sum(trace.cohort == "baseline" and "failure" in trace.tags for trace in traces),
+            cost_per_trace_usd=used.cost_usd and used.cost_usd / len(traces),
+            calls_per_trace=used.model_calls / len(traces),
+            findings=findings,
+        )
+
+
+def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
+    setup, work = run.setup, run.setup.work
+    config, origin = work.config, setup.selection.origin
+    is_complete = not (run.stop or run.options.from_report)
+    runtime, suite = _runtime(run, seconds), Suite(config, run.results)
+    judged, facts = run.evidence_so_far()
+    outcomes = judged if len(judged) == len(run.results) else [suite.outcome(r) for r in run.results]
+    history = None
+    if not (run.stop or run.options.trace_ids):
+        is_rejudged = bool(work.baseline and work.baseline.is_rejudged)
+        history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged)
+        facts = replace(facts, findings=[*facts.findings, *findings])
+    decision = decide(judged, facts)
+    impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
+    calls_judge = any(
+        g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()
+    )
+    report = build_report(
+        outcomes,
+        facts,
+        runtime=runtime,
+        decision=_only_the_cause(decision, facts) if run.stop else decision,
+        judge=judge_method(config, runtime.fingerprints, was_called=calls_judge),
+        limitations=[
+            *limitations(work, origin, run.results),
+            *_share_of_traffic(config, impact, origin.matched),
+        ],
+        urls={result.case.trace.trace_id: url for result in run.results if (url := result.case.trace.url)},
+        spend=_spend(run),
+    )
+    rows = [with_evidence(row, result, suite) for row, result in zip(report.traces, run.results, strict=True)]
+    report = report.model_copy(update={"traces": rows, "history": history, "impact": impact})
+    try:
+        keep_report(config.folder, report)
+        setup.history.record(report, complete=is_complete)
+        if not run.stop:
+            work.journal.finish(setup.signature)
+        if config.reporting.write_scores and is_complete:
+            _write_scores(report)
+    except WhatifdError as error:  # The verdict stands, and has been paid for.
+        run.options.progress.note(f"Warning: {error}")
+    return ForkResult(report=apply_profile(report, profile), stopped=run.stop is not None)
+
+
+def _only_the_cause(decision: Decision, facts: Facts) -> Decision:
+    """A stopped run's gaps are not the change's doing, and its sample was not too small."""
+    cohorts = [
+        c.model_copy(update={"state": "undecided", "traces_needed": None}) for c in decision.cohort_results
+    ]
+    return replace(decision, findings=list(facts.findings), cohort_results=cohorts)
+
+
+def _runtime(run: Run, seconds: float) -> RunManifest:
+    work, runtime = run.setup.work, run.setup.runtime
+    cases = sorted(
+        (result.case for result in run.results), key=lambda c: (c.trace.trace_id, c.turn, c.step or 0)
+    )
+    jobs = [work.job(case, "candidate") for case in cases]
+    change = work.config.change
+    files = [file.read_bytes() for file in (change.system_prompt_file, change.tools_file) if file]
+    code = None if isinstance(jobs[0], Request) else work.keys.agent_code
+    fingerprints = {
+        "agent": digest(
+            code, change.model_dump(exclude={"model", "system_prompt_file", "tools_file"}), files
+        ),
+        "model": digest(models) if (models := sorted({job.model for job in jobs if job.model})) else None,
+        "cases": digest([(c.input, c.turn, c.step, c.trace.expected) for c in cases]),
+        "data": digest([case.recorded_calls for case in cases]),
+    }
+    return runtime.model_copy(
+        update={
+            "seconds": round(seconds, 2),
+            "source": run.setup.selection.origin.description,
+            "fingerprints": runtime.fingerprints.model_copy(update=fingerprints),
+        }
+    )
+
+
+def _full_price(results: Sequence[CaseResult]) -> Usage:
+    """What the results cost when they were made, in this run or an earlier one."""
+    attempts = [attempt for result in results for _, attempt in result.attempts()]
+    grades = {id(grade): grade.usage for attempt in attempts for grade in attempt.grades.values()}
+    return sum(
+        [*grades.values(), *(a.replay.usage for a in attempts if a.replay and a.replay.usage)], Usage()
+    )
+
+
+def _spend(run: Run) -> Spend:
+    work, unseen = run.setup.work, []
+    if work.config.target.kind != "builtin" and not any(
+        r.usage for r in replays_of(run.results, "candidate")
+    ):
+        unseen.append("the runner's own calls, since it reports no usage")
+    if any(metric.score_fn for metric in work.metrics):
+        unseen.append("any that a score_fn makes with a client of its own")
+    spent = work.budget.spent
+    return Spend(
+        model_calls=spent.model_calls,
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost_usd=spent.cost_usd and round(spent.cost_usd, 8),
+        unseen="; ".join(unseen) or None,
+    )
+
+
+def _share_of_traffic(config: Config, impact: ImpactReport | None, matched: dict[str, int]) -> list[str]:
+    affected = sum(
+        matched.get(name, 0) for name, c in config.cohorts.items() if has_term(c.filter, "affected")
+    )
+    if not (impact and affected and impact.traces_read):
+        return []
+    return [
+        f"The verdict covers only the share of traffic that the change touches: {affected:,} of "
+        f"{impact.traces_read:,} traces ({affected / impact.traces_read:.0%})."
+    ]
+
+
+def _write_scores(report: Report) -> None:
+    from whatifd.sources import write_scores
+
+    runtime, by_trace = report.runtime, dict[tuple[str, str], list[float]]()
+    for row in report.traces:
+        for name, value in (("control", row.control), ("candidate", row.candidate), ("delta", row.delta)):
+            if value is not None:
+                by_trace.setdefault((row.trace_id, f"whatifd.{runtime.experiment}.{name}"), []).append(value)
+    scores = [(trace_id, name, sum(values) / len(values)) for (trace_id, name), values in by_trace.items()]
+    write_scores(scores, key=runtime.experiment, timestamp=runtime.started_at)

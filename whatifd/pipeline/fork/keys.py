@@ -1,0 +1,94 @@
+"""The store's keys. Each covers all that we can see that could change a result."""
+
+from functools import cached_property
+from secrets import token_hex
+
+from whatifd import __version__, git
+from whatifd.config import Config
+from whatifd.config.scorer import MetricConfig
+from whatifd.contract import ReplayConfig, ScoreCase
+from whatifd.models.call import Request
+from whatifd.models.names import endpoints
+from whatifd.pipeline.fork.control import Control
+from whatifd.pipeline.identity import metric_definition
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.scoring.prompt import judge_messages
+from whatifd.store.project import Project
+from whatifd.types.case import Case
+from whatifd.types.hashing import digest
+
+
+def run_identity(config: Config) -> str:
+    """What two runs must share for one to resume the other. Limits and reporting may differ."""
+    filters = {name: cohort.filter for name, cohort in config.cohorts.items()}
+    chosen = config.model_dump(include={"source": True, "change": True, "selection": {"seed", "score_name"}})
+    return digest(config.experiment, config.target.runner, chosen, filters)
+
+
+class Keys:
+    """`is_blind` turns true once a key needed the project's files, and there were too many to read."""
+
+    def __init__(self, config: Config, project: Project, control: Control) -> None:
+        self._config, self._project, self._control = config, project, control
+        self._metrics: dict[str, str] = {}
+        self.is_blind = False
+
+    def replay(self, case: Case, arm: str, repeat: int, job: Request | ReplayConfig) -> str:
+        trace = case.trace
+        if isinstance(job, Request):
+            agent: object = (endpoints(job.model), self._config.target.max_steps)
+        else:
+            code = self._base_code if arm == "control" and self._control.mode == "ref" else self.agent_code
+            agent = (code, case.input, trace.tools)
+        simulated_from = trace.messages if self._simulator else None
+        place = (trace.trace_id, case.turn, case.step, arm, repeat)
+        return digest("replay", self._replay_settings, place, job, agent, case.recorded_calls, simulated_from)
+
+    def may_reuse(self, arm: str) -> bool:
+        """A user's runner may depend on what we cannot see, so its candidate runs anew unless watched."""
+        target = self._config.target
+        return arm == "control" or target.kind == "builtin" or target.watch is not None
+
+    def score(self, metric: MetricConfig, case: ScoreCase) -> str:
+        if metric.name not in self._metrics:
+            model = self._config.scorer.judge_model
+            judge = None if metric.check else (model, endpoints(model))
+            code = self._scorer_code if metric.score_fn else None
+            self._metrics[metric.name] = digest(__version__, metric_definition(metric), judge, code)
+        judged = judge_messages(metric, case) if uses_rubric(metric) else case
+        return digest("score", self._metrics[metric.name], case.trace_id, judged)
+
+    @cached_property
+    def agent_code(self) -> str:
+        code = self._seen(self._project.identity(self._config.target.watch, key="target.watch"))
+        return digest(code, self._config.target.runner, endpoints())
+
+    @cached_property
+    def _base_code(self) -> str:
+        config = self._config
+        tree = git.tree_of(config.folder, self._control.ref or "HEAD")
+        return digest(tree, self._project.packages, config.target.runner, endpoints())
+
+    @cached_property
+    def _scorer_code(self) -> str:
+        change = self._config.change
+        named = filter(None, (change.system_prompt_file, change.tools_file))
+        code = self._project.identity(self._config.scorer.watch, key="scorer.watch", without=named)
+        return digest(self._seen(code), endpoints())
+
+    @cached_property
+    def _simulator(self) -> object:
+        model = self._config.scorer.judge_model
+        simulates = any(tool.on_miss == "simulate" for tool in self._config.target.tools.values())
+        return (model, endpoints(model)) if simulates else None
+
+    @cached_property
+    def _replay_settings(self) -> str:
+        tools = {
+            name: tool.model_dump(exclude_unset=True) for name, tool in self._config.target.tools.items()
+        }
+        return digest(__version__, tools, self._simulator, self._config.timeouts.replay_seconds)
+
+    def _seen(self, code: str | None) -> str:
+        self.is_blind |= code is None
+        return code or token_hex(16)

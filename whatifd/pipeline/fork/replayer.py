@@ -1,0 +1,77 @@
+"""Replays one arm of one case, with retries and within the budget."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from whatifd.config import Config
+from whatifd.contract import ReplayConfig
+from whatifd.models.call import Reply, Request
+from whatifd.models.gateway import Gateway
+from whatifd.models.prices import reported_usage
+from whatifd.models.throttle import Throttle
+from whatifd.pipeline.fork.engine import Engine
+from whatifd.replay.builtin import BuiltinRunner
+from whatifd.replay.runner import Runner
+from whatifd.replay.simulate import SimulationError, simulation_request
+from whatifd.types.case import Case, Fault, Replay
+from whatifd.types.messages import text_of, tool_definition
+
+
+class Replayer:
+    """Both arms share one limit, `target.concurrency`, so that they meet the same load."""
+
+    def __init__(self, config: Config, engine: Engine, gateway: Gateway) -> None:
+        self._config, self._engine, self._gateway = config, engine, gateway
+        self._throttle = Throttle(
+            config.target.concurrency, service="The agent's model or one of its services"
+        )
+        self._simulations = Throttle(config.scorer.concurrency, service="The model that simulates tools")
+        self._builtin = BuiltinRunner(config, self._generate, self._simulate)
+        self._runners: dict[str, Runner] = {}
+        self._reports_usage = False
+
+    def open(self, arm: str, checkout: Path | None = None) -> Runner:
+        """The user's runner for an arm. It starts on first use."""
+        if arm not in self._runners:
+            self._runners[arm] = self._engine.runner(arm, self._simulate, checkout)
+        return self._runners[arm]
+
+    async def close(self, *arms: str) -> None:
+        for arm in arms or list(self._runners):
+            await self._runners.pop(arm).close()
+
+    async def replay(self, case: Case, arm: str, job: Request | ReplayConfig) -> Replay:
+        if isinstance(job, Request):
+            return await self._builtin.replay(case, job)
+        await self.open(arm).start()
+        return await self._throttle.run(lambda: self._attempt(case, arm, job), lambda replay: replay.fault)
+
+    async def _attempt(self, case: Case, arm: str, settings: ReplayConfig) -> Replay:
+        budget = self._gateway.budget
+        if not self._reports_usage:
+            await budget.pace()
+            return self._charged(await self.open(arm).replay(case, settings), case, settings)
+        async with budget.admit(None):
+            return self._charged(await self.open(arm).replay(case, settings), case, settings)
+
+    def _charged(self, replay: Replay, case: Case, settings: ReplayConfig) -> Replay:
+        usage = reported_usage(replay.reported_usage, model=settings.model or case.trace.model)
+        if usage:
+            self._reports_usage = True
+            self._gateway.budget.charge(usage)
+        return replace(replay, usage=usage)
+
+    async def _generate(self, request: Request, timeout_s: float) -> Reply | Fault:
+        return await self._gateway.generate(request, throttle=self._throttle, timeout_s=timeout_s)
+
+    async def _simulate(
+        self, case: Case, name: str, args: Any, tools: list[dict[str, Any]] | None = None
+    ) -> str:
+        definitions = tools or [tool_definition(tool) for tool in case.trace.tools]
+        request = simulation_request(self._config.scorer.judge_model, case, definitions, name, args)
+        timeout_s = self._config.timeouts.score_seconds
+        reply = await self._gateway.generate(request, throttle=self._simulations, timeout_s=timeout_s)
+        if isinstance(reply, Fault):
+            raise SimulationError(reply)
+        return text_of(reply.message)

@@ -1,0 +1,161 @@
+"""One run, from its config to its report."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from whatifd.config import Config
+from whatifd.decision import CohortPlan, decide, too_small
+from whatifd.pipeline.event_loop import run_to_end
+from whatifd.pipeline.fork.conclude import Run, conclude
+from whatifd.pipeline.fork.control import Control, choose_control
+from whatifd.pipeline.fork.estimate import Estimate, estimate, needs_scores
+from whatifd.pipeline.fork.findings import arms_are_alike, differs
+from whatifd.pipeline.fork.options import ForkOptions, ForkResult
+from whatifd.pipeline.fork.setup import Setup, set_up
+from whatifd.pipeline.fork.work import Task
+from whatifd.stats import look_sizes
+from whatifd.store.project import Project
+from whatifd.types.errors import ConfigError, RunStoppedError, SourceError
+
+_SKIPPED = ForkResult(lines=["Skipped: nothing has changed, so there is nothing to test."])
+
+
+def fork(config: Config, *, options: ForkOptions | None = None) -> ForkResult:
+    """Raises `WhatifdError` where the run cannot start. One that is stopped later still has a report."""
+    return run_to_end(_fork(config, options or ForkOptions()))
+
+
+async def _fork(config: Config, options: ForkOptions) -> ForkResult:
+    started, profile = time.monotonic(), options.profile_for(config)
+    project = Project(config, options.report_paths)
+    control = choose_control(config, project, find_base=options.if_changed)
+    may_skip = options.if_changed and _code_is_unchanged(config, project, control)
+    if may_skip and config.change.is_empty:
+        return _SKIPPED
+    async with AsyncExitStack() as cleanup:
+        setup = await set_up(config, options, project, control, cleanup)
+        run = Run(setup, options)
+        tasks = [task for cohort in config.cohorts for task in _first_look(run, cohort)]
+        cases = [task.result.case for task in tasks]
+        if unmatched := setup.work.arms.unmatched_edits(cases):
+            raise ConfigError(
+                f"change.prompt_edits[{unmatched[0]}].find matches the system prompt of none of the "
+                f"{len(cases):,} selected cases. Copy the text exactly; whatifd traces --jsonl prints it."
+            )
+        if may_skip and not any(differs(setup.work, case) for case in cases):
+            return _SKIPPED
+        expected = await _estimate(setup, tasks, load_all=options.dry_run)
+        lines = list(_preview(run, tasks, expected))
+        if not options.dry_run:
+            options.progress.note("\n".join(lines))
+        expected.check(config, setup.work.budget.spent)
+        if options.dry_run:
+            await _get_ready(setup, tasks, expected, load_all=True)
+            return ForkResult(lines=[*lines, "The run could start. No model was called."])
+        try:
+            await _run_looks(run, tasks, expected)
+        except RunStoppedError as stop:
+            run.stop = stop
+        except SourceError as error:
+            run.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
+        return conclude(run, profile, seconds=time.monotonic() - started)
+
+
+def _code_is_unchanged(config: Config, project: Project, control: Control) -> bool:
+    if control.changed is None:
+        return config.target.kind == "builtin"
+    watched = config.target.watch and project.watched(config.target.watch, key="target.watch")
+    return not any(not watched or path in watched or not path.exists() for path in control.changed)
+
+
+def _first_look(run: Run, cohort: str) -> list[Task]:
+    limits = run.setup.work.config.cohorts[cohort]
+    run.setup.selection.take(cohort, limits.limit)
+    most = limits.max_limit and min(
+        limits.max_limit, run.setup.selection.origin.matched.get(cohort, limits.max_limit)
+    )
+    return _look(run, cohort, CohortPlan(look_sizes(limits.limit, most)))
+
+
+def _look(run: Run, cohort: str, plan: CohortPlan) -> list[Task]:
+    """The new work of one look. Where the traces run out, that look is the last."""
+    traces = run.setup.selection.take(cohort, plan.sizes[plan.look])
+    done = plan.sizes[plan.look - 1] if plan.look else 0
+    if plan.look and len(traces) == done:
+        plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1])
+    elif len(traces) < plan.sizes[plan.look]:
+        plan = replace(plan, sizes=(*plan.sizes[: plan.look], len(traces)))
+    tasks = [run.setup.work.prepare(case) for cases in traces[done:] for case in cases]
+    run.plans[cohort] = plan
+    run.results += [task.result for task in tasks]
+    return tasks
+
+
+async def _run_looks(run: Run, tasks: list[Task], expected: Estimate) -> None:
+    setup, progress = run.setup, run.options.progress
+    while True:
+        await _get_ready(setup, tasks, expected)
+        progress.expect(len(run.results))
+        await setup.work.finish(tasks, progress.advance)
+        if not any(plan.can_grow for plan in run.plans.values()):
+            return
+        decision = decide(*run.evidence_so_far())
+        if not decision.undecided:
+            return
+        tasks = []
+        for cohort in decision.cohort_results:
+            if cohort.name in decision.undecided:
+                plan = run.plans[cohort.name]
+                tasks += _look(run, cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
+        expected = await _estimate(setup, tasks)
+
+
+async def _estimate(setup: Setup, tasks: Sequence[Task], *, load_all: bool = False) -> Estimate:
+    work = setup.work
+    judged = await work.scorer.start() if load_all or needs_scores(work, tasks) else []
+    return estimate(work, tasks, judged)
+
+
+async def _get_ready(
+    setup: Setup, tasks: Sequence[Task], expected: Estimate, *, load_all: bool = False
+) -> None:
+    """Wait for imports and credentials first, so that a missing one costs nothing."""
+    work, transport = setup.work, setup.engine.transport
+    for model in expected.by_model:
+        transport.warm(model, expected.total.model_calls)
+    if work.config.target.kind != "builtin":
+        arms = {pending.arm for task in tasks for pending in task.replays} | (
+            {"candidate"} if load_all else set()
+        )
+        for arm in sorted(arms):
+            await work.replayer.open(arm).start()
+    for model in expected.by_model:
+        await transport.check(model)
+
+
+def _preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[str]:
+    work, origin = run.setup.work, run.setup.selection.origin
+    yield f"Source: {origin.description}"
+    for name, plan in run.plans.items():
+        matched = f" of {origin.matched[name]:,} that match" if name in origin.matched else ""
+        growth = f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else ""
+        yield f"Cohort {name}: {plan.sizes[0]:,} traces{matched}{growth}"
+        small = too_small(name, plan.sizes, work.config.decision, work.config.trust_floor)
+        if small and not run.options.trace_ids:
+            yield f"Warning: {small.message} {small.fix}"
+    if origin.unreplayable:
+        yield f"Cannot be replayed: {origin.reasons}"
+    if run.options.dry_run:
+        yield from (f"  {trace_id}: {reason}" for trace_id, reason in list(origin.unreplayable.items())[:20])
+    control = run.control_method()
+    yield f"Control: {control.mode}{'' if control.verified else ' (unverified)'}. {control.description}"
+    if arms_are_alike(work, [task.result.case for task in tasks]):
+        yield "Warning: both arms have the same code and requests, so this run cannot Ship."
+    unseen = (
+        ""
+        if work.config.target.kind == "builtin"
+        else ", besides your runner's own calls, which we cannot see"
+    )
+    yield f"Estimate: {expected}{unseen}"

@@ -1,0 +1,68 @@
+"""What the scorer is: its disclosure, and the fingerprints that tell whether two runs' scores compare."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from whatifd.config import Config
+from whatifd.config.scorer import DEFAULT_RUBRIC, MetricConfig
+from whatifd.pipeline.judge_check import known_quality
+from whatifd.scoring.checks import schema_of
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.scoring.prompt import rubric_of, sees_original
+from whatifd.store.project import Project
+from whatifd.types.hashing import digest
+from whatifd.types.manifest import Fingerprints
+from whatifd.types.methodology import JudgeMethod
+
+
+def scorer_fingerprints(config: Config) -> Fingerprints:
+    """`judge` covers the model and the scorers' own modules, but not the agent's code beside them."""
+    scorer = config.scorer
+    files = sorted(
+        Project(config).watched(scorer.watch, key="scorer.watch") if scorer.watch else _modules(config)
+    )
+    model = scorer.judge_model if any(not metric.check for metric in scorer.all_metrics) else None
+    return Fingerprints(
+        judge=digest(model, [m.score_fn for m in scorer.all_metrics], [path.read_bytes() for path in files]),
+        rubric=digest({metric.name: metric_definition(metric) for metric in scorer.all_metrics}),
+    )
+
+
+def metric_definition(metric: MetricConfig) -> object:
+    """All in a metric's config that bears on a score."""
+    if metric.check:
+        return metric.check.model_dump(exclude={"json_schema_file"}), schema_of(metric.check)
+    return metric.score_fn, metric.score_args, rubric_of(metric), sees_original(metric), metric.range
+
+
+def _modules(config: Config) -> Iterator[Path]:
+    for reference in {metric.score_fn for metric in config.scorer.all_metrics if metric.score_fn}:
+        name = reference.split(":")[1].replace(".", "/")
+        folders = (*config.folders, *map(Path, sys.path))
+        places = (folder / file for folder in folders for file in (f"{name}/__init__.py", f"{name}.py"))
+        if found := next(filter(Path.is_file, places), None):
+            yield found
+
+
+def judge_method(config: Config, fingerprints: Fingerprints, *, was_called: bool) -> JudgeMethod:
+    """The scorer's disclosure. `was_called` is whether any of the run's scores came from the judge model."""
+    metrics = config.scorer.all_metrics
+    rated = [metric for metric in metrics if uses_rubric(metric) or (metric.score_fn and was_called)]
+    names = [f"{m.name}: " * (len(metrics) > 1) + _describe(m) for m in metrics]
+    return JudgeMethod(
+        description=f"{'; '.join(names)}. Each output is rated by itself, and the arm is not told.",
+        model=config.scorer.judge_model if rated else None,
+        rubric_id=", ".join(map(_rubric_name, rated)) or None,
+        rubric_hash=fingerprints.rubric,
+        sees_original=any(map(sees_original, rated)) if all(map(uses_rubric, metrics)) else None,
+        **known_quality(config, fingerprints)[0],
+    )
+
+
+def _describe(metric: MetricConfig) -> str:
+    return metric.score_fn or ("A deterministic check" if metric.check else "The built-in rubric judge")
+
+
+def _rubric_name(metric: MetricConfig) -> str:
+    return "custom" if metric.rubric_text and metric.rubric_id == DEFAULT_RUBRIC else metric.rubric_id

@@ -1,0 +1,117 @@
+"""One run's view of the store: what it may reuse, and what it has done so far."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from secrets import token_hex
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from whatifd.store.database import DAY_S, STALE_DAYS, DamagedError, Database, checksum
+
+T = TypeVar("T")
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+@dataclass(frozen=True, slots=True)
+class Found(Generic[T]):
+    """`is_own` marks a result that this run paid for before it was interrupted."""
+
+    value: T
+    is_own: bool
+    is_stale: bool
+    is_expired: bool
+
+
+class Journal:
+    """Runs with the same `identity` are the same experiment, so one can resume another.
+
+    `secrets` are cut out of all that is written.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        identity: str,
+        *,
+        mode: str,
+        max_age_days: float,
+        resume: bool,
+        secrets: Sequence[str] = (),
+    ) -> None:
+        self._database, self._identity, self._max_age_s = database, identity, max_age_days * DAY_S
+        self._mode, self._is_registered = mode, False
+        self._secrets = [_encode(secret)[1:-1] for secret in secrets if not secret.isdigit()]
+        self.reads = mode in ("auto", "on", "read_only")
+        self.writes = mode in ("auto", "on", "refresh")
+        self._id, self._started = token_hex(8), time.time()
+        latest = self._run(
+            "SELECT id, started, finished FROM runs WHERE identity = ? ORDER BY started DESC LIMIT 1",
+            [identity],
+        )
+        self.last_finished: str | None = latest[0][2] if latest else None
+        self.is_resumed = resume and bool(latest) and latest[0][1] > self._started - self._max_age_s
+        if self.is_resumed:
+            self._id, self._started, _ = latest[0]
+
+    def find(self, key: str, kind: type[T], *, reuse: bool = True) -> Found[T] | None:
+        """This run's own entry, or else the newest that was there when it began."""
+        reuse = reuse and self.reads
+        if not (reuse or self.is_resumed):
+            return None
+        rows = self._run(
+            "SELECT run = ?1, created, checksum, value FROM entries "
+            "WHERE key = ?2 AND (run = ?1 OR (?3 AND reusable AND created < ?4)) ORDER BY 1 DESC, 2 "
+            "DESC LIMIT 1",
+            [self._id, key, reuse, self._started],
+        )
+        for is_own, created, expected, value in rows:
+            if checksum(key, value) != expected:
+                self._start_over()
+                return None
+            age_s = self._started - created
+            if age_s <= self._max_age_s or self._mode == "read_only":
+                with suppress(msgspec.MsgspecError):  # What no longer decodes is computed again.
+                    decoded = msgspec.json.decode(value, type=kind)
+                    return Found(decoded, bool(is_own), age_s > STALE_DAYS * DAY_S, age_s > self._max_age_s)
+        return None
+
+    def keep(self, key: str, kind: str, value: Any, *, reusable: bool = False) -> None:
+        """Write an entry now. One that is not reusable serves only to resume this run."""
+        self._register()
+        data = _encode(value)
+        for secret in self._secrets:
+            data = data.replace(secret, b"[key]")
+        row = [key, self._id, kind, reusable and self.writes, time.time(), checksum(key, data), data]
+        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+    def finish(self, signature: str) -> None:
+        """Mark the run as ended, and drop what only served to resume the ended runs before it."""
+        self._register()
+        self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self._id])
+        earlier = "FROM runs WHERE identity = ? AND started < ? AND finished IS NOT NULL"
+        values = [self._identity, self._started]
+        self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {earlier})", values)
+        self._run(f"DELETE {earlier}", values)
+
+    def _register(self) -> None:
+        if not self._is_registered:
+            self._run(
+                "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, NULL)",
+                [self._id, self._identity, self._started],
+            )
+            self._is_registered = True
+
+    def _run(self, statement: str, values: Sequence[Any]) -> list[Any]:
+        try:
+            return self._database.run(statement, values)
+        except DamagedError:
+            self._start_over()
+            return self._database.run(statement, values)
+
+    def _start_over(self) -> None:
+        self._database.set_aside()
+        self._is_registered = False

@@ -1,0 +1,150 @@
+"""What identifies a user's code: the content of the project's files, and the installed packages."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from glob import iglob
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from whatifd import git
+from whatifd.config import Config
+from whatifd.types.errors import ConfigError
+from whatifd.types.hashing import digest
+
+MAX_FILES = 50_000
+MAX_BYTES = 2 * 2**30
+
+_NOT_CODE = re.compile(
+    r"\.(git|hg|whatifd|nox|tox|venv|hypothesis|cache|\w+_cache|DS_Store)|__pycache__|node_modules|.*\.log"
+)
+# Where git ignores a file, or it lies outside the project, only these kinds count.
+_CODE_OR_PROMPT = re.compile(r"\.(py|so|[cm]?[jt]s|md|txt|j2|jinja2?|prompt|ya?ml|toml|json|env)$")
+_REPORT = re.compile(
+    rb'\s*\{\s*"schema_version": ?\d+,.{0,300}"(verdict_state|structural_verdict)"'
+    rb"|## \S+ (Ship|Don't Ship|Inconclusive): `"
+    rb'|\W*trace_id","cohort","turn","step","recorded"'
+    rb'|.{0,600}(<testsuite name="whatifd|<meta name="generator" content="whatifd)',
+    re.DOTALL,
+)
+
+
+class Project:
+    """`reports` are the files that this run will write."""
+
+    def __init__(self, config: Config, reports: Iterable[Path] = ()) -> None:
+        self._config = config
+        self._own = {path.resolve() for path in (config.path, *reports) if path}
+        self._hashes: dict[Path, str] = {}
+
+    def identity(self, watch: list[str] | None, *, key: str, without: Iterable[Path] = ()) -> str | None:
+        """A hash of the watched files, or of all. `None` where the project is too large to read."""
+        files = self._everything if watch is None else self.watched(watch, key=key)
+        if files is None:
+            return None
+        hashes = {
+            os.path.relpath(path, self._config.folder): self._hash(path) for path in files - set(without)
+        }
+        return digest(hashes, self.packages)
+
+    def watched(self, globs: list[str], *, key: str) -> set[Path]:
+        files: set[Path] = set()
+        for pattern in globs:
+            matches = [
+                folder / name
+                for folder in self._config.folders
+                for name in iglob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (takes absolute ones)
+            ]
+            if not matches:
+                raise ConfigError(
+                    f"{key}: {pattern!r} matches no file, so edits would go unseen. Correct it."
+                )
+            files.update(
+                file.resolve() for match in matches for file in (_walk(match) if match.is_dir() else [match])
+            )
+        return {path for path in files if "__pycache__" not in path.parts} - self._own
+
+    def is_code(self, path: Path) -> bool:
+        """False for whatifd's own configs and reports, which no agent or scorer depends on."""
+        if path in self._own or path.suffix == ".log":
+            return False
+        if path.suffix not in (".yaml", ".yml", ".json", ".md", ".csv", ".xml", ".html"):
+            return True
+        try:
+            with path.open("rb") as file:
+                start = file.read(16_384)
+        except OSError:
+            return True
+        sections = (
+            set(re.findall(rb"^(\w+):", start, re.MULTILINE)) if path.suffix in (".yaml", ".yml") else set()
+        )
+        is_config = len(sections) > 2 and {b"source"} <= sections <= set(map(str.encode, Config.model_fields))
+        return not (is_config or _REPORT.match(start))
+
+    @cached_property
+    def packages(self) -> str:
+        return digest(sorted(path.name for path in self._distributions), sys.version)
+
+    @cached_property
+    def _distributions(self) -> list[Path]:
+        return [path for folder in sys.path if folder for path in Path(folder).glob("*.dist-info")]
+
+    @cached_property
+    def _everything(self) -> set[Path] | None:
+        folder = self._config.folder
+        roots = [
+            git.repo_root(folder) or folder,
+            *(p for p in self._config.folders if p not in (Path.home(), Path("/"))),
+        ]
+        listed = git.project_files(folder)
+        tracked, top = set(listed or ()), roots[0].resolve()
+        files: set[Path] = set()
+        size, walked = 0, list[Path]()
+        for root in (path.resolve() for path in (*roots, *self._outside_code())):
+            if any(root.is_relative_to(other) for other in walked):
+                continue
+            walked.append(root)
+            for seen, path in enumerate(_walk(root)):
+                is_listed = root == top and (listed is None or path in tracked)
+                if (is_listed or _CODE_OR_PROMPT.search(path.name)) and self.is_code(path):
+                    files.add(path)
+                    size += path.stat().st_size
+                if seen > MAX_FILES or size > MAX_BYTES:
+                    return None
+        return files
+
+    def _outside_code(self) -> Iterator[Path]:
+        """Importable code whose edits change no package's version."""
+        yield from (Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry)
+        for distribution in self._distributions:
+            with suppress(OSError, ValueError, KeyError):
+                origin = json.loads((distribution / "direct_url.json").read_bytes())
+                if origin["dir_info"]["editable"] and not distribution.name.startswith("whatifd-"):
+                    yield Path(unquote(urlsplit(origin["url"]).path))
+
+    def _hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            try:
+                with path.open("rb") as file:
+                    self._hashes[path] = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError:
+                self._hashes[path] = "unreadable"
+        return self._hashes[path]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        if real in visited or "pyvenv.cfg" in names or "conda-meta" in subfolders:
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not _NOT_CODE.fullmatch(name))
+        paths = (Path(folder, name) for name in names if not _NOT_CODE.fullmatch(name))
+        yield from filter(Path.is_file, paths)
