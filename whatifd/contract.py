@@ -1,7 +1,13 @@
 """What a user's runner, tools and scorer see. Standard library only."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from functools import partial
+from importlib import import_module
+from typing import Any, Protocol, TypeVar, overload
+
+_Tool = TypeVar("_Tool", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,20 @@ class ToolCache(Protocol):
         Repeated calls get their results in recorded order. Raises `CacheMissError` where there is
         none, and `RecordedToolError` where the recorded call failed.
         """
+
+
+@overload
+def replayable(tool: _Tool, /, *, name: str | None = None) -> _Tool: ...
+@overload
+def replayable(*, name: str | None = None) -> Callable[[_Tool], _Tool]: ...
+def replayable(tool: Any = None, /, *, name: str | None = None) -> Any:
+    """Make a tool function, sync or async, answer from the recording during a replay.
+
+    In a replay its body runs only under `on_miss: live`. Anywhere else the function is returned as it
+    is. `name` is the tool's name in the traces, by default the function's.
+    """
+    if tool is None:
+        return partial(replayable, name=name)
+    if not os.environ.get("WHATIFD_REPLAY"):
+        return tool
+    return import_module("whatifd.replay.worker.tools").served_from_recording(tool, name)

@@ -1,0 +1,77 @@
+"""What the main process and its children both need to know."""
+
+import json
+import os
+import re
+import struct
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PROTOCOL = "whatifd-exec/1"
+COMMAND = struct.Struct("!cI")
+START, KILL = b"s", b"k"
+
+SWITCHES = {
+    "WHATIFD_REPLAY": "1",
+    "LANGFUSE_TRACING_ENABLED": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "LANGSMITH_TRACING": "false",
+    "LANGSMITH_TRACING_V2": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "ANONYMIZED_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "true",
+}
+_SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How one arm's processes start.
+
+    Attributes:
+        argv: An `exec:` runner's command. Empty for a Python runner.
+        env: Added to the environment.
+        allowed: URLs and hosts that a Python runner may reach, besides model endpoints.
+        fork: Whether Python workers are forked from one import, or each imports the runner.
+    """
+
+    runner: str
+    argv: list[str]
+    cwd: str
+    folders: list[str]
+    env: dict[str, str]
+    allowed: list[str]
+    log: str
+    fork: bool
+    at_base: bool = False
+
+    def enter(self) -> None:
+        """Give this process the runner's environment and working directory."""
+        os.environ.update(self.env, PWD=self.cwd)
+        Path(self.cwd).mkdir(parents=True, exist_ok=True)  # The base commit may not have it.
+        os.chdir(self.cwd)
+
+
+def encode_frame(kind: str, **fields: Any) -> bytes:
+    return json.dumps({"v": 1, "type": kind, **fields}, default=str).encode() + b"\n"
+
+
+def python_command(module: str) -> list[str]:
+    """The command that runs a module of this package, with the same import path as this process."""
+    path = [str(Path(entry).absolute()) for entry in sys.path]
+    code = f"import sys; sys.path[:] = {path!r}; from {__package__}.{module} import main; main()"
+    return [sys.executable, "-u", "-c", code]
+
+
+def mask_secrets(text: str) -> str:
+    """The text without the keys and passwords that the environment holds."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and _SECRET_NAME.search(name):
+            text = text.replace(value, f"<{name}>")
+    return text
