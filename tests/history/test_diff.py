@@ -109,7 +109,7 @@ def test_trials_are_repeats_and_clusters_are_units(diff):
     ("text", "suffix"),
     [
         ("\ufeffNightly scores\r\n\r\nItem ID;Score\r\n1;0,5\r\n 2 ;1\r\n;\r\n", "csv"),
-        ("item_id\tscore\n1\t50%\n2\tTRUE\n", "tsv"),
+        ("```\nitem_id\tscore\n1.0\t50%\n2\tTRUE\n```\n", "tsv"),
         ('{"item_id": 1, "score": 0.5}\n{"item_id": "2", "score": true}\n', "jsonl"),
         ('[{"item_id": 1.0, "score": 0.5}, {"item_id": 2, "score": 1}]', "json"),
     ],

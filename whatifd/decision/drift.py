@@ -35,6 +35,7 @@ class Side:
     gates: Sequence[str] = ()
     judge_model: str | None = None
     complete: bool = True
+    _means: dict[str | None, dict[CaseKey, float]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, record: RunRecord) -> Self:
@@ -50,8 +51,10 @@ class Side:
 
     def means(self, metric: str | None = None) -> dict[CaseKey, float]:
         """Each scored case's mean, for the suite or for one metric."""
-        means = ((key, mean_score(case.repeats(metric))) for key, case in self.cases.items())
-        return {key: mean for key, mean in means if mean is not None}
+        if metric not in self._means:
+            means = ((key, mean_score(case.repeats(metric))) for key, case in self.cases.items())
+            self._means[metric] = {key: mean for key, mean in means if mean is not None}
+        return self._means[metric]
 
     def cluster(self, key: CaseKey) -> int | str:
         number = self.cases[key].cluster

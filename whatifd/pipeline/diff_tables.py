@@ -1,10 +1,11 @@
 """Tables that people and other tools make: scores by item, and labels."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from whatifd.decision.drift import Side
 from whatifd.sources import values
@@ -13,7 +14,6 @@ from whatifd.types.errors import SourceError
 from whatifd.types.history import CaseKey, CaseScores
 from whatifd.types.outcome import Missing
 
-_T = TypeVar("_T")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
@@ -21,7 +21,12 @@ def _plain(column: str) -> str:
     return _NOT_A_LETTER.sub("", column.lower())
 
 
-@dataclass(frozen=True, slots=True)
+@lru_cache(maxsize=4096)
+def _number(text: str, decimal_comma: bool) -> float | None:
+    return values.score(text, decimal_comma=decimal_comma)
+
+
+@dataclass(slots=True)
 class Cells:
     """One row or record. Column names match in any case, and with spaces for underscores."""
 
@@ -36,13 +41,18 @@ class Cells:
         return self.record.get(self.names.get(column, ""))
 
     def label(self, column: str) -> str:
-        """An id or a name; empty where there is none."""
+        """An id or a name; empty where there is none. A spreadsheet's 7.0 is 7."""
         value = self.get(column)
-        return "" if value is None else self._read(column, values.label).strip()
+        if isinstance(value, dict | list):
+            raise SourceError(f"{self.place}: {column} should be text or a number.")
+        text = "" if value is None else str(value).strip()
+        return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
 
     def number(self, column: str) -> float | None:
-        comma = getattr(self.record, "decimal_comma", False)
-        return self._read(column, lambda value: values.score(value, decimal_comma=comma))
+        try:
+            return _number(str(self.get(column)), getattr(self.record, "decimal_comma", False))
+        except ValueError as error:
+            raise SourceError(f"{self.place}: {column} {error}") from None
 
     def score(self, column: str, scale: tuple[float, float], flag: str) -> float | None:
         """A number mapped from `scale`, which the option `flag` sets, to 0..1."""
@@ -53,12 +63,6 @@ class Cells:
                 f"worst and the best with {flag}, such as {flag} 1 5."
             )
         return None if number is None else (number - low) / (high - low)
-
-    def _read(self, column: str, parse: Callable[[Any], _T]) -> _T:
-        try:
-            return parse(self.get(column))
-        except ValueError as error:
-            raise SourceError(f"{self.place}: {column} {error}") from None
 
 
 def rows_of(path: Path, columns: Collection[str]) -> Iterator[Cells]:
@@ -80,7 +84,9 @@ def read_score_table(path: Path, scale: tuple[float, float]) -> Side:
     trials: dict[str, dict[str, float | Missing]] = {}
     clusters: dict[str, str] = {}
     for row in rows_of(path, ("item_id", "score", "trial", "cluster")):
-        if not (item := row.label("item_id")) or not (row.has("score") or trials):
+        if (item := row.label("item_id")) == "```":  # The end of a table pasted from a chat.
+            continue
+        if not item or not (row.has("score") or trials):
             raise SourceError(
                 f"{row.place}: a row needs an item_id and a score. Name a table with those columns, a "
                 "report, a run record or an Inspect log."
