@@ -52,6 +52,12 @@ def test_an_inconclusive_run_names_a_max_limit_and_its_cost():
     assert run_once(cohort([SAME] * limit), look_sizes(10, limit)).verdict_state == "ship"
 
 
+def test_more_traces_are_not_advised_where_something_else_blocks():
+    stopped = [Finding(code="budget", severity="blocks_all", message="The budget ran out.")]
+    for decision in (rescue([STUCK] * 20, [SAME] * 10), check([SAME] * 10, findings=stopped)):
+        assert "more_traces_needed" not in [each.code for each in decision.findings]
+
+
 def test_no_size_is_promised_where_none_would_settle_it():
     decision = rescue([(0.3, 0.3, 0.36)] * 12 + [(0.3, 0.3, 0.3)] * 8)
     assert decision.cohort_results[0].traces_needed is None

@@ -9,9 +9,13 @@ from whatifd.decision.cohort import Cohort
 from whatifd.types.report import Failure
 
 _SHOWN = 3
-_ONE_TRACE = "Look at one of these traces with `whatifd show`, mend the cause and run again."
+_ONE_TRACE = "Look at one of these traces, mend the cause and run again."
 _FIXES = {
     "runner_timeout": "Find what hangs, or raise timeouts.replay_seconds.",
+    "step_limit": "Find why the agent loops, or raise target.max_steps.",
+    "judge_error": "Check scorer.judge_provider, scorer.judge_model_id and their key, then run again.",
+    "judge_reply_unreadable": "Use a stronger judge, or a rubric that asks for no reply format of its own.",
+    "score_not_a_number": "Have the scorer return a number, a bool or an Inspect Score.",
     "score_timeout": "Find what hangs, or raise timeouts.score_seconds.",
     "rate_limited": "Lower the concurrency or set budget.requests_per_minute, then run again.",
     "service_unavailable": "Run again once the service is back.",

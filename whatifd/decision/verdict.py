@@ -51,7 +51,8 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     state: VerdictState = "ship"
     if findings[0].severity in ("blocks_ship", "blocks_all"):
         state = "dont_ship" if findings[0] in harm else "inconclusive"
-    if state == "dont_ship":
+    if harm or any(finding.severity.startswith("blocks") for finding in outside):
+        # More traces would not bring a Ship, so do not advise buying them.
         findings = [finding for finding in findings if not finding.code.startswith("more_traces")]
     stuck = any(review.hopeless for review in reviews) or any(f.severity == "blocks_all" for f in outside)
     growing = [r.result for r in reviews if r.wants_more and not (harm and r.result.floor_passed)]

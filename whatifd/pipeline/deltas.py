@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -78,33 +79,31 @@ def run_pipeline(
     for cohort, size in Counter(trace.cohort for trace in traces).items():
         if warning := too_small(cohort, (size,), policy, floor):
             logging.getLogger("whatifd").warning(warning.message)
+    tagged = left_out + sum("failure" in trace.tags for trace in traces)
+    facts = Facts(
+        shape=shape, policy=policy, floor=floor, seed=manifest.seed, cache=cache, tagged_failures=tagged
+    )
+    told = _Disclosure(judge=told.judge, limitations=(*_limitations(left_out, copies), *told.limitations))
+
     results = call_on_each(delta_fn, traces, concurrency)
+    manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
     with _collector_paused():
-        reader = ScoreReader(results)
-        outcomes = [
-            _outcome(trace, result, reader, policy) for trace, result in zip(traces, results, strict=True)
-        ]
-        facts = Facts(
-            shape=shape,
-            policy=policy,
-            floor=floor,
-            seed=manifest.seed,
-            control=_control(reader),
-            cache=cache,
-            failures=reader.failures,
-            tagged_failures=left_out + sum("failure" in trace.tags for trace in traces),
-        )
-        report = build_report(
-            outcomes,
-            facts,
-            runtime=manifest.model_copy(
-                update={"seconds": manifest.seconds or time.perf_counter() - started}
-            ),
-            judge=told.judge,
-            limitations=[*_limitations(left_out, copies), *told.limitations],
-            urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
-        )
-        return apply_profile(report, "default")
+        return apply_profile(_report(traces, results, facts, manifest, told), "default")
+
+
+def _report(
+    traces: Sequence[Trace], results: Sequence[object], facts: Facts, runtime: RunManifest, told: _Disclosure
+) -> Report:
+    reader = ScoreReader(results)
+    outcomes = [_outcome(*pair, reader, facts.policy) for pair in zip(traces, results, strict=True)]
+    return build_report(
+        outcomes,
+        replace(facts, control=_control(reader), failures=reader.failures),
+        runtime=runtime,
+        judge=told.judge,
+        limitations=told.limitations,
+        urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
+    )
 
 
 @contextmanager
