@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from whatifd.cli.options import FILE
+from whatifd.types.errors import WhatifdError
 
 if TYPE_CHECKING:
     from whatifd.report.result import Report
@@ -34,6 +36,7 @@ class Outputs:
     inputs: tuple[Path, ...] = ()
     print_paths: bool = False
     fail_on: str = "inconclusive"
+    _settled: set[Path] = field(default_factory=set)
 
     @property
     def paths(self) -> list[Path]:
@@ -44,7 +47,11 @@ class Outputs:
         """Refuse, before anything is spent, paths that are unwritable or among the run's `inputs`."""
         from whatifd.pipeline.publish import check_destinations
 
-        check_destinations(self.named, (*self.inputs, *inputs))
+        try:
+            check_destinations(self.named, (*self.inputs, *inputs))
+        except WhatifdError:
+            self._settled.update(self.paths)
+            raise
 
     def finish(self, report: "Report", project: Path, *, failed_to_run: bool = False) -> int:
         """Write the reports, print the summary, and return the exit code."""
@@ -55,6 +62,7 @@ class Outputs:
         aside = self.print_paths or any(map(_is_stdout, self.paths))
         show(summary(report), err=aside)
         paths = destinations(report, project, self.named)
+        self._settled.update(self.paths)
         write_reports(report, paths)
         show([terminal(f"Wrote {_short(path)}") for path in paths.values()], err=aside)
         if self.print_paths:
@@ -63,6 +71,14 @@ class Outputs:
         if failed_to_run:
             return 2
         return report.exit_code if report.verdict_state in _FAILING[self.fail_on] else 0
+
+    def set_aside_stale(self) -> None:
+        """In CI, rename what an earlier run left where this one wrote nothing, so that no step posts it."""
+        inputs = set(map(os.path.realpath, self.inputs))
+        for path in set(self.paths) - self._settled if os.environ.get("CI") else ():
+            with suppress(OSError):
+                if path.is_file() and not path.is_symlink() and os.path.realpath(path) not in inputs:
+                    path.replace(path.with_name(f"{path.name}.previous"))
 
 
 def show(lines: list[str], *, err: bool = False) -> None:
@@ -89,7 +105,10 @@ def output_options(command: Callable[..., Any]) -> Callable[..., Any]:
         named = {kind: path for kind in _FORMATS if (path := options.pop(f"output_{kind}"))}
         inputs = tuple(Path(value) for value in options.values() if isinstance(value, str | Path))
         outputs = Outputs(named=named, inputs=inputs, print_paths=print_paths, fail_on=fail_on)
-        return command(*arguments, outputs=outputs, **options)
+        try:
+            return command(*arguments, outputs=outputs, **options)
+        finally:
+            outputs.set_aside_stale()
 
     options = [
         *(click.option(f"--output-{kind}", type=FILE, help=text) for kind, text in _FORMATS.items()),

@@ -24,7 +24,8 @@ class Axis:
         unit = 10.0 ** floor(log10(span / 5))
         step = next(unit * n for n in (1, 2, 5, 10) if unit * n >= span / 5)
         low, high = floor(min(known) / step - 0.02), ceil(max(known) / step + 0.02)
-        return cls(low * step, high * step, step)
+        # No score or delta lies outside -1..1.
+        return cls(max(low * step, -1), min(high * step, 1), step)
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.low) / (self.high - self.low), 2)

@@ -79,5 +79,5 @@ def _environment() -> Environment:
         interval=text.interval,
         count=text.count,
     )
-    environment.filters.update(score=text.score, signed=text.signed)
+    environment.filters.update(score=text.score, signed=text.signed, spans=text.spans)
     return environment

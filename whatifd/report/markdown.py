@@ -1,14 +1,13 @@
 """The report as GitHub-flavoured Markdown."""
 
 from collections.abc import Iterator
-from urllib.parse import quote
 
 from whatifd.report import wording
-from whatifd.report.text import code, code_block, count, markdown, table
+from whatifd.report.text import code, code_block, count, link, markdown, prose, table
 from whatifd.types.report import ReportData, TraceResult
 from whatifd.types.verdict import Finding
 
-_ROWS = 20
+_ROWS = 10
 _MARKS = {"ship": "\u2705", "dont_ship": "\u274c", "inconclusive": "\u26a0\ufe0f"}
 _NAMES = {"Trace", "Example", "Slice", "Tool", "Metric"}
 
@@ -18,19 +17,23 @@ def render(report: ReportData) -> str:
     return "\n\n".join(blocks(report)) + "\n"
 
 
-def blocks(report: ReportData) -> list[str]:
-    """Self-contained parts, the most important first, so that a comment can drop some."""
+def blocks(report: ReportData, *, advice: str = "") -> list[str]:
+    """Self-contained parts, the most important first, so that a comment can drop some.
+
+    `advice` is Markdown to follow the worst traces.
+    """
     verdict = f"{_MARKS[report.verdict_state]} {wording.VERDICTS[report.verdict_state]}"
     worst = wording.worst_traces(report)
     parts = [
         f"## {verdict}: {code(report.runtime.experiment)}",
-        markdown(report.summary),
+        prose(report.summary) + _fix(wording.headline(report)),
         _table(wording.cohorts(report)),
         *wording.view_notes(report),
         *map(_finding, wording.findings(report)),
         _section("Metrics", _table(wording.metrics(report))),
         _section("Worst traces", _traces(worst)),
         _section("Missing results", _table(wording.failures(report))),
+        advice,
         *_related(report),
         _folded("Slices", _table(wording.slices(report))),
         _folded("Looks", _table(wording.looks(report))),
@@ -61,19 +64,26 @@ def _folded(title: str, *parts: str) -> str:
 
 
 def _entries(entries: list[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{label}:** {markdown(text)}" for label, text in entries)
+    return "\n".join(f"- **{label}:** {prose(text)}" for label, text in entries)
 
 
 def _finding(finding: Finding) -> str:
+    return f"**{wording.SEVERITIES[finding.severity]}:** {prose(finding.message)}{_fix(finding)}"
+
+
+def _fix(finding: Finding | None) -> str:
     step, config = wording.fix_of(finding)
-    text = f"**{wording.SEVERITIES[finding.severity]}:** {markdown(finding.message)}"
-    if step:
-        text += f" **Next:** {markdown(step)}"
+    text = step and f" **Next:** {prose(step)}"
     return text + (f"\n\n{code_block(config, 'yaml')}" if config else "")
 
 
+def _figure(cell: str) -> str:
+    return cell.replace("$", r"\$")
+
+
 def _cells(source: wording.Table) -> list[list[str]]:
-    escapes = [code if title in _NAMES else markdown for title in source.header]
+    columns = zip(source.header, source.align, strict=True)
+    escapes = [code if title in _NAMES else markdown if side == "l" else _figure for title, side in columns]
     return [[escape(cell) for escape, cell in zip(escapes, row, strict=True)] for row in source.rows[:_ROWS]]
 
 
@@ -90,8 +100,7 @@ def _traces(worst: list[TraceResult]) -> str:
     source = wording.traces(worst[:_ROWS])
     cells = _cells(source)
     for row, trace in zip(cells, worst, strict=False):
-        if trace.url and trace.url.startswith(("https://", "http://")):
-            row[0] = f"[{row[0]}]({quote(trace.url, safe=':/?#&=%+,;@')})"
+        row[0] = link(row[0], trace.url)
     return _laid_out(source, cells, len(worst))
 
 
@@ -99,7 +108,7 @@ def _related(report: ReportData) -> Iterator[str]:
     if report.history:
         from whatifd.report import history
 
-        yield "\n".join(history.markdown_lines(report.history)).strip()
+        yield _section("History", "\n".join(history.markdown_lines(report.history)))
     if report.impact:
         from whatifd.report import impact
 

@@ -24,7 +24,7 @@ _NAMED_KEY = re.compile(
     re.IGNORECASE,
 )
 _EMAIL = re.compile(r"(?<![\w.+'%-])[\w.+'%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+")
-_NUMBER = re.compile(r"(?:(?<![\w.])|(?<=\\[nt]))\+?\(?\d(?:[ .()/-]{0,2}\d){6,18}(?!\d)")
+_NUMBER = re.compile(r"(?:(?<![A-Za-z\d_.])|(?<=\\[nt]))\+?\(?\d(?:[ .()/-]{0,2}\d){6,18}(?!\d)")
 _DATE_OR_AMOUNT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d(?: \d\d)?|\d\d[./-]\d\d[./-]\d{4}(?: \d\d)?|\d+\.\d+")
 
 

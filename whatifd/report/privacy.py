@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from whatifd.report.masking import credentials, mask, mask_keys
 from whatifd.report.result import Report
+from whatifd.types.impact import ImpactReport
 from whatifd.types.report import Evidence, Profile, ReportData
 
 EXCERPT_CHARS = 1000
@@ -55,21 +56,36 @@ def _review(report: Report) -> Report:
     failures = [
         f.model_copy(update={"detail": f.detail and mask(f.detail)[-EXCERPT_CHARS:]}) for f in report.failures
     ]
+    impact = report.impact and cut_impact(report.impact, _excerpt)
     masked = _rename_slices(report, lambda value, number: mask(value)[:EXCERPT_CHARS])
-    return masked.model_copy(update={"traces": traces, "failures": failures})
+    return masked.model_copy(update={"traces": traces, "failures": failures, "impact": impact})
 
 
 def _default(report: Report) -> Report:
     traces = [t.model_copy(update={"evidence": None}) if t.evidence else t for t in report.traces]
     failures = [f.model_copy(update={"detail": None}) for f in report.failures]
+    impact = report.impact and cut_impact(report.impact, lambda excerpt: None)
     numbered = _rename_slices(report, lambda value, number: f"(value {number})")
-    return numbered.model_copy(update={"traces": traces, "failures": failures})
+    return numbered.model_copy(update={"traces": traces, "failures": failures, "impact": impact})
 
 
 def _minimal(report: Report) -> Report:
     report = _default(report.model_copy(update={"traces": [], "failures": []}))
     cohorts = [cohort.model_copy(update={"slices": []}) for cohort in report.cohort_results]
-    return report.model_copy(update={"cohort_results": cohorts, "arms": []})
+    impact = report.impact and report.impact.model_copy(update={"traces": []})
+    history = report.history
+    if history and history.comparison:
+        no_cases = history.comparison.model_copy(update={"cases": [], "new_cases": [], "removed_cases": []})
+        history = history.model_copy(update={"comparison": no_cases})
+    return report.model_copy(
+        update={"cohort_results": cohorts, "arms": [], "impact": impact, "history": history}
+    )
+
+
+def cut_impact(impact: ImpactReport, cut: Callable[[str], str | None]) -> ImpactReport:
+    """The impact report with `cut` applied to each excerpt."""
+    traces = [t.model_copy(update={"excerpt": cut(t.excerpt)}) if t.excerpt else t for t in impact.traces]
+    return impact.model_copy(update={"traces": traces})
 
 
 _CUTS = {"review": _review, "default": _default, "minimal": _minimal}

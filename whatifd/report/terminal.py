@@ -27,7 +27,8 @@ def summary(report: ReportData) -> list[str]:
     """The verdict, its figures, the findings with their fixes, and where to look next."""
     worst = wording.worst_traces(report)
     blocks = [
-        _labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state]),
+        _labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state])
+        + _fix(wording.headline(report)),
         tabulated(wording.cohorts(report), limit=None) + wording.view_notes(report),
         tabulated(wording.metrics(report), limit=None),
         [line for finding in wording.findings(report) for line in _finding(finding)],
@@ -72,10 +73,13 @@ def _labelled(label: str, text: str, colour: str | None = None) -> list[str]:
 
 
 def _finding(finding: Finding) -> list[str]:
+    label = wording.SEVERITIES[finding.severity]
+    return _labelled(label, finding.message, _COLOURS[finding.severity]) + _fix(finding)
+
+
+def _fix(finding: Finding | None) -> list[str]:
     step, config = wording.fix_of(finding)
-    lines = _labelled(wording.SEVERITIES[finding.severity], finding.message, _COLOURS[finding.severity])
-    if step:
-        lines += wrapped(f"Next: {step}", "  ")
+    lines = wrapped(f"Next: {step}", "  ") if step else []
     return lines + ["    " + terminal(line) for line in config.splitlines()]
 
 

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 # Control codes, line separators, direction overrides, and what neither UTF-8 nor XML can hold.
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _CI_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\w*\[)")
-_MARKUP = re.compile(r"[\\`*\[\]<>|~$&]|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~$&]|[!%](?=[\w\"])|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[#=/]|[-+](?![\d.])))")
 # Hosts find mentions, references, emoji and bare links after parsing, where a backslash does not help.
-_LIVE = re.compile(r"[@#!%~$&](?=[\w\"])|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_LIVE = re.compile(r"[@#](?=\w)|:(?=//|[\w+-]+:)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_QUOTED = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 _JOINER = "\u2060"
 
 
@@ -31,17 +33,41 @@ def terminal(text: str) -> str:
 
 def markdown(text: str) -> str:
     """One line of Markdown that shows as this text: no markup, link, mention or quick action."""
-    inert = _LIVE.sub(rf"\g<0>{_JOINER}", _one_line(text).strip())
-    return _BLOCK_START.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", inert))
+    return _unblocked(_inline(text))
+
+
+def prose(text: str) -> str:
+    """As `markdown`, but what stands between backticks is shown as code."""
+    return _unblocked("".join(code(part) if is_code else _inline(part) for part, is_code in spans(text)))
+
+
+def spans(text: str) -> list[tuple[str, bool]]:
+    """The text in parts, each with whether it stood between backticks."""
+    return [(part, bool(n % 2)) for n, part in enumerate(_QUOTED.split(text))]
+
+
+def _inline(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", _LIVE.sub(rf"\g<0>{_JOINER}", _one_line(text)))
+
+
+def _unblocked(line: str) -> str:
+    return _BLOCK_START.sub(r"\g<0>\\", line.strip())
 
 
 def code(text: str) -> str:
     """A Markdown code span, for ids and names."""
-    line = _one_line(text) or " "
+    line = terminal(text) or " "
     if "`" not in line:
         return f"`{line}`"
     fence = _fence(line, 1)
     return f"{fence} {line} {fence}"
+
+
+def link(label: str, url: str | None) -> str:
+    """A Markdown label linked to a web address, or left alone where `url` is none."""
+    if not url or not url.startswith(("https://", "http://")):
+        return label
+    return f"[{label}]({quote(url, safe=':/?#&=%+,;@')})"
 
 
 def code_block(text: str, language: str = "text") -> str:

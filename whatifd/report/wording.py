@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from whatifd.report.text import count, interval, score, signed
-from whatifd.types.history import CaseKey
+from whatifd.types.history import CaseKey, case_label
 from whatifd.types.report import Failure, ReportData, TraceResult
 from whatifd.types.verdict import Estimate, Finding
 
@@ -29,14 +29,21 @@ class Table(NamedTuple):
     align: str
 
 
+def headline(report: ReportData) -> Finding | None:
+    """The finding that the summary states word for word."""
+    return next((finding for finding in report.decision_findings if finding.message == report.summary), None)
+
+
 def findings(report: ReportData) -> list[Finding]:
-    """The findings, the gravest first."""
-    return sorted(report.decision_findings, key=lambda finding: list(SEVERITIES).index(finding.severity))
+    """The findings, the gravest first, but for the one that the summary states."""
+    stated = headline(report)
+    others = (finding for finding in report.decision_findings if finding is not stated)
+    return sorted(others, key=lambda finding: list(SEVERITIES).index(finding.severity))
 
 
-def fix_of(finding: Finding) -> tuple[str, str]:
+def fix_of(finding: Finding | None) -> tuple[str, str]:
     """A finding's next step, and the config lines that go with it."""
-    step, _, lines = (finding.fix or "").partition("\n")
+    step, _, lines = ((finding and finding.fix) or "").partition("\n")
     return step, lines.strip("\n")
 
 
@@ -182,6 +189,7 @@ def cost(report: ReportData) -> str:
 def methodology(report: ReportData) -> list[tuple[str, str]]:
     """The disclosure as labelled entries, without its limitations."""
     method, control, bootstrap = report.methodology, report.methodology.control, report.methodology.bootstrap
+    draws = f"; {bootstrap.draws:,} draws, seed {bootstrap.seed}" if bootstrap.draws else ""
     entries = [
         ("Question", f"A {SHAPES[report.experiment_shape]}, on: {', '.join(method.cohorts)}."),
         *(("Endpoint", endpoint) for endpoint in method.primary_endpoints),
@@ -189,7 +197,7 @@ def methodology(report: ReportData) -> list[tuple[str, str]]:
         ("Control", control.description + ("" if control.verified else " (unverified)")),
         (
             "Intervals",
-            f"{bootstrap.method.rstrip('.')}; {bootstrap.draws:,} draws, seed {bootstrap.seed}. "
+            f"{bootstrap.method.rstrip('.')}{draws}. "
             f"Each one-sided bound holds at {bootstrap.confidence * 100:g}% or more.",
         ),
         ("Multiplicity", method.multiplicity),
@@ -223,9 +231,7 @@ def run_facts(report: ReportData) -> list[tuple[str, str]]:
 
 
 def case_name(trace: TraceResult) -> str:
-    """The trace's id, with its turn and step where those say more."""
-    turn = f" turn {trace.turn}" if trace.turn else ""
-    return trace.trace_id + turn + ("" if trace.step is None else f" step {trace.step}")
+    return case_label(*trace.case)
 
 
 def movement(trace: TraceResult, epsilon: float) -> str:

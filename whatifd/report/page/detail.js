@@ -34,17 +34,23 @@ function armCard(row, arm, output) {
     evidence?.reasoning && el("div", { class: "judge" }, el("h4", {}, "Judge"), words(evidence.reasoning)));
 }
 
+function callBody(call, args) {
+  const result = call.output === null ? el("p", { class: "muted" }, "no result") : folded(call.error ? "error" : "result", words(call.output));
+  return [words(el("b", {}, call.name), " ", args), result];
+}
+
 function callRow(row, arms, indexes, against) {
   const calls = Object.fromEntries(Object.entries(indexes).map(([arm, i]) => [arm, row.evidence[arm].tool_calls[i]]));
+  const [first] = Object.values(calls);
+  if (arms.every((arm) => JSON.stringify(calls[arm]) === JSON.stringify(first))) {
+    return el("div", { class: "call" }, callBody(first, first.args));
+  }
   const args = marked(Object.fromEntries(Object.entries(calls).map(([arm, call]) => [arm, call.args])), against);
   const differs = against && calls[against]?.args !== calls.candidate?.args;
   return el("div", { class: "arms" }, arms.map((arm) => {
-    const call = calls[arm];
-    const kind = `call ${call ? "" : "absent"} ${differs && arm === "candidate" ? "differs" : ""}`;
-    const whose = el("span", { class: "whose" }, arm);
-    if (!call) return el("div", { class: kind }, whose, "not called");
-    const result = call.output === null ? el("p", { class: "muted" }, "no result") : folded(call.error ? "error" : "result", words(call.output));
-    return el("div", { class: kind }, whose, words(el("b", {}, call.name), " ", args[arm]), result);
+    const kind = `call ${calls[arm] ? "" : "absent"} ${differs && arm === "candidate" ? "differs" : ""}`;
+    const absent = row.evidence[arm] ? "not called" : "no output";
+    return el("div", { class: kind }, el("span", { class: "whose" }, arm), calls[arm] ? callBody(calls[arm], args[arm]) : absent);
   }));
 }
 

@@ -1,0 +1,91 @@
+"""The steps of the GitHub Action, which passes its inputs as `INPUT_` variables."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from whatifd.report.ci import append_to, current_job, warning
+from whatifd.report.text import markdown, terminal
+from whatifd.types.hashing import digest
+from whatifd.types.home import home_of
+
+_SWITCH = ("true", "false")
+_CHOICES = {
+    "command": ("fork", "impact"),
+    "comment-mode": ("update", "new", "off"),
+    **dict.fromkeys(("if-changed", "artifact", "keep-runs", "cache-trace-content"), _SWITCH),
+}
+_PASSED_ON = ("fail-on", "profile", "trace-window-days", "behavioral-check", "on-error")
+_FILES = {"json": "report.json", "md": "report.md", "html": "report.html", "junit": "junit.xml", "csv": "scores.csv"}
+_SECRET = re.compile(r"_(KEY|TOKEN|SECRET)$")
+
+Inputs = dict[str, str]
+
+
+def prepare(inputs: Inputs) -> dict[str, object]:
+    """Check the inputs, and name the report's folder, the artifact and what CI keeps between runs."""
+    for name, choices in _CHOICES.items():
+        if inputs[name] not in choices:
+            raise ValueError(f"{name} is {inputs[name]!r}. Use one of: {', '.join(choices)}.")
+    shlex.split(inputs["args"])
+    config = Path(os.path.normpath(Path.cwd() / inputs["config"]))
+    home, content = home_of(config.parent), inputs["cache-trace-content"] == "true"
+    # Not pins: a cached one would replace the one that is committed.
+    kept = [home / "runs" / "*.json", home / "manifests", *([home / "*.sqlite*"] if content else [])]
+    identity = digest(os.path.relpath(config, os.environ.get("GITHUB_WORKSPACE")), inputs["args"])[:8]
+    name = f"whatifd-{inputs['command']}-{re.sub(r'[^A-Za-z0-9_.-]', '-', config.stem)}-{identity}"
+    # A new folder each time, so that no earlier report can pass for this run's.
+    folder = tempfile.mkdtemp(prefix="whatifd-", dir=os.environ.get("RUNNER_TEMP"))
+    return {"folder": folder, "name": name, "kept": "\n".join(map(str, kept))}
+
+
+def run(inputs: Inputs) -> dict[str, object]:
+    """Run the command. Its exit code is an output, so that the report is posted before the job fails."""
+    job = current_job()
+    # GitHub gives a fork's job an empty string for each secret.
+    empty = sorted(name for name, value in os.environ.items() if not value and _SECRET.search(name))
+    if job and job.without_secrets and empty:
+        why = f"Skipped: this pull request gets no secrets ({', '.join(empty)}), so the change was not checked."
+        print(warning(why))
+        append_to("GITHUB_STEP_SUMMARY", markdown(why))
+        return {"verdict": "skipped", "exit-code": 0}
+    kinds = ("json", "md") if inputs["command"] == "impact" else _FILES
+    paths = {kind: Path(inputs["folder"], _FILES[kind]) for kind in kinds}
+    argv = [sys.executable, "-P", "-m", "whatifd", inputs["command"], f"--config={inputs['config']}"]
+    argv += [f"--{name}={inputs[name]}" for name in _PASSED_ON if inputs[name]]
+    argv += ["--if-changed"] if inputs["if-changed"] == "true" else []
+    argv += [*shlex.split(inputs["args"]), *(f"--output-{kind}={path}" for kind, path in paths.items())]
+    code = subprocess.call(argv)
+    written = {f"report-{kind}": path for kind, path in paths.items() if path.exists()}
+    return {"verdict": _verdict(paths["json"], code), "exit-code": code if code in (0, 1) else 2, **written}
+
+
+def _verdict(path: Path, code: int) -> str:
+    if not path.exists():
+        return "error" if code else "skipped"
+    report = json.loads(path.read_bytes())
+    verdict: str = report.get("verdict_state") or report["structural_verdict"]
+    return "error" if code and verdict == "ship" else verdict
+
+
+def main(step: str) -> int:
+    variables = ((name, value) for name, value in os.environ.items() if name.startswith("INPUT_"))
+    inputs = {name.removeprefix("INPUT_").lower().replace("_", "-"): value for name, value in variables}
+    try:
+        outputs = {"prepare": prepare, "run": run}[step](inputs)
+    except ValueError as error:
+        print(terminal(f"error: an input of the Action is wrong: {error}"), file=sys.stderr)
+        return 2
+    for name, value in outputs.items():
+        end = digest(name, str(value))
+        append_to("GITHUB_OUTPUT", f"{name}<<{end}\n{value}\n{end}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,37 @@
+"""`whatifd comment`."""
+
+from pathlib import Path
+
+import click
+
+from whatifd.cli.options import FILE
+
+
+@click.command()
+@click.argument("report", type=FILE)
+@click.option(
+    "--mode",
+    type=click.Choice(["update", "new", "off"]),
+    default="update",
+    show_default=True,
+    help="Update the experiment's comment, add a new one, or write only the job summary.",
+)
+@click.option("--config", "-c", "config", type=FILE, help="The run's config, which names its comment.")
+@click.option(
+    "--kind",
+    type=click.Choice(["fork", "impact"]),
+    default="fork",
+    show_default=True,
+    help="The command that ran, for when it left no report.",
+)
+@click.option("--exit-code", type=int, help="The run's exit code, which tells a skip from a failure.")
+def command(report: Path, mode: str, config: Path | None, kind: str, exit_code: int | None) -> None:
+    """Post a JSON report of fork, diff or impact on the pull request, and in the job summary.
+
+    Works in GitHub Actions with GITHUB_TOKEN, and in GitLab CI with GITLAB_TOKEN. Elsewhere it prints
+    the comment. If the run left no report, the comment says so in place of the earlier verdict.
+    """
+    from whatifd.pipeline.comment import post_report
+
+    for line in post_report(report, config=config, kind=kind, exit_code=exit_code, mode=mode):
+        click.echo(line)
