@@ -1,1 +1,6 @@
-"""The sources stage."""
+"""Where traces come from, and how each cohort is drawn from them."""
+
+from whatifd.sources.adapters import fetch_traces, iter_traces, open_sample, source_urls
+from whatifd.sources.sample import Sample
+
+__all__ = ["Sample", "fetch_traces", "iter_traces", "open_sample", "source_urls"]

@@ -1,0 +1,101 @@
+"""CSV as programs and spreadsheets save it, and YAML golden sets."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, TextIO
+
+import msgspec
+import yaml
+
+from whatifd.config.documents import parse_document
+from whatifd.types.errors import ConfigError, SourceError
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_LINES = 50
+
+
+class Row(dict[str, Any]):
+    """A table's row, whose cells are text. An empty cell has no value."""
+
+    decimal_comma = False
+
+
+def csv_rows(
+    text: TextIO, name: str, is_header: Callable[[list[str]], bool], *, max_chars: int
+) -> Iterator[tuple[int, Row]]:
+    """Each row below the header, with the line that it starts on."""
+    csv.field_size_limit(max(csv.field_size_limit(), max_chars))
+    lines = iter(lambda: text.readline(max_chars + 1), "")
+    top = list(islice(lines, _MAX_TITLE_LINES))
+    skipped, delimiter = _find_header(top, is_header)
+    reader = csv.reader(chain(top[skipped:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        header = [cell.strip() for cell in next(reader, [])]
+        for column, times in Counter(cell.lower() for cell in header if cell).most_common(1):
+            if times > 1:
+                raise SourceError(f"{name}:{line}: two columns are named {column!r:.60}. Rename one.")
+        line = skipped + reader.line_num + 1
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise SourceError(
+                    f"{name}:{line}: the row has {len(cells)} cells and the header {len(header)}. "
+                    f"Put quotes around cells that hold {delimiter!r}."
+                )
+            if any(cell.strip() for cell in cells) and cells != header:
+                row = Row(zip(header, chain(cells, [""] * len(header)), strict=False))
+                row.pop("", None)
+                row.decimal_comma = delimiter == ";"
+                yield line, row
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        if "limit" in str(error):
+            raise SourceError(f"{name}:{line}: a cell is over {max_chars // 2**20} MB. Shorten it.") from None
+        raise SourceError(
+            f'{name}:{line}: a quoted cell is not closed properly. Close it, and write a quote inside it as "".'
+        ) from None
+
+
+def _find_header(top: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str]:
+    """The header's index and the delimiter: the first row of several cells that names a known column."""
+    splits = []
+    for index, line in enumerate(top):
+        rows = {d: next(csv.reader([line[:65536].rstrip("\r\n")], delimiter=d), []) for d in _DELIMITERS}
+        for delimiter, cells in rows.items():
+            filled = [cell.strip(' "') for cell in cells if cell.strip()]
+            splits.append(((is_header(filled), bool(filled)), index, len(filled), delimiter))
+    best = max((split[0] for split in splits), default=None)
+    chosen = [
+        (index, -width, delimiter != ",", delimiter)
+        for rank, index, width, delimiter in splits
+        if rank == best
+    ]
+    index, *_, delimiter = min(chosen, default=(0, 0, False, ","))
+    return index, delimiter
+
+
+def yaml_cases(text: str, name: str) -> tuple[Any, Callable[..., int]]:
+    """A YAML file's data as JSON values, and a function that gives the line of a key."""
+    try:
+        document = parse_document(text, name=name)
+        for key, line, first in document.duplicates[:1]:
+            raise SourceError(f"{name}:{line}: {key[-1]} is also set on line {first}. Keep one.")
+        data = _as_typed(document.data, yaml.load(text, yaml.CBaseLoader))
+        return msgspec.json.decode(msgspec.json.encode(data)), lambda *key: document.line_of(key)
+    except ConfigError as error:
+        raise SourceError(str(error)) from None
+    except (TypeError, KeyError, AttributeError, yaml.YAMLError):
+        raise SourceError(f"{name} holds a key or a tagged value that is not plain text. Quote it.") from None
+
+
+def _as_typed(data: Any, texts: Any, *, in_case: bool = False) -> Any:
+    """Give each case's own values as they were typed: YAML would turn 007 into 7, and no into false."""
+    if isinstance(data, list) and not in_case:
+        return [_as_typed(item, text, in_case=True) for item, text in zip(data, texts, strict=True)]
+    if not isinstance(data, dict) or not isinstance(texts, dict):
+        return data
+    if not in_case:
+        return {key: _as_typed(value, texts[key]) if key in texts else value for key, value in data.items()}
+    return {k: texts[k] if v is not None and isinstance(texts.get(k), str) else v for k, v in data.items()}
