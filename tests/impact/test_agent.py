@@ -137,3 +137,16 @@ def test_names_stay_text_in_reports(tmp_path):
     assert not any(
         line.lstrip().startswith("::") or "\x1b" in line or "\n" in line for line in terminal_lines(report)
     )
+
+
+def test_without_a_baseline_a_subagents_prose_is_not_held_against_the_output_schema(tmp_path):
+    agent = {"output_schema": {"type": "object", "required": ["a"]}, "subagents": ["chat"]}
+    traces = [trace("prose", turn(answer="Hello.")), trace("json", turn(answer="{}"))]
+    assert severities(assess(tmp_path, agent, None, traces)) == {"json": "high"}
+
+
+def test_tools_from_mcp_servers_are_unknown_and_not_removed(tmp_path):
+    traces = [trace("t", turn(("search", {})), tools=[tool("search")])]
+    report = assess(tmp_path, {"tools": [], "workflow": {"mcp_servers": ["docs"]}}, None, traces)
+    assert report.traces == []
+    assert "were not checked" in report.notes[0]

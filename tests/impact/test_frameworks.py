@@ -106,8 +106,9 @@ def test_a_graph_gives_its_model_prompt_and_tools(whatifd, tmp_path, name):
     manifest = printed(whatifd, tmp_path, LANGGRAPH, name)
     assert (manifest["model"], manifest["parameters"]) == ("openai/gpt-4o", {"temperature": 0.2})
     assert manifest["system_prompt"] == "You run a shop."
-    assert manifest["tools"][0]["parameters"]["properties"]["how"]["enum"] == ["card", "cash"]
-    assert ("output_schema" in manifest) == (name in ("prebuilt", "react"))
+    assert manifest["tools"][-1]["parameters"]["properties"]["how"]["enum"] == ["card", "cash"]
+    is_structured = name in ("prebuilt", "react")
+    assert ("output_schema" in manifest) == ("Answer" in names(manifest["tools"])) == is_structured
     assert names(manifest["subagents"]) == (["billing"] if name == "custom" else [])
 
 

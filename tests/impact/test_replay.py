@@ -1,4 +1,4 @@
-"""`--behavioral-check real` and `affected:`, against a stand-in for the model."""
+"""`--behavioral-check real`, against a stand-in for the model."""
 
 import json
 
@@ -24,12 +24,12 @@ def real(tmp_path, impact, monkeypatch):
     write(tmp_path / "traces.jsonl", [asked(n) for n in range(48)])
     write(tmp_path / "old.json", OLD)
 
-    def run(candidate, *flags, env=None):
+    def run(candidate, *flags, env=None, files=FILES):
         write(tmp_path / "new.json", candidate)
         with Anthropic() as server:
             for name, value in (server.env | (env or {})).items():
                 monkeypatch.setenv(name, value)
-            return *impact(*FILES, "--behavioral-check", "real", *flags), server.agent_calls
+            return *impact(*files, "--behavioral-check", "real", *flags), server.agent_calls
 
     return run
 
@@ -44,7 +44,9 @@ def with_refunds(rule):
 def test_the_affected_turns_are_replayed_and_decide(real, rule, verdict, expected):
     code, report, printed, calls = real(with_refunds(rule))
     check = report["behavioral_check"]
-    assert (code, report["structural_verdict"], check["verdict_state"]) == (expected, "medium", verdict)
+    assert (code, report["structural_verdict"], check["verdict_state"]) == (expected, "medium", verdict), (
+        printed
+    )
     assert "covers only the affected 24 traces (50.0% of traffic)" in printed
     assert {text(call["messages"][-1]["content"]) for call in calls} == {f"Refund {n}" for n in range(24)}
     assert sum(rule in text(call["system"]) for call in calls) == len(calls) / 2
@@ -52,8 +54,11 @@ def test_the_affected_turns_are_replayed_and_decide(real, rule, verdict, expecte
 
 
 def test_a_new_model_and_new_tools_go_to_the_candidate_arm_only(real):
-    *_, calls = real(OLD | {"model": "anthropic/claude-sonnet-4-6", "tools": [tool("find"), tool("pay")]})
+    code, *_, calls = real(
+        OLD | {"model": "anthropic/claude-sonnet-4-6", "tools": [tool("find"), tool("pay")]}
+    )
     arms = {(call["model"], *(tool["name"] for tool in call["tools"])) for call in calls}
+    assert code == 0
     assert arms == {("claude-haiku-4-5", "find"), ("claude-sonnet-4-6", "find", "pay")}
 
 
@@ -70,3 +75,14 @@ def test_a_dry_run_calls_no_model(real):
 
 def test_a_replay_that_cannot_run_never_exits_0(real):
     assert real(with_refunds("Pay up."), "--fail-on", "none", env={"ANTHROPIC_API_KEY": "wrong"})[0] == 2
+
+
+def test_the_recorded_manifest_picks_the_traces_to_replay(real, whatifd, tmp_path):
+    write(tmp_path / "traces.jsonl", [trace(f"t{n}", turn(ask=f"Hello {n}")) for n in range(20)])
+    assert whatifd("manifest", "old.json", "--record").returncode == 0
+    code, report, *_ = real(OLD | {"model": "anthropic/claude-sonnet-4-6"}, files=FILES[:4])
+    assert (code, report["baseline"]["source"], report["behavioral_check"]["verdict_state"]) == (
+        0,
+        "recorded",
+        "ship",
+    )

@@ -1,5 +1,8 @@
 """`whatifd impact`."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,13 +14,17 @@ from whatifd.pipeline.impact import ImpactRun, write_impact
 from whatifd.pipeline.impact_config import impact_config
 from whatifd.pipeline.publish import check_destinations
 from whatifd.report.impact import terminal_lines
+from whatifd.report.progress import Progress
 from whatifd.report.text import terminal
 from whatifd.types.errors import WhatifdError
+from whatifd.types.home import open_home
 from whatifd.types.impact import RANK, ImpactReport
 from whatifd.types.report import Profile
 
+_Command = Callable[..., None]
 
-def _choice(name: str, *choices: str, help: str) -> Any:
+
+def _choice(name: str, *choices: str, help: str) -> Callable[[_Command], _Command]:
     """An option whose first choice is its default."""
     return click.option(name, type=click.Choice(choices), default=choices[0], show_default=True, help=help)
 
@@ -81,7 +88,8 @@ def _run(
         )
         try:
             if behavioral_check == "real" and not dry_run:
-                report = run.replay(report, window_days=trace_window_days)
+                with Progress(sys.stderr) as progress, private_output(run.config.folder):
+                    report = run.replay(report, window_days=trace_window_days, progress=progress)
         finally:
             show(
                 terminal_lines(report),
@@ -91,6 +99,18 @@ def _run(
     except WhatifdError as error:
         return report, error
     return report, None
+
+
+@contextmanager
+def private_output(project: Path) -> Iterator[None]:
+    """What a scorer prints may be trace content, so it goes to the project's private log."""
+    path = open_home(project, "logs") / "scorer.log"
+    with (
+        path.open("w", encoding="utf-8", errors="replace") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        yield
 
 
 def _exit_code(report: ImpactReport, fail_on: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from whatifd.impact.activity import Activity
-from whatifd.impact.manifest import Part, Schema
+from whatifd.impact.manifest import Manifest, Part, Schema
 from whatifd.impact.rule import Hit, Probe, Rule, everywhere, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import differences
 from whatifd.impact.schemas import Checker
@@ -94,9 +94,10 @@ def _used(
     return lambda activity: [Hit(severity, reason, index) for index in uses(activity, name)]
 
 
-def output_rules(old: Schema | None, new: Schema) -> Iterator[Rule]:
+def output_rules(old: Schema | None, candidate: Manifest) -> Iterator[Rule]:
     """Validate recorded answers against a new output schema. `old` is `None` where it is unknown."""
-    if old == new:
+    new = candidate.output_schema or {}
+    if (old or {}) == new:
         return
     if not new:
         probe = everywhere("medium", "the output schema was removed")
@@ -105,9 +106,13 @@ def output_rules(old: Schema | None, new: Schema) -> Iterator[Rule]:
     checker, before = Checker(new, "The output schema"), old_checker(old)
     found = [] if old is None else differences(old, new)
     dropped = [difference for difference in found if difference.kind == "removed"]
+    # Without a baseline, prose may be the answer of a subagent or a step that the schema does not govern.
+    allows_prose = old is None and bool(candidate.subagents or candidate.workflow)
 
     def validate(activity: Activity) -> Iterator[Hit]:
         for index, text in activity.answers:
+            if allows_prose and not text.lstrip().startswith(("{", "[", "```")):
+                continue
             places = checker.text_refusals(text)
             if places and not (before and before.text_refusals(text)):
                 yield from (Hit("high", f"the output schema refuses {place}", index) for place in places)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from whatifd.config.documents import read_text
-from whatifd.impact.activity import handoff_names, slug
 from whatifd.impact.agent_rules import model_rules, output_rules, parameter_rules, part_rules, workflow_rules
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
@@ -110,7 +109,7 @@ class Comparison:
             case "skills" | "subagents":
                 rules = part_rules("skill" if key == "skills" else "subagent", old, new or {})
             case "output_schema":
-                rules = output_rules(None if old == new and not trusted else old, new or {})
+                rules = output_rules(None if old == new and not trusted else old, self.candidate)
             case _:
                 rules = workflow_rules(old, new)
         return Plan(key, source, list(rules))
@@ -118,8 +117,7 @@ class Comparison:
     def _without_baseline(self, key: str) -> list[Rule]:
         if key == "tools" and self.candidate.tools is not None:
             return [unserved_rule(self.candidate)]
-        schema = self.candidate.output_schema
-        return list(output_rules(None, schema)) if key == "output_schema" and schema else []
+        return list(output_rules(None, self.candidate)) if key == "output_schema" else []
 
     def _against_trace(self, key: str, trace: Trace) -> Plan | None:
         if not (recorded := _RECORDED[key](trace)):
@@ -158,9 +156,12 @@ class Comparison:
             old = Parser("", Path(), read_text).tools(definitions)
         except ConfigError:
             return None
-        handoffs = {name for part in self.candidate.subagents or () for name in handoff_names(part)}
         served = self.candidate.callable_tools
-        old = {name: tool for name, tool in old.items() if name in served or slug(name) not in handoffs}
+        old = {
+            name: replace(tool, description=tool.description or served.get(name, tool).description)
+            for name, tool in old.items()
+            if not self.candidate.serves_unlisted(name)
+        }
         # A request holds no return schemas, nor the tools of agents that were not asked.
         new = {
             name: replace(tool, returns=None, settings=None)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from whatifd.impact.activity import handoff_names, slug
 from whatifd.impact.sections import split_sections
 from whatifd.types.hashing import digest
 
@@ -54,6 +55,26 @@ class Manifest:
         """The agent's tools, and those of its skills and subagents."""
         parts = [*(self.skills or {}).values(), *(self.subagents or {}).values()]
         return {name: tool for part in parts for name, tool in part.tools.items()} | (self.tools or {})
+
+    @property
+    def lists_every_tool(self) -> bool:
+        """False where MCP servers supply more tools while the agent runs."""
+        workflows = [
+            self.workflow,
+            *(part.content.get("workflow") for part in (self.subagents or {}).values()),
+        ]
+        return not any(isinstance(workflow, dict) and workflow.get("mcp_servers") for workflow in workflows)
+
+    def serves_unlisted(self, tool: str) -> bool:
+        """Whether a tool that is not listed may be served all the same: by a handoff, a skill or MCP."""
+        return tool not in self.callable_tools and (
+            slug(tool) in self._entrances or not self.lists_every_tool
+        )
+
+    @cached_property
+    def _entrances(self) -> set[str]:
+        handoffs = {name for subagent in self.subagents or () for name in handoff_names(subagent)}
+        return handoffs.union(map(slug, self.skills or ()))
 
     @cached_property
     def hashes(self) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def differences(old: Schema, new: Schema) -> list[Difference]:
     if old == new:
         return []
     before, after = _fields(old), _fields(new)
-    found = []
+    found: list[Difference] = []
     for path in {**after, **before}:
         if path in before and path in after:
             found += _compare(path, before, after)
@@ -116,7 +116,7 @@ def _compare(path: FieldPath, before: _Fields, after: _Fields) -> Iterator[Diffe
         else:
             verb = "changed its" if key in old and key in new else "gained" if key in new else "lost"
             worst: Severity = "low" if key in _NOTES or _widens(key, old, new) else "high"
-            yield Difference(path, "other", f"{spell(path)} {verb} {key}", worst)
+            yield Difference(path, "other", f"{spell(path) if path else 'the schema'} {verb} {key}", worst)
 
 
 def _widens(key: str, old: Schema, new: Schema) -> bool:

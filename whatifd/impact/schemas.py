@@ -80,7 +80,7 @@ class Checker:
         self._name = name
         parts = list(_subschemas(schema))
         uses_old_tuples = any(isinstance(part.get("items"), list) for part in parts)
-        kind = Draft7Validator if uses_old_tuples else Draft202012Validator
+        kind: Any = Draft7Validator if uses_old_tuples else Draft202012Validator
         if isinstance(schema.get("$schema"), str):
             kind = validator_for(schema, default=kind)
         try:

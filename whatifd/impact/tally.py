@@ -20,6 +20,7 @@ from whatifd.types.impact import (
     TraceImpact,
 )
 
+MODEL_SWAP = "A model swap can change any answer. --behavioral-check real measures it."
 _Key = tuple[str | None, ...]
 
 
@@ -74,7 +75,7 @@ class Tally:
             ],
             traces_read=self._read,
             counts=SeverityCounts(high=high, medium=medium, low=self._read - high - medium),
-            eval_counts=EvalCounts(**states),
+            eval_counts=EvalCounts.model_validate(states),
             traces=sorted(
                 self._rows, key=lambda row: (-RANK[row.severity], row.eval_state != "passing", row.trace_id)
             ),
@@ -97,7 +98,7 @@ class Tally:
             touched = self._touched[key]
             if change.kind == "unserved" and not touched:
                 continue
-            measured = {"severity": worst_of(touched), "counts": SeverityCounts(**touched)}
+            measured = {"severity": worst_of(touched), "counts": SeverityCounts.model_validate(touched)}
             yield change.model_copy(update=measured) if self._read else change
 
     def _origin(self) -> ImpactBaseline:
@@ -125,12 +126,14 @@ class Tally:
     def _caveats(self, changes: list[Change]) -> Iterator[str]:
         if not self._read:
             yield "With no traces, each change is rated by the worst that it could do. Check the source."
+        if not self._comparison.candidate.lists_every_tool:
+            yield "The manifest does not list its MCP servers' tools, so calls to them were not checked."
         if self.empty:
             yield f"Traces that hold no messages say nothing, and were left out: {self.empty:,}."
         if self._read and not self.saw_a_call and any(c.component == "tool" for c in changes):
             yield "No trace holds a tool call. If the agent calls tools, its tracer is not recording them."
         if any(change.component == "model" for change in changes):
-            yield "A model swap can change any answer. --behavioral-check real measures it."
+            yield MODEL_SWAP
         if any(change.component == "prompt" for change in changes):
             yield HEURISTIC
         for change in changes:

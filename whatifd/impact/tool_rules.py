@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
-from whatifd.impact.activity import Activity, Call, handoff_names, slug
+from whatifd.impact.activity import Activity, Call
 from whatifd.impact.manifest import Manifest, Schema, Tool
 from whatifd.impact.rule import Hit, Probe, Rule, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import Difference, differences, is_left_out, spell, values_at
@@ -39,13 +39,11 @@ def moved_rules(old: Manifest, new: Manifest) -> Iterator[Rule]:
 def unserved_rule(candidate: Manifest, *, skip: Collection[str] = ()) -> Rule:
     """Finds the calls that the candidate cannot serve, where no baseline says what was allowed before."""
     tools = candidate.callable_tools
-    handoffs = {name for part in candidate.subagents or () for name in handoff_names(part)}
-    handoffs.update(map(slug, candidate.skills or ()))
     checker = cache(lambda name: argument_checker(tools[name]))
 
     def probe(activity: Activity) -> Iterator[Hit]:
         for name, calls in activity.calls.items():
-            if name in skip or (name not in tools and slug(name) in handoffs):
+            if name in skip or candidate.serves_unlisted(name):
                 continue
             for call in calls:
                 if name not in tools:

@@ -10,15 +10,17 @@ from whatifd.impact.assess import Assessor
 from whatifd.impact.comparison import Comparison
 from whatifd.impact.load import Manifests
 from whatifd.impact.schemas import Checker
+from whatifd.impact.tally import MODEL_SWAP
 from whatifd.impact.tool_rules import argument_checker
-from whatifd.pipeline.impact_replay import ReplayEstimate, replay_config
+from whatifd.pipeline.impact_replay import REPLAY_SUFFIX, ReplayEstimate, replay_config
 from whatifd.replay.worker.plan import SWITCHES
 from whatifd.report.impact import markdown_lines
 from whatifd.report.masking import credentials, mask
 from whatifd.report.privacy import without_credentials
+from whatifd.report.progress import Progress
 from whatifd.sources import iter_traces
 from whatifd.sources.paths import find_files
-from whatifd.types.errors import ConfigError
+from whatifd.types.errors import ConfigError, SourceError, WhatifdError
 from whatifd.types.home import write_whole
 from whatifd.types.impact import RANK, ImpactReport, TraceImpact
 from whatifd.types.messages import text_of, turn_bounds
@@ -41,7 +43,7 @@ def open_manifests(config: Config) -> Manifests:
     return Manifests(
         settings.manifest,
         folders=config.folders,
-        experiment=config.experiment,
+        experiment=config.experiment.removesuffix(REPLAY_SUFFIX),
         timeout_s=settings.factory_seconds,
         # Tracing is off, but a factory builds the agent that production would.
         env={name: value for name, value in SWITCHES.items() if name != "WHATIFD_REPLAY"},
@@ -98,19 +100,31 @@ class ImpactRun:
         }
         return without_credentials(report.model_copy(update=update))
 
-    def replay(self, report: ImpactReport, *, window_days: float | None) -> ImpactReport:
-        """Hand the high and medium traces to `fork`, and add its verdict."""
-        if not (check := report.behavioral_check) or not check.traces:
+    def replay(self, report: ImpactReport, *, window_days: float | None, progress: Progress) -> ImpactReport:
+        """Hand the high and medium traces to `fork`, and add its verdict. A run that is stopped raises."""
+        if not (check := report.behavioral_check):
             return report
-        from whatifd.pipeline.fork import run_experiment
+        if not check.traces:
+            raise SourceError("No affected trace can be replayed. Run whatifd traces to see why.")
+        from whatifd.pipeline.fork import ForkOptions, fork
 
         with tempfile.TemporaryDirectory(prefix="whatifd-impact-") as scratch:
-            comparison = self.assessor.comparison
-            result = run_experiment(
-                replay_config(self.config, comparison, report, window_days=window_days, scratch=Path(scratch))
+            config = replay_config(
+                self.config, self.assessor.comparison, report, window_days=window_days, scratch=Path(scratch)
             )
-        found = {"mode": "real", "verdict_state": result.verdict_state, "summary": result.summary}
-        return report.model_copy(update={"behavioral_check": check.model_copy(update=found)})
+            result = fork(config, options=ForkOptions(profile="minimal", progress=progress))
+        assert result.report
+        if result.stopped:
+            cause = result.report.decision_findings[0]
+            raise WhatifdError(f"The replay stopped. {cause.message} {cause.fix}")
+        found = {
+            "mode": "real",
+            "verdict_state": result.report.verdict_state,
+            "summary": result.report.summary,
+            "run_id": result.report.runtime.run_id,
+        }
+        notes = [note for note in report.notes if note != MODEL_SWAP]
+        return report.model_copy(update={"behavioral_check": check.model_copy(update=found), "notes": notes})
 
     def inputs(self) -> list[Path]:
         """The files that this run reads."""

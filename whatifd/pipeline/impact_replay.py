@@ -22,6 +22,7 @@ from whatifd.types.messages import text_of, tool_definition, turn_bounds
 from whatifd.types.record import Record
 from whatifd.types.trace import Message, Trace
 
+REPLAY_SUFFIX = ".affected"
 _CHARS_PER_TOKEN = 4
 _JUDGE_PROMPT_TOKENS, _JUDGE_ANSWER_TOKENS = 400, 150
 _FIRST_LOOK, _LAST_LOOK = 30, 160
@@ -85,7 +86,9 @@ def _cost(model: str | None, calls: float, sent: float, written: float) -> float
 
 
 def _chars(message: Message) -> int:
-    return len(text_of(message)) + sum(len(str(call["function"])) for call in message.get("tool_calls") or ())
+    text = content if isinstance(content := message.get("content"), str) else text_of(message)
+    calls = message.get("tool_calls")
+    return len(text) + (sum(len(str(call["function"].get("arguments"))) for call in calls) if calls else 0)
 
 
 def replay_config(
@@ -103,12 +106,17 @@ def replay_config(
     cohort = cohort.model_copy(update={"filter": f"affected:medium{since}"})
     update: dict[str, Any] = {
         # Its sample is not the experiment's own, so it has a run history of its own.
-        "name": f"{config.experiment}-impact",
+        "name": config.experiment + REPLAY_SUFFIX,
         "experiment_shape": "regression_check",
         "selection": config.selection.model_copy(update={"baseline_cohort": cohort}),
     }
     if config.target.kind == "builtin" and config.change.is_empty:
         update |= _arms(config, comparison, impact, scratch)
+    elif (
+        config.change.is_empty and impact.baseline.source == "ref" and config.control.mode in ("auto", "ref")
+    ):
+        ref = config.control.ref or (config.impact and config.impact.baseline)
+        update["control"] = config.control.model_copy(update={"mode": "ref", "ref": ref})
     return config.model_copy(update=update)
 
 

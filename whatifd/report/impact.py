@@ -1,8 +1,6 @@
 """An impact report as Markdown and for the terminal."""
 
-from urllib.parse import quote
-
-from whatifd.report.text import code, columns, count, markdown, table, terminal
+from whatifd.report.text import code, columns, count, link, markdown, table, terminal
 from whatifd.types.impact import BehavioralCheck, Change, ImpactReport, TraceImpact
 
 _CHANGES = 30
@@ -22,7 +20,10 @@ def markdown_lines(impact: ImpactReport) -> list[str]:
         rows = [list(map(markdown, _change(change))) for change in impact.changes[:_CHANGES]]
         lines += ["", *table(_CHANGE_HEADER, rows), *_more(impact.changes, _CHANGES)]
     if impact.traces:
-        rows = [[_link(trace), *map(markdown, _trace(trace)[1:])] for trace in impact.traces[:_TRACES]]
+        rows = [
+            [link(code(_cut(trace.trace_id)), trace.url), *map(markdown, _trace(trace)[1:])]
+            for trace in impact.traces[:_TRACES]
+        ]
         lines += ["", *table(_TRACE_HEADER, rows), *_more(impact.traces, _TRACES)]
     for note in impact.notes[:_NOTES]:
         lines += ["", markdown(note)]
@@ -79,7 +80,8 @@ def _by_score(impact: ImpactReport) -> str:
 def _replay(check: BehavioralCheck) -> str:
     scope = f"{count(check.traces, 'trace')} ({check.share_of_traffic:.1%} of traffic)"
     if check.verdict_state:
-        return f"{_VERDICTS[check.verdict_state]}, which covers only the affected {scope}. {check.summary}"
+        verdict = f"{_VERDICTS[check.verdict_state]}, which covers only the affected {scope}"
+        return f"{verdict}. {check.summary} For the evidence, run whatifd view {check.run_id}"
     if not check.traces:
         return "no high or medium trace can be replayed"
     cost = "a price is unknown" if check.cost_usd is None else f"${check.cost_usd:,.2f}"
@@ -97,12 +99,6 @@ def _trace(trace: TraceImpact) -> tuple[str, ...]:
     others = f" (and {len(trace.reasons) - 1} more)" if len(trace.reasons) > 1 else ""
     asked = f'. Asked: "{_cut(trace.excerpt)}"' if trace.excerpt else ""
     return _cut(trace.trace_id), trace.severity, trace.eval_state, _cut(trace.reasons[0]) + others + asked
-
-
-def _link(trace: TraceImpact) -> str:
-    name = code(_cut(trace.trace_id))
-    is_link = trace.url and trace.url.startswith(("https://", "http://"))
-    return f"[{name}]({quote(trace.url or '', safe=':/?#&=%+,;@')})" if is_link else name
 
 
 def _more(rows: list[Change] | list[TraceImpact], shown: int) -> list[str]:

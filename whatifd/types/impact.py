@@ -77,6 +77,7 @@ class BehavioralCheck(Record):
     cost_usd: float | None = Field(description="Estimated likewise. None where a price is unknown.")
     verdict_state: Literal["ship", "dont_ship", "inconclusive"] | None = None
     summary: str | None = None
+    run_id: str | None = Field(None, description="For whatifd view and whatifd show.")
 
 
 class ImpactReport(Record):

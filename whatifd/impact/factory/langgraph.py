@@ -31,7 +31,7 @@ _PARAMETERS = (
     *("frequency_penalty", "presence_penalty", "reasoning_effort", "reasoning", "thinking", "verbosity"),
 )
 _PROMPT_WORDS = ("prompt", "instructions", "system")
-_HOLDERS = ("func", "afunc", "bound", "steps", "messages", "runnable", "schema_specs", "schema_spec")
+_HOLDERS = ("func", "afunc", "bound", "steps", "messages", "runnable")
 
 
 @dataclass
@@ -64,11 +64,22 @@ class _Node:
         elif is_a(value, "CompiledStateGraph"):
             self.graphs.append(value)
         elif name.endswith("response_format") and value is not None:
-            kind = value[1] if isinstance(value, tuple) else value
-            self.output_schema = schema_of(kind.schema if type(kind).__name__.endswith("Strategy") else kind)
+            self._read_response_format(value[1] if isinstance(value, tuple) else value)
         else:
             for inner_name, inner in self._inside(value):
                 self.visit(inner, inner_name, depth + 1)
+
+    def _read_response_format(self, given: Any) -> None:
+        self.output_schema = schema_of(given.schema if type(given).__name__.endswith("Strategy") else given)
+        if not is_a(given, "ProviderStrategy"):  # The model may give its answer by calling a tool.
+            schemas = [spec.json_schema for spec in getattr(given, "schema_specs", ())] or [
+                self.output_schema
+            ]
+            self.tools += [
+                {"name": schema["title"], "description": schema.get("description"), "parameters": schema}
+                for schema in schemas
+                if "title" in schema
+            ]
 
     def _inside(self, value: Any) -> list[tuple[str, Any]]:
         if isinstance(value, list | tuple | dict):
@@ -112,7 +123,7 @@ class _Node:
 
 
 def describe_graph(graph: Any, depth: int = 0) -> dict[str, Any]:
-    """The first node with a model is the agent. Other such nodes, and subgraphs, are subagents."""
+    """The first node with a model is the agent. Subgraphs and nodes that differ from it are subagents."""
     builder = getattr(graph, "builder", graph)
     nodes = {name: _Node() for name in builder.nodes}
     for name, node in nodes.items():
@@ -122,15 +133,17 @@ def describe_graph(graph: Any, depth: int = 0) -> dict[str, Any]:
             router.visit(branch.path)
             node.code |= router.code
     asking = [name for name, node in nodes.items() if node.models]
-    subagents = [{"name": name, **nodes[name].parts()} for name in asking[1:]]
+    main = nodes[asking[0]].parts() if asking else {}
+    others = {name: nodes[name].parts() for name in asking[1:]}
+    subagents = [{"name": name, **parts} for name, parts in others.items() if parts != main]
     subagents += [
         {"name": name, **describe_graph(node.graphs[0], depth + 1)}
         for name, node in nodes.items()
-        if node.graphs and name not in asking[1:] and depth < _MAX_DEPTH
+        if node.graphs and name not in others and depth < _MAX_DEPTH
     ]
     tools = {_tool_name(tool): tool for node in nodes.values() for tool in node.tools}
     return {
-        **(nodes[asking[0]].parts() if asking else {}),
+        **main,
         "tools": list(tools.values()),
         "subagents": subagents,
         "output_schema": next((node.output_schema for node in nodes.values() if node.output_schema), None),

@@ -42,9 +42,11 @@ def _own_parts(agent: Any) -> dict[str, Any]:
         "stored_prompt": fingerprint(agent.prompt) if callable(agent.prompt) else agent.prompt,
         "mcp_servers": sorted(server.name for server in agent.mcp_servers),
     }
-    settings = agent.model_settings.to_json_dict()
+    model, settings = agent.model, agent.model_settings.to_json_dict()
     return {
-        "model": getattr(agent.model, "model", agent.model),
+        "model": model
+        if isinstance(model, str | None)
+        else str(getattr(model, "model", type(model).__name__)),
         # Headers may hold keys, and the rest of these do not reach the model.
         "parameters": {k: v for k, v in settings.items() if v is not None and k not in _NOT_PARAMETERS},
         "system_prompt": None if callable(agent.instructions) else agent.instructions or "",
