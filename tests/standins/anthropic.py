@@ -83,7 +83,10 @@ class Anthropic(StandIn):
         return [body for request in self.requests if not is_judge(body := request.json)]
 
     def handle(self, request):
-        if request.headers.get("x-api-key") != KEY:
+        if KEY not in (
+            request.headers.get("x-api-key"),
+            request.headers.get("authorization", "").removeprefix("Bearer "),
+        ):
             return error(401, message="invalid x-api-key")
         if request.path != "/v1/messages":
             return error(404)

@@ -58,7 +58,9 @@ class StandIn:
 
             def answer(self):
                 url = urlsplit(self.path)
-                body = self.rfile.read(int(self.headers.get("content-length") or 0))
+                length = int(self.headers.get("content-length") or 0)
+                if len(body := self.rfile.read(length)) < length:
+                    raise ConnectionError("the client gave up")
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 request = Request(self.command, url.path, parse_qs(url.query), headers, body)
                 standin.requests.append(request)
