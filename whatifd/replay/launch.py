@@ -61,7 +61,7 @@ def _is_file(path: Path) -> bool:
 
 def _program(launch: Launch) -> str | None:
     name = launch.argv[0]
-    return shutil.which(Path(launch.cwd, name) if os.sep in name else name)
+    return shutil.which(str(Path(launch.cwd, name)) if os.sep in name else name)
 
 
 def _at_base(launch: Launch, folder: Path, checkout: Path) -> Launch:

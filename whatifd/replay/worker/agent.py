@@ -31,6 +31,7 @@ class Agent:
         launch.enter()
         if launch.at_base:
             sitecustomize.BaseCode.from_environment().install()
+        _hold_switches()
         _keep_bytecode_out_of_project()
         guard.install(launch.allowed)
         self._before = forking.Snapshot()
@@ -65,8 +66,14 @@ class Agent:
             raise ConfigError(
                 f"target.runner: {runner} must be a function of (trace_input, config, tool_cache)."
             ) from None
-        os.environ.update(SWITCHES)  # The import may have loaded a .env file over them.
         return function
+
+
+def _hold_switches() -> None:
+    """Keep tracing off, also when the agent loads a .env file over its environment."""
+    environ: Any = type(os.environ)
+    assign = environ.__setitem__
+    environ.__setitem__ = lambda self, name, value: assign(self, name, SWITCHES.get(name, value))
 
 
 def _keep_bytecode_out_of_project() -> None:

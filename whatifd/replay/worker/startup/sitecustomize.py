@@ -3,7 +3,7 @@
 Any interpreter that the runner starts runs this file, so it needs only the standard library of Python 3.9.
 """
 # It runs on every import and open, where pathlib is too slow.
-# ruff: noqa: PTH
+# ruff: noqa: PTH100, PTH105, PTH112, PTH113, PTH117, PTH118, PTH110, PTH120, PTH122, PTH123, PTH206
 
 from __future__ import annotations
 
