@@ -35,9 +35,13 @@ def headline(report: ReportData) -> Finding | None:
 
 
 def findings(report: ReportData) -> list[Finding]:
-    """The findings, the gravest first, but for the one that the summary states."""
-    stated = headline(report)
-    others = (finding for finding in report.decision_findings if finding is not stated)
+    """The findings, the gravest first, but for those that add nothing to the summary and its fix."""
+    stated, summary = headline(report), report.summary.lower()
+    others = [
+        finding
+        for finding in report.decision_findings
+        if finding is not stated and (finding.fix or finding.message.lower().rstrip(".") not in summary)
+    ]
     return sorted(others, key=lambda finding: list(SEVERITIES).index(finding.severity))
 
 
@@ -181,8 +185,10 @@ def cost(report: ReportData) -> str:
         if spend.unseen:
             parts.append(f"Not counted: {spend.unseen.rstrip('.')}.")
     cache = report.cache_summary
-    if cache.replay_hits or cache.score_hits:
-        parts.append(f"Reused {count(cache.replay_hits, 'replay')} and {count(cache.score_hits, 'score')}.")
+    if reused := [
+        count(n, noun) for n, noun in ((cache.replay_hits, "replay"), (cache.score_hits, "score")) if n
+    ]:
+        parts.append(f"Reused {' and '.join(reused)}.")
     return " ".join(parts)
 
 
