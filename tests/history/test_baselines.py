@@ -158,24 +158,24 @@ def test_a_comparison_names_what_changed(project, aspect):
     }
 
 
-def test_the_commands_list_pin_and_show(whatifd, project):
+def test_the_commands_list_pin_and_show(cli, project):
     first, second = run_id(project.run(0.85)), run_id(project.run(0.82, model="1"))
     on_main = {"CI_COMMIT_BRANCH": "main"}
-    assert second in whatifd("baseline", "show", env=on_main).stdout
-    assert whatifd("baseline", "pin", first).returncode == 0
-    assert json.loads(whatifd("baseline", "show", "--json").stdout)["run_id"] == first
-    _, _, first_row, second_row, trend = whatifd("runs").stdout.splitlines()
+    assert second in cli("baseline", "show", env=on_main).stdout
+    assert cli("baseline", "pin", first).returncode == 0
+    assert json.loads(cli("baseline", "show", "--json").stdout)["run_id"] == first
+    _, _, first_row, second_row, trend = cli("runs").stdout.splitlines()
     assert first_row.split() == [first, "main", "-", "Ship", "40", "0.850", "pinned"]
     assert second_row.split()[-3:] == ["0.820", "-3.5%", "model"]
     assert "0.85 to 0.82" in trend
-    assert first in whatifd("baseline", "unpin").stdout
-    assert second in whatifd("baseline", "pin", env=on_main).stdout
-    assert [run["run_id"] for run in json.loads(whatifd("runs", "--json", "-n", 1).stdout)] == [second]
-    assert whatifd("baseline", "pin", "no-such-run").returncode == 2
+    assert first in cli("baseline", "unpin").stdout
+    assert second in cli("baseline", "pin", env=on_main).stdout
+    assert [run["run_id"] for run in json.loads(cli("runs", "--json", "-n", 1).stdout)] == [second]
+    assert cli("baseline", "pin", "no-such-run").returncode == 2
 
 
-def test_a_branch_name_stays_text(whatifd, project):
+def test_a_branch_name_stays_text(cli, project):
     project.run(0.9, branch="\x1b[2J\n::error::x")
-    listing = whatifd("runs").stdout
+    listing = cli("runs").stdout
     assert r"\x1b[2J ::error::x" in listing
     assert "\n::" not in listing

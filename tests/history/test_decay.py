@@ -79,9 +79,9 @@ def test_a_new_judge_does_not_block_a_run_with_its_own_control(tmp_path):
     assert (report.verdict_state, report.history.comparison.suite) == ("ship", None)
 
 
-@pytest.mark.parametrize("tolerance", [0.05, 0])
-def test_at_most_five_percent_of_unchanged_histories_are_flagged(tolerance):
-    rng, config = np.random.default_rng(0), HistoryConfig(tolerance=tolerance)
+def test_at_most_five_percent_of_unchanged_histories_are_flagged():
+    """With no tolerance, only the allowance for luck holds the rate down."""
+    rng, config = np.random.default_rng(0), HistoryConfig(tolerance=0)
 
     def side(scores):
         cases = {(str(n), 0, None): CaseScores(trace_id=str(n), scores=(s,)) for n, s in enumerate(scores)}

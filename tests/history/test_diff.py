@@ -37,10 +37,10 @@ def table(scores):
     ("after", "status", "relative", "code"),
     [(0.82, "clean", -0.0353, 0), (0.802, "warning", -0.0565, 0), (0.71, "critical", -0.1647, 1)],
 )
-def test_the_command_gives_a_status_a_verdict_and_json(whatifd, tmp_path, after, status, relative, code):
+def test_the_command_gives_a_status_a_verdict_and_json(cli, tmp_path, after, status, relative, code):
     (tmp_path / "a.csv").write_text(table([0.85] * 40))
     (tmp_path / "b.csv").write_text(table([after] * 40))
-    result = whatifd("diff", "a.csv", "b.csv", "--output-json", "out.json")
+    result = cli("diff", "a.csv", "b.csv", "--output-json", "out.json")
     comparison = Report.load(tmp_path / "out.json").history.comparison
     assert result.returncode == code
     assert status in result.stdout
@@ -49,9 +49,9 @@ def test_the_command_gives_a_status_a_verdict_and_json(whatifd, tmp_path, after,
         assert move.relative == pytest.approx(relative, abs=1e-4)
 
 
-def test_a_report_does_not_overwrite_an_input(whatifd, tmp_path):
+def test_a_report_does_not_overwrite_an_input(cli, tmp_path):
     (tmp_path / "a.csv").write_text(table([1] * 40))
-    assert whatifd("diff", "a.csv", "a.csv", "--output-csv", "a.csv").returncode == 2
+    assert cli("diff", "a.csv", "a.csv", "--output-csv", "a.csv").returncode == 2
     assert (tmp_path / "a.csv").read_text() == table([1] * 40)
 
 

@@ -239,7 +239,7 @@ def test_the_intervals_cover_known_values():
     assert np.mean(covered, axis=0).min() >= 0.85
 
 
-def test_the_command_asks_the_judge_afresh_and_stores_no_content(whatifd, tmp_path, configured):
+def test_the_command_asks_the_judge_afresh_and_stores_no_content(cli, tmp_path, configured):
     configured()
     dice = random.Random(0)
 
@@ -248,7 +248,7 @@ def test_the_command_asks_the_judge_afresh_and_stores_no_content(whatifd, tmp_pa
         return grade(dice.choice([0.8, 1]) if fits else 0)
 
     with Anthropic(judge=judge) as api:
-        result = whatifd("judge-check", "--cases", 10, env=api.env)
+        result = cli("judge-check", "--cases", 10, env=api.env)
     assert result.returncode == 0, result.stderr
     assert len(api.judge_calls) == 10 * (3 + 3 + 1)
     assert "noise floor 0.20" in result.stdout
@@ -257,10 +257,10 @@ def test_the_command_asks_the_judge_afresh_and_stores_no_content(whatifd, tmp_pa
     assert "depot" not in stored.read_text() + result.stdout
 
 
-def test_a_refused_key_is_named_and_nothing_is_stored(whatifd, tmp_path, configured):
+def test_a_refused_key_is_named_and_nothing_is_stored(cli, tmp_path, configured):
     configured()
     with Anthropic(judge=lambda body: error(401)) as api:
-        result = whatifd("judge-check", env=api.env)
+        result = cli("judge-check", env=api.env)
     assert result.returncode == 2
     assert result.stderr.startswith("error: anthropic refused the API key")
     assert not (tmp_path / ".whatifd/runs").exists()

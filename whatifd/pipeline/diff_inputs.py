@@ -1,6 +1,7 @@
 """From a run id or a file to one side of a comparison."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from whatifd.decision.drift import Side
@@ -38,7 +39,9 @@ def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
     report = Report.load(path)
     # A record has each repeat, whatever the profile, and says whether the run was stopped.
     recorded = next((run for run in store.runs if run.run_id == report.runtime.run_id), None)
-    return Side.of(store.load(recorded)) if recorded else _from_report(report, path)
+    if recorded and recorded.complete:
+        return Side.of(store.load(recorded))
+    return replace(_from_report(report, path), complete=recorded is None)
 
 
 def _from_report(report: Report, path: Path) -> Side:

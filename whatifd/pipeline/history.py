@@ -1,5 +1,6 @@
 """A run's place in its experiment's history: its baseline, how it compares, and the record that it leaves."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -70,15 +71,19 @@ class Line:
 
         before = self._before
         if self._is_control and (rejudged or (self.same_judge and before.weights != now.weights)):
-            anew = {key: case for key, case in _cases(outcomes, "control").items() if key in before.cases}
-            before, rejudged = replace(before, cases={**before.cases, **anew}), True
+            anew = _cases(outcomes, "control")
+            cases = {
+                key: anew.get(key) or CaseScores(trace_id=key[0], scores=(Missing.UNKNOWN,))
+                for key in before.cases
+            }
+            before, rejudged = replace(before, cases=cases), True
         comparison = compare(before, now, self._config.history, level=self._error, rejudged=rejudged)
         decay = self._decay(now)
         to_blame = None if self._is_control else fell(_own_deltas(outcomes), self._error)
         if to_blame is None:
             findings = [
                 *comparison_findings(comparison, accept=self._accept),
-                *self._lucky_baseline(outcomes),
+                *self._lucky_baseline(outcomes, now),
             ]
         else:
             findings = [*drift_findings(comparison, to_blame=to_blame, accept=self._accept)]
@@ -123,19 +128,20 @@ class Line:
 
     def _side(self, outcomes: Sequence[Outcome], runtime: RunManifest) -> Side:
         names = dict.fromkeys(name for outcome in outcomes for name in outcome.metrics or ())
-        specs = {name: self._spec(name) for name in names}
+        owners = {name: self._owner(name) for name in names}
+        parts = Counter(owners.values())
         return Side(
             name=runtime.run_id,
             cases=_cases(outcomes, "candidate"),
             fingerprints=runtime.fingerprints,
-            weights={name: spec.weight for name, spec in specs.items()},
-            gates=[name for name, spec in specs.items() if spec.gate],
+            weights={name: owner.weight / parts[owner] for name, owner in owners.items()},
+            gates=[name for name, owner in owners.items() if owner.gate],
         )
 
-    def _spec(self, name: str) -> MetricSpec:
+    def _owner(self, name: str) -> MetricSpec:
         """The configured metric that gives this one: itself, or the scorer that returned it in a dict."""
-        owners = [spec for spec in self._metrics if name.startswith(spec.name)]
-        return max(owners, key=lambda spec: len(spec.name), default=MetricSpec(name))
+        owners = [spec for spec in self._metrics if f"{name}.".startswith(f"{spec.name}.")]
+        return max(owners, key=lambda spec: len(spec.name), default=self._metrics[0])
 
     def _judged_alike(self, run: RunSummary) -> bool:
         return judge_difference(run.fingerprints, self._fingerprints) != "changed"
@@ -154,18 +160,19 @@ class Line:
             earlier, now, self._config.history, comparisons=len(lineage.since_accepted), error=self._error
         )
 
-    def _lucky_baseline(self, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
+    def _lucky_baseline(self, outcomes: Sequence[Outcome], now: Side) -> Iterator[Finding]:
         """Where unlucky runs fail to pass, the last passing run is the best of several, and overstates."""
         passed_over = sum(not run.passing for run in self._lineage.since_accepted)
         if not passed_over or self._lineage.source == "pinned" or self._before is None:
             return
         config, known = self._config, self._before.cases
         paired = [outcome for outcome in outcomes if _key(outcome) in known]
+        metrics = [MetricSpec(name, weight, name in now.gates) for name, weight in now.weights.items()]
 
         def is_harmful(error: float) -> bool:
             policy = config.decision.model_copy(update={"confidence": 1 - error})
             facts = Facts(
-                shape=config.experiment_shape, policy=policy, floor=config.trust_floor, metrics=self._metrics
+                shape=config.experiment_shape, policy=policy, floor=config.trust_floor, metrics=metrics
             )
             return decide(paired, facts).verdict_state == "dont_ship"
 

@@ -9,19 +9,18 @@ from whatifd.config import Config
 from whatifd.contract import ReplayOutput
 from whatifd.models.budget import Budget
 from whatifd.models.gateway import Gateway
-from whatifd.models.pool import ProcessTransport
 from whatifd.pipeline.event_loop import run_to_end
+from whatifd.pipeline.fork.engine import open_engine
 from whatifd.pipeline.identity import scorer_fingerprints
 from whatifd.pipeline.judge_check_labels import read_labels
 from whatifd.replay.cases import cases_of
 from whatifd.scoring.audit import Audit, Labelled
 from whatifd.scoring.audit_plants import NEEDED
-from whatifd.scoring.metrics import Raters, Scorer, uses_rubric
+from whatifd.scoring.metrics import Scorer, uses_rubric
 from whatifd.sources import open_sample
 from whatifd.store.judge_checks import load_check, save_check
 from whatifd.types.case import Case, Usage
 from whatifd.types.errors import RunStoppedError, SourceError, WhatifdError
-from whatifd.types.home import open_home
 from whatifd.types.judge_check import JudgeCheck
 
 
@@ -96,9 +95,8 @@ async def _measure(
     judge: str | None,
     rubric: str | None,
 ) -> tuple[JudgeCheck, Usage]:
-    budget, raters = Budget(**config.budget.model_dump()), Raters(config)
-    transport = ProcessTransport(open_home(config.folder, "logs"))
-    scorer = Scorer(config, Gateway(transport, budget), raters)
+    budget, engine = Budget(**config.budget.model_dump()), open_engine(config)
+    scorer = Scorer(config, Gateway(engine.transport, budget), engine.raters)
     audit = Audit(config, scorer)
     try:
         await scorer.start()
@@ -108,8 +106,7 @@ async def _measure(
     finally:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
-        raters.close()
-        await transport.close()
+        await engine.close()
     if not reliability or reliability.changed.count < len(cases) / 2 or (labelled and not agreement):
         causes = "; ".join(f"{cause} ({times:,})" for cause, times in audit.faults.most_common(3))
         raise WhatifdError(f"The scorer gave too few scores to be measured: {causes}. Mend that first.")
