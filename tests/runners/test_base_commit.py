@@ -91,6 +91,13 @@ def test_an_installed_copy_that_lacks_the_change_stops_the_run(project):
     assert "installed copy of shop is not" in both_arms(project, "stale", "python:shop.agent:run").stderr
 
 
+def test_an_install_of_another_clone_stops_the_run(project, tmp_path_factory, monkeypatch):
+    other = shutil.copytree(project / "src", tmp_path_factory.mktemp("clone") / "src")
+    monkeypatch.syspath_prepend(other)
+    with pytest.raises(RunStoppedError, match="outside this repository"):
+        control(project, "__import__('shop')")
+
+
 def control(project, expression, **options):
     source = f"import os, runpy, subprocess, sys\ndef run(t, c, tools): return str({expression})"
     write(project, {"agent.py": source})

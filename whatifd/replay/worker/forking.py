@@ -7,6 +7,7 @@ import stat
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from whatifd.replay.worker.startup.sitecustomize import is_installed
@@ -78,4 +79,13 @@ def _has_working_thread() -> bool:
 
 
 def warm_up() -> None:
-    pass
+    """The model SDKs build their reply types on first use. Done here, no worker has to do it again."""
+    with suppress(Exception):  # Another version may differ, and is then only slower.
+        if anthropic := sys.modules.get("anthropic"):
+            blocks = [{"type": "text", "text": ""}, {"type": "tool_use", "id": "", "name": "", "input": {}}]
+            anthropic.types.Message.construct(content=blocks, usage={"input_tokens": 1})
+    with suppress(Exception):
+        if openai := sys.modules.get("openai"):
+            import_module("openai.resources.chat")
+            message = {"tool_calls": [{"type": "function", "function": {}}]}
+            openai.types.chat.ChatCompletion.construct(choices=[{"message": message}], usage={})

@@ -89,6 +89,8 @@ class BaseCode:
             return (None if path else self._in_place_of_installed(name, spec.origin)) or spec
         origin = self.moved(spec.origin)
         if origin == spec.origin:
+            if not path and not _real(origin).startswith(self.copy):
+                self._check_clone(name, origin)
             return spec
         # The module may have been a package at the base commit, or the other way round.
         stem = os.path.dirname(origin) if spec.submodule_search_locations else os.path.splitext(origin)[0]
@@ -119,6 +121,15 @@ class BaseCode:
                 "Install the project again, or install it with pip install -e.",
             )
         return spec
+
+    def _check_clone(self, name: str, origin: str) -> None:
+        """An editable install may point at another clone or worktree, which both arms would then run."""
+        if (own := PathFinder.find_spec(name, self._source_folders)) and own.origin:
+            stop_run(
+                "stale_install",
+                f"{name} is imported from {origin}, outside this repository, so the change would go untested.",
+                "Install the project from this checkout, with pip install -e.",
+            )
 
     @cached_property
     def _source_folders(self) -> list[str]:
