@@ -20,6 +20,7 @@ Keep = Callable[[list[Trace]], list[Trace]]
 
 FAILING_BELOW = 0.5
 OWN_SCORE_PREFIX = "whatifd"
+NEED_CONTENT = frozenset(["tool", "affected"])
 _PRIME = 2**61 - 1
 
 
@@ -36,7 +37,7 @@ class Rule:
 
 
 class Selector:
-    """Sorts traces into cohorts, and counts what each rule leaves so that an empty cohort can be explained."""
+    """Sorts traces into cohorts, and counts what each rule leaves, to explain an empty cohort."""
 
     def __init__(self, config: Config, *, now: datetime, affected: Affected | None = None) -> None:
         self.now, self._affected = now, affected
@@ -60,7 +61,7 @@ class Selector:
 
     def ranks(self, ids: Iterable[str]) -> list[int]:
         """Each id's place in the order, which depends only on the id and the seed."""
-        # Carter and Wegman's universal hash (1979) over a checksum, at a third of a cryptographic hash's cost.
+        # Carter and Wegman's universal hash (1979) over a checksum, which is far cheaper than a digest.
         multiplier = self._multiplier
         return [(crc32(trace_id.encode()) + 1) * multiplier % _PRIME for trace_id in ids]
 
@@ -168,9 +169,7 @@ class Selector:
 
     def _affected_keeper(self, term: Term) -> Keep:
         if (affected := self._affected) is None:
-            raise ConfigError(
-                f"The filter term {term.text} needs the agent's manifest. Set impact.manifest, or remove the term."
-            )
+            raise ConfigError(f"The filter term {term.text} needs the agent's manifest. Set impact.manifest.")
         severities = SEVERITIES[: max(map(SEVERITIES.index, term.values)) + 1]
         return lambda ts: [t for t in ts if affected(t) in severities]
 

@@ -42,7 +42,7 @@ class Sample:
         self._ids: set[str] = set()
 
     def take(self, cohort: str, count: int) -> list[Trace]:
-        """The first `count` replayable traces, or all that there are. A larger count extends the same list."""
+        """The first `count` replayable traces, or all there are. A larger count extends the same list."""
         drawn, taken = self._drawn[cohort], self._taken[cohort]
         while len(taken) < count:
             drawn += [] if drawn else reversed(self._pool.draw(cohort, count - len(taken)))

@@ -10,18 +10,18 @@ from typing import Annotated, Any
 import msgspec
 
 from whatifd.sources.files import FileStream, read_records
+from whatifd.sources.matching import NEED_CONTENT
 from whatifd.sources.native import NAMES, NativeReader
 from whatifd.sources.records import TraceFile
 from whatifd.sources.scan import Batch, RepeatedIdsError, whole_batches
 from whatifd.types.trace import Trace
 
 _LABELS = ("name", "environment", "release", "model")
-_NEED_CONTENT = {"tool", "affected"}
 
 
 def skimmer(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
     """A fast reader for filters that read these kinds of term, if all the files are native JSON Lines."""
-    if stream.source.fields or reads & _NEED_CONTENT:
+    if stream.source.fields or reads & NEED_CONTENT:
         return None
     reader, decoders = NativeReader({}), {}
     for file in stream.files:

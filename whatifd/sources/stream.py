@@ -47,8 +47,8 @@ class Stream(ABC):
                 first_place, content = firsts.setdefault(trace.trace_id, (place, digest(trace)))
                 if content != digest(trace):
                     raise SourceError(
-                        f"{place}: the id {trace.trace_id!r:.80} is also on a different trace, at {first_place}. "
-                        "Give each its own id, or build one from several fields, as in "
+                        f"{place}: the id {trace.trace_id!r:.80} is also on a different trace, at "
+                        f"{first_place}. Give each its own id, or build one from several fields, as in "
                         "source.fields: {trace_id: [task, trial]}."
                     )
 

@@ -54,7 +54,7 @@ def csv_rows(
         if "limit" in str(error):
             raise SourceError(f"{name}:{line}: a cell is over {max_chars // 2**20} MB. Shorten it.") from None
         raise SourceError(
-            f'{name}:{line}: a quoted cell is not closed properly. Close it, and write a quote inside it as "".'
+            f"{name}:{line}: a quoted cell is not closed properly. Close it, and double any quote in it."
         ) from None
 
 

@@ -1,0 +1,298 @@
+"""A loopback Langfuse that holds native-format traces and serves them as the public API does.
+
+with Langfuse(traces) as server:                 # dicts or Trace objects
+    server.faults[2] = rate_limited()            # the third request gets a 429
+    server.outage_from = 5                       # every request from the sixth on gets a 503
+    run(env=server.env)
+"""
+
+import base64
+import dataclasses
+import json
+from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
+
+from tests.standins.server import Reply, StandIn
+
+PROJECT = "project-1"
+_GROUPS = {
+    "core": "id traceId startTime endTime projectId parentObservationId type",
+    "basic": "name level statusMessage environment userId sessionId isRootObservation",
+    "io": "input output",
+    "metadata": "metadata",
+    "model": "model modelParameters",
+    "usage": "usageDetails",
+    "prompt": "promptName",
+    "trace_context": "tags release traceName",
+}
+_TRACE_KEYS = "projectId input output metadata tags environment release userId sessionId"
+_TESTS = {
+    "=": lambda have, want: have == want,
+    "contains": lambda have, want: have is not None and want in _text(have),
+    "any of": lambda have, want: any(h in want for h in have) if isinstance(have, list) else have in want,
+    "none of": lambda have, want: not any(h in want for h in have),
+}
+
+
+def rate_limited(seconds=0):
+    return Reply({"message": "rate limited"}, 429, {"retry-after": str(seconds)})
+
+
+def unavailable():
+    return Reply({"message": "unavailable"}, 503, {"retry-after": "0"})
+
+
+def _iso(moment):
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _text(value):
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+class Langfuse(StandIn):
+    """`faults` maps a request's index to its reply, or to None for a reset connection.
+
+    `untidy` repeats a row across pages and serves an empty page. `legacy` is a self-hosted v3 server.
+    `page_size` caps pages. `prompts` holds dicts with name, prompt, version and labels, and `written` the
+    scores that were posted, by id and timestamp.
+    """
+
+    def __init__(self, traces=(), *, legacy=False, untidy=False, page_size=1000):
+        super().__init__()
+        self.legacy, self.untidy, self.page_size = legacy, untidy, page_size
+        self.faults, self.outage_from = {}, None
+        self.rows, self.roots, self.scores, self.prompts, self.written = {}, [], [], [], {}
+        for trace in traces:
+            self.add(trace)
+
+    @property
+    def env(self):
+        return {
+            "LANGFUSE_BASE_URL": self.url,
+            "LANGFUSE_PUBLIC_KEY": "pk-lf-1",
+            "LANGFUSE_SECRET_KEY": "sk-lf-1",
+        }
+
+    def add(self, trace):
+        """Record a trace's last turn: a root, model calls and tool calls. By default it is an hour old."""
+        trace = dataclasses.asdict(trace) if dataclasses.is_dataclass(trace) else trace
+        start = trace.get("timestamp") or datetime.now(UTC) - timedelta(hours=1)
+        start = datetime.fromisoformat(start) if isinstance(start, str) else start
+        rows = self.rows[trace["trace_id"]] = []
+        for number, row in enumerate(_observations(trace)):
+            time = _iso(start + timedelta(milliseconds=number))
+            rows.append(
+                {
+                    "id": f"{trace['trace_id']}-{number}",
+                    "traceId": trace["trace_id"],
+                    "projectId": PROJECT,
+                    "parentObservationId": f"{trace['trace_id']}-0" if number else None,
+                    "isRootObservation": not number,
+                    "startTime": time,
+                    "endTime": time,
+                    "environment": trace.get("environment") or "default",
+                    "tags": [],
+                    **row,
+                }
+            )
+        self.roots.append(rows[0])
+        for name, value in (trace.get("scores") or {}).items():
+            self.score(trace["trace_id"], name, value, start + timedelta(seconds=1))
+
+    def score(self, trace_id, name, value, time):
+        self.scores.append(
+            {
+                "id": f"score-{len(self.scores)}",
+                "projectId": PROJECT,
+                "name": name,
+                "value": value,
+                "dataType": {bool: "BOOLEAN", str: "CATEGORICAL"}.get(type(value), "NUMERIC"),
+                "source": "API",
+                "environment": "default",
+                "subject": {"kind": "trace", "id": trace_id},
+                **dict.fromkeys(("timestamp", "createdAt", "updatedAt"), _iso(time)),
+            }
+        )
+
+    def handle(self, request):
+        index = next(n for n, seen in enumerate(self.requests) if seen is request)
+        if index in self.faults:
+            return self.faults[index]
+        if self.outage_from is not None and index >= self.outage_from:
+            return unavailable()
+        if request.headers.get("authorization") != "Basic " + base64.b64encode(b"pk-lf-1:sk-lf-1").decode():
+            return Reply({"message": "Invalid credentials"}, 401)
+        route = request.path.removeprefix("/api/public/")
+        query = {name: values[-1] for name, values in request.query.items()}
+        if (request.method, route) == ("POST", "scores"):
+            return self._write(request.json)
+        if route.startswith("v2/prompts/") and route.count("/") == 2:
+            return self._prompt(unquote(route.removeprefix("v2/prompts/")), query)
+        if self.legacy:
+            return self._legacy(route, query, request.query)
+        if route == "v2/observations":
+            return self._observations(query)
+        return self._scores(query) if route == "v3/scores" else Reply({"message": "Not found"}, 404)
+
+    def _observations(self, query):
+        conditions = json.loads(query.get("filter", "[]"))
+        by_id = next((c["value"] for c in conditions if c["column"] == "traceId"), None)
+        if by_id is not None:
+            rows = [row for trace_id in by_id for row in self.rows.get(trace_id, ())]
+        elif any(c["column"] == "isRootObservation" for c in conditions):
+            rows = self.roots
+        else:
+            rows = [row for rows in self.rows.values() for row in rows]
+        rows = _within(rows, "startTime", query.get("fromStartTime"), query.get("toStartTime"))
+        for c in conditions:
+            test, column, key = _TESTS[c["operator"]], c["column"], c.get("key")
+            rows = [r for r in rows if test(r.get(column, {}).get(key) if key else r[column], c["value"])]
+        keys = [
+            key
+            for group in f"core,{query.get('fields', 'basic')}".split(",")
+            for key in _GROUPS[group].split()
+        ]
+        whole = query.get("expandMetadata", "").split(",")
+
+        def shown(row):
+            row = {
+                key: _text(row[key]) if key in ("input", "output") else row[key] for key in keys if key in row
+            }
+            if "metadata" in row:
+                cut = {
+                    k: v[:200] for k, v in row["metadata"].items() if isinstance(v, str) and k not in whole
+                }
+                row["metadata"] = row["metadata"] | cut
+            return row
+
+        return self._page(rows, query, 1000, shown)
+
+    def _scores(self, query):
+        rows = _within(self.scores, "timestamp", query.get("fromTimestamp"), query.get("toTimestamp"))
+        if query.keys() & {"valueMin", "valueMax"} and query.get("dataType") != "NUMERIC":
+            return Reply({"message": "valueMin and valueMax need dataType=NUMERIC"}, 400)
+        for key in query.keys() & {"id", "name", "dataType", "traceId", "value"}:
+            wanted = set(query[key].split(","))
+            rows = [r for r in rows if (r["subject"]["id"] if key == "traceId" else _text(r[key])) in wanted]
+        if "valueMin" in query:
+            rows = [row for row in rows if row["value"] >= float(query["valueMin"])]
+        if "valueMax" in query:
+            rows = [row for row in rows if row["value"] <= float(query["valueMax"])]
+        hidden = () if "subject" in query.get("fields", "") else ("subject",)
+        return self._page(rows, query, 100, lambda row: {k: v for k, v in row.items() if k not in hidden})
+
+    def _page(self, rows, query, most, shown):
+        limit = int(query.get("limit", 50))
+        if limit > most:
+            return Reply({"message": "limit is too high"}, 400)
+        start, pages = json.loads(base64.b64decode(query["cursor"])) if "cursor" in query else (0, 0)
+        size = 0 if self.untidy and pages == 1 else min(limit, self.page_size)
+        data, end, meta = list(map(shown, rows[start : start + size])), start + size, {"limit": limit}
+        if end < len(rows):
+            end -= self.untidy and pages == 0 and size > 1
+            meta["cursor"] = base64.b64encode(json.dumps([end, pages + 1]).encode()).decode()
+        return Reply({"data": data, "meta": meta})
+
+    def _legacy(self, route, query, lists):
+        def old_score(score):
+            kept = {key: value for key, value in score.items() if key != "subject"}
+            return kept | {"traceId": score["subject"]["id"], "value": float(score["value"])}
+
+        def old_trace(root):
+            kept = {k: root.get(k) for k in _TRACE_KEYS.split()}
+            return kept | {
+                "id": root["traceId"],
+                "timestamp": root["startTime"],
+                "name": root["traceName"],
+                "observations": [],
+            }
+
+        if rows := self.rows.get(unquote(route.removeprefix("traces/"))):
+            scores = [old_score(s) for s in self.scores if s["subject"]["id"] == rows[0]["traceId"]]
+            return Reply(old_trace(rows[0]) | {"observations": rows, "scores": scores})
+        if route not in ("traces", "v2/scores"):
+            return Reply({"message": "Not found"}, 404)
+        rows = map(old_trace, self.roots) if route == "traces" else map(old_score, self.scores)
+        rows = _within(rows, "timestamp", query.get("fromTimestamp"), query.get("toTimestamp"))
+        rows = [
+            r for r in rows if all(r[key] == query[key] for key in query.keys() & {"name", "environment"})
+        ]
+        rows = [row for row in rows if all(tag in row["tags"] for tag in lists.get("tags", ()))]
+        if "operator" in query:
+            sign = {">=": 1, "<=": -1}[query["operator"]]
+            rows = [row for row in rows if sign * (row["value"] - float(query["value"])) >= 0]
+        page, limit = int(query.get("page", 1)), int(query.get("limit", 50))
+        if limit > 100:
+            return Reply({"message": "limit is too high"}, 400)
+        meta = {"page": page, "limit": limit, "totalItems": len(rows), "totalPages": -(-len(rows) // limit)}
+        return Reply({"data": rows[(page - 1) * limit : page * limit], "meta": meta})
+
+    def _write(self, body):
+        if self.legacy and isinstance(body, list):
+            return Reply({"message": "Invalid request data"}, 400)
+        for score in body if isinstance(body, list) else [body]:
+            if (key := (score["id"], score["timestamp"])) in self.written:
+                self.scores = [s for s in self.scores if (s["id"], s["timestamp"]) != key]
+            self.written[key] = score
+            self.score(score["traceId"], score["name"], score["value"], datetime.fromisoformat(key[1]))
+            self.scores[-1]["id"] = score["id"]
+        return Reply({"message": "accepted"}, 202) if isinstance(body, list) else Reply({"id": body["id"]})
+
+    def _prompt(self, name, query):
+        for stored in self.prompts:
+            prompt = {"version": 1, "labels": ["production"], "tags": [], "config": {}, **stored}
+            if "version" in query:
+                picked = prompt["version"] == int(query["version"])
+            else:
+                picked = query.get("label", "production") in prompt["labels"]
+            if picked and prompt["name"] == name:
+                return Reply(prompt | {"type": "text" if isinstance(prompt["prompt"], str) else "chat"})
+        return Reply({"message": "Prompt not found"}, 404)
+
+
+def _within(rows, key, start, end):
+    start, end = (_iso(datetime.fromisoformat(time)) for time in (start or "2020-01-01", end or "3000-01-01"))
+    return sorted((row for row in rows if start <= row[key] < end), key=lambda row: row[key], reverse=True)
+
+
+def _observations(trace):
+    pair = [
+        {"role": role, "content": trace.get(key)}
+        for role, key in (("user", "input"), ("assistant", "output"))
+    ]
+    messages = trace.get("messages") or [message for message in pair if message["content"] is not None]
+    asked = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=len(messages))
+    yield {
+        "type": "AGENT",
+        "name": trace.get("name") or "agent",
+        "traceName": trace.get("name") or "agent",
+        "input": messages[asked]["content"] if messages[asked:] else None,
+        "output": messages[-1]["content"] if messages and messages[-1]["role"] == "assistant" else None,
+        "tags": trace.get("tags") or [],
+        "metadata": trace.get("metadata") or {},
+        "sessionId": trace.get("session_id"),
+        "userId": trace.get("user_id"),
+        "release": trace.get("release"),
+    }
+    calls = {}
+    for position, message in enumerate(messages[asked:], asked):
+        if message["role"] == "assistant":
+            calls |= {call["id"]: call["function"] for call in message.get("tool_calls") or ()}
+            request = (
+                {"messages": messages[:position], "tools": trace["tools"]}
+                if trace.get("tools")
+                else messages[:position]
+            )
+            yield {
+                "type": "GENERATION",
+                "name": "chat",
+                "model": trace.get("model"),
+                "input": request,
+                "output": message,
+            }
+        elif message["role"] == "tool":
+            call = calls[message["tool_call_id"]]
+            failed = {"level": "ERROR", "statusMessage": message["content"]}
+            result = failed if message.get("is_error") else {"output": message["content"]}
+            yield {"type": "TOOL", "name": call["name"], "input": call["arguments"], **result}

@@ -1,0 +1,113 @@
+"""`whatifd traces`."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from whatifd.cli.options import DEFAULT_CONFIG, FILE
+from whatifd.config import Config, load_config
+from whatifd.config.source import Format
+from whatifd.pipeline.traces import Survey, snapshot, survey
+from whatifd.report.text import terminal
+
+_MOST_LISTED = 12
+
+
+@click.command("traces")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--config", "-c", "config_path", type=FILE, help="Read this config's source and filters.")
+@click.option("--format", "format_name", type=click.Choice(get_args(Format)), help="As source.format.")
+@click.option("--field", "fields", multiple=True, metavar="OURS=YOURS", help="As source.fields. Repeatable.")
+@click.option("--filter", "filter_text", metavar="TERMS", help="Try a cohort filter, term by term.")
+@click.option("--jsonl", is_flag=True, help="Print every trace in the native format, with its content.")
+def command(
+    paths: tuple[str, ...],
+    config_path: Path | None,
+    format_name: str | None,
+    fields: tuple[str, ...],
+    filter_text: str | None,
+    jsonl: bool,
+) -> None:
+    """Show what PATH holds (a file, a folder or a glob), or else the config's source."""
+    if paths and config_path:
+        raise click.UsageError("Give either PATH or --config.")
+    if not paths and (format_name or fields or filter_text):
+        raise click.UsageError("--format, --field and --filter go with a PATH. A config has keys for them.")
+    if jsonl and filter_text:
+        raise click.UsageError("--jsonl prints every trace. Leave out --filter.")
+    if paths:
+        config = _config_for(paths, format_name, fields, filter_text)
+    else:
+        config = load_config(config_path or DEFAULT_CONFIG)
+    if jsonl:
+        _print_jsonl(config)
+    else:
+        for line in _summary(survey(config), tried=filter_text is not None):
+            click.echo(terminal(line))
+
+
+def _config_for(
+    paths: tuple[str, ...], format_name: str | None, fields: tuple[str, ...], filter_text: str | None
+) -> Config:
+    mapping: dict[str, list[str]] = {}
+    for field in fields:
+        ours, equals, yours = field.partition("=")
+        if not equals:
+            raise click.UsageError(f"--field {field}: write OURS=YOURS, such as --field input=question.")
+        mapping.setdefault(ours, []).extend(yours.split(","))
+    raw: dict[str, Any] = {"source": {"path": list(paths), "format": format_name, "fields": mapping}}
+    if filter_text is not None:
+        raw |= {
+            "experiment_shape": "regression_check",
+            "selection": {"baseline_cohort": {"filter": filter_text}},
+        }
+    return load_config(raw)
+
+
+def _print_jsonl(config: Config) -> None:
+    lines, notes = snapshot(config)
+    try:
+        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # As with `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for note in notes:
+        click.echo(terminal(f"note: {note}"), err=True)
+
+
+def _summary(found: Survey, *, tried: bool) -> Iterator[str]:
+    def row(label: str, text: str) -> Iterator[str]:
+        yield f"{label:<16}{text or 'none'}"
+
+    formats = (f"{name} ({n:,} file{'s' * (n > 1)})" if n else name for name, n in found.formats.items())
+    scores = Counter(
+        {"{} ({:g} to {:g})".format(s, *found.score_ranges[s]): n for s, n in found.scores.items()}
+    )
+    lost = sum(map(len, found.unreplayable.values()))
+    yield from row("Source", found.description)
+    yield from row("Format", ", ".join(formats))
+    yield from row("Traces", f"{found.count:,}, of which {found.count - lost:,} can be replayed")
+    if found.period:
+        yield from row("Recorded", "{:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*found.period))
+    counters = {"With": found.having, "Scores": scores, "Tags": found.tags, "Models": found.models}
+    for label, counter in (counters | {"Tool calls": found.tools}).items():
+        yield from row(label, _listed(counter))
+    for reason, ids in found.unreplayable.items():
+        yield from row(
+            "Not replayable", f"{len(ids):,}: {reason} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
+        )
+    for cohort, steps in found.funnels.items():
+        label = "Filter" if tried else f"{cohort.capitalize()} cohort"
+        yield from row(label, ", then ".join(f"{text} leaves {left:,}" for text, left in steps))
+    for note in found.notes:
+        yield from row("Note", note)
+
+
+def _listed(counter: Counter[str]) -> str:
+    more = f" and {len(counter) - _MOST_LISTED:,} more" if len(counter) > _MOST_LISTED else ""
+    return ", ".join(f"{name}: {n:,}" for name, n in counter.most_common(_MOST_LISTED)) + more
