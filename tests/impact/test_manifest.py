@@ -105,3 +105,8 @@ def test_the_printed_manifest_serves_as_a_baseline(tmp_path, manifest):
 )
 def test_a_bad_manifest_gets_a_message_that_names_the_cause(manifest, content, message):
     assert message in manifest(content)
+
+
+def test_a_hosted_tools_key_is_left_out(manifest):
+    hosted = {"type": "mcp", "server_label": "docs", "authorization": "hunter2", "headers": {"x": "hunter2"}}
+    assert manifest({"tools": [hosted]})["tools"][0]["settings"] == {"type": "mcp", "server_label": "docs"}

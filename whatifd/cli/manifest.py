@@ -30,8 +30,11 @@ def command(
     if not (candidate or config_path or DEFAULT_CONFIG.exists()):
         raise click.UsageError("Name a manifest file or a python:module:factory, or pass --config.")
     # No trace is read, but a config needs a source.
-    manifests = open_manifests(impact_config(config_path, traces=(".",), candidate=candidate, name=name))
-    text = json.dumps(checked_manifest(manifests), indent=2, ensure_ascii=False)
+    traces = (".",) if candidate and not config_path else ()
+    config = impact_config(config_path, traces=traces, candidate=candidate, name=name)
+    manifests = open_manifests(config)
+    text = json.dumps(checked_manifest(manifests), indent=2, sort_keys=True, ensure_ascii=False)
     click.echo(text)
     if record:
-        click.echo(terminal(f"Recorded in {manifests.record(deployed=True)}"), err=True)
+        path = manifests.record(deployed=True)
+        click.echo(terminal(f"Recorded as the baseline of {config.experiment!r}, in {path}"), err=True)

@@ -56,14 +56,17 @@ class Manifest:
         parts = [*(self.skills or {}).values(), *(self.subagents or {}).values()]
         return {name: tool for part in parts for name, tool in part.tools.items()} | (self.tools or {})
 
-    @property
+    @cached_property
     def lists_every_tool(self) -> bool:
         """False where MCP servers supply more tools while the agent runs."""
         workflows = [
             self.workflow,
             *(part.content.get("workflow") for part in (self.subagents or {}).values()),
         ]
-        return not any(isinstance(workflow, dict) and workflow.get("mcp_servers") for workflow in workflows)
+        hosted = [tool.settings.get("type") for tool in self.callable_tools.values() if tool.settings]
+        return "mcp" not in hosted and not any(
+            isinstance(w, dict) and w.get("mcp_servers") for w in workflows
+        )
 
     def serves_unlisted(self, tool: str) -> bool:
         """Whether a tool that is not listed may be served all the same: by a handoff, a skill or MCP."""

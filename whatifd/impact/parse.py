@@ -35,6 +35,7 @@ _SCHEMA_KEYS = {
     "$defs",
 }
 _TYPES = ("string", "str", "integer", "int", "number", "float", "boolean", "bool", "array", "object")
+_SECRET_KEY = re.compile(r"authorization|headers|api_?key", re.IGNORECASE)
 _RETURN_KEYS = ("returns", "output_schema", "outputSchema")
 
 
@@ -140,7 +141,7 @@ class Parser:
             self._refuse("parameters should be a mapping, such as {max_tokens: 1024}.")
         stated = [values for values in given if values is not None]
         parameters = {key: value for values in stated for key, value in values.items() if value is not None}
-        return model and model.strip(), parameters if stated else None
+        return model and model.strip(), _without_secrets(parameters) if stated else None
 
     def _named(self, raw: Any, key: str) -> dict[str, dict[str, Any]]:
         """A list of names or of mappings with a name, or a mapping by name."""
@@ -154,8 +155,10 @@ class Parser:
         for position, item in enumerate(raw or ()):
             body = item if isinstance(item, dict) else {"name": item}
             body = body["function"] if isinstance(body.get("function"), dict) else body
-            name = body.get("name") or (
-                body.get("type") if key == "tools" and body.get("type") != "function" else None
+            name = (
+                body.get("name")
+                or body.get("server_label")
+                or (body.get("type") if key == "tools" and body.get("type") != "function" else None)
             )
             if not isinstance(name, str) or not name.strip():
                 self._refuse(f"{key}[{position}] has no name. Give it one, as text.")
@@ -173,12 +176,14 @@ class Parser:
         returns = next((body[key] for key in _RETURN_KEYS if body.get(key) is not None), None)
         is_hosted = body.get("type") not in (None, "function", "custom")
         settings = {key: body[key] for key in body if key not in known} if is_hosted else body.get("settings")
+        if not isinstance(settings, dict | None):
+            self._refuse(f"the settings of {name} should be a mapping.")
         return Tool(
             name,
             tidy(str(function["description"])),
             self._schema(function["parameters"], f"the argument schema of {name}"),
             None if returns is None else self._schema(returns, f"the return schema of {name}"),
-            settings,
+            _without_secrets(settings),
         )
 
     def _schema(self, raw: Any, what: str) -> Schema:
@@ -230,3 +235,10 @@ class Parser:
 
 def _joined(escapes: re.Match[str]) -> str:
     return str(json.loads(f'"{escapes[0]}"')) if escapes[1] else escapes[0]
+
+
+def _without_secrets(settings: Any) -> Any:
+    """Manifests are printed and stored, and a key is no part of what an agent does."""
+    if not isinstance(settings, dict):
+        return settings
+    return {key: _without_secrets(value) for key, value in settings.items() if not _SECRET_KEY.search(key)}

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from heapq import nlargest
+from operator import itemgetter
 from typing import NamedTuple
 
 from whatifd.impact.activity import Activity
 from whatifd.types.impact import RANK, Change, ChangeKind, Component, Severity
 
 _LIKELY_RENAME = 0.6
+_MAX_RENAMES = 10
 
 
 class Hit(NamedTuple):
@@ -65,8 +68,7 @@ def worst_of(severities: Iterable[Severity]) -> Severity:
 
 def likely_rename(name: str, likeness: Mapping[str, float]) -> str | None:
     """The added name that a removed one probably became, given how alike their contents are, from 0 to 1."""
-    scores = {
-        new: 0.35 * SequenceMatcher(None, name, new).ratio() + 0.65 * alike for new, alike in likeness.items()
-    }
+    nearest = nlargest(_MAX_RENAMES, likeness.items(), key=itemgetter(1))
+    scores = {new: 0.35 * SequenceMatcher(None, name, new).ratio() + 0.65 * alike for new, alike in nearest}
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and scores[best] >= _LIKELY_RENAME else None

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import lru_cache
+from unicodedata import normalize
 
 _HEADING = re.compile(r"#{1,6}\s+(.+)|<([A-Za-z][\w-]*)>|\*\*([^*]{1,60})\*\*:?|([A-Z][A-Z &/_-]{2,40}):?")
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
@@ -39,7 +41,8 @@ class SectionEdit:
 
 def tidy(prompt: str) -> str:
     """A prompt without what editors vary: line ends, trailing spaces and runs of blank lines."""
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in prompt.splitlines())).strip()
+    lines = normalize("NFC", prompt).splitlines()
+    return re.sub(r"\n\n\n+", "\n\n", "\n".join(map(str.rstrip, lines))).strip()
 
 
 def words_of(text: str) -> list[str]:
@@ -90,8 +93,14 @@ def section_edits(before: list[Section], after: list[Section]) -> list[SectionEd
 
 def shared_words(one: str, other: str) -> float:
     """The share of their distinct words that two texts both have."""
-    first, second = set(words_of(one.lower())), set(words_of(other.lower()))
-    return len(first & second) / max(len(first | second), 1)
+    first, second = _vocabulary(one), _vocabulary(other)
+    shared = len(first & second)
+    return shared / max(len(first) + len(second) - shared, 1)
+
+
+@lru_cache(maxsize=4096)
+def _vocabulary(text: str) -> frozenset[str]:
+    return frozenset(words_of(text.lower()))
 
 
 def rewritten(before: str, after: str) -> tuple[int, int]:

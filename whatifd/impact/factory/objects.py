@@ -101,6 +101,8 @@ def describe_tool(tool: Any) -> Any:
             "parameters": tool.params_json_schema,
             "returns": getattr(tool, "output_json_schema", None),
         }
+    if is_a(tool, "HostedMCPTool"):
+        return tool.tool_config
     if inspect.isroutine(inspect.unwrap(tool)):
         return _describe_function(tool)
     if hasattr(tool, "model_dump"):  # Such as an MCP server's tool.
