@@ -187,3 +187,8 @@ def test_actionlint_accepts_the_workflow_and_the_steps_of_the_action(tmp_path):
     (workflows / "steps.yml").write_text(yaml.safe_dump(wrapper), encoding="utf-8")
     done = shell("actionlint", tmp_path, {})
     assert done.returncode == 0, done.stdout
+
+
+def test_the_docs_name_every_input_and_output():
+    page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+    assert [name for name in (*ACTION["inputs"], *ACTION["outputs"]) if f"`{name}`" not in page] == []

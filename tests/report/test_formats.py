@@ -10,6 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from tests.conftest import ROOT
 from tests.report.samples import full_report, with_everything
 from whatifd import Report, WhatifdError
 from whatifd.report import junit, spreadsheet, text
@@ -155,3 +156,8 @@ def test_assert_ship_fails_with_the_summary(verdict, title):
         report.assert_ship()
     assert str(raised.value).startswith(f"{title}: {report.summary}\n  Next: ")
     assert len(repr(report)) < 400
+
+
+def test_the_docs_name_every_json_field():
+    page = (ROOT / "docs/reports.md").read_text(encoding="utf-8")
+    assert [name for name in Report.model_fields if f"`{name}`" not in page] == []

@@ -21,7 +21,13 @@ _CHOICES = {
     **dict.fromkeys(("if-changed", "artifact", "keep-runs", "cache-trace-content"), _SWITCH),
 }
 _PASSED_ON = ("fail-on", "profile", "trace-window-days", "behavioral-check", "on-error")
-_FILES = {"json": "report.json", "md": "report.md", "html": "report.html", "junit": "junit.xml", "csv": "scores.csv"}
+_FILES = {
+    "json": "report.json",
+    "md": "report.md",
+    "html": "report.html",
+    "junit": "junit.xml",
+    "csv": "scores.csv",
+}
 _SECRET = re.compile(r"_(KEY|TOKEN|SECRET)$")
 
 Inputs = dict[str, str]
@@ -50,7 +56,9 @@ def run(inputs: Inputs) -> dict[str, object]:
     # GitHub gives a fork's job an empty string for each secret.
     empty = sorted(name for name, value in os.environ.items() if not value and _SECRET.search(name))
     if job and job.without_secrets and empty:
-        why = f"Skipped: this pull request gets no secrets ({', '.join(empty)}), so the change was not checked."
+        why = (
+            f"Skipped: this pull request gets no secrets ({', '.join(empty)}), so the change was not checked."
+        )
         print(warning(why))
         append_to("GITHUB_STEP_SUMMARY", markdown(why))
         return {"verdict": "skipped", "exit-code": 0}

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from whatifd.report.evidence import trace_lines
 from whatifd.report.result import Report
-from whatifd.store.reports import fresh_path, full_reports
+from whatifd.store.reports import fresh_path, full_reports, mentions
 from whatifd.types.errors import WhatifdError
 from whatifd.types.home import home_of, write_whole
 
 
 def write_page(config: Path | None, run: str | None) -> Path:
     """Write the HTML report of a run, by default the newest, inside `.whatifd/`."""
-    path, report = next(_runs(config, run))
+    path, report = _newest(config, run)
     if path.parent.parent.name == ".whatifd":
         page = path.with_suffix(".html")
     else:
@@ -24,19 +24,16 @@ def write_page(config: Path | None, run: str | None) -> Path:
 
 def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
     """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
-    newest: list[str] = []
-    for _, report in _runs(config, run):
+    for _, report in _runs(config, run, mentioning=trace_id):
         ids = list(dict.fromkeys(trace.trace_id for trace in report.traces))
         matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
         if len(matches) > 1:
-            raise WhatifdError(
-                f"Several traces start with {trace_id!r}, such as {', '.join(matches[:3])}. Name one."
-            )
+            some = ", ".join(matches[:3])
+            raise WhatifdError(f"Several traces start with {trace_id!r}, such as {some}. Name one.")
         if matches:
             cases = [trace_lines(report, trace) for trace in report.traces if trace.trace_id == matches[0]]
             return [line for lines in cases for line in ("", *lines)][1:]
-        newest = newest or ids
-    close = get_close_matches(trace_id, newest, 1)
+    close = get_close_matches(trace_id, {trace.trace_id for trace in _newest(config, run)[1].traces}, 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
 
@@ -50,16 +47,20 @@ def _project(config: Path | None) -> Path:
     return max(below, key=lambda folder: folder.stat().st_mtime_ns, default=kept).parent.parent
 
 
-def _runs(config: Path | None, run: str | None) -> Iterator[tuple[Path, Report]]:
-    """The named run or report file; or else the config's runs, newest first. There is at least one."""
-    if run and (run.endswith(".json") or Path(run).is_file()):
+def _newest(config: Path | None, run: str | None) -> tuple[Path, Report]:
+    for found in _runs(config, run):
+        return found
+    raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
+
+
+def _runs(config: Path | None, run: str | None, *, mentioning: str = "") -> Iterator[tuple[Path, Report]]:
+    """The named run or report file; or else the config's runs, newest first."""
+    if run and (run.endswith(".json") or "/" in run):
         yield Path(run), Report.load(run)
         return
-    found = False
+    name = config.name if config and not run else ""
     for path in full_reports(_project(config), run):
-        report = Report.load(path)
-        if run or not config or Path(report.runtime.config_path or "").name == config.name:
-            found = True
-            yield path, report
-    if not found:
-        raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
+        if mentions(path, name, mentioning):
+            report = Report.load(path)
+            if name in ("", Path(report.runtime.config_path or "").name):
+                yield path, report

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from whatifd.report.text import count, interval, score, signed
 from whatifd.types.history import CaseKey, case_label
-from whatifd.types.report import Failure, ReportData, TraceResult
+from whatifd.types.report import ArmStats, Failure, ReportData, TraceResult
 from whatifd.types.verdict import Estimate, Finding
 
 VERDICTS = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
@@ -161,13 +161,16 @@ def arms(report: ReportData) -> Table:
 
 
 def tools(report: ReportData) -> Table:
-    """How each tool's calls were served."""
-    rows = [
-        [tool, arm.arm, ", ".join(f"{calls:,} {how}" for how, calls in served.items() if calls)]
-        for arm in report.arms
-        for tool, served in arm.tool_use.items()
-    ]
-    return Table(["Tool", "Arm", "Results"], sorted(rows, key=lambda row: row[0]), "lll")
+    """How each tool's calls were served in each arm."""
+
+    def served(arm: ArmStats, tool: str) -> str:
+        return ", ".join(f"{n:,} {how}" for how, n in arm.tool_use.get(tool, {}).items() if n) or "not called"
+
+    names = sorted({tool for arm in report.arms for tool in arm.tool_use})
+    header = ["Tool", *(f"Results, {arm.arm}" for arm in report.arms)]
+    return Table(
+        header, [[tool, *(served(arm, tool) for arm in report.arms)] for tool in names], "l" * len(header)
+    )
 
 
 def dollars(amount: float) -> str:

@@ -1,5 +1,6 @@
 """Reports kept in `.whatifd/`: `reports/` under the run's profile, and `evidence/` in full."""
 
+import json
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
@@ -34,3 +35,10 @@ def full_reports(project: Path, run: str | None = None) -> list[Path]:
         problem = f"{len(matches)} runs match" if matches else f"No run in {folder} matches"
         raise WhatifdError(f"{problem} {run!r}. Name one of the newest: {newest}.")
     return matches
+
+
+def mentions(path: Path, *texts: str) -> bool:
+    """Whether a kept report holds each text, which is far quicker to learn than parsing it."""
+    wanted = [json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="replace") for text in texts if text]
+    content = path.read_bytes() if wanted else b""
+    return all(text in content for text in wanted)

@@ -86,5 +86,5 @@ function detail(row) {
     el("div", { class: "controls" },
       choices.length > 0 && el("label", { class: "muted" }, "Mark the candidate's differences from ", against),
       /^https?:\/\//.test(row.url) && el("a", { href: row.url, target: "_blank", rel: "noreferrer" }, "Open in the tracer"),
-      el("code", { class: "muted" }, row.name)));
+      el("span", { class: "muted" }, "Trace ", el("code", {}, row.name))));
 }
