@@ -46,5 +46,7 @@ def assemble(format: str, records: Iterable[Record]) -> Iterator[Trace]:
         raise SourceError(f"There is no trace format {format!r}. Use one of: {', '.join(FORMATS)}.")
     try:
         yield from _READERS[format](records)
+    except UnicodeError:
+        raise SourceError("This record holds text that is not valid Unicode. Export it again.") from None
     except RecursionError:
         raise SourceError("A trace is nested too deeply to read. Leave it out of the export.") from None

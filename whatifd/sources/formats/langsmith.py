@@ -85,7 +85,7 @@ def _trace_id(runs: dict[str, Record], run_id: str) -> str:
 def _add_run(recording: Recording, run_id: str, run: Record) -> None:
     extra, outputs = mapping(run.get("extra")), mapping(run.get("outputs"))
     metadata = mapping(extra.get("metadata") or run.get("metadata"))
-    parameters = mapping(extra.get("invocation_params"))
+    parameters = mapping(run.get("inputs")) | mapping(extra.get("invocation_params"))
     span = recording.spans[run_id] = Span(
         id=run_id,
         parent_id=label(run, "parent_run_id"),
@@ -94,14 +94,13 @@ def _add_run(recording: Recording, run_id: str, run: Record) -> None:
         start=run.get("start_time") or NO_TIME,
         inputs=[run["inputs"]] if "inputs" in run else [],
         outputs=[outputs["output"] if list(outputs) == ["output"] else outputs] if outputs else [],
-        tools=parameters.get("tools"),
+        tools=dig(extra, "invocation_params", "tools"),
         model=label(metadata, "ls_model_name") or label(parameters, "model", "model_name"),
         parameters=parameters,
         usage=_usage(run, outputs),
         call_id=label(extra, "tool_call_id"),
         error=label(run, "error"),
     )
-    span.model = span.model or label(mapping(run.get("inputs")), "model")
     # A run's own `session_id` is its project; a conversation is named in the metadata.
     recording.describe(
         session_id=label(metadata, "thread_id", "session_id", "conversation_id"),

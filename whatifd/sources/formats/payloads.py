@@ -36,7 +36,7 @@ _LIMIT_SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _OTHER_SETTINGS = ("tool_choice", "response_format", "reasoning_effort", "thinking", "output_config")
 _SETTINGS = folded({name: name for name in (*_NUMBER_SETTINGS, *_LIMIT_SETTINGS, *_OTHER_SETTINGS)})
 _SETTINGS |= dict.fromkeys(("stop", "stopsequences"), "stop_sequences")
-_ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.I | re.M)
+_ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.A | re.I | re.M)
 
 
 @dataclass(slots=True)
