@@ -72,8 +72,11 @@ def _at_base(launch: Launch, folder: Path, checkout: Path) -> Launch:
     def moved_if_there(path: str) -> str:
         return base.moved(path) if Path(path).is_absolute() and os.path.lexists(base.moved(path)) else path
 
-    paths = {name: value.split(os.pathsep) for name, value in os.environ.items() if os.sep in value}
-    env = {name: os.pathsep.join(map(moved_if_there, parts)) for name, parts in paths.items()}
+    env = {
+        name: turned
+        for name, value in os.environ.items()
+        if (turned := os.pathsep.join(map(moved_if_there, value.split(os.pathsep)))) != value
+    }
     startup = [str(Path(sitecustomize.__file__).parent), env.get("PYTHONPATH") or os.getenv("PYTHONPATH")]
     env |= {
         "PYTHONPATH": os.pathsep.join(filter(None, startup)),

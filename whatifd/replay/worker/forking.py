@@ -9,6 +9,7 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from whatifd.replay.worker.startup.sitecustomize import is_installed
 
@@ -63,7 +64,7 @@ def _is_users(name: str) -> bool:
     return isinstance(path, str) and not is_installed(path) and not path.endswith(".so")
 
 
-def _attributes(name: str) -> dict[str, object]:
+def _attributes(name: str) -> dict[str, Any]:
     return getattr(sys.modules.get(name), "__dict__", {})
 
 

@@ -50,10 +50,15 @@ def as_returned_by(function: Callable[..., Any], text: str) -> Any:
         kind = typing.get_type_hints(function).get("return", Any)
         if kind is str:
             return text
-        if kind not in (Any, dict, list):
+        if not _is_json_container(kind):
             from pydantic import TypeAdapter
 
             return TypeAdapter(kind).validate_json(text)
     except Exception:  # The annotation cannot be read, or the recording does not fit it.
         pass
     return parse_structure(text)
+
+
+def _is_json_container(kind: Any) -> bool:
+    parts = [part for part in typing.get_args(kind) if part not in (str, int, float, bool)]
+    return (typing.get_origin(kind) or kind) in (Any, dict, list) and all(map(_is_json_container, parts))

@@ -127,7 +127,7 @@ class BaseCode:
         if (own := PathFinder.find_spec(name, self._source_folders)) and own.origin:
             stop_run(
                 "stale_install",
-                f"{name} is imported from {origin}, outside this repository, so the change would go untested.",
+                f"{name} is imported from {origin}, outside this repository, so the change is not tested.",
                 "Install the project from this checkout, with pip install -e.",
             )
 
