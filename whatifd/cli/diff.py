@@ -1,8 +1,8 @@
 """`whatifd diff`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,13 +22,23 @@ def config_or_defaults(path: Path, settings: Sequence[str] = ()) -> "Config":
     return load_config(path, settings=settings)
 
 
-def ordered(
-    _context: click.Context, _option: click.Parameter, ends: tuple[float, float]
-) -> tuple[float, float]:
-    """Check the two ends of a scale."""
-    if not 0 < ends[1] - ends[0] < float("inf"):
-        raise click.BadParameter("give the worst value and then the best, such as 1 5.")
-    return ends
+def scale_option(flag: str, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An option for the worst and the best value of a file's numbers, passed as `scale`."""
+
+    def ordered(_context: click.Context, _option: click.Parameter, ends: tuple[float, float]) -> object:
+        if not 0 < ends[1] - ends[0] < float("inf"):
+            raise click.BadParameter("give the worst value and then the best, such as 1 5.")
+        return ends
+
+    return click.option(
+        flag,
+        "scale",
+        type=(float, float),
+        default=(0, 1),
+        callback=ordered,
+        metavar="WORST BEST",
+        help=f"{text}  [default: 0 1]",
+    )
 
 
 @click.command()
@@ -38,15 +48,7 @@ def ordered(
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a key, such as history.tolerance=0.1."
 )
-@click.option(
-    "--range",
-    "scale",
-    type=(float, float),
-    default=(0, 1),
-    callback=ordered,
-    metavar="WORST BEST",
-    help="The scale of a table's or an Inspect log's scores.  [default: 0 1]",
-)
+@scale_option("--range", "The scale of a table's or an Inspect log's scores.")
 @output_options
 def command(
     first: str,

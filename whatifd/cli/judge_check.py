@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from whatifd.cli.diff import ordered
+from whatifd.cli.diff import scale_option
 from whatifd.cli.options import FILE, config_option
 from whatifd.cli.outputs import show
 
@@ -33,14 +33,7 @@ _TITLES = {
 @click.option("--cases", type=click.IntRange(5), default=30, show_default=True, help="The outputs to try.")
 @click.option("--repeats", type=click.IntRange(2, 20), default=3, show_default=True, help="Scores of each.")
 @click.option("--labels", type=FILE, help="Your labels, as CSV, JSON, JSON Lines or YAML.")
-@click.option(
-    "--label-range",
-    type=(float, float),
-    default=(0, 1),
-    callback=ordered,
-    metavar="WORST BEST",
-    help="The scale of the labels.  [default: 0 1]",
-)
+@scale_option("--label-range", "The scale of the labels.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
     config_path: Path,
@@ -48,7 +41,7 @@ def command(
     cases: int,
     repeats: int,
     labels: Path | None,
-    label_range: tuple[float, float],
+    scale: tuple[float, float],
     as_json: bool,
 ) -> None:
     """Measure the judge's noise, its eye for planted damage, its length bias and its agreement with labels.
@@ -60,7 +53,7 @@ def command(
     from whatifd.pipeline.judge_check_run import check_judge
 
     config = load_config(config_path, settings=settings)
-    check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=label_range)
+    check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=scale)
     if as_json:
         click.echo(check.model_dump_json(indent=2))
     else:
