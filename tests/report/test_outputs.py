@@ -107,6 +107,14 @@ class Terminal(io.StringIO):
         return True
 
 
+def test_a_narrow_terminal_gets_a_summary_that_fits(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", Terminal())
+    monkeypatch.setenv("COLUMNS", "80")
+    summary = str(full_report())
+    assert max(map(len, summary.splitlines())) <= 80
+    assert "Interval" in summary and "harmed" in summary
+
+
 def run_cases(stream, monkeypatch, *, cases, seconds_each):
     now = [0]
     monkeypatch.setattr(progress, "monotonic", lambda: now[0])

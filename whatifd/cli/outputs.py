@@ -60,10 +60,12 @@ class Outputs:
         from whatifd.report.text import terminal
 
         aside = self.print_paths or any(map(_is_stdout, self.paths))
-        show(summary(report), err=aside)
-        paths = destinations(report, project, self.named)
-        self._settled.update(self.paths)
-        write_reports(report, paths)
+        try:
+            paths = destinations(report, project, self.named)
+            self._settled.update(self.paths)
+            write_reports(report, paths)
+        finally:
+            show(summary(report), err=aside)
         show([terminal(f"Wrote {_short(path)}") for path in paths.values()], err=aside)
         if self.print_paths:
             written = {f"report_{kind}": str(path.absolute()) for kind, path in paths.items()}

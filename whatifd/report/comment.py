@@ -42,11 +42,10 @@ def _reproduce(report: ReportData, file_name: str) -> str:
     fork = ("fork", "--from-report", file_name)
     commands = [wording.command(report, *fork)]
     for trace in wording.worst_traces(report)[:1]:
-        commands.append(wording.command(report, *fork, "--trace", trace.trace_id) + "  # only the worst")
+        commands.append(wording.command(report, *fork, "--trace", trace.trace_id))
     lines = code_block("\n".join([*commands, wording.command(report, "view")]), "sh")
-    return (
-        f"To run the same traces on your machine, get {code(file_name)} from the job's artifacts:\n\n{lines}"
-    )
+    source = f"get {code(file_name)} from the job's artifacts"
+    return f"To run the same traces on your machine, or only the worst, {source}:\n\n{lines}"
 
 
 def for_impact(report: ImpactReport) -> Comment:

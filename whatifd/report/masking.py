@@ -11,6 +11,8 @@ _URL_PASSWORD = re.compile(r"(?<=://)[^\s/@:]*:([^\s/@]+)(?=@)")
 _HEADER_TOKEN = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,]+)")
 _SHORTEST = 8
 
+# Every match of _KEY holds one of these, and most prose holds none.
+_KEY_HINT = re.compile(r"[-_]|\d[A-Za-z+/]|[A-Za-z+/]\d|AIza|A[KS]IA|eyJ|Bearer|Basic")
 _KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
     r"|(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:[spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|hf_|gsk_|lsv2_|npm_"
@@ -43,11 +45,13 @@ def credentials() -> list[str]:
 
 def mask_keys(text: str) -> str:
     """The text without what looks like a key or a password."""
-    text = _URL_PASSWORD.sub("[key]", text)
-    return _NAMED_KEY.sub(r"\1[key]", _KEY.sub("[key]", text))
+    text = _URL_PASSWORD.sub("[key]", text) if "@" in text else text
+    text = _KEY.sub("[key]", text) if _KEY_HINT.search(text) else text
+    return _NAMED_KEY.sub(r"\1[key]", text) if ":" in text or "=" in text else text
 
 
 def mask(text: str) -> str:
     """The text without keys, e-mail addresses and phone numbers. Other long numbers go too."""
-    text = _EMAIL.sub("[email]", mask_keys(text))
+    text = mask_keys(text)
+    text = _EMAIL.sub("[email]", text) if "@" in text or "%40" in text else text
     return _NUMBER.sub(lambda match: match[0] if _DATE_OR_AMOUNT.fullmatch(match[0]) else "[number]", text)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel
@@ -100,6 +101,7 @@ def _excerpts(evidence: Evidence) -> Evidence:
     return _rewrite(recent.model_copy(update={"metadata": metadata}), _excerpt)
 
 
+@lru_cache(256)  # The arms of one case repeat each other.
 def _excerpt(text: str) -> str:
     # Mask past the cut, so that no address is cut down to a part that the patterns miss.
     masked = mask(text[: 2 * EXCERPT_CHARS])

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import textwrap
+from itertools import compress
 
 from click import style, unstyle
 
@@ -12,6 +13,7 @@ from whatifd.types.report import ReportData
 from whatifd.types.verdict import Finding
 
 _ROWS = 5
+_DISPENSABLE = ("Weight", "Stage", "Recorded", "Better", "Worse")
 _COLOURS = {
     "ship": "green",
     "dont_ship": "red",
@@ -48,19 +50,33 @@ def plain_summary(report: ReportData) -> str:
 def wrapped(text: str, indent: str = "") -> list[str]:
     """Escaped lines, wrapped to the terminal. A log keeps each paragraph on one line."""
     lines = [terminal(line) for line in text.split("\n")]
-    if sys.stdout and sys.stdout.isatty():
-        width = max(min(shutil.get_terminal_size().columns, 110) - len(indent), 20)
+    if screen := _screen_width():
+        width = max(min(screen, 110) - len(indent), 20)
         wrap = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False).wrap
         lines = [terminal(part) for line in lines for part in wrap(line) or [""]]
     return [indent + line for line in lines]
 
 
 def tabulated(table: wording.Table, limit: int | None = _ROWS) -> list[str]:
-    """A table's first rows under a dim header; nothing for a table with none."""
+    """A table's first rows under a dim header; nothing for a table with none.
+
+    On a narrow terminal, the columns that matter least are left out.
+    """
     if not table.rows:
         return []
-    header, *rows = columns(table.header, table.rows[:limit], align=table.align)
+    for dropped in range(len(_DISPENSABLE) + 1):
+        keep = [title not in _DISPENSABLE[:dropped] for title in table.header]
+        titles, align, *cells = (
+            list(compress(r, keep)) for r in (table.header, table.align, *table.rows[:limit])
+        )
+        header, *rows = columns(titles, cells, align="".join(align))
+        if max(map(len, (header, *rows))) <= (_screen_width() or sys.maxsize):
+            break
     return [style(header, dim=True), *rows, *_more(len(table.rows) - len(rows))]
+
+
+def _screen_width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
 
 
 def _more(hidden: int) -> list[str]:
@@ -101,8 +117,8 @@ def _closing(report: ReportData, worst_id: str | None) -> list[str]:
     if cost := wording.cost(report):
         lines += _labelled("Cost", cost)
     if report.runtime.config_path:
-        commands = [wording.command(report, "view")]
+        lines.append(f"{style('Evidence:', bold=True)} {terminal(wording.command(report, 'view'))}")
         if worst_id:
-            commands.append(wording.command(report, "show", *["--"] * worst_id.startswith("-"), worst_id))
-        lines.append(f"{style('Evidence:', bold=True)} {terminal('  or  '.join(commands))}")
+            show = wording.command(report, "show", *["--"] * worst_id.startswith("-"), worst_id)
+            lines.append(f"{'':10}{terminal(show)}")
     return lines
