@@ -91,6 +91,18 @@ def test_an_installed_copy_that_lacks_the_change_stops_the_run(project):
     assert "installed copy of shop is not" in both_arms(project, "stale", "python:shop.agent:run").stderr
 
 
+def test_an_installed_package_that_the_base_lacks_is_not_run_as_the_control(project):
+    (project / "src").rename(project / "kept")
+    commit(project, {".gitignore": ".venv\nkept\n"})
+    (project / "kept").rename(project / "src")
+    assert "RunnerAbsentError" in both_arms(project, "copy", "python:shop.agent:run").stderr
+
+
+def test_an_editable_installs_token_stays_on_the_import_path(project, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, "__editable__.shop.finder.__path_hook__"])
+    assert control(project, "sys.path[-1]") == "__editable__.shop.finder.__path_hook__"
+
+
 def test_an_install_of_another_clone_stops_the_run(project, tmp_path_factory, monkeypatch):
     other = shutil.copytree(project / "src", tmp_path_factory.mktemp("clone") / "src")
     monkeypatch.syspath_prepend(other)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from whatifd.contract import ToolSpan
+from whatifd.types.arguments import canonical
 from whatifd.types.case import Served
-from whatifd.types.messages import as_text, parse_structure
+from whatifd.types.messages import as_text
 
 
 class ToolSettings(Protocol):
@@ -97,7 +98,7 @@ def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Colle
     one, other = _split(asked), _split(recorded)
     # With no signature or definition, positional values take the names that only the other side gives.
     names = parameters.names or [key for key in (*one[1], *other[1]) if (key in one[1]) != (key in other[1])]
-    defaults = _canonical(dict(parameters.defaults))
+    defaults = canonical(dict(parameters.defaults))
 
     def named(positional: list[Any], keywords: dict[str, Any]) -> dict[Any, Any]:
         free = [name for name in names if name not in keywords]
@@ -115,22 +116,10 @@ def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Colle
 
 def _split(args: Any) -> tuple[list[Any], dict[str, Any]]:
     """Positional and named arguments. Langfuse's `@observe` records both, as `args` and `kwargs`."""
-    args = _canonical(args)
+    args = canonical(args)
     if not isinstance(args, dict):
         return ([] if args in (None, "") else args if isinstance(args, list) else [args]), {}
     is_pair = args.keys() == {"args", "kwargs"}
     if is_pair and isinstance(args["args"], list) and isinstance(args["kwargs"], dict):
         return args["args"], args["kwargs"]
     return [], args
-
-
-def _canonical(value: Any, depth: int = 0) -> Any:
-    """A form in which `==` means the same argument: JSON in strings is parsed, and true is not 1."""
-    value = parse_structure(value)
-    if isinstance(value, bool):
-        return ("bool", value)
-    if depth < 50 and isinstance(value, Mapping):
-        return {str(key): _canonical(item, depth + 1) for key, item in value.items()}
-    if depth < 50 and isinstance(value, list | tuple):
-        return [_canonical(item, depth + 1) for item in value]
-    return value

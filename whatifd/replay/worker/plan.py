@@ -64,7 +64,8 @@ def encode_frame(kind: str, **fields: Any) -> bytes:
 
 def python_command(module: str) -> list[str]:
     """The command that runs a module of this package, with the same import path as this process."""
-    path = [str(Path(entry).absolute()) for entry in sys.path]
+    # An entry that names no file is a token for an import hook, such as an editable install's.
+    path = [str(Path(entry).absolute()) if Path(entry).exists() else entry for entry in sys.path]
     code = f"import sys; sys.path[:] = {path!r}; from {__package__}.{module} import main; main()"
     return [sys.executable, "-u", "-c", code]
 

@@ -4,6 +4,7 @@ Any interpreter that the runner starts runs this file, so it needs only the stan
 """
 # It runs on every import and open, where pathlib is too slow.
 # ruff: noqa: PTH100, PTH105, PTH112, PTH113, PTH117, PTH118, PTH110, PTH120, PTH122, PTH123, PTH206
+# ruff: noqa: PTH119, PTH202
 
 from __future__ import annotations
 
@@ -14,6 +15,7 @@ import sys
 from functools import cached_property
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
+from threading import get_ident
 from typing import Any, NoReturn
 
 STOP_VARIABLE = "WHATIFD_STOP_FILE"
@@ -24,7 +26,6 @@ _HERE = os.path.dirname(os.path.realpath(__file__))
 _WHATIFD = os.path.realpath(os.path.join(_HERE, "../../.."))
 _OUTSIDE_PROJECT = (os.path.dirname(os.path.realpath(os.__file__)) + os.sep, _WHATIFD + os.sep)
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages", "node_modules"}
-_PROJECT_FILES = {"pyproject.toml", "setup.py", "setup.cfg"}
 
 
 def stop_run(code: str, cause: str, fix: str) -> NoReturn:
@@ -55,7 +56,9 @@ class BaseCode:
 
     def __init__(self, tree: str, copy: str) -> None:
         self.tree, self.copy = tree, copy
+        self._both = (tree + os.sep, copy + os.sep)
         self._checked: set[str] = set()
+        self._comparing: set[int] = set()
 
     @classmethod
     def from_environment(cls) -> BaseCode:
@@ -70,7 +73,7 @@ class BaseCode:
         return self.copy + real[len(self.tree) :]
 
     def install(self) -> None:
-        sys.path[:] = [self.moved(entry) for entry in sys.path]
+        sys.path[:] = [self.moved(entry) if os.path.isabs(entry) else entry for entry in sys.path]
         sys.meta_path.insert(0, self)
         for module in list(sys.modules.values()):
             self._check_code(getattr(module, "__dict__", {}).get("__file__") or "<none>")
@@ -85,12 +88,15 @@ class BaseCode:
             return None
         if not (spec.has_location and spec.origin):
             return self._namespace(spec)
-        if is_installed(spec.origin):
-            return (None if path else self._in_place_of_installed(name, spec.origin)) or spec
-        origin = self.moved(spec.origin)
-        if origin == spec.origin:
-            if not path and not _real(origin).startswith(self.copy):
-                self._check_clone(name, origin)
+        if get_ident() in self._comparing:  # The comparison's own imports.
+            return spec
+        self._comparing.add(get_ident())  # What this thread now reads of the working tree is not run.
+        try:
+            source = self._source_of(name, spec.origin)
+        finally:
+            self._comparing.discard(get_ident())
+        origin = self.moved(source)
+        if origin == source:
             return spec
         # The module may have been a package at the base commit, or the other way round.
         stem = os.path.dirname(origin) if spec.submodule_search_locations else os.path.splitext(origin)[0]
@@ -106,38 +112,35 @@ class BaseCode:
             spec.submodule_search_locations = moved
         return spec
 
-    def _in_place_of_installed(self, name: str, origin: str) -> ModuleSpec | None:
-        """`pip install .` puts a copy of today's code among the installed packages."""
-        spec = PathFinder.find_spec(name, self._source_folders)
-        if not (spec and spec.origin and _PACKAGE_FOLDERS & set(origin.split(os.sep))):
-            return None
-        today = self.tree + spec.origin[len(self.copy) :]
-        if not (_same(origin, today) or _installed_by_path(name)):
-            return None
-        if not _same(origin, today) or (spec.submodule_search_locations and _differ(origin, today)):
-            stop_run(
-                "stale_install",
-                f"The installed copy of {name} is not the working tree's, so the change would go untested.",
-                "Install the project again, or install it with pip install -e.",
-            )
-        return spec
-
-    def _check_clone(self, name: str, origin: str) -> None:
-        """An editable install may point at another clone or worktree, which both arms would then run."""
-        if (own := PathFinder.find_spec(name, self._source_folders)) and own.origin:
-            stop_run(
-                "stale_install",
-                f"{name} is imported from {origin}, outside this repository, so the change is not tested.",
-                "Install the project from this checkout, with pip install -e.",
-            )
+    def _source_of(self, name: str, origin: str) -> str:
+        """The working tree's file that `pip install .` copied to `origin`, or else `origin`."""
+        parts = origin.split(os.sep)
+        in_packages = not _PACKAGE_FOLDERS.isdisjoint(parts)
+        if not in_packages and (is_installed(origin) or _real(origin).startswith(self._both)):
+            return origin
+        tail = os.sep.join(parts[-name.count(".") - 1 - (parts[-1] == "__init__.py") :])
+        for relative in self._modules.get(tail, ()):
+            source = os.path.join(self.tree, relative)
+            if not in_packages and origin.endswith(os.sep + relative):
+                _stale(f"{name} is imported from {origin}, outside this repository")
+            if in_packages and _is_copy(origin, source, parts[-1 - tail.count(os.sep)]):
+                if not _same(origin, source) or any(c.diff_files for c in _comparisons(origin, source)):
+                    _stale(f"The installed copy of {name} is not the working tree's")
+                return source
+        return origin
 
     @cached_property
-    def _source_folders(self) -> list[str]:
-        projects = []
-        for folder, subfolders, files in os.walk(self.copy):
-            subfolders[:] = [name for name in subfolders if name not in _PACKAGE_FOLDERS]
-            projects += [folder] if _PROJECT_FILES.intersection(files) else []
-        return [os.path.join(folder, name) for folder in projects for name in ("src", "lib", "python", "")]
+    def _modules(self) -> dict[str, list[str]]:
+        """The working tree's Python files, under each path that an import could know them by."""
+        listing = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.py")
+        files = set(listing.split("\0"))
+        modules: dict[str, list[str]] = {}
+        for file in sorted(files):
+            parts = file.split("/")
+            for start in range(len(parts)):
+                if not start or "/".join([*parts[:start], "__init__.py"]) not in files:
+                    modules.setdefault("/".join(parts[start:]), []).append(file)
+        return modules
 
     def _in_environment(self, path: str) -> bool:
         while len(path) > len(self.tree):
@@ -157,7 +160,11 @@ class BaseCode:
             self._stray("loaded", path)
 
     def _check_data(self, path: str) -> None:
-        if is_installed(path) or (real := os.path.realpath(path)) in self._checked:
+        if (
+            get_ident() in self._comparing
+            or is_installed(path)
+            or (real := os.path.realpath(path)) in self._checked
+        ):
             return
         self._checked.add(real)
         at_base = self.moved(real)
@@ -165,10 +172,13 @@ class BaseCode:
             self._stray("read", real)
 
     def _ignored(self, path: str) -> bool:
+        return path.endswith(".pyc") or bool(self._git("check-ignore", path))
+
+    def _git(self, *arguments: str) -> str:
         import subprocess
 
-        check = ["git", "-C", self.tree, "check-ignore", "--quiet", path]
-        return path.endswith(".pyc") or subprocess.run(check, check=False).returncode == 0
+        done = subprocess.run(["git", "-C", self.tree, *arguments], capture_output=True, check=False)
+        return os.fsdecode(done.stdout)
 
     def _stray(self, verb: str, path: str) -> NoReturn:
         stop_run(
@@ -183,19 +193,32 @@ def _same(one: str, other: str) -> bool:
     return os.path.isfile(one) and os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
 
 
-def _differ(one_init: str, other_init: str) -> bool:
-    """Whether two packages differ in a file that both have."""
-    queue = [filecmp.dircmp(os.path.dirname(one_init), os.path.dirname(other_init))]
-    for comparison in queue:
-        queue += comparison.subdirs.values()
-    return any(comparison.diff_files for comparison in queue)
+def _comparisons(one: str, other: str) -> list[filecmp.dircmp[str]]:
+    """Of two packages, folder by folder, given their `__init__.py`. Two plain modules have none."""
+    is_package = os.path.basename(one) == "__init__.py"
+    found = [filecmp.dircmp(os.path.dirname(one), os.path.dirname(other))] if is_package else []
+    for comparison in found:
+        found += comparison.subdirs.values()
+    return found
 
 
-def _installed_by_path(name: str) -> bool:
+def _is_copy(installed: str, source: str, top: str) -> bool:
+    """Whether two modules of one name are the same project's. `top` is its entry in site-packages."""
+    shared = sum(len(comparison.common_files) for comparison in _comparisons(installed, source))
+    if _same(installed, source) and (os.path.getsize(source) or shared > 1):
+        return True
     from importlib import metadata
 
     local = (d for d in metadata.distributions() if '"file:' in (d.read_text("direct_url.json") or ""))
-    return any(file.parts[0] in (name, f"{name}.py") for d in local for file in d.files or ())
+    return any(file.parts[0] == top for distribution in local for file in distribution.files or ())
+
+
+def _stale(cause: str) -> NoReturn:
+    stop_run(
+        "stale_install",
+        f"{cause}, so the change would go untested.",
+        "Install the project again from this checkout, best with pip install -e.",
+    )
 
 
 if __name__ == "sitecustomize":
