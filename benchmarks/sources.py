@@ -79,9 +79,7 @@ def requests():
             os.environ.pop("LANGFUSE_HOST", None)
             os.environ.update(server.env)
             taken = open_sample(config).take("baseline", 40)
-            print(
-                f"| select {len(taken)} of {count:,}, Langfuse stand-in | {len(server.requests)} requests | | |"
-            )
+            print(f"| select {len(taken)} of {count:,}, stand-in | {len(server.requests)} requests | | |")
 
 
 def main():

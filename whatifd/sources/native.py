@@ -50,6 +50,8 @@ _OTHER_NAMES = {
     "scores": ("score",),
 }
 NAMES = {field: (field, *_OTHER_NAMES.get(field, ())) for field in (*_READERS, "scores")}
+# A key of this name keeps its meaning when `source.fields` also draws on it.
+_SHARED = ("trace_id", "session_id", "user_id", "metadata", "scores", "tags", "model", "name", "environment")
 _SCORE_COLUMN = re.compile(r"\s*scores?[.:]\s*(.+?)\s*", re.IGNORECASE)
 
 
@@ -120,15 +122,19 @@ class NativeReader:
                 first, *below = [name] if plain_name(name) in plain else name.split(".")
                 if (key := plain.get(first, plain.get(plain_name(first)))) is not None:
                     paths.setdefault(field, []).append((key, *below))
-        taken = {path[0] for found in paths.values() for path in found if len(path) == 1}
+        taken = {path[0] for found in paths.values() for path in found}
         for field, others in NAMES.items():
             # A table's own url column is content, and must not reach a report as the trace's link.
             if field in self.fields or (field == "url" and "trace_id" not in keys):
                 continue
             present = (plain.get(name, plain.get(plain_name(name))) for name in others)
-            if key := next((k for k in present if k and (k not in taken or k == field != "input")), None):
+            if key := next((k for k in present if k and (k not in taken or k == field in _SHARED)), None):
                 paths[field] = [(key,)]
                 taken.add(key)
+        # Beside a reference, an answer is what the agent said. Alone, it is the reference.
+        if "output" not in {*paths, *self.fields} and (key := plain.get("answer")) and key not in taken:
+            paths["output"] = [(key,)]
+            taken.add(key)
         for key in keys:
             if key not in taken and (column := _SCORE_COLUMN.fullmatch(key)):
                 paths[f"scores.{column[1]}"] = [(key,)]
@@ -152,11 +158,8 @@ class NativeReader:
         if field in self.fields:
             self._found.add(path)
         if isinstance(record, Row) and isinstance(value, str):
-            return (
-                (value if field in ("input", "output", "expected") else value.strip())
-                if value.strip()
-                else None
-            )
+            text = value.replace("\r\n", "\n") if field in ("input", "output", "expected") else value.strip()
+            return text if value.strip() else None
         return None if value == "" and field not in ("input", "output") else value
 
     def _store(

@@ -59,21 +59,19 @@ def csv_rows(
 
 
 def _find_header(top: list[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str]:
-    """The header's index and the delimiter: the first row of several cells that names a known column."""
-    splits = []
+    """The index and delimiter of the widest row that names a known column, or else of the widest row."""
+    known: list[tuple[int, int, int]] = []
+    unknown: list[tuple[int, int, int]] = []
     for index, line in enumerate(top):
-        rows = {d: next(csv.reader([line[:65536].rstrip("\r\n")], delimiter=d), []) for d in _DELIMITERS}
-        for delimiter, cells in rows.items():
-            filled = [cell.strip(' "') for cell in cells if cell.strip()]
-            splits.append(((is_header(filled), bool(filled)), index, len(filled), delimiter))
-    best = max((split[0] for split in splits), default=None)
-    chosen = [
-        (index, -width, delimiter != ",", delimiter)
-        for rank, index, width, delimiter in splits
-        if rank == best
-    ]
-    index, *_, delimiter = min(chosen, default=(0, 0, False, ","))
-    return index, delimiter
+        for position, delimiter in enumerate(_DELIMITERS):
+            cells = next(csv.reader([line[:65536].rstrip("\r\n")], delimiter=delimiter), [])
+            if filled := [cell.strip(' "') for cell in cells if cell.strip()]:
+                (known if is_header(filled) else unknown).append((-len(filled), index, position))
+        # Below a header of several columns, a cell that happens to read "input" is data.
+        if known and min(known)[0] < -2:
+            break
+    _, index, position = min(known or unknown, default=(0, 0, 0))
+    return index, _DELIMITERS[position]
 
 
 def yaml_cases(text: str, name: str) -> tuple[Any, Callable[..., int]]:

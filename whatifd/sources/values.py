@@ -120,7 +120,7 @@ def _readings(text: str) -> set[datetime]:
         orders = (True, True)
     defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))
     with warnings.catch_warnings(action="error"):
-        return {parse(text[:100], default, dayfirst=o) for default, o in zip(defaults, orders, strict=True)}
+        return {parse(text[:100], default=d, dayfirst=o) for d, o in zip(defaults, orders, strict=True)}
 
 
 def messages(value: Any) -> list[Message]:

@@ -81,8 +81,8 @@ class LangfusePool:
         times = ",".join(term.text for term in terms if term.kind in ("since", "until"))
         cause = narrowing[needed - 1].text if needed else times or "since:30d (the default)"
         return SourceError(
-            f"The {cohort} cohort is empty: '{cause}' left none of the traces in {self.description} {window}. "
-            f"Change selection.{cohort}_cohort.filter, or check the project's keys."
+            f"The {cohort} cohort is empty: '{cause}' left no trace in {self.description} {window}. "
+            f"Change selection.{cohort}_cohort.filter, or check the keys."
         )
 
     def _learn_scores(self, listings: dict[str, Listing]) -> None:
