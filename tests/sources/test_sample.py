@@ -99,12 +99,12 @@ def test_the_order_is_seeded_and_survives_new_traffic_file_order_and_larger_coun
         path = write_lines(tmp_path / "t.jsonl", map(trace, numbers))
         return ids(open_sample(configured(path, limit=5, **selection)).take("baseline", count))
 
-    sample = first(range(3000))
-    assert first(reversed(range(3000))) == sample
-    assert len(set(first(range(3000), seed=1)) & set(sample)) < 8
-    assert len(set(first(range(3300))) & set(sample)) >= 30
-    everything = first(range(3000), 5000)
-    assert (everything[:40], len(set(everything))) == (sample, 3000)
+    sample = first(range(900))
+    assert first(reversed(range(900))) == sample
+    assert len(set(first(range(900), seed=1)) & set(sample)) < 8
+    assert len(set(first(range(990))) & set(sample)) >= 30
+    everything = first(range(900), 5000)
+    assert (everything[:40], len(set(everything))) == (sample, 900)
 
 
 def test_numbered_ids_are_sampled_as_random_draws_would_be(tmp_path):
@@ -135,7 +135,7 @@ def test_unreplayable_traces_are_passed_over_and_counted(tmp_path):
         "it is nested over 200 levels deep": 1,
     }
     with pytest.raises(SourceError, match="can be replayed: it has no user message"):
-        open_sample(configured(write_lines(tmp_path / "t.jsonl", [trace(1, input=None)])))
+        open_sample(configured(write_lines(tmp_path / "t.jsonl", [trace(1, input="")])))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ class NativeReader:
     def __init__(self, fields: dict[str, list[str]]) -> None:
         self.fields = fields
         self.layout = lru_cache(256)(self._layout)
-        self._versions: dict[str, dict[str, int]] = {}
+        self._versions: dict[str, tuple[int, ...]] = {}
         self._found: set[tuple[str, ...]] = set()
 
     def is_header(self, cells: Iterable[str]) -> bool:
@@ -102,8 +102,11 @@ class NativeReader:
         trace = _build(found)
         if not trace.trace_id:
             base = digest(trace.conversation, trace.expected)[:16]
-            versions = self._versions.setdefault(base, {})
-            number = versions.setdefault(digest(trace), len(versions) + 1)
+            # One conversation with other scores or times is numbered; exact repeats share an id.
+            versions, version = self._versions.get(base, ()), hash(digest(trace))
+            if version not in versions:
+                self._versions[base] = versions = (*versions, version)
+            number = versions.index(version) + 1
             trace.trace_id = base if number == 1 else f"{base}-{number}"
         return trace
 
@@ -160,7 +163,7 @@ class NativeReader:
         if isinstance(record, Row) and isinstance(value, str):
             text = value.replace("\r\n", "\n") if field in ("input", "output", "expected") else value.strip()
             return text if value.strip() else None
-        return None if value == "" and field not in ("input", "output") else value
+        return None if value == "" and field != "output" else value
 
     def _store(
         self, found: dict[str, Any], field: str, path: tuple[str, ...], value: Any, record: Any

@@ -28,8 +28,8 @@ def skimmer(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]
         first = next(file.records(reader.is_header), None) if file.syntax() == "lines" else None
         if not first or stream.recognise([first], reader) != "native":
             return None
-        layout = reader.layout(tuple(first[1]))
-        decoders[file] = () if "metadata" in reads else tuple(layout.extras)
+        inert = (key for key in reader.layout(tuple(first[1])).extras if reader.layout((key,)).extras)
+        decoders[file] = () if "metadata" in reads else tuple(inert)
     by_extras = {extras: _decoder(extras, reads) for extras in set(decoders.values())}
     return partial(_skim, stream, {file: by_extras[extras] for file, extras in decoders.items()})
 
