@@ -146,3 +146,8 @@ def test_single_messages_are_gathered_by_their_conversation():
     first, second = read(rows)
     assert_scenario(first, history_length=0)
     assert (first.trace_id, second.trace_id) == ("a", "b")
+
+
+def test_a_message_with_an_unknown_role_is_not_dropped_in_silence():
+    (trace,) = read([{"messages": [user("Hi"), {"role": "narrator", "content": "Later."}, FINAL]}])
+    assert "role" in trace.why_unreplayable

@@ -174,3 +174,8 @@ def test_flattened_indexes_sort_as_numbers():
 def test_hidden_content_is_not_replayed():
     attributes = {"openinference.span.kind": "LLM", "input.value": "__REDACTED__"}
     assert read(otlp("01", START_NS, attributes, []))[0].why_unreplayable
+
+
+def test_a_retyped_header_reads_the_same():
+    (row,) = data_frame_csv("01", START_NS, {"gen_ai.request.model": MODEL}, as_events(OPENAI, FINAL)[1])
+    assert read([{key.replace("_", " ").title(): value for key, value in row.items()}]) == read([row])

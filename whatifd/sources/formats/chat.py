@@ -14,6 +14,7 @@ from whatifd.sources.formats.values import (
     mapping,
     moment,
     number,
+    objects,
     strings,
     token_counts,
 )
@@ -23,6 +24,7 @@ from whatifd.types.trace import Message, Trace
 
 _NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt", "expected_answer"}
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
+_ROLES = ("system", "user", "assistant", "tool")
 _REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
 
 
@@ -109,6 +111,11 @@ def read_snapshot(record: Record) -> Snapshot | None:
         model=label(request, "model") or label(body, "model"),
         model_parameters=model_parameters(request),
         usage=token_counts(body.get("usage") or record.get("usage")),
-        unreplayable=missing_attachment(messages),
+        unreplayable=_unknown_role(request) or missing_attachment(messages),
     )
     return Snapshot(trace, request is not record or "response" in record, label(body, "id"), sent.continues)
+
+
+def _unknown_role(request: Record) -> str | None:
+    known = all(is_message(raw) for raw in objects(request.get("messages")) if raw.get("role") not in _ROLES)
+    return None if known else "a message has a role other than system, user, assistant or tool"

@@ -19,6 +19,7 @@ from whatifd.sources.formats.values import (
     strings,
     token_counts,
     truthy,
+    word,
 )
 from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
@@ -26,7 +27,7 @@ from whatifd.types.trace import Trace
 _TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid", "comments"}
 _TRACE_COLUMNS = {"name", "userid", "sessionid", "tags", "metadata"}
 _TRACER_METADATA = ("attributes", "resourceAttributes", "scope")
-_NO_NUMBER = ("CATEGORICAL", "TEXT", "CORRECTION")
+_NO_NUMBER = ("categorical", "text", "correction")
 
 
 def _row_type(row: Record) -> str | None:
@@ -109,10 +110,11 @@ def _add_trace(recording: Recording, row: Record) -> None:
 
 
 def _add_observation(recording: Recording, row: Record) -> None:
+    failed = word(row.get("level")) == "error"
     span = Span(
         id=label(row, "id") or "",
         parent_id=label(row, "parentobservationid"),
-        kind=KINDS.get(str(row.get("type")).lower(), "other"),
+        kind=KINDS.get(word(row.get("type")), "other"),
         name=label(row, "name") or "",
         start=moment(row.get("starttime")) or NO_TIME,
         inputs=_content(row.get("input")),
@@ -120,7 +122,9 @@ def _add_observation(recording: Recording, row: Record) -> None:
         model=label(row, "model", "providedmodelname"),
         parameters=mapping(row.get("modelparameters")),
         usage=_usage(row),
-        error=(label(row, "statusmessage") or "The tool failed.") if row.get("level") == "ERROR" else None,
+        error=(label(row, "statusmessage") or "The tool failed.")
+        if word(row.get("level")) == "error"
+        else None,
     )
     metadata = mapping(row.get("metadata"))
     span.tools = metadata.get("tools")
@@ -153,7 +157,7 @@ def _add_score(recordings: Recordings, row: Record) -> None:
 
 
 def _score(recording: Recording, row: Record) -> None:
-    if row.get("datatype") not in _NO_NUMBER:
+    if word(row.get("datatype")) not in _NO_NUMBER:
         time = moment(first(row, "timestamp", "createdat"))
         recording.score(label(row, "name"), number(row.get("value")), time)
 

@@ -19,6 +19,7 @@ from whatifd.sources.formats.values import (
     objects,
     strings,
     token_counts,
+    word,
 )
 from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
@@ -89,7 +90,7 @@ def _add_run(recording: Recording, run_id: str, run: Record) -> None:
     span = recording.spans[run_id] = Span(
         id=run_id,
         parent_id=label(run, "parent_run_id"),
-        kind=KINDS.get(str(run.get("run_type")).lower(), "other"),
+        kind=KINDS.get(word(run.get("run_type")), "other"),
         name=label(run, "name") or "",
         start=run.get("start_time") or NO_TIME,
         inputs=[run["inputs"]] if "inputs" in run else [],

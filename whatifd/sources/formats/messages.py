@@ -95,7 +95,7 @@ def _unwrap(raw: Any) -> Record:
 
 def _role(raw: Record) -> str | None:
     name = label(raw, "role") or (label(raw, "type", "from") if raw.keys() & _CONTENT_KEYS else None) or ""
-    return ROLES.get(name) or ROLES.get(name.lower().removeprefix("messagerole.").split("message")[0])
+    return ROLES.get(name) or ROLES.get(name.strip().lower().removeprefix("messagerole.").split("message")[0])
 
 
 def _is_item(raw: Record) -> bool:

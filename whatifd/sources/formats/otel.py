@@ -19,6 +19,7 @@ from whatifd.sources.formats.values import (
     moment,
     number,
     objects,
+    word,
 )
 from whatifd.types.errors import SourceError
 from whatifd.types.hashing import digest
@@ -94,17 +95,14 @@ class _Reader:
         trace_id = _hex(label(row, "traceid", "context.traceid") or label(context, "traceid"))
         if not trace_id:
             raise SourceError("This span has no trace id. Export it again with its ids.")
-        columns = {
-            k.strip()[11:]: v for k, v in record.items() if k.strip().lower().startswith("attributes.")
-        }
-        raw = _pairs(first(row, *_ATTRIBUTE_KEYS)) | {k: _cell(v) for k, v in columns.items()}
+        raw = _pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
         attributes = Attributes(resource | raw)
         events = [_event(event) for event in objects(first(row, "events", "spanevents", "logs"))]
         references = [folded(reference) for reference in objects(row.get("references"))] or [{}]
         span = Span(
             id=_span_id(row) or "",
             parent_id=_hex(label(row, "parentspanid", "parentid") or label(references[0], "spanid")),
-            kind=KINDS.get(str(row.get("spankind")).lower(), "other"),
+            kind=KINDS.get(word(row.get("spankind")), "other"),
             name=label(row, "name", "operationname", "spanname") or "",
             start=moment(first(row, *_START_KEYS)) or NO_TIME,
             error=_error(row, raw, events),
@@ -142,6 +140,16 @@ class _Reader:
             if span := self.recordings[trace_id].spans.get(span_id):
                 read_attributes(span, Attributes({}), list(events.values()))
         return self.recordings.traces()
+
+
+def _attribute_columns(record: Record) -> Record:
+    """A data frame's `attributes.` columns, under their own names even if the header was retyped."""
+    columns = {}
+    for key, value in record.items():
+        prefix, _, name = key.strip().partition(".")
+        if name and prefix.lower() == "attributes":
+            columns[(name if prefix.islower() else name.lower()).replace(" ", "_")] = _cell(value)
+    return columns
 
 
 def _cell(value: Any) -> Any:

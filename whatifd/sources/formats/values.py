@@ -111,8 +111,13 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
+def word(value: Any) -> str:
+    """One of a fixed set of words, however it was typed."""
+    return str(value).strip().lower()
+
+
 def truthy(value: Any) -> bool:
-    return str(value).lower() in ("true", "1")
+    return word(value) in ("true", "1")
 
 
 def number(value: Any) -> float | None:
