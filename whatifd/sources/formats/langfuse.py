@@ -122,9 +122,7 @@ def _add_observation(recording: Recording, row: Record) -> None:
         model=label(row, "model", "providedmodelname"),
         parameters=mapping(row.get("modelparameters")),
         usage=_usage(row),
-        error=(label(row, "statusmessage") or "The tool failed.")
-        if word(row.get("level")) == "error"
-        else None,
+        error=(label(row, "statusmessage") or "The tool failed.") if failed else None,
     )
     metadata = mapping(row.get("metadata"))
     span.tools = metadata.get("tools")
