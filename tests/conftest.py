@@ -1,9 +1,13 @@
 import os
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+
+from tests.experiment import Experiment
+from tests.standins.anthropic import Anthropic
 
 ROOT = Path(__file__).parent.parent
 COMMAND = str(Path(sysconfig.get_path("scripts")) / "whatifd")
@@ -53,3 +57,31 @@ def whatifd(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def experiment(tmp_path, monkeypatch):
+    """A project in `tmp_path`. Modules that it imports into this process are forgotten afterwards."""
+    import inspect_ai.model  # noqa: F401 (once loaded, in-process runs share it and start no client process)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield Experiment(tmp_path)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def anthropic(monkeypatch):
+    """The Anthropic stand-in, with the environment pointed at it."""
+    with Anthropic() as standin:
+        for name, value in standin.env.items():
+            monkeypatch.setenv(name, value)
+        yield standin
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("whatifd.models.throttle.FIRST_WAIT_S", 0.002)

@@ -64,6 +64,8 @@ def run(arguments: list[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         _complain("Interrupted.")
     except BaseException as error:
+        if isinstance(error.__context__, BrokenPipeError):  # As with `| head`.
+            return 2
         from whatifd.usercode import describe
 
         if os.environ.get("WHATIFD_DEBUG"):

@@ -8,16 +8,14 @@ from typing import Any
 
 import click
 
-from whatifd.cli.options import FILE, config_option
+from whatifd.cli.options import FILE, config_option, settings_option
 from whatifd.cli.outputs import Outputs, output_options, show
 from whatifd.types.errors import WhatifdError
 
 
 @click.command("fork")
 @config_option
-@click.option(
-    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a config key. Repeatable."
-)
+@settings_option
 @click.option("--dry-run", is_flag=True, help="Check everything and show the cost, with no model call.")
 @click.option("--resume", is_flag=True, help="Take up the last run of this config where it stopped.")
 @click.option("--if-changed", is_flag=True, help="Skip, with exit 0, when there is nothing to test.")

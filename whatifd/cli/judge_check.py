@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from whatifd.cli.diff import scale_option
-from whatifd.cli.options import FILE, config_option
+from whatifd.cli.options import FILE, config_option, scale_option, settings_option
 from whatifd.cli.outputs import show
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ _TITLES = {
 
 @click.command()
 @config_option
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Set a key of the config.")
+@settings_option
 @click.option("--cases", type=click.IntRange(5), default=30, show_default=True, help="The outputs to try.")
 @click.option("--repeats", type=click.IntRange(2, 20), default=3, show_default=True, help="Scores of each.")
 @click.option("--labels", type=FILE, help="Your labels, as CSV, JSON, JSON Lines or YAML.")

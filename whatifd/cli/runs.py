@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from whatifd.cli.diff import config_or_defaults
-from whatifd.cli.options import config_option
+from whatifd.cli.options import config_option, config_or_defaults
 from whatifd.cli.outputs import show
 
 

@@ -36,5 +36,5 @@ def _listed(value: object) -> object:
 
 ExistingFile = Annotated[Path, AfterValidator(_existing_file)]
 PythonReference = Annotated[str, AfterValidator(_reference)]
-Strings = Annotated[list[str], BeforeValidator(_listed)]
+Strings = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 """A list of strings, for which one bare string will do."""

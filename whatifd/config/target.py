@@ -34,7 +34,7 @@ class TargetConfig(Record):
     """The agent under test."""
 
     runner: str = Field("builtin", description="builtin, python:module:function or exec:<argv>.")
-    concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight for each arm.")
+    concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight, over both arms.")
     repeats: int = Field(1, ge=1, le=100, description="Replays of each trace in each arm, averaged.")
     allow_hosts: Strings = Field(
         default_factory=list, description="More hosts that a Python runner may reach."

@@ -28,6 +28,7 @@ class Budget:
         self._gap_s = 60 / requests_per_minute if requests_per_minute else 0.0
         self._next_start = 0.0
         self._held_usd: list[float] = []
+        self._reached: str | None = None
         self._settled = asyncio.Event()
 
     def charge(self, usage: Usage) -> None:
@@ -48,8 +49,9 @@ class Budget:
         if self._max_usd is not None and request:
             typical = self._price(request, TYPICAL_OUTPUT_TOKENS)
             worst = self._price(request, request.settings["max_tokens"])
-        while limit := self._broken_by(worst if self._held_usd else typical):
+        while limit := self._reached or self._broken_by(worst if self._held_usd else typical):
             if not self._held_usd:
+                self._reached = limit  # A cheaper call that set off now would be cut short, and still billed.
                 raise RunStoppedError(
                     "budget_exhausted",
                     f"The run reached budget.{limit} before it had a verdict.",

@@ -1,7 +1,7 @@
 """What the scorer is: its disclosure, and the fingerprints that tell whether two runs' scores compare."""
 
+import ast
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from whatifd.config import Config
@@ -17,14 +17,14 @@ from whatifd.types.methodology import JudgeMethod
 
 
 def scorer_fingerprints(config: Config) -> Fingerprints:
-    """`judge` covers the model and the scorers' own modules, but not the agent's code beside them."""
+    """`judge` covers the model and the scorers' own code, but not the agent's code beside it."""
     scorer = config.scorer
-    files = sorted(
-        Project(config).watched(scorer.watch, key="scorer.watch") if scorer.watch else _modules(config)
-    )
+    watched = sorted(Project(config).watched(scorer.watch, key="scorer.watch")) if scorer.watch else []
+    code = [path.read_bytes().replace(b"\r\n", b"\n") for path in watched]
+    functions = {m.score_fn: _source(config, m.score_fn) for m in scorer.all_metrics if m.score_fn}
     model = scorer.judge_model if any(not metric.check for metric in scorer.all_metrics) else None
     return Fingerprints(
-        judge=digest(model, [m.score_fn for m in scorer.all_metrics], [path.read_bytes() for path in files]),
+        judge=digest(model, functions, code),
         rubric=digest({metric.name: metric_definition(metric) for metric in scorer.all_metrics}),
     )
 
@@ -36,13 +36,32 @@ def metric_definition(metric: MetricConfig) -> object:
     return metric.score_fn, metric.score_args, rubric_of(metric), sees_original(metric), metric.range
 
 
-def _modules(config: Config) -> Iterator[Path]:
-    for reference in {metric.score_fn for metric in config.scorer.all_metrics if metric.score_fn}:
-        name = reference.split(":")[1].replace(".", "/")
-        folders = (*config.folders, *map(Path, sys.path))
-        places = (folder / file for folder in folders for file in (f"{name}/__init__.py", f"{name}.py"))
-        if found := next(filter(Path.is_file, places), None):
-            yield found
+def _source(config: Config, reference: str) -> list[str]:
+    """The statements of a scorer's module that it depends on, without comments or layout."""
+    _, module, name = reference.split(":")
+    stem, folders = module.replace(".", "/"), (*config.folders, *map(Path, sys.path))
+    places = (folder / file for folder in folders for file in (f"{stem}/__init__.py", f"{stem}.py"))
+    try:
+        statements = ast.parse(next(filter(Path.is_file, places)).read_bytes()).body
+    except (StopIteration, SyntaxError, ValueError):
+        return []  # Importing it will say what is wrong.
+    needed, reached = {name.partition(".")[0]}, set[ast.stmt]()
+    while more := [s for s in statements if s not in reached and _touches(s) & needed]:
+        reached.update(more)
+        needed.update(node.id for s in more for node in ast.walk(s) if isinstance(node, ast.Name))
+    return [ast.unparse(statement) for statement in statements if statement in reached]
+
+
+def _touches(statement: ast.AST) -> set[str]:
+    """The module-level names that a statement may bind or change."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    if isinstance(statement, ast.alias):
+        return {statement.asname or statement.name.partition(".")[0]}
+    if isinstance(statement, ast.Name):
+        return {statement.id}
+    parts = statement.targets if isinstance(statement, ast.Assign) else ast.iter_child_nodes(statement)
+    return {name for part in parts for name in _touches(part)}
 
 
 def judge_method(config: Config, fingerprints: Fingerprints, *, was_called: bool) -> JudgeMethod:

@@ -15,11 +15,12 @@ from whatifd.impact.tool_rules import argument_checker
 from whatifd.pipeline.impact_replay import REPLAY_SUFFIX, ReplayEstimate, replay_config
 from whatifd.replay.worker.plan import SWITCHES
 from whatifd.report.impact import markdown_lines
-from whatifd.report.masking import credentials, mask
+from whatifd.report.masking import mask
 from whatifd.report.privacy import without_credentials
 from whatifd.report.progress import Progress
 from whatifd.sources import iter_traces
 from whatifd.sources.paths import find_files
+from whatifd.types.credentials import credentials
 from whatifd.types.errors import ConfigError, SourceError, WhatifdError
 from whatifd.types.home import write_whole
 from whatifd.types.impact import RANK, ImpactReport, TraceImpact

@@ -1,15 +1,8 @@
 """Taking credentials and personal data out of text."""
 
-import os
 import re
 
-_SECRET_NAME = re.compile(
-    r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:KEYS?|TOKEN|_PASS|_PWD|_PAT|AUTH|AUTHORIZATION|HEADERS|DSN)(?:_|$)"
-)
-_POINTER_NAME = re.compile(r"_(?:FILE|PATH|DIR|SOCK|URL|HOST|NAME|MODE|TYPE)$|^GIT_CONFIG_KEY")
-_URL_PASSWORD = re.compile(r"(?<=://)[^\s/@:]*:([^\s/@]+)(?=@)")
-_HEADER_TOKEN = re.compile(r"(?:Bearer|Basic)(?: |%20)([^\s,]+)")
-_SHORTEST = 8
+from whatifd.types.credentials import URL_PASSWORD
 
 # Every match of _KEY holds one of these, and most prose holds none.
 _KEY_HINT = re.compile(r"[-_]|\d[A-Za-z+/]|[A-Za-z+/]\d|AIza|A[KS]IA|eyJ|Bearer|Basic")
@@ -30,22 +23,9 @@ _NUMBER = re.compile(r"(?:(?<![A-Za-z\d_.])|(?<=\\[nt]))\+?\(?\d(?:[ .()/-]{0,2}
 _DATE_OR_AMOUNT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d(?: \d\d)?|\d\d[./-]\d\d[./-]\d{4}(?: \d\d)?|\d+\.\d+")
 
 
-def credentials() -> list[str]:
-    """The values of this process's secret-looking environment variables, longest first."""
-    found: set[str] = set()
-    for name, value in os.environ.items():
-        found.update(_URL_PASSWORD.findall(value))
-        name, value = name.upper(), value.strip()
-        # A short word under a name like SORT_KEY is a setting, and would be cut out of every sentence.
-        is_setting = "KEY" in name and len(value) < 16 and value.replace("_", "").isalpha()
-        if _SECRET_NAME.search(name) and not _POINTER_NAME.search(name) and not is_setting:
-            found.update([value, *_HEADER_TOKEN.findall(value)])
-    return sorted((value for value in found if len(value) >= _SHORTEST), key=len, reverse=True)
-
-
 def mask_keys(text: str) -> str:
     """The text without what looks like a key or a password."""
-    text = _URL_PASSWORD.sub("[key]", text) if "@" in text else text
+    text = URL_PASSWORD.sub("[key]", text) if "@" in text else text
     text = _KEY.sub("[key]", text) if _KEY_HINT.search(text) else text
     return _NAMED_KEY.sub(r"\1[key]", text) if ":" in text or "=" in text else text
 

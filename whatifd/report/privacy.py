@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel
 
-from whatifd.report.masking import credentials, mask, mask_keys
+from whatifd.report.masking import mask, mask_keys
 from whatifd.report.result import Report
+from whatifd.types.credentials import credentials
 from whatifd.types.impact import ImpactReport
 from whatifd.types.report import Evidence, Profile, ReportData
 

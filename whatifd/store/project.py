@@ -59,6 +59,7 @@ class Project:
                 folder / name
                 for folder in self._config.folders
                 for name in iglob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (takes absolute ones)
+                if (folder / name).exists()
             ]
             if not matches:
                 raise ConfigError(

@@ -43,7 +43,9 @@ class Run:
     def control_method(self) -> ControlMethod:
         work = self.setup.work
         unknown = {key for r in self.results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
-        return work.control.method(unknown_keys=sorted(unknown), repeats=work.config.target.repeats)
+        return work.control.method(
+            unknown_keys=sorted(unknown), model=work.config.control.model, repeats=work.config.target.repeats
+        )
 
     def evidence_so_far(self) -> tuple[list[Outcome], Facts]:
         work, origin = self.setup.work, self.setup.selection.origin

@@ -42,7 +42,7 @@ class Control:
     def is_replayed(self) -> bool:
         return self.mode in ("builtin", "ref", "replay")
 
-    def method(self, *, unknown_keys: Sequence[str], repeats: int) -> ControlMethod:
+    def method(self, *, unknown_keys: Sequence[str], model: str | None, repeats: int) -> ControlMethod:
         """`unknown_keys` are the changed keys whose earlier value some case does not tell."""
         description = _DESCRIPTIONS[self.mode]
         if self.mode == "baseline" and self.ref is None:
@@ -50,6 +50,8 @@ class Control:
         doubtful = list(unknown_keys) if self.mode in ("builtin", "replay") else []
         if doubtful:
             description += f" Some traces do not record {', '.join(doubtful)}, so the default applied there."
+        if model:
+            description += f" Its model was {model}, whatever the traces record."
         if self.mode == "recorded" and self.is_named:
             description += " Naming this mode declares the agent deterministic."
         verified = self.is_named or not (doubtful or self.mode == "recorded")

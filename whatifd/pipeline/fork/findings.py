@@ -107,7 +107,7 @@ def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> It
     if mode == "builtin":
         yield "The builtin runner tests prompts, models and tool definitions. Your own code was not tested."
     elif mode == "ref":
-        yield "Both arms shared the installed packages and the environment, so a bump of either was not tested."
+        yield "Both arms shared the installed packages and the environment, so changes there were not tested."
     elif mode == "replay":
         yield "Both arms shared today's code, packages and environment, so edits to those were not tested."
     if config.target.fork == "step":

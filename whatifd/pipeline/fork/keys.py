@@ -47,6 +47,8 @@ class Keys:
     def may_reuse(self, arm: str) -> bool:
         """A user's runner may depend on what we cannot see, so its candidate runs anew unless watched."""
         target = self._config.target
+        if self._control.mode == "baseline" and self._config.scorer.cache_mode == "auto":
+            return False  # A stored replay would hide the drift that a baseline is there to catch.
         return arm == "control" or target.kind == "builtin" or target.watch is not None
 
     def score(self, metric: MetricConfig, case: ScoreCase) -> str:

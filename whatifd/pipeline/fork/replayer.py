@@ -15,7 +15,10 @@ from whatifd.replay.builtin import BuiltinRunner
 from whatifd.replay.runner import Runner
 from whatifd.replay.simulate import SimulationError, simulation_request
 from whatifd.types.case import Case, Fault, Replay
+from whatifd.types.errors import RunStoppedError
 from whatifd.types.messages import text_of, tool_definition
+
+_REFUSALS_OF_A_WRONG_KEY = 10
 
 
 class Replayer:
@@ -30,6 +33,7 @@ class Replayer:
         self._builtin = BuiltinRunner(config, self._generate, self._simulate)
         self._runners: dict[str, Runner] = {}
         self._reports_usage = False
+        self._finished, self._only_refused = 0, True
 
     def open(self, arm: str, checkout: Path | None = None) -> Runner:
         """The user's runner for an arm. It starts on first use."""
@@ -45,7 +49,20 @@ class Replayer:
         if isinstance(job, Request):
             return await self._builtin.replay(case, job)
         await self.open(arm).start()
-        return await self._throttle.run(lambda: self._attempt(case, arm, job), lambda replay: replay.fault)
+        replay = await self._throttle.run(lambda: self._attempt(case, arm, job), lambda replay: replay.fault)
+        self._watch_for_a_wrong_key(replay.fault)
+        return replay
+
+    def _watch_for_a_wrong_key(self, fault: Fault | None) -> None:
+        """A runner's 401 may be a tool's or the change's doing, unless every replay so far has had one."""
+        self._only_refused &= fault is not None and fault.summary.endswith("(HTTP 401)")
+        self._finished += 1
+        if fault and self._only_refused and self._finished >= _REFUSALS_OF_A_WRONG_KEY:
+            raise RunStoppedError(
+                "invalid_api_key",
+                f"A service refused the runner's API key in every replay: {fault.summary}.",
+                "Set the key that your agent uses to a valid one.",
+            )
 
     async def _attempt(self, case: Case, arm: str, settings: ReplayConfig) -> Replay:
         budget = self._gateway.budget

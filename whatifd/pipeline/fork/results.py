@@ -9,7 +9,7 @@ from whatifd.contract import ReplayOutput
 from whatifd.decision import MetricSpec, slices_of
 from whatifd.scoring.values import Grade
 from whatifd.types.case import Arm, Case, Replay
-from whatifd.types.outcome import ArmScores, Missing, Outcome
+from whatifd.types.outcome import ArmScores, Missing, Outcome, Resource
 
 Score = float | Missing
 
@@ -76,6 +76,7 @@ class Suite:
             step=case.step,
             scores=self._arms(result, list(self._weights)),
             metrics=by_metric,
+            use=_use(result),
             slices=slices_of(case.trace, policy, (call.name for call in case.recorded_calls)),
         )
 
@@ -111,3 +112,22 @@ class Suite:
             if metric in attempt.grades
             else Missing.UNKNOWN
         )
+
+
+def _use(result: CaseResult) -> dict[Resource, tuple[float, float]]:
+    """The control's and the candidate's mean use of whatever both are known to have used."""
+    control, candidate = (_means(attempts) for attempts in (result.control, result.candidate))
+    return {
+        resource: (control[resource], candidate[resource]) for resource in control if resource in candidate
+    }
+
+
+def _means(attempts: Sequence[Attempt]) -> dict[Resource, float]:
+    replays = [attempt.replay for attempt in attempts if attempt.replay and not attempt.replay.fault]
+    usages = [replay.usage for replay in replays if replay.usage]
+    figures: dict[Resource, list[float]] = {
+        "latency": [replay.seconds for replay in replays],
+        "token": [usage.input_tokens + usage.output_tokens for usage in usages],
+        "cost": [usage.cost_usd for usage in usages if usage.cost_usd is not None],
+    }
+    return {resource: fsum(values) / len(values) for resource, values in figures.items() if values}

@@ -21,12 +21,12 @@ from whatifd.pipeline.fork.work import Work
 from whatifd.pipeline.history import Line, open_history
 from whatifd.pipeline.identity import scorer_fingerprints
 from whatifd.replay.arms import Arms, check_builtin_settings
-from whatifd.report.masking import credentials
 from whatifd.scoring.metrics import Scorer, uses_rubric
 from whatifd.store.database import Database
 from whatifd.store.journal import Journal
 from whatifd.store.project import Project
 from whatifd.types.case import Case
+from whatifd.types.credentials import credentials
 from whatifd.types.hashing import digest
 from whatifd.types.manifest import RunManifest
 

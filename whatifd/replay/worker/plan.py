@@ -2,12 +2,13 @@
 
 import json
 import os
-import re
 import struct
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from whatifd.types.credentials import credentials
 
 PROTOCOL = "whatifd-exec/1"
 COMMAND = struct.Struct("!cI")
@@ -27,7 +28,6 @@ SWITCHES = {
     "DO_NOT_TRACK": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "true",
 }
-_SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +72,6 @@ def python_command(module: str) -> list[str]:
 
 def mask_secrets(text: str) -> str:
     """The text without the keys and passwords that the environment holds."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
-            text = text.replace(value, f"<{name}>")
+    for secret in credentials():
+        text = text.replace(secret, "[key]")
     return text

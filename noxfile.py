@@ -1,0 +1,81 @@
+"""`nox` runs the tests and the linters. `nox --list` shows the rest."""
+
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["tests", "lint"]
+nox.options.reuse_venv = "yes"
+
+
+@nox.session
+def tests(session):
+    """The default tests: no key, network or GPU."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, strict mypy on the source, and the import layers."""
+    session.install("-e", ".[lint]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def package(session):
+    """Install the last commit as a wheel and by git URL, and run each outside the checkout."""
+    scratch, checkout = Path(session.create_tmp()).resolve(), Path.cwd()
+    session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, ".")
+    wheel = max(scratch.glob("whatifd-*.whl"), key=lambda path: path.stat().st_mtime)
+    for origin in (str(wheel), f"git+{checkout.as_uri()}"):
+        session.run("pip", "uninstall", "--quiet", "--yes", "whatifd")
+        session.install(origin)
+        with tempfile.TemporaryDirectory() as outside, session.chdir(outside):
+            session.run("whatifd", "demo")
+            session.run("whatifd", "view", "-c", "whatifd-demo/configs/demo.yaml", "--no-open")
+            session.run(
+                "whatifd",
+                "init",
+                "whatifd-demo/examples/support_agent/traces.jsonl",
+                "--runner",
+                "--workflow",
+            )
+
+
+@nox.session
+def calibration(session):
+    """The full simulation of the verdict's error rates. Prints the tables in docs/statistics.md."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.calibration", *session.posargs)
+
+
+@nox.session
+def live_model(session):
+    """Verdicts on a real model's answers. Downloads SmolLM2 from Hugging Face."""
+    session.install("-e", ".[test]", "torch==2.13.0", "transformers", "accelerate")
+    session.run("pytest", "-m", "external", "-s", "tests/live_model", *session.posargs)
+
+
+@nox.session
+def phoenix(session):
+    """The Phoenix adapter against a real Phoenix server on loopback."""
+    session.install("-e", ".[test,phoenix]")
+    server = Path(session.cache_dir).resolve() / "phoenix-server"
+    venv.create(server, with_pip=True)
+    python = str(server / ("Scripts" if sys.platform == "win32" else "bin") / "python")
+    session.run(python, "-m", "pip", "install", "--quiet", "arize-phoenix", external=True)
+    session.run("pytest", "-m", "external", "tests/formats/test_phoenix.py", env={"PHOENIX_PYTHON": python})
+
+
+@nox.session
+def docs(session):
+    """Write the reference pages and the JSON Schemas from the code."""
+    session.install("-e", ".")
+    session.run("python", "-m", "tests.docs.generate")

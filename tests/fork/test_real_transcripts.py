@@ -1,0 +1,79 @@
+"""The 200 tau-bench airline transcripts, in the native format."""
+
+import json
+
+import pytest
+
+from tests.standins.anthropic import text, tool_use
+
+
+@pytest.fixture
+def transcripts(experiment, shared_data):
+    folder = shared_data / "transcripts"
+    rows = json.loads((folder / "tau1_airline_gpt-4o_4trials.json").read_text(encoding="utf-8"))
+    experiment.traces(
+        {
+            "trace_id": f"{row['task_id']}-{row['trial']}",
+            "session_id": str(row["task_id"]),
+            "messages": row["traj"],
+        }
+        for row in rows
+    )
+    experiment.set(
+        target={"model": "claude-haiku-4-5", "tools_file": str(folder / "tau1_airline_tools.json")},
+        selection={"baseline_cohort": {"limit": 200}},
+        change={
+            "system_prompt": None,
+            "prompt_edits": [{"find": "airline agent", "replace": "airline's agent"}],
+        },
+        scorer={"metrics": [{"name": "calls", "check": {"tool_agreement": "arguments"}}]},
+        budget={"max_model_calls": 10_000},
+    )
+    return [row["traj"] for row in rows]
+
+
+def repeater(conversations):
+    """A model that does what the recording did after the same user messages and number of steps."""
+    actions = {}
+    for messages in conversations:
+        said, steps = (), 0
+        for message in messages:
+            if message["role"] == "user":
+                said = (*said, message["content"].strip())
+            elif message["role"] == "assistant":
+                actions.setdefault((said, steps), []).append(message)
+                steps += 1
+
+    def agent(body):
+        turns = body["messages"]
+        said = tuple(
+            text(m["content"]).strip() for m in turns if m["role"] == "user" and "tool_use_id" not in str(m)
+        )
+        action, *others = actions.get(
+            (said, sum(m["role"] == "assistant" for m in turns)), [{"content": "Done."}]
+        )
+        calls = [c["function"] for c in action.get("tool_calls") or ()]
+        if any([c["function"] for c in other.get("tool_calls") or ()] != calls for other in others):
+            return "Trials that differ from here cannot be told apart."
+        return [tool_use(call["name"], json.loads(call["arguments"])) for call in calls] or action["content"]
+
+    return agent
+
+
+def test_repeating_the_recorded_calls_never_misses(experiment, anthropic, transcripts):
+    anthropic.agent = repeater(transcripts)
+    report = experiment.run()
+    (cohort,) = report.cohort_results
+    assert (report.verdict_state, cohort.scored, cohort.clusters, report.failures) == ("ship", 200, 50, [])
+    served = [counts for arm in report.arms for counts in arm.tool_use.values()]
+    assert {how for counts in served for how in counts} == {"recorded"}
+    assert sum(counts["recorded"] for counts in served) > 500
+    assert cohort.candidate_mean > 0.95
+
+
+def test_every_transcript_replays_step_by_step(experiment, anthropic, transcripts):
+    anthropic.agent = repeater(transcripts)
+    report = experiment.run(target={"fork": "step"}, control={"mode": "recorded"})
+    assert (len({row.trace_id for row in report.traces}), report.failures) == (200, [])
+    assert len(anthropic.agent_calls) == report.cohort_results[0].scored > 400
+    assert report.verdict_state == "ship"

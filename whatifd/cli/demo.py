@@ -1,0 +1,23 @@
+"""`whatifd demo`."""
+
+from pathlib import Path
+
+import click
+
+from whatifd.cli import fork
+from whatifd.pipeline.starter import copy_demo
+from whatifd.report.text import terminal
+
+
+@click.command("demo")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="whatifd-demo")
+@click.pass_context
+def command(ctx: click.Context, folder: Path) -> None:
+    """Copy a small rule-based support agent into FOLDER, and test a new prompt on its traces.
+
+    Needs no key and no network. Files that are already there are kept, so edit them and run it again.
+    """
+    config = copy_demo(folder)
+    click.echo(terminal(f"Running whatifd fork --config {config}"), err=True)
+    with fork.command.make_context("fork", [f"--config={config}"], parent=ctx) as inner:
+        fork.command.invoke(inner)

@@ -1,0 +1,52 @@
+"""`whatifd init`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from whatifd.cli.options import DEFAULT_CONFIG, config_option, field_mapping, fields_option
+from whatifd.pipeline.starter import plan_starter, write_new
+from whatifd.report.text import terminal
+
+
+@click.command("init")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@config_option
+@fields_option
+@click.option("--runner", is_flag=True, help="Also write a Python runner, to test your own code.")
+@click.option("--workflow", is_flag=True, help="Also write a GitHub Actions workflow.")
+def command(
+    paths: tuple[str, ...], config_path: Path, fields: tuple[str, ...], runner: bool, workflow: bool
+) -> None:
+    """Write a config for the traces in PATH, or else for the Langfuse project in the environment.
+
+    Overwrites nothing, and calls no model.
+    """
+    if not (paths or os.environ.get("LANGFUSE_PUBLIC_KEY")):
+        raise click.UsageError(
+            "Name a trace file, or set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY. "
+            "With neither, try whatifd demo."
+        )
+    source: dict[str, Any] = {"adapter": "file", "path": list(paths)} if paths else {"adapter": "langfuse"}
+    source |= {"fields": field_mapping(fields)} if fields else {}
+    starter = plan_starter(source, config_path, with_runner=runner, with_workflow=workflow)
+    write_new(starter.files)
+    flag = "" if config_path == DEFAULT_CONFIG else f" -c {shlex.quote(str(config_path))}"
+    lines = [
+        *(f"Wrote {path}" for path in starter.files),
+        *(f"Note: {note}" for note in starter.notes),
+        "",
+        f"{starter.first_step}. Then:",
+    ]
+    steps = {
+        f"fork{flag} --dry-run": "what it would cost",
+        f"fork{flag}": "the verdict",
+        f"view{flag}": "the evidence",
+    }
+    width = max(map(len, steps))
+    click.echo(
+        "\n".join([*map(terminal, lines), *(f"  whatifd {s:{width}}  # {why}" for s, why in steps.items())])
+    )

@@ -1,0 +1,22 @@
+"""`whatifd schema`."""
+
+import json
+
+import click
+
+from whatifd.config.schema import config_schema
+from whatifd.report.result import Report
+from whatifd.types.history import RunRecord
+from whatifd.types.impact import ImpactReport
+from whatifd.types.record import Record
+
+_RECORDS: dict[str, type[Record]] = {"report": Report, "impact": ImpactReport, "run": RunRecord}
+KINDS = ["config", *_RECORDS]
+
+
+@click.command("schema")
+@click.argument("kind", type=click.Choice(KINDS), default="config")
+def command(kind: str) -> None:
+    """Print the JSON Schema of the config, a report, an impact report or a run record."""
+    schema = config_schema() if kind == "config" else _RECORDS[kind].model_json_schema()
+    click.echo(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2))
