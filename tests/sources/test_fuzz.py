@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from tests.sources.helpers import CONVERSATION, ago, configured, read, trace, write_lines
@@ -85,6 +85,7 @@ def test_filters(folder, text):
 
 @fuzz
 @given(st.lists(RECORD, max_size=3))
+@example([trace(1, usage={"cached": False})])
 def test_records(folder, records):
     check(write_lines(folder / "r.jsonl", records))
 

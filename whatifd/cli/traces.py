@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import click
 
-from whatifd.cli.options import DEFAULT_CONFIG, FILE
+from whatifd.cli.options import DEFAULT_CONFIG, FILE, field_mapping, fields_option
 from whatifd.config import Config, load_config
 from whatifd.config.source import Format
 from whatifd.pipeline.traces import Survey, snapshot, survey
@@ -22,7 +22,7 @@ _MOST_LISTED = 12
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("--config", "-c", "config_path", type=FILE, help="Read this config's source and filters.")
 @click.option("--format", "format_name", type=click.Choice(get_args(Format)), help="As source.format.")
-@click.option("--field", "fields", multiple=True, metavar="OURS=YOURS", help="As source.fields. Repeatable.")
+@fields_option
 @click.option("--filter", "filter_text", metavar="TERMS", help="Try a cohort filter, term by term.")
 @click.option("--jsonl", is_flag=True, help="Print every trace in the native format, with its content.")
 def command(
@@ -54,12 +54,7 @@ def command(
 def _config_for(
     paths: tuple[str, ...], format_name: str | None, fields: tuple[str, ...], filter_text: str | None
 ) -> Config:
-    mapping: dict[str, list[str]] = {}
-    for field in fields:
-        ours, equals, yours = field.partition("=")
-        if not equals:
-            raise click.UsageError(f"--field {field}: write OURS=YOURS, such as --field input=question.")
-        mapping.setdefault(ours, []).extend(yours.split(","))
+    mapping = field_mapping(fields)
     raw: dict[str, Any] = {"source": {"path": list(paths), "format": format_name, "fields": mapping}}
     if filter_text is not None:
         raw |= {

@@ -59,7 +59,7 @@ def count(value: Any) -> int:
 
 def usage(value: Any) -> dict[str, int]:
     names = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
-    return {names.get(name, name): n for name, n in mapping(value).items() if isinstance(n, int)}
+    return {names.get(name, name): n for name, n in mapping(value).items() if type(n) is int}
 
 
 def tags(value: Any) -> list[str]:
