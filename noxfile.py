@@ -70,8 +70,30 @@ def phoenix(session):
     server = Path(session.cache_dir).resolve() / "phoenix-server"
     venv.create(server, with_pip=True)
     python = str(server / ("Scripts" if sys.platform == "win32" else "bin") / "python")
-    session.run(python, "-m", "pip", "install", "--quiet", "arize-phoenix", external=True)
+    packages = ["arize-phoenix", "opentelemetry-sdk<1.46"]  # Phoenix 20 fails to import with a later one.
+    session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
     session.run("pytest", "-m", "external", "tests/formats/test_phoenix.py", env={"PHOENIX_PYTHON": python})
+
+
+@nox.session
+def ray(session):
+    """The Ray engine on a real cluster of two nodes on loopback."""
+    session.install("-e", ".[test,ray]")
+    session.run("pytest", "-m", "external", "tests/cluster", *session.posargs)
+
+
+@nox.session
+def faults(session):
+    """500 seeded runs under injected faults."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.faults", *session.posargs)
+
+
+@nox.session
+def bench(session):
+    """Time every feature, and the other tools beside ours. Name areas to run only those."""
+    session.install(".[test]")
+    session.run("python", "-m", "benchmarks", *session.posargs)
 
 
 @nox.session

@@ -5,8 +5,11 @@ import subprocess
 import sysconfig
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 WHATIFD = str(Path(sysconfig.get_path("scripts")) / "whatifd")
 
@@ -48,3 +51,15 @@ def row(work, timing):
         f"| {work} | {timing.seconds:.2f} s | {timing.cpu_seconds:.2f} s CPU | {timing.peak_mb:.0f} MB |",
         flush=True,
     )
+
+
+def tree_peak_mb(argv, *, cwd=None, env=None):
+    """The peak memory of a command and its children together, with shared pages counted once. Linux only."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    child = psutil.Popen([str(part) for part in argv], cwd=cwd, env={**os.environ, **(env or {})}, **quiet)
+    peak = 0
+    while child.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(p.memory_full_info().pss for p in (child, *child.children(recursive=True))))
+        time.sleep(0.2)
+    return peak / 2**20

@@ -255,9 +255,9 @@ def test_the_cache_commands_leave_history_alone(experiment, anthropic, whatifd):
 
 def test_a_check_against_a_baseline_sees_the_providers_drift(experiment, anthropic):
     nightly = {"control": {"mode": "baseline"}, "change": {"system_prompt": None}}
-    assert experiment.run(**nightly).verdict_state == "ship"
+    assert experiment.run(**nightly, scorer={"cache_mode": "on"}).verdict_state == "ship"
     anthropic.agent = lambda body: "BAD"
-    assert experiment.run(scorer={"cache_mode": "on"}).verdict_state == "ship"
+    assert experiment.run().verdict_state == "ship"
     assert experiment.run(scorer={"cache_mode": "auto"}).verdict_state == "dont_ship"
 
 

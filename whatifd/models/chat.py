@@ -78,6 +78,8 @@ def assistant_message(text: str, spans: list[ToolSpan], numbers: Iterator[int]) 
 
 def _user_content(message: Message) -> str | list[Content]:
     """Only inline images are kept: Inspect would fetch a URL or read a path that a trace names."""
+    if "rendered" in message:  # The prompt that the app made of the user's words, as with retrieved context.
+        message = {"content": message["rendered"]}
     parts = message["content"] if isinstance(message.get("content"), list) else []
     if not any(map(_inline_image, parts)):
         return text_of(message)

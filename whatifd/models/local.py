@@ -1,6 +1,7 @@
 """Sends requests through Inspect AI in this process."""
 
 import asyncio
+import os
 import re
 import time
 from contextlib import suppress
@@ -94,6 +95,11 @@ def load_model(name: str) -> "Model":
 
     config = GenerateConfig(max_retries=0, max_connections=4096)
     try:
+        # CI gives an empty value for a secret that it lacks, which the SDKs would take for a key.
+        if os.environ.get(variable := _key_variable(name)) == "" and not os.environ.get(
+            "ANTHROPIC_AUTH_TOKEN"
+        ):
+            raise ValueError(f"{variable} is empty")
         return get_model(
             name, config=config, memoize=False, **_CLIENT_ARGUMENTS.get(name.partition("/")[0], {})
         )
@@ -106,14 +112,17 @@ def load_model(name: str) -> "Model":
         ) from None
 
 
+def _key_variable(model: str) -> str:
+    return model.removeprefix("openai-api/").partition("/")[0].upper().replace("-", "_") + "_API_KEY"
+
+
 def _fault(error: Exception, model: str) -> Fault:
     status, provider = http_status(error), model.partition("/")[0]
     if status in (401, 403):
-        variable = f"{model.removeprefix('openai-api/').partition('/')[0].upper().replace('-', '_')}_API_KEY"
         raise RunStoppedError(
             "invalid_api_key",
             f"{provider} refused the API key for {model} (HTTP {status}).",
-            f"Set {variable} to a valid key that may use this model.",
+            f"Set {_key_variable(model)} to a valid key that may use this model.",
         ) from None
     if status == 404:
         raise RunStoppedError(

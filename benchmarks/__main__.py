@@ -1,0 +1,10 @@
+"""Runs the benchmarks that are named, or all of them: `nox -s bench -- fork peers`."""
+
+import subprocess
+import sys
+
+AREAS = ("fork", "peers", "verdict", "runners", "sources", "formats", "impact", "history", "reports")
+
+for area in sys.argv[1:] or AREAS:
+    print(f"\n## {area}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{area}"], check=True)
