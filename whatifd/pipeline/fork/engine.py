@@ -52,4 +52,8 @@ class EmbeddedEngine:
 
 
 def open_engine(config: Config) -> Engine:
+    if config.execution.engine == "ray":
+        from whatifd.pipeline.cluster.engine import RayEngine
+
+        return RayEngine(config)
     return EmbeddedEngine(config)

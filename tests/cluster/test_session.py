@@ -1,0 +1,80 @@
+"""Starting, joining and leaving Ray."""
+
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.conftest import COMMAND
+from tests.standins.anthropic import strict_judge
+from whatifd import ConfigError
+
+pytestmark = pytest.mark.external
+
+CALLER = """
+import ray, whatifd
+from whatifd.pipeline.cluster.session import on_loopback
+
+with on_loopback():
+    ray.init({address!r})
+    kept = ray.put("still here")
+    print(whatifd.run_experiment("whatifd.config.yaml").verdict_state, ray.get(kept))
+"""
+
+
+def test_a_callers_session_is_used_and_left_open(experiment, anthropic, nodes):
+    experiment.write("scoring.py", "def score(case): return print('PRIVATE') or 1")
+    experiment.set(execution={"engine": "ray"}, scorer={"score_fn": "python:scoring:score"})
+    script = CALLER.format(address=nodes.execution["address"])
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.stdout == "ship still here\n", done.stderr
+    assert "PRIVATE" not in done.stderr
+
+
+def test_without_an_address_ray_starts_on_loopback_and_ends(experiment, anthropic, monkeypatch, nodes):
+    monkeypatch.setenv("RAY_TMPDIR", str(nodes.folder / "own"))
+    monkeypatch.setenv("HOME", str(nodes.folder))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    experiment.set(execution={"engine": "ray"}, scorer={"concurrency": 1})
+    started, commands, listening = [], [], set()
+
+    def judge(body):
+        if not started:
+            started.extend([command, *command.children(recursive=True)])
+            commands.extend(" ".join(process.cmdline()) for process in started)
+            sockets = (connection for process in started for connection in process.net_connections())
+            listening.update(s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN")
+        return strict_judge(body)
+
+    anthropic.judge = judge
+    command = psutil.Popen([COMMAND, "fork"])
+    assert command.wait(300) == 0
+    assert listening == {"127.0.0.1"}
+    assert any("raylet" in line for line in commands)
+    assert not any("dashboard.py" in line for line in commands)
+    alive = psutil.wait_procs(started, timeout=20)[1]
+    assert [process for process in alive if process.status() != "zombie"] == []
+
+
+def test_an_address_where_nothing_listens_is_named(experiment):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(
+            ConfigError, match=f"Cannot join the Ray cluster at {address}: Connection refused"
+        ):
+            experiment.run(execution={"engine": "ray", "address": address})
+
+
+def test_an_address_where_something_else_listens_is_named(experiment, anthropic, whatifd):
+    experiment.set(execution={"engine": "ray", "address": anthropic.url.removeprefix("http://")})
+    done = whatifd("fork")
+    assert (done.returncode, "Cannot join the Ray cluster" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("address", ["head", "head:port", "http://head:8265"])
+def test_a_malformed_address_is_refused(experiment, address):
+    with pytest.raises(ConfigError, match="is not a Ray address"):
+        experiment.run(execution={"engine": "ray", "address": address})

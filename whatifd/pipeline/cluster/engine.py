@@ -1,0 +1,123 @@
+"""The pipeline's three executors, each a front for its embedded twin on the nodes."""
+
+import asyncio
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from whatifd.config import Config
+from whatifd.config.scorer import MetricConfig
+from whatifd.contract import ReplayConfig, ScoreCase
+from whatifd.models.call import Reply, Request
+from whatifd.pipeline.cluster.hosts import Hosts
+from whatifd.pipeline.cluster.job import Job, freeze
+from whatifd.pipeline.cluster.packing import pack, working_tree
+from whatifd.pipeline.cluster.session import open_session
+from whatifd.replay.runner import Runner, Simulate
+from whatifd.scoring.judge import Ask
+from whatifd.scoring.metrics import LocalRaters, uses_rubric
+from whatifd.scoring.values import Grade
+from whatifd.types.case import Case, Fault, Replay
+from whatifd.types.errors import WhatifdError
+from whatifd.types.home import open_home, write_whole
+
+
+class RayEngine:
+    """Each arm has actors of its own, so that a scorer that crashes takes no replay with it."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._logs = open_home(config.folder, "logs")
+        self._session = ExitStack()
+        self._ray = self._session.enter_context(open_session(config.execution.address))
+        self._shared = self._hosts(None, None, most=config.target.concurrency + config.scorer.concurrency)
+        self.transport = _Transport(self._shared)
+        self.raters = _Raters(self._shared, config)
+
+    def runner(self, arm: str, simulate: Simulate, checkout: Path | None) -> Runner:
+        hosts = self._hosts(arm, checkout, most=self._config.target.concurrency)
+        return _Runner(hosts, simulate, self._logs)
+
+    async def close(self) -> None:
+        with self._session:
+            await self.transport.close()
+            await _close(self._shared, self._logs)
+
+    def _hosts(self, arm: str | None, checkout: Path | None, *, most: int) -> Hosts:
+        config = self._config
+
+        def job() -> Job:
+            return Job(
+                arm=arm,
+                config=freeze(config),
+                parcel=pack(config, checkout),
+                cwd=Path.cwd(),
+                tree=working_tree(config),
+                checkout=checkout,
+            )
+
+        return Hosts(self._ray, job, most=most)
+
+
+class _Transport:
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts = hosts
+        self._warming: list[asyncio.Task[None]] = []
+
+    def warm(self, model: str, calls: int = 0) -> None:
+        self._warming.append(asyncio.create_task(self._warm(model, calls)))
+
+    async def check(self, model: str) -> None:
+        await self._hosts.on_each("check", model)
+
+    async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
+        reply: Reply | Fault = await self._hosts.call("send", request, timeout_s)
+        return reply
+
+    async def close(self) -> None:
+        for task in self._warming:
+            task.cancel()
+
+    async def _warm(self, model: str, calls: int) -> None:
+        with suppress(WhatifdError):  # Raised again where the model is needed.
+            await self._hosts.on_each("warm", model, calls // len(await self._hosts.ready()))
+
+
+class _Raters:
+    """A rubric only writes a request and reads its reply, which is less work than sending it to a node."""
+
+    def __init__(self, hosts: Hosts, config: Config) -> None:
+        self._hosts, self._rubrics = hosts, LocalRaters(config)
+        self._has_only_rubrics = all(map(uses_rubric, config.scorer.all_metrics))
+
+    async def load(self) -> list[str]:
+        return await (self._rubrics.load() if self._has_only_rubrics else self._hosts.on_each("load"))
+
+    async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade:
+        if uses_rubric(metric):
+            return await self._rubrics.rate(metric, case, ask)
+        grade: Grade = await self._hosts.call("rate", metric.name, case, callback=ask)
+        return grade
+
+
+class _Runner:
+    def __init__(self, hosts: Hosts, simulate: Simulate, logs: Path) -> None:
+        self._hosts, self._simulate, self._logs = hosts, simulate, logs
+
+    async def start(self) -> None:
+        await self._hosts.ready()
+
+    async def replay(self, case: Case, settings: ReplayConfig) -> Replay:
+        simulate = partial(self._simulate, case)
+        replay: Replay = await self._hosts.call("replay", case, settings, callback=simulate)
+        return replay
+
+    async def close(self) -> None:
+        await _close(self._hosts, self._logs)
+
+
+async def _close(hosts: Hosts, log_folder: Path) -> None:
+    logs = await hosts.close()
+    for name in {name for log in logs for name, text in log.items() if text}:
+        with suppress(WhatifdError):  # A log that cannot be written must not cost the verdict.
+            write_whole(log_folder / name, "".join(log.get(name, "") for log in logs))

@@ -1,0 +1,1 @@
+"""A folder for the PYTHONPATH of the control's processes on a node."""
