@@ -159,3 +159,10 @@ def test_no_input_gives_anything_but_a_config_error(pairs, typed):
     for setting in [*(f"{'.'.join(key)}={json.dumps(value)}" for key, value in pairs), f"name={typed}"]:
         with suppress(ConfigError):
             assert load_config(base, settings=[setting]).cohorts
+
+
+def test_json_with_an_escaped_emoji_is_a_config(load):
+    text = json.dumps(
+        {"source": {"adapter": "langfuse"}, "change": {"system_prompt": "Smile \N{GRINNING FACE}"}}
+    )
+    assert load(text).change.system_prompt == "Smile \N{GRINNING FACE}"

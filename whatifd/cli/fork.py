@@ -2,14 +2,13 @@
 
 import signal
 import sys
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
 from whatifd.cli.options import FILE, config_option, settings_option
-from whatifd.cli.outputs import Outputs, output_options, show
+from whatifd.cli.outputs import Outputs, output_options, private_output, show
 from whatifd.types.errors import WhatifdError
 
 
@@ -41,7 +40,6 @@ def command(
     from whatifd.pipeline.fork import ForkOptions, fork
     from whatifd.report.progress import Progress
     from whatifd.report.text import terminal
-    from whatifd.types.home import open_home
 
     if flags["trace_ids"] and not flags["from_report"]:
         raise click.UsageError("--trace picks from a report. Add --from-report.")
@@ -49,15 +47,8 @@ def command(
     outputs.check(*config.files)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs ignoring it.
-    log_path = open_home(config.folder, "logs") / "scorer.log"
     try:
-        # What a scorer or a trace provider prints may be trace content.
-        with (
-            Progress(sys.stderr) as progress,
-            log_path.open("w", encoding="utf-8", errors="replace") as log,
-            redirect_stdout(log),
-            redirect_stderr(log),
-        ):
+        with Progress(sys.stderr) as progress, private_output(config.folder):
             result = fork(config, options=ForkOptions(**flags, report_paths=outputs.paths, progress=progress))
     except KeyboardInterrupt:
         raise WhatifdError("Interrupted. Finished results are kept; add --resume to go on.") from None

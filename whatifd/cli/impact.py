@@ -1,15 +1,14 @@
 """`whatifd impact`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from whatifd.cli.options import FILE
-from whatifd.cli.outputs import show
+from whatifd.cli.outputs import private_output, show
 from whatifd.pipeline.impact import ImpactRun, write_impact
 from whatifd.pipeline.impact_config import impact_config
 from whatifd.pipeline.publish import check_destinations
@@ -17,7 +16,6 @@ from whatifd.report.impact import terminal_lines
 from whatifd.report.progress import Progress
 from whatifd.report.text import terminal
 from whatifd.types.errors import WhatifdError
-from whatifd.types.home import open_home
 from whatifd.types.impact import RANK, ImpactReport
 from whatifd.types.report import Profile
 
@@ -99,18 +97,6 @@ def _run(
     except WhatifdError as error:
         return report, error
     return report, None
-
-
-@contextmanager
-def private_output(project: Path) -> Iterator[None]:
-    """What a scorer prints may be trace content, so it goes to the project's private log."""
-    path = open_home(project, "logs") / "scorer.log"
-    with (
-        path.open("w", encoding="utf-8", errors="replace") as log,
-        redirect_stdout(log),
-        redirect_stderr(log),
-    ):
-        yield
 
 
 def _exit_code(report: ImpactReport, fail_on: str) -> int:

@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
@@ -14,6 +14,7 @@ import click
 
 from whatifd.cli.options import FILE
 from whatifd.types.errors import WhatifdError
+from whatifd.types.home import open_home
 
 if TYPE_CHECKING:
     from whatifd.report.result import Report
@@ -86,6 +87,18 @@ class Outputs:
 def show(lines: list[str], *, err: bool = False) -> None:
     """Print lines, with their colours only on a terminal that wants them."""
     click.echo("\n".join(lines), err=err, color=False if os.environ.get("NO_COLOR") else None)
+
+
+@contextmanager
+def private_output(project: Path) -> Iterator[None]:
+    """What a scorer prints may be trace content, so it goes to the project's private log."""
+    path = open_home(project, "logs") / "scorer.log"
+    with (
+        path.open("w", encoding="utf-8", errors="replace") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        yield
 
 
 def _is_stdout(path: Path) -> bool:

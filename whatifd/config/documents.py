@@ -1,5 +1,6 @@
 """Reading the YAML, JSON and text files that users write."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from whatifd.types.errors import ConfigError
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
 MAX_EXPANDED_NODES = 2_000_000
+
+_SURROGATE_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 Key = tuple[str | int, ...]
 
@@ -52,15 +55,21 @@ def read_text(path: Path) -> str:
 
 
 def read_data(path: Path) -> Any:
-    """A YAML or JSON file's content. A duplicate key is an error."""
-    document = parse_document(read_text(path), name=str(path))
+    return parse_data(read_text(path), name=str(path))
+
+
+def parse_data(text: str, *, name: str) -> Any:
+    """The content of YAML or JSON. A duplicate key is an error."""
+    document = parse_document(text, name=name)
     for key, line, first in document.duplicates[:1]:
-        raise ConfigError(f"{path}:{line}: {key[-1]} is also set on line {first}. Keep one.")
+        raise ConfigError(f"{name}:{line}: {key[-1]} is also set on line {first}. Keep one.")
     return document.data
 
 
 def parse_document(text: str, *, name: str) -> Document:
     """Parse YAML or JSON. `name` stands for it in errors, which never quote its content."""
+    if text.lstrip().startswith(("{", "[")):  # JSON may write an emoji as two escapes, which YAML refuses.
+        text = _SURROGATE_PAIR.sub(lambda pair: json.loads(f'"{pair[0]}"') if pair[1] else pair[0], text)
     document = Document()
     loader = _Loader(text)
     try:

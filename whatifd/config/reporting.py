@@ -1,10 +1,11 @@
 """The `reporting` section."""
 
 from datetime import date, datetime
-from typing import Self
+from typing import Self, cast, get_args
 
 from pydantic import Field, model_validator
 
+from whatifd.types.errors import ConfigError
 from whatifd.types.record import Record
 from whatifd.types.report import Profile
 
@@ -32,3 +33,15 @@ class ReportingConfig(Record):
                 "block with accepted_by, accepted_at and reason, or use the review profile."
             )
         return self
+
+    def profile_for(self, asked: str | None) -> Profile:
+        """The profile of a run that was given `--profile asked`, or none."""
+        profile = asked or self.profile
+        if profile not in get_args(Profile):
+            raise ConfigError(f"{profile!r} is not a profile. Use one of {', '.join(get_args(Profile))}.")
+        if profile == "forensic" and not (asked and self.forensic_acknowledgment):
+            raise ConfigError(
+                "The forensic profile puts all trace content in reports. It needs both --profile forensic "
+                "and a reporting.forensic_acknowledgment block with accepted_by, accepted_at and reason."
+            )
+        return cast(Profile, profile)

@@ -83,9 +83,10 @@ class Config(Record):
     def files(self) -> list[Path]:
         """The files that the config names outright, which no report may overwrite."""
         named = (self.change.system_prompt_file, self.change.tools_file, self.target.tools_file)
+        manifests = filter(None, (self.impact.manifest, self.impact.baseline) if self.impact else ())
         return [
             *filter(None, named),
-            *(folder / path for path in self.source.path for folder in self.folders),
+            *(folder / path for path in (*self.source.path, *manifests) for folder in self.folders),
         ]
 
     @property

@@ -1,6 +1,5 @@
 """From a manifest's mapping, as users write it, to a `Manifest`."""
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
-from whatifd.config.documents import parse_document
+from whatifd.config.documents import parse_data
 from whatifd.impact.manifest import Manifest, Part, Schema, Tool
 from whatifd.impact.schemas import canonical, listed
 from whatifd.impact.sections import tidy
@@ -21,7 +20,6 @@ MAX_PROMPT_CHARACTERS = 2_000_000
 _KEYS = (*Manifest.__dataclass_fields__, "system_prompt_file", "tools_file", "model_parameters")
 _LABELS = ("name", "description", "schema_version", "hash", "hashes")
 _ARGUMENT_KEYS = ("parameters", "input_schema", "inputSchema")
-_SURROGATE_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _SCHEMA_KEYS = {
     "type",
     "properties",
@@ -77,12 +75,7 @@ class Parser:
 
     def document(self, path: Path) -> Any:
         """A YAML or JSON file's content."""
-        # JSON may write an emoji as two escapes, which YAML refuses.
-        text = _SURROGATE_PAIR.sub(_joined, self.read(path))
-        document = parse_document(text, name=str(path))
-        for key, line, first in document.duplicates[:1]:
-            raise ConfigError(f"{path}:{line}: {key[-1]} is also set on line {first}. Keep one.")
-        return document.data
+        return parse_data(self.read(path), name=str(path))
 
     def tools(self, raw: Any) -> dict[str, Tool]:
         if isinstance(raw, dict) and isinstance(raw.get("tools"), list):  # An MCP tools/list result.
@@ -231,10 +224,6 @@ class Parser:
             found[name] = Part(name, content, tools)
             parser._parts(inner, "subagents", found)
         return found
-
-
-def _joined(escapes: re.Match[str]) -> str:
-    return str(json.loads(f'"{escapes[0]}"')) if escapes[1] else escapes[0]
 
 
 def _without_secrets(settings: Any) -> Any:

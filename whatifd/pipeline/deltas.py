@@ -1,11 +1,9 @@
 """`run_pipeline`: a verdict from the caller's own replays and scores."""
 
-import gc
 import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -18,6 +16,7 @@ from whatifd.pipeline.delta_scores import ScoreReader
 from whatifd.pipeline.delta_traces import TraceSource, read_traces
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
+from whatifd.types.collector import collector_paused
 from whatifd.types.errors import ConfigError
 from whatifd.types.manifest import RunManifest, Shape
 from whatifd.types.methodology import ControlMethod, JudgeMethod, Methodology
@@ -87,7 +86,7 @@ def run_pipeline(
 
     results = call_on_each(delta_fn, traces, concurrency)
     manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
-    with _collector_paused():
+    with collector_paused():
         return apply_profile(_report(traces, results, facts, manifest, told), "default")
 
 
@@ -104,18 +103,6 @@ def _report(
         limitations=told.limitations,
         urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
     )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The records hold no cycles, and searching them for some takes a third of a large run's time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: DecisionPolicy) -> Outcome:

@@ -66,7 +66,7 @@ class ImpactRun:
 
     def __init__(self, config: Config, *, profile: Profile | None = None) -> None:
         self.config = config
-        self._profile = _profile(config, profile)
+        self._profile = config.reporting.profile_for(profile)
         self._secrets = credentials()
         self.manifests = open_manifests(config)
         self.assessor = _assessor(config, self.manifests, lists_traces=self._profile != "minimal")
@@ -161,16 +161,6 @@ def _settings(config: Config) -> ImpactConfig:
     if config.impact is None:
         raise ConfigError("The config names no manifest. Set impact.manifest, or pass --candidate.")
     return config.impact
-
-
-def _profile(config: Config, asked: Profile | None) -> Profile:
-    profile = asked or config.reporting.profile
-    if profile == "forensic" and not (asked and config.reporting.forensic_acknowledgment):
-        raise ConfigError(
-            "The forensic profile needs both --profile forensic and a reporting.forensic_acknowledgment "
-            "block in the config. Add what is missing, or use --profile review."
-        )
-    return profile
 
 
 def _assessor(config: Config, manifests: Manifests, *, lists_traces: bool | None = None) -> Assessor:

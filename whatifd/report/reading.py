@@ -1,14 +1,12 @@
 """Reading a JSON report back."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from whatifd.types.collector import collector_paused
 from whatifd.types.errors import WhatifdError
 
 MAX_BYTES = 2 * 2**30
@@ -18,19 +16,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 _ADVICE = "Name a file that --output-json wrote."
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """A large report is millions of objects with no cycles, and looking for some doubles the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_uncollected()
+@collector_paused()
 def read_json(path: Path) -> dict[str, Any]:
     """A report's JSON, of a version that this whatifd reads."""
     try:
@@ -53,7 +39,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return data
 
 
-@_uncollected()
+@collector_paused()
 def validated(model: type[_Model], data: dict[str, Any], path: Path) -> _Model:
     """The data as a record. The error names the first bad field, and does not quote it."""
     try:

@@ -65,7 +65,8 @@ def _find_header(top: list[str], is_header: Callable[[list[str]], bool]) -> tupl
     for index, line in enumerate(top):
         for position, delimiter in enumerate(_DELIMITERS):
             cells = next(csv.reader([line[:65536].rstrip("\r\n")], delimiter=delimiter), [])
-            if filled := [cell.strip(' "') for cell in cells if cell.strip()]:
+            filled = [cell.strip(' "') for cell in cells if cell.strip()]
+            if filled and not any("{" in cell for cell in filled):  # Else it is JSON, cut at its commas.
                 (known if is_header(filled) else unknown).append((-len(filled), index, position))
         # Below a header of several columns, a cell that happens to read "input" is data.
         if known and min(known)[0] < -2:
