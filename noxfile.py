@@ -76,6 +76,13 @@ def phoenix(session):
 
 
 @nox.session
+def frameworks(session):
+    """Manifests from real LangGraph and OpenAI Agents objects."""
+    session.install("-e", ".[test]", "langchain-openai", "openai-agents")
+    session.run("pytest", "-m", "external", "tests/impact/test_frameworks.py")
+
+
+@nox.session
 def ray(session):
     """The Ray engine on a real cluster of two nodes on loopback."""
     session.install("-e", ".[test,ray]")

@@ -13,7 +13,7 @@ _FAMILIES = {
     r"(\w+\.)?(anthropic|amazon|meta)\.": "bedrock",
 }
 _PREFIXES = {"models": "google", "gemini": "google", "google-gla": "google", "xai": "grok"}
-_ENDPOINT = re.compile(r"(BASE_URL|API_BASE|_ENDPOINT)$")
+_ENDPOINTS = ("BASE_URL", "API_BASE", "_ENDPOINT")
 _TRACERS = ("LANGFUSE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PHOENIX_")
 
 
@@ -32,8 +32,5 @@ def inspect_name(model: str) -> str | None:
 def endpoints(model: str = "") -> dict[str, str]:
     """The environment's base URLs that may bear on this model, or on any."""
     words = ["INSPECT", *re.split(r"[/-]", model.upper().rpartition("/")[0])]
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if _ENDPOINT.search(name) and not name.startswith(_TRACERS) and any(word in name for word in words)
-    }
+    names = (name for name in os.environ if name.endswith(_ENDPOINTS) and not name.startswith(_TRACERS))
+    return {name: os.environ[name] for name in names if any(word in name for word in words)}

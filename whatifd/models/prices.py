@@ -1,6 +1,7 @@
 """Prices, from the list that ships with genai-prices."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 _RUN_LOCALLY = ("hf", "mockllm", "ollama", "llama-cpp-python", "vllm", "sglang")
+_BAND = 1000  # Price tiers begin at whole thousands of input tokens.
 
 
 def cost_usd(
@@ -24,17 +26,29 @@ def cost_usd(
     """The list price of one call, or `None` where it is unknown. `input_tokens` includes cached ones."""
     if model.partition("/")[0] in _RUN_LOCALLY:
         return 0.0
+    if (rates := _rates(model, -(-input_tokens // _BAND) * _BAND or _BAND)) is None:
+        return None
+    amounts = (1, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+    return round(sum(rate * amount for rate, amount in zip(rates, amounts, strict=True)), 12)
+
+
+@cache
+def _rates(model: str, sent: int) -> tuple[float, ...] | None:
+    """For a request of about that size: its fee, and what a token of each kind adds.
+
+    Asking the library about each call would take a third of the main process's CPU.
+    """
     if (listed := _listed(model)) is None:
         return None
     import genai_prices
 
-    usage = genai_prices.Usage(
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        cache_read_tokens=cache_read_tokens,
-        cache_write_tokens=cache_write_tokens,
-    )
-    return float(listed.model_price.calc_price(usage)["total_price"])
+    def price(**tokens: Any) -> Decimal:
+        usage = genai_prices.Usage(**{"input_tokens": sent, **tokens})
+        return listed.model_price.calc_price(usage)["total_price"]
+
+    fee, base = price(input_tokens=0), price()
+    extras = (price(**{f"{kind}_tokens": 1}) - base for kind in ("output", "cache_read", "cache_write"))
+    return tuple(map(float, (fee, (base - fee) / sent, *extras)))
 
 
 @cache

@@ -39,7 +39,7 @@ class Sample:
         # Rounding makes the totals independent of the order in which they were added.
         pairs = np.bincount(clusters, values).round(12) + 1j * sizes
         distinct, counts = np.unique(pairs[sizes > 0], return_counts=True)
-        return cls(distinct.real, distinct.imag, counts.astype(float), low, high)
+        return cls(distinct.real.copy(), distinct.imag.copy(), counts.astype(float), low, high)
 
     @property
     def count(self) -> int:

@@ -144,8 +144,7 @@ def _selection(traces: list[Trace]) -> list[str]:
             and sum(value < 0.5 for value in values) <= len(traces) * 0.9
         ):
             return [f"score_name: {_yaml(name)}  # Traces scored below 0.5 are left out.", *cohort]
-    # No score tells good from bad, so a filter that every trace passes keeps them all.
-    return cohort + ['  filter: "not-tag:failure"'] * bool(names)
+    return cohort + ["  filter: all  # No score tells good traces from bad."] * bool(names)
 
 
 def _change(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:
