@@ -13,7 +13,7 @@ def test_init_then_edit_then_fork(experiment, anthropic):
     experiment.traces(trace(n, tool=True, tools=[], scores={"ok": n % 3 > 0, "ms": 40}) for n in range(60))
     assert run(["init", "traces.jsonl", "--workflow"]) == 0
     config = yaml.safe_load(experiment.path.read_text())
-    assert (config["selection"]["score_name"], config["budget"]) == ("ok", {"max_usd": 10})
+    assert (config["selection"]["score_name"], config["budget"]["max_usd"]) == ("ok", 10)
     assert (experiment.folder / "prompt.md").read_text() == PROMPT
     (tool,) = json.loads((experiment.folder / "whatifd.tools.json").read_text())
     assert tool["parameters"]["properties"] == {"order": {"type": "number"}}

@@ -18,11 +18,13 @@ class CohortPlan:
         sizes: The number of traces planned at each look.
         look: This look's index in `sizes`.
         earlier: The looks before this one.
+        ran_out: The source has no more traces for this cohort.
     """
 
     sizes: tuple[int, ...]
     look: int = 0
     earlier: Sequence[Look] = ()
+    ran_out: bool = False
 
     @property
     def can_grow(self) -> bool:

@@ -31,7 +31,7 @@ def too_small(
     return Finding(
         code="sample_too_small",
         severity="degrades_trust",
-        message=f"The {cohort} cohort has {sizes[-1]} traces, and needs {least} to pass even if "
+        message=f"The {cohort} cohort has {sizes[-1]} trace{'s' * (sizes[-1] != 1)}, and needs {least} to pass even if "
         + ("every one is fixed." if cohort == "failure" else "no score changes."),
         fix=_raise_limit(cohort, sizes, least),
         cohort=cohort,
@@ -58,6 +58,8 @@ def traces_needed(cohort: Cohort) -> int | None:
 def more_traces(cohort: str, sizes: Sequence[int], facts: Facts) -> str:
     """The fix for a cohort that is too small to pass at all."""
     least = units_to_ship(cohort, sizes, facts)
+    if facts.plan(cohort).ran_out:
+        return f"The source has no more that match, and Ship needs {least:,}. Add traces or widen the filter."
     return (
         _raise_limit(cohort, sizes, least) if facts.has_config else f"Use at least {least:,} {cohort} traces."
     )
@@ -89,7 +91,11 @@ def settling_advice(cohort: Cohort, needed: int | None) -> Finding:
         *([f"${extra * facts.cost_per_trace_usd:,.2f}"] if facts.cost_per_trace_usd else []),
     ]
     fix = f"Run again with more {name} traces; {limit:,} would probably be enough."
-    if facts.has_config:
+    if cohort.plan.ran_out:
+        fix = (
+            f"The source has no more that match. Add traces or widen the filter; {limit:,} would probably do."
+        )
+    elif facts.has_config:
         cost = f", for up to {' and '.join(costs)} more" if costs else ""
         fix = (
             f"A max_limit of {limit} would probably settle it{cost}, if the filter matches that many. "

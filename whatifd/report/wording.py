@@ -218,7 +218,14 @@ def methodology(report: ReportData) -> list[tuple[str, str]]:
             "length bias": judge.length_bias,
             "agreement with labels": judge.label_agreement,
         }
-        entries.append(("Judge", judge.description))
+        named = {"Model": judge.model, "Rubric": judge.rubric_id}
+        names = "".join(f" {label}: {name}." for label, name in named.items() if name)
+        sight = {
+            True: " It sees the recorded output.",
+            False: " It does not see the recorded output.",
+            None: "",
+        }
+        entries.append(("Judge", judge.description + names + sight[judge.sees_original]))
         entries.append(("Judge checks", "; ".join(f"{name}: {result}" for name, result in checks.items())))
     return [*entries, ("Scope", method.causal_claim_scope)]
 

@@ -170,7 +170,7 @@ def _change(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:
 
 def _budget(models: list[str]) -> list[str]:
     if all(cost_usd(model, input_tokens=1, output_tokens=1) is not None for model in models):
-        return ["max_usd: 10"]
+        return ["max_usd: 10", "max_model_calls: 10000"]
     return ["max_model_calls: 2000  # A model's price is unknown, so max_usd could not be kept."]
 
 
