@@ -86,6 +86,8 @@ seed: 3
         ("budget:\n  max_usd: 2,5", "decimal point"),
         ("target: builtin", "indented lines"),
         ("target:\n\trunner: builtin", "not tabs"),
+        ("```", "Remove the ```"),
+        ("name:\N{NO-BREAK SPACE}a\nseed: 1", "non-breaking space"),
         ("name: &a [*a]", "contains itself"),
         ("name: " + "[" * 200 + "]" * 200, "levels deep"),
     ],

@@ -104,7 +104,7 @@ def test_an_empty_cohort_cannot_ship(source, runtime):
 
 def test_copies_of_a_trace_add_no_evidence(caplog):
     report = run_pipeline(traces(10) + traces(10), lambda trace: 0)
-    assert "has 10 traces, and needs 19" in caplog.text
+    assert "needs 19 traces and has 10" in caplog.text
     assert (report.verdict_state, len(report.traces)) == ("inconclusive", 10)
     assert any("10 exact copies" in line for line in report.methodology.limitations)
 

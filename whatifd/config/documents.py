@@ -15,6 +15,11 @@ MAX_DEPTH = 100
 MAX_EXPANDED_NODES = 2_000_000
 
 _SURROGATE_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_TYPING_SLIPS = {
+    "```": "Remove the ``` lines around it.",
+    "\t": "Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "There is a non-breaking space near there. Type a plain one.",
+}
 
 Key = tuple[str | int, ...]
 
@@ -90,8 +95,10 @@ def parse_document(text: str, *, name: str) -> Document:
 
 
 def _advice(text: str, line: int) -> str:
-    if "\t" in "".join(text.split("\n")[line - 1 : line]):
-        return "Indent with spaces, not tabs."
+    near = "\n".join(text.split("\n")[max(0, line - 2) : line + 1])
+    for sign, advice in _TYPING_SLIPS.items():
+        if sign in near:
+            return advice
     return "Check the indentation there, and quote text that holds ': ' or '#'."
 
 

@@ -31,7 +31,7 @@ def too_small(
     return Finding(
         code="sample_too_small",
         severity="degrades_trust",
-        message=f"The {cohort} cohort has {sizes[-1]} trace{'s' * (sizes[-1] != 1)}, and needs {least} to pass even if "
+        message=f"The {cohort} cohort needs {least} traces and has {sizes[-1]}, so it cannot pass even if "
         + ("every one is fixed." if cohort == "failure" else "no score changes."),
         fix=_raise_limit(cohort, sizes, least),
         cohort=cohort,
