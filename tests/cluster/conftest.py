@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import tempfile
 import time
 from pathlib import Path
@@ -18,7 +19,9 @@ class Nodes:
         self.folder, self.copies = folder, folder / "copies"
         self.copies.mkdir()
         self.cluster = Cluster(enable_token_auth=False)
-        self.add("head", include_dashboard=False)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.client_port = free.getsockname()[1]
+        self.add("head", include_dashboard=False, ray_client_server_port=self.client_port)
         self.second = self.add("second")
         self.execution = {"engine": "ray", "address": self.cluster.address}
 

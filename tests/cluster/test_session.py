@@ -33,6 +33,23 @@ def test_a_callers_session_is_used_and_left_open(experiment, anthropic, nodes):
     assert "PRIVATE" not in done.stderr
 
 
+def test_a_ray_client_address_works_for_fork_and_judge_check(experiment, anthropic, nodes, whatifd):
+    experiment.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt")
+    experiment.write(
+        "scoring.py",
+        "import os\nasync def score(case, judge): return os.environ['NODE_NAME'] and await judge.grade(case)",
+    )
+    experiment.set(
+        execution={"engine": "ray", "address": f"ray://127.0.0.1:{nodes.client_port}"},
+        target={"runner": "python:agent:run"},
+        scorer={"score_fn": "python:scoring:score"},
+    )
+    for command, code in (("fork", 0), ("judge-check", 1)):  # The stand-in judge misses swapped answers.
+        anthropic.requests.clear()
+        done = whatifd(command)
+        assert (done.returncode, len(anthropic.judge_calls) >= 20) == (code, True), done.stdout + done.stderr
+
+
 def test_without_an_address_ray_starts_on_loopback_and_ends(experiment, anthropic, monkeypatch, nodes):
     monkeypatch.setenv("RAY_TMPDIR", str(nodes.folder / "own"))
     monkeypatch.setenv("HOME", str(nodes.folder))
@@ -71,7 +88,7 @@ def test_an_address_where_nothing_listens_is_named(experiment):
 def test_an_address_where_something_else_listens_is_named(experiment, anthropic, whatifd):
     experiment.set(execution={"engine": "ray", "address": anthropic.url.removeprefix("http://")})
     done = whatifd("fork")
-    assert (done.returncode, "Cannot join the Ray cluster" in done.stderr) == (2, True)
+    assert (done.returncode, "something else listens" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("address", ["head", "head:port", "http://head:8265"])

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -52,7 +54,7 @@ def timeless(report):
 
 
 def answers(report, arm="candidate"):
-    return {getattr(result.evidence, arm).text for result in report.traces}
+    return {shown.text for result in report.traces if (shown := getattr(result.evidence, arm))}
 
 
 def test_the_builtin_runner_gives_the_embedded_report(experiment, anthropic, nodes):
@@ -92,11 +94,7 @@ def test_a_python_runner_and_scorers_give_the_embedded_report(experiment, anthro
     anthropic.agent = lambda body: "made up"
     report = assert_same_report(experiment, nodes, target=target, scorer={"metrics": metrics})
     assert [(f.trace_id, f.code) for f in report.failures] == [("t7", "runner_exception")]
-    assert "True made up" in answers_of_scored(report)
-
-
-def answers_of_scored(report):
-    return {result.evidence.candidate.text for result in report.traces if result.evidence.candidate}
+    assert "True made up" in answers(report)
 
 
 def test_both_nodes_work_on_their_own_copy_and_nothing_leaks(experiment, anthropic, nodes, whatifd):
@@ -220,7 +218,7 @@ def test_a_runner_that_does_not_import_is_named_with_this_machines_paths(experim
     experiment.write("agent.py", "print('loading')\nraise KeyError")
     with pytest.raises(ConfigError, match=r"KeyError at agent\.py:2") as refusal:
         experiment.run(execution=nodes.execution, target=RUNNER, scorer=FREE)
-    assert "loading" in open(str(refusal.value).split()[-1].rstrip(".")).read()  # noqa: PTH123, SIM115
+    assert "loading" in Path(str(refusal.value).split()[-1].rstrip(".")).read_text()
 
 
 def test_the_budget_resume_and_the_cache_hold(experiment, anthropic, nodes):
@@ -297,7 +295,8 @@ def test_a_node_killed_midway_changes_nothing(experiment, anthropic, nodes):
     assert (report.verdict_state, report.failures) == ("ship", [])
 
 
-def test_nothing_is_left_when_the_command_is_killed(experiment, anthropic, nodes):
+@pytest.mark.parametrize(("ending", "code"), [(signal.SIGTERM, 2), (signal.SIGKILL, -9)])
+def test_nothing_is_left_when_the_command_is_killed(experiment, anthropic, nodes, ending, code):
     agent(
         experiment,
         "subprocess.Popen(['sleep', '600'], start_new_session=True)",
@@ -312,7 +311,7 @@ def test_nothing_is_left_when_the_command_is_killed(experiment, anthropic, nodes
             assert called.wait(120)
             assert list(nodes.copies.glob("whatifd-*"))
         finally:
-            command.kill()
+            command.send_signal(ending)
     left = nodes.leftovers()
     over.set()
-    assert left == []
+    assert (command.returncode, left) == (code, [])

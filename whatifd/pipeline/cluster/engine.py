@@ -68,7 +68,7 @@ class _Transport:
         self._warming.append(asyncio.create_task(self._warm(model, calls)))
 
     async def check(self, model: str) -> None:
-        await self._hosts.on_each("check", model)
+        await self._hosts.prepare("check", model)
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
         reply: Reply | Fault = await self._hosts.call("send", request, timeout_s)
@@ -80,7 +80,7 @@ class _Transport:
 
     async def _warm(self, model: str, calls: int) -> None:
         with suppress(WhatifdError):  # Raised again where the model is needed.
-            await self._hosts.on_each("warm", model, calls // len(await self._hosts.ready()))
+            await self._hosts.prepare("warm", model, calls // len(await self._hosts.ready()))
 
 
 class _Raters:
@@ -91,7 +91,7 @@ class _Raters:
         self._has_only_rubrics = all(map(uses_rubric, config.scorer.all_metrics))
 
     async def load(self) -> list[str]:
-        return await (self._rubrics.load() if self._has_only_rubrics else self._hosts.on_each("load"))
+        return await (self._rubrics.load() if self._has_only_rubrics else self._hosts.prepare("load"))
 
     async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade:
         if uses_rubric(metric):

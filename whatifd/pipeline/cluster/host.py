@@ -120,7 +120,6 @@ class Host:
         if method == "load":
             return await self._engine.raters.load()
         if method == "rate":
-            await self._engine.raters.load()
             metric = next(m for m in self._config.scorer.all_metrics if m.name == arguments[0])
             return await self._engine.raters.rate(metric, arguments[1], ask)
         if method == "warm":

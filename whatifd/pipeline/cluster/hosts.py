@@ -16,7 +16,7 @@ from whatifd.types.hashing import digest
 _TRIES = 5
 _FAILED_STARTS = 3
 _LOOK_EVERY_S = 2
-_SILENCE_S = 120
+_SILENCE_S = 600
 _LAST_GASP_S = 2
 _CLOSE_S = 20
 
@@ -40,6 +40,7 @@ class Hosts:
         self._actor_class = ray.remote(num_cpus=0, max_concurrency=10_000, enable_task_events=False)(Host)
         self._members: dict[str, _Member] = {}
         self._failed_starts: dict[str, int] = {}
+        self._preparations: list[tuple[Any, ...]] = []
         self._numbers = count()
         self._error: Exception | None = None
         self._changed = asyncio.Event()
@@ -62,9 +63,10 @@ class Hosts:
             self._changed.clear()
             await self._changed.wait()
 
-    async def on_each(self, method: str, *arguments: Any) -> Any:
-        """The result from one node, after all have given one."""
-        calls = (self.call(method, *arguments, first=member) for member in await self.ready())
+    async def prepare(self, method: str, *arguments: Any) -> Any:
+        """Run on every node, and on each later one before it gets work. Gives one node's result."""
+        calls = [self.call(method, *arguments, first=member) for member in await self.ready()]
+        self._preparations.append((method, *arguments))
         results = await asyncio.gather(*calls, return_exceptions=True)
         if error := next((result for result in results if isinstance(result, BaseException)), None):
             raise error
@@ -169,6 +171,9 @@ class Hosts:
         try:
             version = await asyncio.wait_for(_get(actor.version.remote()), _SILENCE_S)
             error = _other_version(version) or await _get(actor.open.remote(self._job, self._files))
+            for call in self._preparations:
+                if not error and isinstance(result := await self._call_on(member, call, None, []), Exception):
+                    error = result
             if error and not self._has_started:
                 return self._fail(error)
             while not error:

@@ -61,7 +61,7 @@ class _Contents(Project):
                 f"The project at {config.folder} is too large to send to a Ray cluster. "
                 "Give the agent a folder or repository of its own."
             )
-        schemas = (metric.check and metric.check.json_schema_file for metric in config.scorer.all_metrics)
+        schemas = (metric.check.json_schema_file for metric in config.scorer.all_metrics if metric.check)
         named = (config.change.system_prompt_file, config.change.tools_file, config.target.tools_file)
         return {
             *self._everything - _large_trace_files(config),

@@ -83,9 +83,17 @@ def _check_reachable(address: str) -> None:
             f"execution.address: {address!r} is not a Ray address. Use host:port, ray://host:port or auto."
         )
     try:
-        socket.create_connection((host, int(port)), _CONNECT_S).close()
+        with socket.create_connection((host, int(port)), _CONNECT_S) as connection:
+            if not (url.scheme or os.environ.get("RAY_USE_TLS") or _speaks_grpc(connection)):
+                raise _unreachable(address, "something else listens on that port, such as the dashboard")
     except OSError as error:
         raise _unreachable(address, error.strerror or "no answer") from None
+
+
+def _speaks_grpc(connection: socket.socket) -> bool:
+    """An HTTP/2 server answers the preface with a SETTINGS frame (RFC 9113, section 3.4)."""
+    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+    return connection.recv(4, socket.MSG_WAITALL)[3:] == b"\x04"
 
 
 def _connect(ray: Any, address: str) -> None:
