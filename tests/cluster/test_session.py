@@ -50,11 +50,16 @@ def test_a_ray_client_address_works_for_fork_and_judge_check(experiment, anthrop
         assert (done.returncode, len(anthropic.judge_calls) >= 20) == (code, True), done.stdout + done.stderr
 
 
-def test_without_an_address_ray_starts_on_loopback_and_ends(experiment, anthropic, monkeypatch, nodes):
+@pytest.fixture
+def own_ray(experiment, monkeypatch, nodes):
+    """A config with no address, on a machine where no cluster is on record."""
     monkeypatch.setenv("RAY_TMPDIR", str(nodes.folder / "own"))
     monkeypatch.setenv("HOME", str(nodes.folder))
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     experiment.set(execution={"engine": "ray"}, scorer={"concurrency": 1})
+
+
+def test_without_an_address_ray_starts_on_loopback_and_ends(own_ray, anthropic):
     started, commands, listening = [], [], set()
 
     def judge(body):
@@ -73,6 +78,20 @@ def test_without_an_address_ray_starts_on_loopback_and_ends(experiment, anthropi
     assert not any("dashboard.py" in line for line in commands)
     alive = psutil.wait_procs(started, timeout=20)[1]
     assert [process for process in alive if process.status() != "zombie"] == []
+
+
+def test_losing_the_head_is_inconclusive_and_resume_completes_the_run(own_ray, experiment, anthropic):
+    def judge(body):
+        if len(anthropic.judge_calls) == 5:
+            next(child for child in command.children() if child.name() == "gcs_server").kill()
+        return strict_judge(body)
+
+    anthropic.judge, anthropic.latency_s = judge, 0.3
+    command = psutil.Popen([COMMAND, "fork"], stdout=subprocess.PIPE, text=True)
+    output = command.communicate(timeout=300)[0]
+    assert (command.returncode, "head node stopped answering" in output) == (2, True)
+    anthropic.latency_s = 0
+    assert experiment.run(resume=True, execution=None).verdict_state == "ship"
 
 
 def test_an_address_where_nothing_listens_is_named(experiment):

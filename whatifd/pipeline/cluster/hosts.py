@@ -10,6 +10,7 @@ from typing import Any
 from whatifd import __version__
 from whatifd.pipeline.cluster.host import Callback, Host, Question
 from whatifd.pipeline.cluster.job import Job
+from whatifd.pipeline.cluster.session import head_is_up
 from whatifd.types.errors import ConfigError, RunStoppedError
 from whatifd.types.hashing import digest
 
@@ -17,8 +18,9 @@ _TRIES = 5
 _FAILED_STARTS = 3
 _LOOK_EVERY_S = 2
 _SILENCE_S = 600
-_LAST_GASP_S = 2
+_MOMENT_S = 2
 _CLOSE_S = 20
+_Asked = list[tuple[str, asyncio.Task[Any]]]
 
 
 @dataclass(eq=False)
@@ -46,6 +48,7 @@ class Hosts:
         self._changed = asyncio.Event()
         self._recruiting: asyncio.Task[None] | None = None
         self._has_started = False
+        self._headless: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def warm(self) -> None:
         self._recruiting = self._recruiting or asyncio.create_task(self._recruit())
@@ -76,7 +79,7 @@ class Hosts:
         self, method: str, *arguments: Any, callback: Callback | None = None, first: _Member | None = None
     ) -> Any:
         """Run on the least busy node. What `callback` answered a lost attempt is not asked again."""
-        asked: list[tuple[str, asyncio.Task[Any]]] = []
+        asked: _Asked = []
         try:
             for _ in range(_TRIES):
                 member = first or min(await self.ready(), key=lambda m: (m.running / m.cpus, m.given))
@@ -110,7 +113,7 @@ class Hosts:
         member: _Member,
         call: tuple[Any, ...],
         callback: Callback | None,
-        asked: list[tuple[str, asyncio.Task[Any]]],
+        asked: _Asked,
     ) -> Any:
         actor, number, earlier = member.actor, next(self._numbers), list(asked)
 
@@ -126,13 +129,13 @@ class Hosts:
 
         member.running, member.given = member.running + 1, member.given + 1
         try:
-            event = await _get(actor.call.remote(number, *call))
+            event = await self._get(actor.call.remote(number, *call))
             while isinstance(event, Question):
                 answer(event)
-                event = await _get(actor.wait.remote(number))
+                event = await self._get_paid_for(actor.wait.remote(number), asked)
             if getattr(getattr(event, "fault", None), "code", None) == "runner_died":
-                await asyncio.sleep(_LAST_GASP_S)  # A node that is going down may end the runner first.
-                await _get(actor.version.remote())
+                await asyncio.sleep(_MOMENT_S)  # A node that is going down may end the runner first.
+                await self._get(actor.version.remote())
             return event
         except asyncio.CancelledError:
             actor.cancel.remote(number)
@@ -145,7 +148,7 @@ class Hosts:
             job = await asyncio.to_thread(self._make_job)
             self._files = self._ray.put(job.parcel.files)
             self._job = replace(job, parcel=replace(job.parcel, files={}))
-            while True:
+            while self._has_head():
                 self._fill(await asyncio.to_thread(self._ray.nodes))
                 await asyncio.sleep(_LOOK_EVERY_S)
         except self._ray.exceptions.RayError as error:
@@ -169,8 +172,8 @@ class Hosts:
         """Set an actor up, and then see that it keeps answering."""
         actor = member.actor
         try:
-            version = await asyncio.wait_for(_get(actor.version.remote()), _SILENCE_S)
-            error = _other_version(version) or await _get(actor.open.remote(self._job, self._files))
+            version = await asyncio.wait_for(self._get(actor.version.remote()), _SILENCE_S)
+            error = _other_version(version) or await self._get(actor.open.remote(self._job, self._files))
             for call in self._preparations:
                 if not error and isinstance(result := await self._call_on(member, call, None, []), Exception):
                     error = result
@@ -180,7 +183,7 @@ class Hosts:
                 member.is_ready = True
                 self._changed.set()
                 await asyncio.sleep(_LOOK_EVERY_S)
-                await asyncio.wait_for(_get(actor.version.remote()), _SILENCE_S)
+                await asyncio.wait_for(self._get(actor.version.remote()), _SILENCE_S)
         except (self._ray.exceptions.RayError, TimeoutError):
             pass
         if not member.is_ready:
@@ -191,8 +194,41 @@ class Hosts:
         if self._members.get(member.node) is member:
             del self._members[member.node]
             member.tending.cancel()
-            self._ray.kill(member.actor)
+            self._kill(member)
             self._changed.set()
+
+    def _kill(self, member: _Member) -> None:
+        if self._has_head():
+            self._ray.kill(member.actor)
+
+    def _has_head(self) -> bool:
+        if not (self._headless.done() or head_is_up(self._ray)):
+            self._headless.set_result(None)
+            self._fail(_no_nodes("The Ray cluster's head node stopped answering."))
+        return not self._headless.done()
+
+    async def _get(self, reference: Any) -> Any:
+        """Ray's future is never cancelled, since it would log an error when the result came."""
+        result = asyncio.wrap_future(reference.future())
+        result.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([result, self._headless], return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise self._ray.exceptions.RayError
+        return result.result()
+
+    async def _get_paid_for(self, reference: Any, asked: _Asked) -> Any:
+        """When the run stops, a result whose model calls are all made gets a moment to arrive and be kept."""
+        try:
+            return await self._get(reference)
+        except asyncio.CancelledError:
+            if all(task.done() for _, task in asked) and (stopping := asyncio.current_task()):
+                with suppress(self._ray.exceptions.RayError, TimeoutError):
+                    event = await asyncio.wait_for(self._get(reference), _MOMENT_S)
+                    if not isinstance(event, Question | Exception):
+                        stopping.uncancel()
+                        stopping.cancel()  # Takes effect at the next await, after the caller has stored it.
+                        return event
+            raise
 
     def _fail(self, error: Exception) -> None:
         self._error = self._error or error
@@ -201,16 +237,9 @@ class Hosts:
     async def _dismiss(self, member: _Member) -> dict[str, str]:
         logs: dict[str, str] = {}
         with suppress(self._ray.exceptions.RayError, TimeoutError):
-            logs = await asyncio.wait_for(_get(member.actor.close.remote()), _CLOSE_S)
-        self._ray.kill(member.actor)
+            logs = await asyncio.wait_for(self._get(member.actor.close.remote()), _CLOSE_S)
+        self._kill(member)
         return logs
-
-
-async def _get(reference: Any) -> Any:
-    """Shielded, since Ray logs an error when a result comes for a future that was cancelled."""
-    result = asyncio.wrap_future(reference.future())
-    result.add_done_callback(lambda done: done.cancelled() or done.exception())
-    return await asyncio.shield(result)
 
 
 async def _outcome(callback: Callback | None, question: Question) -> Any:

@@ -59,6 +59,18 @@ def on_loopback() -> Iterator[None]:
         yield
 
 
+def head_is_up(ray: Any) -> bool:
+    """Without the head, Ray's calls block, and after a minute it ends this process with Don't Ship's code."""
+    if ray.util.client.ray.is_connected():  # A Ray Client raises errors instead.
+        return True
+    head = urlsplit(f"//{ray.get_runtime_context().gcs_address}")
+    try:
+        socket.create_connection((head.hostname, head.port or 0), 3 * _CONNECT_S).close()
+    except OSError:
+        return False
+    return True
+
+
 def _resolved(ray: Any, address: str | None) -> str:
     if address not in (None, "auto"):
         return str(address)
