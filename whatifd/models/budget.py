@@ -28,14 +28,22 @@ class Budget:
         self._gap_s = 60 / requests_per_minute if requests_per_minute else 0.0
         self._next_start = 0.0
         self._held_usd: list[float] = []
+        self._replays = 0
         self._reached: str | None = None
+        self._halted: RunStoppedError | None = None
         self._settled = asyncio.Event()
 
     def charge(self, usage: Usage) -> None:
         self.spent += usage
 
+    def halt(self, stop: RunStoppedError) -> None:
+        """Let no more calls start. Cancelling takes a moment, in which some would be sent and billed."""
+        self._halted = stop
+
     async def pace(self) -> None:
         """Wait for the next start that `requests_per_minute` allows."""
+        if self._halted:
+            raise self._halted
         if self._gap_s:
             now = time.monotonic()
             start = max(now, self._next_start)
@@ -43,14 +51,17 @@ class Budget:
             await asyncio.sleep(start - now)
 
     @asynccontextmanager
-    async def admit(self, request: Request | None) -> AsyncIterator[None]:
-        """Hold room for one call. `None` is a replay by a runner that reports its use afterwards."""
+    async def admit(self, request: Request | None, *, in_replay: bool = False) -> AsyncIterator[None]:
+        """Hold room for one call. `None` is a replay by a runner that reports its use afterwards.
+
+        A call made `in_replay` does not wait for replays to end, since they may all be waiting for it.
+        """
         typical = worst = 0.0
         if self._max_usd is not None and request:
             typical = self._price(request, TYPICAL_OUTPUT_TOKENS)
             worst = self._price(request, request.settings["max_tokens"])
         while limit := self._reached or self._broken_by(worst if self._held_usd else typical):
-            if not self._held_usd:
+            if len(self._held_usd) <= (self._replays if in_replay else 0):
                 self._reached = limit  # A cheaper call that set off now would be cut short, and still billed.
                 raise RunStoppedError(
                     "budget_exhausted",
@@ -60,11 +71,13 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
         self._held_usd.append(worst)
+        self._replays += request is None
         try:
             await self.pace()
             yield
         finally:
             self._held_usd.remove(worst)
+            self._replays -= request is None
             self._settled.set()
 
     def _broken_by(self, usd: float) -> str | None:

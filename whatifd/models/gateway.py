@@ -1,5 +1,6 @@
 """Every model call passes here."""
 
+import json
 from dataclasses import replace
 
 from whatifd.models.budget import Budget
@@ -19,14 +20,17 @@ class Gateway:
         self.transport, self.budget = transport, budget
         self._prefixes: dict[str, str] = {}
 
-    async def generate(self, request: Request, *, throttle: Throttle, timeout_s: float) -> Reply | Fault:
+    async def generate(
+        self, request: Request, *, throttle: Throttle, timeout_s: float, in_replay: bool = False
+    ) -> Reply | Fault:
         """`timeout_s` is for each attempt, and does not count queueing or back-off."""
         return await throttle.run(
-            lambda: self._attempt(request, timeout_s), lambda r: r if isinstance(r, Fault) else None
+            lambda: self._attempt(request, timeout_s, in_replay),
+            lambda r: r if isinstance(r, Fault) else None,
         )
 
-    async def _attempt(self, request: Request, timeout_s: float) -> Reply | Fault:
-        async with self.budget.admit(request):
+    async def _attempt(self, request: Request, timeout_s: float, in_replay: bool) -> Reply | Fault:
+        async with self.budget.admit(request, in_replay=in_replay):
             prefix = _cacheable_prefix(request)
             state = self._note_prefix(prefix) if prefix else None
             reply = await self.transport.send(
@@ -42,7 +46,9 @@ class Gateway:
                 return reply
             usage = _priced(request, reply.usage, reply.cache_read_tokens, reply.cache_write_tokens)
             self.budget.charge(usage)
-            return replace(reply, usage=usage)
+            # JSON can spell half of a character, which could be neither hashed nor stored.
+            message = json.loads(json.dumps(reply.message, ensure_ascii=False).encode(errors="replace"))
+            return replace(reply, message=message, usage=usage)
 
     def _note_prefix(self, prefix: str) -> str:
         """A write costs extra and is readable only once answered, so one repeat writes and the rest wait."""

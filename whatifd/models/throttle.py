@@ -60,7 +60,7 @@ class Throttle:
                     self._failed_probes = self._failed_probes or 0
             finally:
                 self._leave()
-            if fault.retry_after_s is None and number < ATTEMPTS - 1 and self._failed_probes is None:
+            if not fault.retry_after_s and number < ATTEMPTS - 1 and self._failed_probes is None:
                 await asyncio.sleep(FIRST_WAIT_S * 2**number * random.uniform(1, 1.5))
         return results[-1]
 

@@ -36,19 +36,16 @@ class Judge:
         messages = judge_messages(self._rating, case)
         for _ in range(_TRIES_FOR_A_READABLE_GRADE):
             reply = text_of(await self.chat(messages))
-            if (found := read_grade(reply)) is not None:
-                break
-        else:
-            raise UnscoredError(unscored("judge_reply_unreadable", "the reply held no single grade", reply))
-        grade = to_grade(found["score"], self._rating.range)
-        if "" not in grade.values:
-            raise UnscoredError(
-                grade.fault or unscored("score_not_a_number", "the judge gave no number", reply)
-            )
-        low, high = self._rating.range
-        rated = Rated(low + grade.values[""] * (high - low))
-        rated.reasoning = as_text(found.get("reasoning", ""))
-        return rated
+            found = read_grade(reply, shown=text_of(messages[-1])) or {}
+            grade = to_grade(found.get("score"), self._rating.range)
+            if "" in grade.values:
+                low, high = self._rating.range
+                rated = Rated(low + grade.values[""] * (high - low))
+                rated.reasoning = as_text(found.get("reasoning", ""))
+                return rated
+            if grade.fault and grade.fault.code == "score_out_of_range":  # Likely the rubric's own scale.
+                raise UnscoredError(grade.fault)
+        raise UnscoredError(unscored("judge_reply_unreadable", "the reply held no single grade", reply))
 
     async def generate(self, prompt: str) -> str:
         """Ask the configured model, and return its text."""

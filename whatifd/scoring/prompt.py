@@ -66,13 +66,15 @@ def judge_messages(rating: Rating, case: ScoreCase) -> list[Message]:
     ]
 
 
-def read_grade(reply: str) -> dict[str, Any] | None:
+def read_grade(reply: str, *, shown: str = "") -> dict[str, Any] | None:
     """The reply's one JSON object with a score.
 
     A reply with several that disagree has none: one of them may be quoted from the judged output.
+    Nor has a reply whose only grades stand in the text that the judge was `shown`.
     """
     decoder, position = json.JSONDecoder(strict=False), 0
     grades: list[dict[str, Any]] = []
+    shown, has_its_own = _bare(shown), False
     while (start := reply.find("{", position)) >= 0:
         try:
             value, position = decoder.raw_decode(reply, start)
@@ -83,9 +85,15 @@ def read_grade(reply: str) -> dict[str, Any] | None:
             continue
         if "score" in value:
             grades.append(value)
-    if not grades or any(grade["score"] != grades[0]["score"] for grade in grades):
+            has_its_own |= _bare(reply[start:position]) not in shown
+    if not has_its_own or any(grade["score"] != grades[0]["score"] for grade in grades):
         return None
     return grades[-1]
+
+
+def _bare(text: str) -> str:
+    """Without the spacing and escapes that quoting may change."""
+    return "".join(text.replace("\\", "").split())
 
 
 def _calls(spans: Sequence[ToolSpan]) -> str:

@@ -35,6 +35,9 @@ def unscored(code: str, summary: str, detail: str = "") -> Fault:
 def to_grade(result: Any, scale: tuple[float, float]) -> Grade:
     """From a number, a bool, a mapping of them, or an Inspect `Score`."""
     reasoning = getattr(result, "explanation", None) or getattr(result, "reasoning", None)
+    reasoning = (
+        reasoning and str(reasoning).encode(errors="replace").decode()
+    )  # JSON can spell half a character.
     value = result.value if hasattr(result, "explanation") else result
     parts = {str(name): part for name, part in value.items()} if isinstance(value, Mapping) else {"": value}
     try:

@@ -52,30 +52,38 @@ class Database:
         """The statement's rows. Raises `DamagedError`, or `RunStoppedError` where the disk refuses."""
         try:
             return (self._connection or self._connect()).execute(statement, values).fetchall()
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS):
-                raise RunStoppedError(
-                    "store_unwritable",
-                    f"Cannot use {self.path}: {error}.",
-                    "Free some space or make it writable, then run whatifd fork --resume.",
-                ) from None
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # Its message may quote damaged bytes.
+            if (getattr(error, "sqlite_errorname", None) or "").startswith(_DISK_ERRORS):
+                raise self._unwritable(error) from None
             raise DamagedError(type(error).__name__) from None
 
     def set_aside(self, reason: str = "is damaged") -> Path:
         """Move the file out of the way, so that the next statement starts an empty store."""
         self.close()
         aside = self.path.with_name(f"{FILE_NAME}.aside-{time.time_ns()}")
-        if self.path.exists() and self._inode in (0, self.path.stat().st_ino):  # Else another run did.
-            for suffix in ("-wal", "-shm", ""):
-                if (part := Path(f"{self.path}{suffix}")).exists():
-                    part.replace(f"{aside}{suffix}")
-            self._note(f"The store {reason}. It was set aside as {aside}, and an empty one was started.")
+        try:
+            if self._inode in (0, self.path.stat().st_ino):  # Else another run did.
+                for suffix in ("-wal", "-shm", ""):
+                    if (part := Path(f"{self.path}{suffix}")).exists():
+                        part.replace(f"{aside}{suffix}")
+                self._note(f"The store {reason}. It was set aside as {aside}, and an empty one was started.")
+        except FileNotFoundError:
+            pass  # There is none, or another run is moving it.
+        except OSError as error:
+            raise self._unwritable(error.strerror) from None
         return aside
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+    def _unwritable(self, reason: object) -> RunStoppedError:
+        return RunStoppedError(
+            "store_unwritable",
+            f"Cannot use {self.path}: {reason}.",
+            "Free some space or make it writable, then run whatifd fork --resume.",
+        )
 
     def _connect(self) -> sqlite3.Connection:
         self._connection = connection = sqlite3.connect(

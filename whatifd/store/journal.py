@@ -52,6 +52,9 @@ class Journal:
             "SELECT id, started, finished FROM runs WHERE identity = ? ORDER BY started DESC LIMIT 1",
             [identity],
         )
+        if latest and not (isinstance(latest[0][0], str) and isinstance(latest[0][1], float)):
+            self._start_over()
+            latest = []
         self.last_finished: str | None = latest[0][2] if latest else None
         self.is_resumed = resume and bool(latest) and latest[0][1] > self._started - self._max_age_s
         if self.is_resumed:
@@ -69,7 +72,7 @@ class Journal:
             [self._id, key, reuse, self._started],
         )
         for is_own, created, expected, value in rows:
-            if checksum(key, value) != expected:
+            if checksum(key, value) != expected or not isinstance(created, float):
                 self._start_over()
                 return None
             age_s = self._started - created
@@ -81,23 +84,31 @@ class Journal:
 
     def keep(self, key: str, kind: str, value: Any, *, reusable: bool = False) -> None:
         """Write an entry now. One that is not reusable serves only to resume this run."""
-        self._register()
+        self.register()
         data = _encode(value)
         for secret in self._secrets:
             data = data.replace(secret, b"[key]")
         row = [key, self._id, kind, reusable and self.writes, time.time(), checksum(key, data), data]
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
+    def withdraw(self, keys: Sequence[str]) -> None:
+        """Keep this run's entries under those keys from other runs."""
+        self._run(
+            "UPDATE entries SET reusable = 0 WHERE run = ? AND key IN (SELECT value FROM json_each(?))",
+            [self._id, _encode(keys).decode()],
+        )
+
     def finish(self, signature: str) -> None:
         """Mark the run as ended, and drop what only served to resume the ended runs before it."""
-        self._register()
+        self.register()
         self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self._id])
         earlier = "FROM runs WHERE identity = ? AND started < ? AND finished IS NOT NULL"
         values = [self._identity, self._started]
         self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {earlier})", values)
         self._run(f"DELETE {earlier}", values)
 
-    def _register(self) -> None:
+    def register(self) -> None:
+        """Make this the run that a resume takes up. Writing an entry does so too."""
         if not self._is_registered:
             self._run(
                 "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, NULL)",

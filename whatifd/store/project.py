@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import shlex
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,6 +24,7 @@ MAX_BYTES = 2 * 2**30
 
 _NOT_CODE = re.compile(
     r"\.(git|hg|whatifd|nox|tox|venv|hypothesis|cache|\w+_cache|DS_Store)|__pycache__|node_modules|.*\.log"
+    r"|nohup\.out|core\.\d+|\..+\.[0-9a-f]{8}\.tmp"  # What a killed run leaves behind.
 )
 # Where git ignores a file, or it lies outside the project, only these kinds count.
 _CODE_OR_PROMPT = re.compile(r"\.(py|so|[cm]?[jt]s|md|txt|j2|jinja2?|prompt|ya?ml|toml|json|env)$")
@@ -29,7 +32,8 @@ _REPORT = re.compile(
     rb'\s*\{\s*"schema_version": ?\d+,.{0,300}"(verdict_state|structural_verdict)"'
     rb"|## \S+ (Ship|Don't Ship|Inconclusive): `"
     rb'|\W*trace_id","cohort","turn","step","recorded"'
-    rb'|.{0,600}(<testsuite name="whatifd|<meta name="generator" content="whatifd)',
+    rb'|.{0,600}<testsuite name="whatifd'
+    rb"|.{0,600}form-action 'none'.>\s*<title>(Ship|Don\S+t Ship|Inconclusive): ",
     re.DOTALL,
 )
 
@@ -104,7 +108,7 @@ class Project:
         ]
         listed = git.project_files(folder)
         tracked, top = set(listed or ()), roots[0].resolve()
-        files: set[Path] = set()
+        files, outputs = set(self._command_files()), list(_own_output())
         size, walked = 0, list[Path]()
         for root in (path.resolve() for path in (*roots, *self._outside_code())):
             if any(root.is_relative_to(other) for other in walked):
@@ -113,11 +117,23 @@ class Project:
             for seen, path in enumerate(_walk(root)):
                 is_listed = root == top and (listed is None or path in tracked)
                 if (is_listed or _CODE_OR_PROMPT.search(path.name)) and self.is_code(path):
-                    files.add(path)
-                    size += path.stat().st_size
+                    with suppress(OSError):  # It may have gone since, as when another run renames it.
+                        status = path.stat()
+                        if not any(os.path.samestat(status, output) for output in outputs):
+                            files.add(path)
+                            size += status.st_size
                 if seen > MAX_FILES or size > MAX_BYTES:
                     return None
         return files
+
+    def _command_files(self) -> Iterator[Path]:
+        """The files that an exec runner names, which may be built or lie outside the project."""
+        with suppress(ValueError):  # Starting the runner will say what is wrong with its command.
+            kind, _, command = self._config.target.runner.partition(":")
+            words = shlex.split(command) if kind == "exec" else []
+            for word in [*words, *filter(None, map(shutil.which, words[:1]))]:
+                paths = (folder / word for folder in self._config.folders)
+                yield from (path.resolve() for path in filter(os.path.isfile, paths))
 
     def _outside_code(self) -> Iterator[Path]:
         """Importable code whose edits change no package's version."""
@@ -136,6 +152,13 @@ class Project:
             except OSError:
                 self._hashes[path] = "unreadable"
         return self._hashes[path]
+
+
+def _own_output() -> Iterator[os.stat_result]:
+    """Where stdout and stderr lead, which may be a file in the project."""
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            yield os.fstat(descriptor)
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from whatifd.models.call import Request
 from whatifd.pipeline.assemble import build_report
 from whatifd.pipeline.fork.evidence import arm_stats, failures_of, replays_of, with_evidence
 from whatifd.pipeline.fork.findings import exercise_findings, limitations, run_findings
+from whatifd.pipeline.fork.lost import at_worst, lost_finding
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
 from whatifd.pipeline.fork.results import CaseResult, Suite
 from whatifd.pipeline.fork.setup import Setup
@@ -98,6 +99,10 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
         history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged)
         facts = replace(facts, findings=[*facts.findings, *findings])
     decision = decide(judged, facts)
+    worst = at_worst(run.results, suite, facts) if decision.verdict_state == "ship" else None
+    if worst and worst.verdict_state != "ship":
+        facts = replace(facts, findings=[*facts.findings, lost_finding(run.results)])
+        decision = decide(judged, facts)
     impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
     calls_judge = any(
         g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()

@@ -21,6 +21,11 @@ from whatifd.types.messages import text_of, tool_definition
 _REFUSALS_OF_A_WRONG_KEY = 10
 
 
+def was_refused(fault: Fault | None) -> bool:
+    """Whether a service refused the key that the user's code gave it."""
+    return fault is not None and fault.summary.endswith("(HTTP 401)")
+
+
 class Replayer:
     """Both arms share one limit, `target.concurrency`, so that they meet the same load."""
 
@@ -55,7 +60,7 @@ class Replayer:
 
     def _watch_for_a_wrong_key(self, fault: Fault | None) -> None:
         """A runner's 401 may be a tool's or the change's doing, unless every replay so far has had one."""
-        self._only_refused &= fault is not None and fault.summary.endswith("(HTTP 401)")
+        self._only_refused &= was_refused(fault)
         self._finished += 1
         if fault and self._only_refused and self._finished >= _REFUSALS_OF_A_WRONG_KEY:
             raise RunStoppedError(
@@ -88,7 +93,9 @@ class Replayer:
         definitions = tools or [tool_definition(tool) for tool in case.trace.tools]
         request = simulation_request(self._config.scorer.judge_model, case, definitions, name, args)
         timeout_s = self._config.timeouts.score_seconds
-        reply = await self._gateway.generate(request, throttle=self._simulations, timeout_s=timeout_s)
+        reply = await self._gateway.generate(
+            request, throttle=self._simulations, timeout_s=timeout_s, in_replay=True
+        )
         if isinstance(reply, Fault):
             raise SimulationError(reply)
         return text_of(reply.message)

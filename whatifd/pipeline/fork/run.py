@@ -12,7 +12,9 @@ from whatifd.pipeline.fork.conclude import Run, conclude
 from whatifd.pipeline.fork.control import Control, choose_control
 from whatifd.pipeline.fork.estimate import Estimate, estimate, needs_scores
 from whatifd.pipeline.fork.findings import arms_are_alike, differs
+from whatifd.pipeline.fork.lost import at_worst
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
+from whatifd.pipeline.fork.results import Suite
 from whatifd.pipeline.fork.setup import Setup, set_up
 from whatifd.pipeline.fork.work import Task
 from whatifd.stats import look_sizes
@@ -101,12 +103,14 @@ async def _run_looks(run: Run, tasks: list[Task], expected: Estimate) -> None:
         await setup.work.finish(tasks, progress.advance)
         if not any(plan.can_grow for plan in run.plans.values()):
             return
-        decision = decide(*run.evidence_so_far())
-        if not decision.undecided:
+        outcomes, facts = run.evidence_so_far()
+        decision, suite = decide(outcomes, facts), Suite(setup.work.config, run.results)
+        worst = at_worst(run.results, suite, facts) if decision.verdict_state == "ship" else None
+        if not (undecided := (worst or decision).undecided):
             return
         tasks = []
         for cohort in decision.cohort_results:
-            if cohort.name in decision.undecided:
+            if cohort.name in undecided:
                 plan = run.plans[cohort.name]
                 tasks += _look(run, cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
         expected = await _estimate(setup, tasks)

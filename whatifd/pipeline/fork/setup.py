@@ -113,6 +113,8 @@ def _open_journal(config: Config, options: ForkOptions, cleanup: AsyncExitStack)
     )
     if options.resume and not journal.is_resumed:
         options.progress.note("There is no run of this config to resume, so a new one starts.")
+    if journal.last_finished and not (journal.is_resumed or options.dry_run):
+        journal.register()  # Should this run fail early, --resume must not take up the one before.
     return journal
 
 

@@ -1,7 +1,7 @@
 """Takes each case through its replays and scores, from the store where it can."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -14,24 +14,18 @@ from whatifd.models.call import Request
 from whatifd.pipeline.fork.baseline import BaselineControl
 from whatifd.pipeline.fork.control import Control
 from whatifd.pipeline.fork.keys import Keys
-from whatifd.pipeline.fork.replayer import Replayer
+from whatifd.pipeline.fork.lost import is_lost
+from whatifd.pipeline.fork.replayer import Replayer, was_refused
 from whatifd.pipeline.fork.results import Attempt, CaseResult
 from whatifd.replay.arms import Arms
 from whatifd.scoring.metrics import Scorer, score_case
 from whatifd.scoring.values import Grade
 from whatifd.store.journal import Journal
 from whatifd.types.case import Case, Fault, Replay
+from whatifd.types.errors import RunStoppedError
 from whatifd.types.report import CacheSummary
 
 T = TypeVar("T", Replay, Grade)
-
-_WORTH_ANOTHER_TRY = (
-    "score_timeout",
-    "judge_error",
-    "judge_reply_unreadable",
-    "model_error",
-    "simulation_failed",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +69,7 @@ class Work:
 
     def __post_init__(self) -> None:
         self.metrics = self.config.scorer.all_metrics
+        self._replays: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
 
     @property
     def cache_summary(self) -> CacheSummary:
@@ -113,7 +108,18 @@ class Work:
                 advance()
 
         width = self.config.target.concurrency + self.config.scorer.concurrency
-        await all_of(drain() for _ in range(min(width, len(tasks))))
+        try:
+            await all_of(drain() for _ in range(min(width, len(tasks))))
+        finally:
+            self._withdraw_flaky_arms()
+
+    def _withdraw_flaky_arms(self) -> None:
+        """Errors are replayed again. If the rest were reused, each run would show fewer errors."""
+        for attempts in self._replays.values():
+            faults = [a.replay.fault for a in attempts.values() if a.replay]
+            errors = sum(fault.kind == "error" for fault in faults if fault)
+            if errors > len(faults) * self.config.decision.max_mean_drop / 2:
+                self.journal.withdraw(list(attempts))
 
     async def _finish(self, task: Task) -> None:
         case, left = task.result.case, {id(pending.attempt): pending for pending in task.replays}
@@ -165,6 +171,7 @@ class Work:
         job, attempts = self.job(case, arm), [Attempt() for _ in range(self.config.target.repeats)]
         for repeat, attempt in enumerate(attempts):
             key = self.keys.replay(case, arm, repeat, job)
+            self._replays[arm][key] = attempt
             if replay := self._find(key, "replay", Replay, reuse=self.keys.may_reuse(arm)):
                 _fill(attempt, replay)
             else:
@@ -193,20 +200,29 @@ class Work:
         return found.value
 
     def _keep(self, key: str, kind: str, value: T, *, reusable: bool) -> None:
-        """A fault is never reused. A resumed run keeps it, unless its cause lay outside the experiment."""
+        """A resumed run keeps a fault, unless its cause lay outside the experiment."""
         self._count_miss(kind, value, reusable=reusable)
-        fault = value.fault
-        if not (fault and fault.kind == "unknown" and (fault.transient or fault.code in _WORTH_ANOTHER_TRY)):
-            self.journal.keep(key, kind, value, reusable=reusable and not fault)
+        if is_lost(value.fault) or was_refused(value.fault):
+            return
+        try:
+            self.journal.keep(key, kind, value, reusable=reusable and _is_a_result(value))
+        except RunStoppedError as stop:
+            self.budget.halt(stop)
+            raise
 
     def _count_miss(self, kind: str, value: T, *, reusable: bool) -> None:
-        is_written = self.journal.writes and reusable and not value.fault
+        is_written = self.journal.writes and reusable and _is_a_result(value)
         self.counts.update(
             {f"{kind}_misses": int(self.config.scorer.cache_mode != "off"), "writes": int(is_written)}
         )
 
 
 _NO_RECORDING = Fault(kind="unknown", code="no_recording", summary="no recorded output or expected answer")
+
+
+def _is_a_result(value: Replay | Grade) -> bool:
+    """A call that the recording lacks is what the agent chose to do. No other fault is ever reused."""
+    return value.fault is None or value.fault.code == "tool_cache_miss"
 
 
 def _reference(case: Case) -> ReplayOutput | None:
