@@ -67,6 +67,12 @@ def test_a_checkout_travels_without_its_copy_of_large_traces(experiment, tmp_pat
     assert packed(experiment, checkout)[1] == {"agent.py"}
 
 
+def test_an_exec_runners_script_travels_but_not_its_interpreter(experiment):
+    experiment.write("agent.py", "")
+    parcel, names = packed(experiment, target={"runner": f"exec:{sys.executable} agent.py"})
+    assert ("agent.py" in names, os.path.realpath(sys.executable) in parcel.files) == (True, False)
+
+
 def test_only_the_secrets_that_the_job_needs_travel(experiment, monkeypatch):
     sent = ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "SHOP_TOKEN", "SHOP_REGION")
     kept = ("DEPLOY_TOKEN", "GITHUB_TOKEN", "RAY_AUTH_TOKEN", "HTTPS_PROXY", "CUDA_VISIBLE_DEVICES")

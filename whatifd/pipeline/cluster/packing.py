@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +53,13 @@ class _Contents(Project):
 
     def outside_code(self) -> list[Path]:
         return [path.resolve() for path in self._outside_code()]
+
+    def _command_files(self) -> Iterator[Path]:
+        """An interpreter that lies outside the project is the node's own to provide."""
+        tree = working_tree(self._config)
+        for path in super()._command_files():
+            if path.is_relative_to(tree) or path.parent.name != "bin":
+                yield path
 
     def paths(self) -> set[Path]:
         config = self._config
