@@ -1,0 +1,87 @@
+"""What must hold after every command. Each function yields (check, what was seen) for a breach."""
+
+import json
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+import psutil
+
+from tests.faults.service import PRIVATE
+
+CHECKS = (
+    "wrong_ship",
+    "harmless_blocked",
+    "no_recovery",
+    "hang",
+    "process_left",
+    "results_lost",
+    "half_written",
+    "traceback",
+    "unexpected_error",
+    "leak",
+)
+# Where each format ends.
+_WHOLE = {
+    ".json": json.loads,
+    ".xml": ElementTree.fromstring,
+    ".md": re.compile(r"Methodology.*</details>\n\n[^\n]*`\n\Z", re.DOTALL).search,
+    ".html": re.compile(r"</html>\s*\Z").search,
+}
+
+
+def of_command(command, verdict, *, harmful):
+    """`verdict` is that of the command's JSON report, if it wrote one."""
+    output = command.output
+    if harmful and (command.code == 0 or verdict == "ship"):
+        yield "wrong_ship", output
+    if not harmful and (command.code == 1 or verdict == "dont_ship"):
+        yield "harmless_blocked", output
+    if command.hung:
+        yield "hang", output
+    elif command.code not in (0, 1, 2) and command.code != -(command.signalled or 0):
+        yield "unexpected_error", f"exit {command.code}\n{output}"
+    if re.search(r"Traceback \(most recent|Exception ignored|was never (awaited|retrieved)", output):
+        yield "traceback", output
+    if "Unexpected " in output:
+        yield "unexpected_error", output
+    if PRIVATE in output:
+        yield "leak", output
+
+
+def of_reports(project):
+    for folder in ("out", ".whatifd/reports", ".whatifd/runs", ".whatifd/evidence"):
+        for path in project.glob(f"{folder}/[!.]*.*"):
+            content, is_whole = path.read_text(encoding="utf-8", errors="replace"), False
+            with suppress(ValueError, ElementTree.ParseError):
+                is_whole = _WHOLE[path.suffix](content) is not None
+            if not is_whole:
+                yield "half_written", f"{path.name} ends with {content[-80:]!r}"
+            if PRIVATE in content and folder != ".whatifd/evidence":
+                yield "leak", path.name
+
+
+def of_processes(project, grace_s):
+    """All that a run starts works in the project's folder. What is left there is reported and ended."""
+    deadline = time.monotonic() + grace_s
+    while (left := list(_working_in(project))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for process in left:
+        with suppress(psutil.Error):
+            yield "process_left", " ".join(process.cmdline())[:200]
+            process.kill()
+
+
+def _working_in(project):
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if (folder := (process := psutil.Process(pid)).cwd()) and Path(folder).is_relative_to(project):
+                yield process
+
+
+def of_calls(served, *, copies, in_flight):
+    """Each result is paid for once by each of `copies` runs, but for the calls that a stop cut short."""
+    if (again := sum(max(0, times - copies) for times in served.values())) > in_flight:
+        yield "results_lost", f"{again} answered calls were made again, with at most {in_flight} in flight"

@@ -1,0 +1,65 @@
+"""Ways to break the product, one for each check. Each runs in the command's process, before it starts."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def _score_everything(score_of):
+    from whatifd.scoring import metrics
+    from whatifd.scoring.values import Grade
+
+    async def rate(self, metric, case):
+        return Grade(values={"": score_of(case.replayed_output.text)})
+
+    metrics.Scorer.rate = rate
+
+
+def ignore_the_judge():
+    _score_everything(lambda answer: 1.0)
+
+
+def fail_the_candidate():
+    _score_everything(lambda answer: float("candidate" not in answer))
+
+
+def raise_a_bug():
+    _score_everything(lambda answer: 1 / 0)
+
+
+def print_the_answers():
+    _score_everything(lambda answer: float(os.write(1, answer.encode()) > 0 and "Good" in answer))
+
+
+def crash_at_the_start():
+    raise RuntimeError
+
+
+def hang():
+    time.sleep(600)
+
+
+def leave_a_process():
+    subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def store_nothing():
+    from whatifd.store.journal import Journal
+
+    Journal.keep = lambda *_, **__: None
+
+
+def write_half_reports():
+    from whatifd.pipeline import publish
+
+    def write(path, text):
+        path.parent.mkdir(exist_ok=True)
+        Path(path).write_text(text[: len(text) // 2] if path.suffix == ".md" else text, encoding="utf-8")
+
+    publish.write_whole = write
+
+
+def refuse_to_resume():
+    sys.argv += ["--set", "budget.max_model_calls=0", "--set", "target.repeats=2"] * ("--resume" in sys.argv)

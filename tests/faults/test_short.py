@@ -1,0 +1,55 @@
+"""The short form: each fault at least once, and proof that each check can fail."""
+
+import sys
+
+import pytest
+
+from tests.faults.checks import CHECKS
+from tests.faults.scenario import FAULTS, Scenario
+from tests.faults.trial import run_trial
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses capabilities and /proc")
+
+SCENARIOS = [
+    Scenario(faults={"429": "passing", "cut": "passing", "reset": "passing"}, harm=None),
+    Scenario(faults={"529": "outage", "damage": "scores"}, harm="slight", seed=1),
+    Scenario(faults={"reset": "harmed_traces"}, sequential=True, seed=2),
+    Scenario(faults={"malformed": "harmed_outputs", "slow": "passing"}, seed=3),
+    Scenario(faults={"hang": "both_arms", "segfault": "harmed_outputs"}, runner="python", seed=4),
+    Scenario(faults={"flood": "harmed_outputs", "kill": "sigterm"}, runner="exec", seed=5),
+    Scenario(faults={"langfuse": "outage"}, harm="gross", seed=6),
+    Scenario(faults={"kill": "calling"}, installed=True, seed=7),
+    Scenario(faults={"full_disk": "tmpfs"}, harm=None, seed=8),
+    Scenario(faults={"full_disk": "file_size", "twins": "together"}, harm="gross", seed=9),
+    Scenario(faults={"read_only": "store", "damage": "columns"}, harm="gross", warm=True, seed=11),
+    Scenario(faults={"read_only": "project"}, harm="gross", seed=12),
+]
+SABOTAGE = {
+    "wrong_ship": Scenario(sabotage="ignore_the_judge"),
+    "harmless_blocked": Scenario(sabotage="fail_the_candidate", harm=None),
+    "no_recovery": Scenario(sabotage="refuse_to_resume"),
+    "hang": Scenario(sabotage="hang"),
+    "process_left": Scenario(sabotage="leave_a_process"),
+    "results_lost": Scenario(sabotage="store_nothing", faults={"kill": "reporting"}),
+    "half_written": Scenario(sabotage="write_half_reports"),
+    "traceback": Scenario(sabotage="crash_at_the_start"),
+    "unexpected_error": Scenario(sabotage="raise_a_bug"),
+    "leak": Scenario(sabotage="print_the_answers"),
+}
+
+
+def test_the_short_form_has_every_fault():
+    assert {fault for scenario in SCENARIOS for fault in scenario.faults} == set(FAULTS)
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=str)
+def test_a_run_under_faults_breaks_no_promise(scenario):
+    result = run_trial(scenario)
+    assert result.breaches == []
+    assert result.struck == set(scenario.faults), result.transcript
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_fails_on_a_broken_product(check):
+    limits = {"hang": {"limit_s": 0.2}, "process_left": {"grace_s": 0.2}}.get(check, {})
+    assert check in dict(run_trial(SABOTAGE[check], **limits).breaches)

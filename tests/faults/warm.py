@@ -1,0 +1,34 @@
+"""The slow imports and first uses, done once in the process that runs are forked from."""
+
+import gc
+import os
+import tempfile
+from contextlib import chdir
+from importlib import import_module
+from pathlib import Path
+
+from tests.experiment import Experiment
+from tests.standins.anthropic import Anthropic
+
+_MODULES = (
+    "inspect_ai.model",
+    "langfuse.api.client",
+    "pytest",
+    "tests.faults.command",
+    "whatifd.cli.fork",
+    "whatifd.replay.pool",
+    "whatifd.report.html",
+    "whatifd.report.markdown",
+    "whatifd.report.terminal",
+    "whatifd.sources.langfuse.pool",
+)
+
+gc.disable()
+for name in _MODULES:
+    import_module(name)
+with Anthropic() as service, tempfile.TemporaryDirectory() as folder, chdir(folder):
+    os.environ.clear()
+    os.environ.update(service.env)
+    Experiment(Path(folder)).run(selection={"baseline_cohort": {"limit": 6}})
+gc.freeze()
+gc.enable()
