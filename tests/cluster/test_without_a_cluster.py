@@ -23,7 +23,7 @@ def packed(experiment, checkout=None, **sections):
 def test_a_missing_package_is_named_and_costs_nothing(experiment, anthropic, monkeypatch):
     with monkeypatch.context() as without_ray:
         without_ray.setitem(sys.modules, "ray", None)
-        with pytest.raises(ConfigError, match=r"pip install 'whatifd\[ray\]'"):
+        with pytest.raises(ConfigError, match=r"pip install 'ray\[client\]'"):
             experiment.run(execution={"engine": "ray"})
     assert not anthropic.requests
 

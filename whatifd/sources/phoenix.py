@@ -42,7 +42,9 @@ def fetch_phoenix_traces(
         from phoenix.client import Client
         from phoenix.client.exceptions import PhoenixException
     except ImportError:
-        raise SourceError("Reading from Phoenix needs its client: pip install 'whatifd[phoenix]'.") from None
+        raise SourceError(
+            "Reading from Phoenix needs its client: pip install arize-phoenix-client."
+        ) from None
     transport = httpx.HTTPTransport(retries=2)
     try:
         with httpx.Client(base_url=url, headers=_headers(), timeout=_TIMEOUT_S, transport=transport) as http:

@@ -25,7 +25,7 @@ def import_ray() -> Any:
     except ImportError:
         raise ConfigError(
             "execution.engine: ray needs a package that is not installed. "
-            "Run pip install 'whatifd[ray]', or use engine: embedded."
+            "Run pip install 'ray[client]', or use engine: embedded."
         ) from None
 
 
