@@ -66,5 +66,5 @@ def _could_hide_harm(result: CaseResult) -> bool:
 
 
 def _was_lost(attempt: Attempt) -> bool:
-    faults = [attempt.replay and attempt.replay.fault, *(grade.fault for grade in attempt.grades.values())]
-    return any(map(is_lost, faults))
+    replay_fault = attempt.replay.fault if attempt.replay else None
+    return is_lost(replay_fault) or any(is_lost(grade.fault) for grade in attempt.grades.values())
