@@ -219,3 +219,30 @@ def test_a_long_shared_prompt_is_cached_and_a_short_one_is_not(experiment, anthr
         body["system"][0]["cache_control"] and "Be kind. Be" in text(body["system"]) for body in marked
     )
     assert "cache_control" not in json.dumps([body["messages"] for body in marked])
+
+
+def test_retrieved_context_reaches_both_the_agent_and_the_judge(experiment, anthropic):
+    record = trace(1)
+    record["messages"][1]["rendered"] = "Context: it left on Monday. question 1"
+    experiment.traces([record])
+    report = experiment.run()
+    assert all("left on Monday" in json.dumps(body) for body in anthropic.agent_calls)
+    assert {judged(body, "prompt_as_the_agent_saw_it") for body in anthropic.judge_calls} == {
+        record["messages"][1]["rendered"]
+    }
+    assert "The source has no more" in report.decision_findings[0].fix
+
+
+def test_a_subagents_calls_are_no_steps_of_the_agent(experiment, anthropic):
+    record = trace(1, tool=True)
+    record["messages"][4:4] = json.loads(json.dumps(record["messages"][2:4]).replace("lookup", "inner"))
+    experiment.traces([record])
+    assert [row.step for row in experiment.run(target={"fork": "step"}).traces] == [0, 2]
+
+
+def test_a_manifest_that_breaks_traces_is_not_passed_over_in_silence(with_tools, anthropic):
+    with_tools.write("agent.yaml", "tools: []")
+    assert (
+        "20 recorded traces"
+        in finding(with_tools.run(impact={"manifest": "agent.yaml"}), "impact_high").message
+    )

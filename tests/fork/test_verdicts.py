@@ -140,7 +140,8 @@ def test_forensic_needs_the_flag_and_the_acknowledgment(experiment, anthropic):
         run_experiment(experiment.set(), profile="forensic")
     with pytest.raises(ConfigError, match="--profile forensic"):
         experiment.run(reporting={"profile": "forensic", "forensic_acknowledgment": signed})
-    assert "question 3" in run_experiment(experiment.path, profile="forensic").to_json()
+    written = run_experiment(experiment.path, profile="forensic").to_json()
+    assert ("question 3" in written, "the team accepted on 2027-01-01: an audit" in written) == (True, True)
 
 
 def test_the_standin_replies_as_the_sdk_expects():

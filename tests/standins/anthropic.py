@@ -62,7 +62,7 @@ def strict_judge(body):
 
 
 class Anthropic(StandIn):
-    """`agent` and `judge` take a request body, and give text, content blocks, a `Reply`, or `None` to reset."""
+    """`agent` and `judge` map a request body to text, content blocks, a `Reply`, or `None` to reset."""
 
     def __init__(self, agent=obedient_agent, judge=strict_judge, *, latency_s=0.0):
         super().__init__()

@@ -15,7 +15,7 @@ def search_folders(base: Path, search_path: Iterable[str] = ()) -> list[Path]:
 
 
 def _existing_file(path: Path, info: ValidationInfo) -> Path:
-    folders = (info.context or {}).get("folders", [Path.cwd()])
+    folders: list[Path] = (info.context or {}).get("folders", [Path.cwd()])
     for folder in folders:
         if (found := folder / path.expanduser()).is_file():
             return found.resolve()

@@ -126,7 +126,7 @@ def _arms(config: Config, comparison: Comparison, impact: ImpactReport, scratch:
     changed = {change.component for change in impact.changes if change.severity != "low"}
     parameters = [change.name or "" for change in impact.changes if change.component == "parameters"]
     overrides = {name: (new.parameters or {}).get(name) for name in parameters}
-    unsent = sorted(changed - {"model", "prompt", "tool", "parameters"})
+    unsent: list[str] = sorted(changed - {"model", "prompt", "tool", "parameters"})
     unsent += [
         f"parameter {name}" for name, value in overrides.items() if not usable_parameters({name: value}, "")
     ]

@@ -12,6 +12,7 @@ from whatifd.types.messages import (
     system_prompt_of,
     text_of,
     tool_calls_of,
+    tool_definition,
     turn_bounds,
 )
 from whatifd.types.trace import Message, Trace
@@ -74,5 +75,12 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
         )
         for step, index in enumerate(replies)
         # Two assistant messages in a row came from one model call, or cannot be asked for.
-        if messages[index - 1].get("role") != "assistant"
+        if messages[index - 1].get("role") != "assistant" and not _is_delegated(trace, messages[index])
     ] or [replace(whole, step=0)]
+
+
+def _is_delegated(trace: Trace, message: Message) -> bool:
+    """A call to a tool that the agent does not have was a subagent's, and is no step of its own."""
+    own = {tool_definition(tool)["function"]["name"] for tool in trace.tools}
+    called = {call.name for call in tool_calls_of([message])}
+    return bool(own and called) and own.isdisjoint(called)

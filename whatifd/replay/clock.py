@@ -25,6 +25,7 @@ async def time_limit(seconds: float) -> AsyncIterator[Clock]:
     """
     loop, clock = asyncio.get_running_loop(), Clock()
     ticks = max(_FEWEST_TICKS, math.ceil(seconds / _LONGEST_TICK_S))
+    timer: asyncio.Handle
 
     def tick(left: int) -> None:
         nonlocal timer

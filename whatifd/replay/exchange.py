@@ -6,8 +6,6 @@ from dataclasses import replace
 from secrets import token_hex
 from typing import Any
 
-import msgspec
-
 from whatifd import __version__
 from whatifd.config import Config
 from whatifd.contract import ReplayConfig, ReplayOutput, ToolSpan
@@ -154,7 +152,7 @@ class Exchange:
 
     def _output(self, output: Output) -> ReplayOutput:
         spans = [
-            ToolSpan(**msgspec.structs.asdict(span) | {"args": span.args or {}, "error": bool(span.error)})
+            ToolSpan(span.name, span.args or {}, span.output, span.tool_call_id, bool(span.error))
             for span in output.tool_spans or ()
         ]
         return ReplayOutput(output.text, spans or self._spans, output.metadata or {})

@@ -29,6 +29,7 @@ def score_case(metric: MetricConfig, case: Case, output: ReplayOutput, original:
     extras = {
         "expected": case.trace.expected,
         "steps_so_far": None if case.step is None else case.messages[len(case.input.history) + 1 :],
+        "rendered_prompt": case.messages[len(case.input.history)].get("rendered"),
         "policy": case.system_prompt if sees_policy(metric) else None,
     }
     return ScoreCase(

@@ -49,6 +49,7 @@ def judge_messages(rating: Rating, case: ScoreCase) -> list[Message]:
         "policy": case.metadata.get("policy") if sees_policy(rating) else None,
         "history": _transcript(case.input.history) or None,
         "user_message": case.input.user_message,
+        "prompt_as_the_agent_saw_it": case.metadata.get("rendered_prompt"),
         "steps_so_far": (_transcript(steps) or "(none)") if isinstance(steps, list) else None,
         "reference_answer": case.metadata.get("expected"),
         "original_tool_calls": _calls(original.tool_spans) or None,

@@ -48,7 +48,7 @@ class Project:
 
     def identity(self, watch: list[str] | None, *, key: str, without: Iterable[Path] = ()) -> str | None:
         """A hash of the watched files, or of all. `None` where the project is too large to read."""
-        files = self._everything if watch is None else self.watched(watch, key=key)
+        files = self.everything if watch is None else self.watched(watch, key=key)
         if files is None:
             return None
         hashes = {
@@ -70,7 +70,9 @@ class Project:
                     f"{key}: {pattern!r} matches no file, so edits would go unseen. Correct it."
                 )
             files.update(
-                file.resolve() for match in matches for file in (_walk(match) if match.is_dir() else [match])
+                file.resolve()
+                for match in matches
+                for file in (files_under(match) if match.is_dir() else [match])
             )
         return {path for path in files if "__pycache__" not in path.parts} - self._own
 
@@ -100,7 +102,7 @@ class Project:
         return [path for folder in sys.path if folder for path in Path(folder).glob("*.dist-info")]
 
     @cached_property
-    def _everything(self) -> set[Path] | None:
+    def everything(self) -> set[Path] | None:
         folder = self._config.folder
         roots = [
             git.repo_root(folder) or folder,
@@ -108,13 +110,13 @@ class Project:
         ]
         listed = git.project_files(folder)
         tracked, top = set(listed or ()), roots[0].resolve()
-        files, outputs = set(self._command_files()), list(_own_output())
+        files, outputs = set(self.command_files()), list(_own_output())
         size, walked = 0, list[Path]()
-        for root in (path.resolve() for path in (*roots, *self._outside_code())):
+        for root in (path.resolve() for path in (*roots, *self.outside_code())):
             if any(root.is_relative_to(other) for other in walked):
                 continue
             walked.append(root)
-            for seen, path in enumerate(_walk(root)):
+            for seen, path in enumerate(files_under(root)):
                 is_listed = root == top and (listed is None or path in tracked)
                 if (is_listed or _CODE_OR_PROMPT.search(path.name)) and self.is_code(path):
                     with suppress(OSError):  # It may have gone since, as when another run renames it.
@@ -126,7 +128,7 @@ class Project:
                     return None
         return files
 
-    def _command_files(self) -> Iterator[Path]:
+    def command_files(self) -> Iterator[Path]:
         """The files that an exec runner names, which may be built or lie outside the project."""
         with suppress(ValueError):  # Starting the runner will say what is wrong with its command.
             kind, _, command = self._config.target.runner.partition(":")
@@ -135,7 +137,7 @@ class Project:
                 paths = (folder / word for folder in self._config.folders)
                 yield from (path.resolve() for path in filter(os.path.isfile, paths))
 
-    def _outside_code(self) -> Iterator[Path]:
+    def outside_code(self) -> Iterator[Path]:
         """Importable code whose edits change no package's version."""
         yield from (Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry)
         for distribution in self._distributions:
@@ -161,7 +163,7 @@ def _own_output() -> Iterator[os.stat_result]:
             yield os.fstat(descriptor)
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def files_under(root: Path) -> Iterator[Path]:
     visited = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 from whatifd import git
 from whatifd.config import Config
 from whatifd.sources.paths import find_files
-from whatifd.store.project import Project, _walk
+from whatifd.store.project import Project, files_under
 from whatifd.types.credentials import credentials
 from whatifd.types.errors import ConfigError, SourceError
 
@@ -51,19 +51,16 @@ class Parcel:
 class _Contents(Project):
     """What the store's keys take to be the user's code is what travels."""
 
-    def outside_code(self) -> list[Path]:
-        return [path.resolve() for path in self._outside_code()]
-
-    def _command_files(self) -> Iterator[Path]:
+    def command_files(self) -> Iterator[Path]:
         """An interpreter that lies outside the project is the node's own to provide."""
         tree = working_tree(self._config)
-        for path in super()._command_files():
+        for path in super().command_files():
             if path.is_relative_to(tree) or path.parent.name != "bin":
                 yield path
 
     def paths(self) -> set[Path]:
         config = self._config
-        if self._everything is None:
+        if self.everything is None:
             raise ConfigError(
                 f"The project at {config.folder} is too large to send to a Ray cluster. "
                 "Give the agent a folder or repository of its own."
@@ -71,7 +68,7 @@ class _Contents(Project):
         schemas = (metric.check.json_schema_file for metric in config.scorer.all_metrics if metric.check)
         named = (config.change.system_prompt_file, config.change.tools_file, config.target.tools_file)
         return {
-            *self._everything - _large_trace_files(config),
+            *self.everything - _large_trace_files(config),
             *self.watched(config.target.watch or [], key="target.watch"),
             *self.watched(config.scorer.watch or [], key="scorer.watch"),
             *filter(None, (*schemas, *named)),
@@ -81,10 +78,10 @@ class _Contents(Project):
 def pack(config: Config, checkout: Path | None = None) -> Parcel:
     """The project as it is now and, for a control at the base commit, its checkout."""
     contents, tree = _Contents(config), working_tree(config)
-    paths, outside = contents.paths(), contents.outside_code()
+    paths, outside = contents.paths(), [path.resolve() for path in contents.outside_code()]
     if checkout:
         traces = _large_trace_files(config)
-        paths |= {path for path in _walk(checkout) if tree / path.relative_to(checkout) not in traces}
+        paths |= {path for path in files_under(checkout) if tree / path.relative_to(checkout) not in traces}
     files = _read(path for path in paths if ".whatifd" not in path.parts)
     dotenv_files = {name: files.pop(name) for name in list(files) if _is_dotenv(Path(name))}
     roots = {tree, *outside, *(folder.resolve() for folder in config.folders)} - {Path.home(), Path("/")}

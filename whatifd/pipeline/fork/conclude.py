@@ -1,89 +1,29 @@
 """From a run's results to its verdict, its report and its place in history."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from whatifd.config import Config
 from whatifd.config.filter import has_term
-from whatifd.decision import CohortPlan, Decision, Facts, decide
+from whatifd.decision import Decision, Facts, decide
 from whatifd.models.call import Request
 from whatifd.pipeline.assemble import build_report
-from whatifd.pipeline.fork.evidence import arm_stats, failures_of, replays_of, with_evidence
-from whatifd.pipeline.fork.findings import exercise_findings, limitations, run_findings
+from whatifd.pipeline.fork.evidence import replays_of, with_evidence
+from whatifd.pipeline.fork.findings import limitations
 from whatifd.pipeline.fork.lost import at_worst, lost_finding
-from whatifd.pipeline.fork.options import ForkOptions, ForkResult
-from whatifd.pipeline.fork.results import CaseResult, Suite
-from whatifd.pipeline.fork.setup import Setup
+from whatifd.pipeline.fork.options import ForkResult
+from whatifd.pipeline.fork.results import Suite
+from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.identity import judge_method
-from whatifd.pipeline.judge_check import known_quality
 from whatifd.pipeline.publish import keep_report
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
 from whatifd.sources import iter_traces
-from whatifd.types.case import Usage
-from whatifd.types.errors import RunStoppedError, WhatifdError
+from whatifd.types.errors import WhatifdError
 from whatifd.types.hashing import digest
 from whatifd.types.impact import ImpactReport
 from whatifd.types.manifest import RunManifest
-from whatifd.types.methodology import ControlMethod
-from whatifd.types.outcome import Outcome
 from whatifd.types.report import Profile, Spend
 from whatifd.types.verdict import Finding
-
-
-@dataclass
-class Run:
-    """A run so far. `stop` is why it could not finish."""
-
-    setup: Setup
-    options: ForkOptions
-    plans: dict[str, CohortPlan] = field(default_factory=dict)
-    results: list[CaseResult] = field(default_factory=list)
-    stop: RunStoppedError | None = None
-
-    def control_method(self) -> ControlMethod:
-        work = self.setup.work
-        unknown = {key for r in self.results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
-        return work.control.method(
-            unknown_keys=sorted(unknown), model=work.config.control.model, repeats=work.config.target.repeats
-        )
-
-    def evidence_so_far(self) -> tuple[list[Outcome], Facts]:
-        work, origin = self.setup.work, self.setup.selection.origin
-        config, suite = work.config, Suite(work.config, self.results)
-        traces = {result.case.trace.trace_id: result.case.trace for result in self.results}.values()
-        arms = list(arm_stats(self.results))
-        findings = [
-            *(
-                [Finding(code=s.code, severity="blocks_all", message=s.cause, fix=s.fix)]
-                if (s := self.stop)
-                else ()
-            ),
-            *exercise_findings(work, self.results),
-            *run_findings(work, origin, arms, len(traces)),
-            *known_quality(config, self.setup.runtime.fingerprints)[1],
-        ]
-        used, name = _full_price(self.results), origin.score_name or ""
-        return [suite.outcome(result) for result in self.results if not result.is_new], Facts(
-            shape=config.experiment_shape,
-            policy=config.decision,
-            floor=config.trust_floor,
-            seed=config.selection.seed,
-            plans=dict(self.plans),
-            control=self.control_method(),
-            metrics=suite.metrics,
-            arms=arms,
-            cache=work.cache_summary,
-            failures=list(failures_of(self.results)),
-            production_scores={
-                cohort: [t.scores[name] for t in traces if t.cohort == cohort and name in t.scores]
-                for cohort in config.cohorts
-            },
-            tagged_failures=sum(trace.cohort == "baseline" and "failure" in trace.tags for trace in traces),
-            cost_per_trace_usd=used.cost_usd and used.cost_usd / len(traces),
-            calls_per_trace=used.model_calls / len(traces),
-            findings=findings,
-        )
 
 
 def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
@@ -104,6 +44,9 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
         facts = replace(facts, findings=[*facts.findings, lost_finding(run.results)])
         decision = decide(judged, facts)
     impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
+    if impact and impact.structural_verdict == "high":
+        facts = replace(facts, findings=[*facts.findings, _impact_finding(impact)])
+        decision = decide(judged, facts)
     calls_judge = any(
         g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()
     )
@@ -116,6 +59,7 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
         limitations=[
             *limitations(work, origin, run.results),
             *_share_of_traffic(config, impact, origin.matched),
+            *_acknowledgment(config, profile),
         ],
         urls={result.case.trace.trace_id: url for result in run.results if (url := result.case.trace.url)},
         spend=_spend(run),
@@ -168,15 +112,6 @@ def _runtime(run: Run, seconds: float) -> RunManifest:
     )
 
 
-def _full_price(results: Sequence[CaseResult]) -> Usage:
-    """What the results cost when they were made, in this run or an earlier one."""
-    attempts = [attempt for result in results for _, attempt in result.attempts()]
-    grades = {id(grade): grade.usage for attempt in attempts for grade in attempt.grades.values()}
-    return sum(
-        [*grades.values(), *(a.replay.usage for a in attempts if a.replay and a.replay.usage)], Usage()
-    )
-
-
 def _spend(run: Run) -> Spend:
     work, unseen = run.setup.work, []
     if work.config.target.kind != "builtin" and not any(
@@ -195,6 +130,16 @@ def _spend(run: Run) -> Spend:
     )
 
 
+def _impact_finding(impact: ImpactReport) -> Finding:
+    return Finding(
+        code="impact_high",
+        severity="degrades_trust",
+        message=f"The agent's manifest no longer serves {impact.counts.high:,} recorded traces, which the "
+        "sample may not show.",
+        fix="Gate on whatifd impact too, or replay those traces with the filter term affected:high.",
+    )
+
+
 def _share_of_traffic(config: Config, impact: ImpactReport | None, matched: dict[str, int]) -> list[str]:
     affected = sum(
         matched.get(name, 0) for name, c in config.cohorts.items() if has_term(c.filter, "affected")
@@ -204,6 +149,15 @@ def _share_of_traffic(config: Config, impact: ImpactReport | None, matched: dict
     return [
         f"The verdict covers only the share of traffic that the change touches: {affected:,} of "
         f"{impact.traces_read:,} traces ({affected / impact.traces_read:.0%})."
+    ]
+
+
+def _acknowledgment(config: Config, profile: Profile) -> list[str]:
+    if profile != "forensic" or not (given := config.reporting.forensic_acknowledgment):
+        return []
+    return [
+        f"This report holds all trace content, as {given.accepted_by} accepted on "
+        f"{given.accepted_at}: {given.reason}"
     ]
 
 

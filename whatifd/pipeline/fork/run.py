@@ -8,7 +8,7 @@ from dataclasses import replace
 from whatifd.config import Config
 from whatifd.decision import CohortPlan, decide, too_small
 from whatifd.pipeline.event_loop import run_to_end
-from whatifd.pipeline.fork.conclude import Run, conclude
+from whatifd.pipeline.fork.conclude import conclude
 from whatifd.pipeline.fork.control import Control, choose_control
 from whatifd.pipeline.fork.estimate import Estimate, estimate, needs_scores
 from whatifd.pipeline.fork.findings import arms_are_alike, differs
@@ -16,6 +16,7 @@ from whatifd.pipeline.fork.lost import at_worst
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
 from whatifd.pipeline.fork.results import Suite
 from whatifd.pipeline.fork.setup import Setup, set_up
+from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.fork.work import Task
 from whatifd.stats import look_sizes
 from whatifd.store.project import Project
@@ -30,7 +31,7 @@ def fork(config: Config, *, options: ForkOptions | None = None) -> ForkResult:
 
 
 async def _fork(config: Config, options: ForkOptions) -> ForkResult:
-    started, profile = time.monotonic(), options.profile_for(config)
+    started, profile = time.monotonic(), config.reporting.profile_for(options.profile)
     project = Project(config, options.report_paths)
     control = choose_control(config, project, find_base=options.if_changed)
     may_skip = options.if_changed and _code_is_unchanged(config, project, control)
@@ -86,9 +87,11 @@ def _look(run: Run, cohort: str, plan: CohortPlan) -> list[Task]:
     traces = run.setup.selection.take(cohort, plan.sizes[plan.look])
     done = plan.sizes[plan.look - 1] if plan.look else 0
     if plan.look and len(traces) == done:
-        plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1])
+        plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1], ran_out=True)
     elif len(traces) < plan.sizes[plan.look]:
-        plan = replace(plan, sizes=(*plan.sizes[: plan.look], len(traces)))
+        plan = replace(plan, sizes=(*plan.sizes[: plan.look], len(traces)), ran_out=True)
+    elif len(traces) == run.setup.selection.origin.matched.get(cohort):
+        plan = replace(plan, ran_out=True)
     tasks = [run.setup.work.prepare(case) for cases in traces[done:] for case in cases]
     run.plans[cohort] = plan
     run.results += [task.result for task in tasks]

@@ -27,5 +27,5 @@ if __name__ == "sitecustomize":
     _here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _here]
     _guard = _run_first_in([str(_here.parents[2] / "replay/worker/startup")], name="whatifd_guard")
-    sys.addaudithook(_guard.BaseCode(*json.loads(os.environ[TREES_VARIABLE]))._audit)
+    sys.addaudithook(_guard.BaseCode(*json.loads(os.environ[TREES_VARIABLE])).audit)
     _run_first_in(sys.path, name=__name__)

@@ -77,7 +77,7 @@ class BaseCode:
         sys.meta_path.insert(0, self)
         for module in list(sys.modules.values()):
             self._check_code(getattr(module, "__dict__", {}).get("__file__") or "<none>")
-        sys.addaudithook(self._audit)
+        sys.addaudithook(self.audit)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name == "whatifd":
@@ -149,7 +149,7 @@ class BaseCode:
             path = os.path.dirname(path)
         return False
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self._check_code(getattr(arguments[0], "co_filename", "<none>"))
         elif event == "open" and not isinstance(arguments[0], int) and arguments[2] & os.O_ACCMODE != 1:
