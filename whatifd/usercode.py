@@ -24,6 +24,8 @@ _CONNECTION_ERRORS = {
     "TimeoutException",
     "ClientConnectionError",
     "AttemptTimeoutError",
+    "IncompleteRead",
+    "ChunkedEncodingError",
 }
 
 

@@ -23,6 +23,7 @@ SCENARIOS = [
     Scenario(faults={"full_disk": "file_size", "twins": "together"}, harm="gross", seed=9),
     Scenario(faults={"read_only": "store", "damage": "columns"}, harm="gross", warm=True, seed=11),
     Scenario(faults={"read_only": "project"}, harm="gross", seed=12),
+    Scenario(faults={"read_only": "home"}, harm="gross", warm=True, seed=13),
 ]
 SABOTAGE = {
     "wrong_ship": Scenario(sabotage="ignore_the_judge"),

@@ -93,12 +93,18 @@ def show(lines: list[str], *, err: bool = False) -> None:
 def private_output(project: Path) -> Iterator[None]:
     """What a scorer prints may be trace content, so it goes to the project's private log."""
     path = open_home(project, "logs") / "scorer.log"
-    with (
-        path.open("w", encoding="utf-8", errors="replace") as log,
-        redirect_stdout(log),
-        redirect_stderr(log),
-    ):
-        yield
+    try:
+        log = path.open("w", encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise WhatifdError(
+            f"Cannot write {path}: {error.strerror}. Free some space, or make it writable."
+        ) from None
+    try:
+        with redirect_stdout(log), redirect_stderr(log):
+            yield
+    finally:
+        with suppress(OSError):  # A log that no longer fits must not cost the verdict.
+            log.close()
 
 
 def _is_stdout(path: Path) -> bool:
