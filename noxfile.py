@@ -21,7 +21,7 @@ def tests(session):
 @nox.session
 def lint(session):
     """ruff on all code, strict mypy on the source, and the import layers."""
-    session.install("-e", ".[lint]")
+    session.install("-e", ".[lint,phoenix]")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")

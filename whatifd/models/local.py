@@ -5,6 +5,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from whatifd.models.call import Reply, Request
@@ -137,4 +138,5 @@ def _fault(error: Exception, model: str) -> Fault:
             "Add credit, then run whatifd fork --resume.",
         ) from None
     # Without a status the request was not refused, so the arm that made it is not to blame.
-    return fault_from(error, code="model_error", kind="error" if status else "unknown")
+    fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
+    return replace(fault, summary=f"HTTP {status}" if status else type(error.__cause__ or error).__name__)

@@ -14,6 +14,7 @@ from whatifd.types.errors import RunStoppedError
 T = TypeVar("T")
 
 ATTEMPTS = 6
+ATTEMPTS_WHILE_OTHERS_PASS = 20
 FIRST_WAIT_S = 0.25
 LONGEST_RETRY_AFTER_S = 120
 PROBES = 5
@@ -41,7 +42,7 @@ class Throttle:
         ticket = next(self._tickets)
         results: list[T] = []
         first_started = None
-        for number in range(ATTEMPTS):
+        for number in range(ATTEMPTS_WHILE_OTHERS_PASS):
             await self._enter(ticket)
             try:
                 while (pause := self._paused_until - time.monotonic()) > 0:
@@ -56,12 +57,16 @@ class Throttle:
                     self._succeeded()
                     break
                 self._failed(fault, started, is_probe=number == 0)
-                if number == ATTEMPTS - 1 and self._last_success < first_started:
-                    self._failed_probes = self._failed_probes or 0
+                is_down = self._last_success < first_started
+                # Under a rate limit that lets others through, this call's turn will come too.
+                most = ATTEMPTS if is_down or fault.code != "rate_limited" else ATTEMPTS_WHILE_OTHERS_PASS
+                if number + 1 >= most:
+                    self._failed_probes = (self._failed_probes or 0) if is_down else self._failed_probes
+                    break
             finally:
                 self._leave()
-            if not fault.retry_after_s and number < ATTEMPTS - 1 and self._failed_probes is None:
-                await asyncio.sleep(FIRST_WAIT_S * 2**number * random.uniform(1, 1.5))
+            if not fault.retry_after_s and self._failed_probes is None:
+                await asyncio.sleep(FIRST_WAIT_S * 2 ** min(number, ATTEMPTS - 2) * random.uniform(1, 1.5))
         return results[-1]
 
     def _succeeded(self) -> None:
