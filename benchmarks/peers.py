@@ -92,7 +92,9 @@ def compare(home):
                 }
             env = _QUIET | {"PROMPTFOO_CONFIG_DIR": str(folder / "promptfoo")}
             for name, (argv, calls, runs) in tools.items():
-                timing = cold(argv, folder, api, calls=calls * traces, runs=runs, env=env)
+                timing = cold(
+                    argv, folder, api, calls=calls * traces, runs=runs, env=env, lone=name != "whatifd"
+                )
                 row(f"{traces:,} traces, {latency_s} s a call: {name}", timing)
     ours = verdict.SCRIPT.format(count=10_000, fields="", delta_fn=verdict.CONTINUOUS)
     row("10,000 deltas: whatifd", timed([sys.executable, "-c", ours], runs=3))

@@ -85,7 +85,7 @@ def fork_command(runner="builtin"):
     return [WHATIFD, "fork", "--config", f"{runner}.yaml"]
 
 
-def cold(argv, folder, api, *, calls, runs=3, env=None):
+def cold(argv, folder, api, *, calls, runs=3, env=None, lone=False):
     """Time a command with no stored results, and check that it made exactly `calls` model calls."""
 
     def forget():
@@ -94,8 +94,9 @@ def cold(argv, folder, api, *, calls, runs=3, env=None):
 
     where = {"cwd": folder, "env": api.env | (env or {})}
     forget()
-    peak_mb = tree_peak_mb(argv, **where)  # A run of its own, since sampling memory takes CPU.
+    # Sampling memory takes CPU, so it gets a run of its own. A lone process reports its own peak.
+    peak_mb = None if lone else tree_peak_mb(argv, **where)
     timing = timed(argv, runs=runs, before=forget, **where)
     if len(api.requests) != calls:
         raise RuntimeError(f"{argv} made {len(api.requests)} model calls, not {calls}")
-    return replace(timing, peak_mb=peak_mb)
+    return replace(timing, peak_mb=peak_mb or timing.peak_mb)

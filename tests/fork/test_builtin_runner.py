@@ -246,3 +246,9 @@ def test_a_manifest_that_breaks_traces_is_not_passed_over_in_silence(with_tools,
         "20 recorded traces"
         in finding(with_tools.run(impact={"manifest": "agent.yaml"}), "impact_high").message
     )
+
+
+def test_a_request_long_enough_to_be_streamed(experiment, anthropic):
+    report = experiment.run(change={"system_prompt": "HARM", "overrides": {"max_tokens": 16_000}})
+    assert sum(bool(body.get("stream")) for body in anthropic.agent_calls) == 20
+    assert (report.verdict_state, report.failures) == ("dont_ship", [])

@@ -91,7 +91,7 @@ class Anthropic(StandIn):
         if request.path != "/v1/messages":
             return error(404)
         body = request.json
-        if problem := _invalid(body):
+        if problem := _invalid(body, request.headers.get("anthropic-version", "")):
             return error(400, message=problem)
         with self._lock:
             self.in_flight += 1
@@ -124,9 +124,9 @@ def message(answer, *, model="claude-haiku-4-5", input_tokens=100):
     }
 
 
-def _invalid(body):
+def _invalid(body, version):
     """What the real service refuses, as far as replays could get it wrong."""
-    if refused := {"temperature", "top_p", "top_k"} & set(body):
+    if version >= "2026-10-21" and (refused := {"temperature", "top_p", "top_k"} & set(body)):
         return f"{refused.pop()}: extra inputs are not permitted"
     seen, waiting = set(), set()
     for turn in body["messages"]:

@@ -39,8 +39,8 @@ class Reply:
 class Transport(Protocol):
     """Sends a request once. Raises `RunStoppedError` for what no other request would get past."""
 
-    def warm(self, model: str, calls: int = 0) -> None:
-        """Start getting ready for about that many calls, without waiting."""
+    def warm(self, model: str) -> None:
+        """Start loading the model's provider, without waiting."""
 
     async def check(self, model: str) -> None:
         """Load the model's provider and find its credentials, with no model call."""

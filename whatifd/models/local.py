@@ -15,7 +15,7 @@ from whatifd.types.hashing import digest
 from whatifd.usercode import describe, fault_from, http_status
 
 if TYPE_CHECKING:
-    from inspect_ai.model import Model
+    from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
     from inspect_ai.tool import ToolInfo
 
 # These SDKs retry by themselves unless told, which would multiply our retries.
@@ -31,7 +31,7 @@ class LocalTransport:
     """One Inspect model for each name, with Inspect's own retries, queue and cache turned off."""
 
     def __init__(self) -> None:
-        self._models: dict[str, asyncio.Future[Model]] = {}
+        self._models: dict[str, Model] = {}
         self._tools: dict[str, list[ToolInfo]] = {}
         self._loading = asyncio.Lock()
 
@@ -49,7 +49,8 @@ class LocalTransport:
             if (key := digest(request.tools)) not in self._tools:
                 self._tools[key] = [tool_info(tool) for tool in request.tools]
             async with asyncio.timeout(timeout_s):
-                output = await model.generate(
+                output = await _generate(
+                    model,
                     to_inspect(request.messages, cache_prefix=request.cache_prefix),
                     tools=self._tools[key],
                     config=GenerateConfig(**request.settings, cache_prompt=request.cache_prefix),
@@ -75,23 +76,37 @@ class LocalTransport:
         )
 
     async def close(self) -> None:
-        for loading in self._models.values():
-            if loading.cancel() or loading.cancelled():
-                continue
+        for model in self._models.values():
             with suppress(Exception):  # A client that fails to close must not cost the verdict.
-                await loading.result().api.aclose()
+                await model.api.aclose()
+
+    def load(self, name: str) -> "Model":
+        if name not in self._models:
+            self._models[name] = _load_model(name)
+        return self._models[name]
 
     async def _model(self, name: str) -> "Model":
         if name not in self._models:
-            self._models[name] = asyncio.ensure_future(self._load(name))
-        return await asyncio.shield(self._models[name])
-
-    async def _load(self, name: str) -> "Model":
-        async with self._loading:
-            return await asyncio.to_thread(load_model, name)
+            async with self._loading:
+                await asyncio.to_thread(self.load, name)
+        return self._models[name]
 
 
-def load_model(name: str) -> "Model":
+async def _generate(
+    model: "Model", messages: "list[ChatMessage]", *, tools: "list[ToolInfo]", config: "GenerateConfig"
+) -> "ModelOutput":
+    """A lone question needs none of `Model.generate`'s preparation, which is a third of a call's CPU."""
+    is_lone = not tools and [message.role for message in messages] in (["user"], ["system", "user"])
+    if not (is_lone and str(model).startswith("anthropic/")):
+        return await model.generate(messages, tools=tools, config=config)
+    result = await model.api.generate(messages, [], "none", config)
+    output = result[0] if isinstance(result, tuple) else result
+    if isinstance(output, Exception):
+        raise output
+    return output
+
+
+def _load_model(name: str) -> "Model":
     from inspect_ai.model import GenerateConfig, get_model
 
     config = GenerateConfig(max_retries=0, max_connections=4096)

@@ -1,4 +1,7 @@
-"""A process that sends model requests for its parent. Frames are pickles, each after its length."""
+"""Processes that send model requests for their parent, one for each socket that it hands over.
+
+Frames are pickles, each after its length.
+"""
 
 import asyncio
 import gc
@@ -8,6 +11,8 @@ import socket
 import sys
 from contextlib import suppress
 from typing import Any
+
+import yaml
 
 from whatifd.models.local import LocalTransport
 from whatifd.types.errors import RunStoppedError
@@ -22,16 +27,8 @@ async def read_frame(reader: asyncio.StreamReader) -> Any:
     return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(8))))
 
 
-async def _serve(channel: socket.socket, model: str) -> None:
+async def _serve(channel: socket.socket, transport: LocalTransport) -> None:
     reader, writer = await asyncio.open_connection(sock=channel)
-    # Imports make many objects and no garbage, so collecting during them is wasted.
-    gc.disable()
-    transport = LocalTransport()
-    with suppress(RunStoppedError):  # Raised again, to the parent, when the model is asked for.
-        await transport.check(model)
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
 
     async def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
         try:
@@ -51,5 +48,22 @@ async def _serve(channel: socket.socket, model: str) -> None:
             os._exit(0)  # The parent has gone.
 
 
+def main(model: str, *descriptors: str) -> None:
+    gc.disable()  # Imports make many objects and no garbage.
+    # Inspect parses its table of models at the first call, which takes 0.3 s with the Python parser.
+    yaml.SafeLoader = yaml.CSafeLoader  # type: ignore[assignment,misc]
+    transport = LocalTransport()
+    with suppress(RunStoppedError):  # Raised again, to the parent, when the model is asked for.
+        transport.load(model)
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+    # Forks share what was imported, in both time and memory.
+    own = next((descriptor for descriptor in descriptors[1:] if os.fork() == 0), descriptors[0])
+    for other in set(descriptors) - {own}:
+        os.close(int(other))
+    asyncio.run(_serve(socket.socket(fileno=int(own)), transport))
+
+
 if __name__ == "__main__":
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2]))
+    main(*sys.argv[1:])

@@ -64,8 +64,8 @@ class _Transport:
         self._hosts = hosts
         self._warming: list[asyncio.Task[None]] = []
 
-    def warm(self, model: str, calls: int = 0) -> None:
-        self._warming.append(asyncio.create_task(self._warm(model, calls)))
+    def warm(self, model: str) -> None:
+        self._warming.append(asyncio.create_task(self._warm(model)))
 
     async def check(self, model: str) -> None:
         await self._hosts.prepare("check", model)
@@ -78,9 +78,9 @@ class _Transport:
         for task in self._warming:
             task.cancel()
 
-    async def _warm(self, model: str, calls: int) -> None:
+    async def _warm(self, model: str) -> None:
         with suppress(WhatifdError):  # Raised again where the model is needed.
-            await self._hosts.prepare("warm", model, calls // len(await self._hosts.ready()))
+            await self._hosts.prepare("warm", model)
 
 
 class _Raters:

@@ -131,7 +131,7 @@ async def _get_ready(
     """Wait for imports and credentials first, so that a missing one costs nothing."""
     work, transport = setup.work, setup.engine.transport
     for model in expected.by_model:
-        transport.warm(model, expected.total.model_calls)
+        transport.warm(model)
     if work.config.target.kind != "builtin":
         arms = {pending.arm for task in tasks for pending in task.replays} | (
             {"candidate"} if load_all else set()
