@@ -96,9 +96,10 @@ def compare(home):
                     argv, folder, api, calls=calls * traces, runs=runs, env=env, lone=name != "whatifd"
                 )
                 row(f"{traces:,} traces, {latency_s} s a call: {name}", timing)
-    ours = verdict.SCRIPT.format(count=10_000, fields="", delta_fn=verdict.CONTINUOUS)
-    row("10,000 deltas: whatifd", timed([sys.executable, "-c", ours], runs=3))
-    row("10,000 deltas: whatifd 0.3.0", timed([*old, 10_000], runs=3))
+    for count in (40, 10_000):  # The first is all start-up.
+        ours = verdict.SCRIPT.format(count=count, fields="", delta_fn=verdict.CONTINUOUS)
+        row(f"{count:,} deltas: whatifd", timed([sys.executable, "-c", ours], runs=3))
+        row(f"{count:,} deltas: whatifd 0.3.0", timed([*old, count], runs=3))
 
 
 def main(home=".nox/peers"):

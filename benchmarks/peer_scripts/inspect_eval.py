@@ -23,6 +23,5 @@ samples = [
     inspect_ai.Task(samples, scorer=model_graded_qa()),
     model="anthropic/claude-haiku-4-5",
     max_connections=int(sys.argv[1]) if sys.argv[1:] else None,
-    display="none",
 )
 assert log.results.completed_samples == len(samples)
