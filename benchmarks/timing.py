@@ -16,6 +16,8 @@ WHATIFD = str(Path(sysconfig.get_path("scripts")) / "whatifd")
 
 @dataclass(frozen=True)
 class Timing:
+    """`cpu_seconds` leaves out any process that its parent did not wait for, such as a fork's."""
+
     seconds: float
     cpu_seconds: float
     peak_mb: float
