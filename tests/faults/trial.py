@@ -129,10 +129,11 @@ class _Trial:
         self.result.last = self._finish(command)
         in_flight = self.interruptions * 2 * _CONCURRENCY
         breaches += checks.of_calls(self.service.served, copies=copies, in_flight=in_flight)
-        # Errors of an arm outlive a resume, and may leave a harmful change unproven.
+        # Errors of an arm outlive a resume. They may leave a harmful change unproven, and a run that was
+        # cut short may keep the candidate's crash and replay the control once the fault has passed.
         has_errors = self.scenario.has_short_timeouts or self.faults.keys() & RUNNER_FAULTS
         wanted = {"dont_ship" if self.scenario.harm else "ship"}
-        if has_errors and (self.scenario.harm or self.scenario.has_short_timeouts):
+        if has_errors and (self.scenario.harm or self.scenario.has_short_timeouts or self.interruptions):
             wanted.add("inconclusive")
         if self.result.last not in wanted:
             breaches.append(("no_recovery", command.output))
