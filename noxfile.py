@@ -66,7 +66,7 @@ def live_model(session):
 @nox.session
 def phoenix(session):
     """The Phoenix adapter against a real Phoenix server on loopback."""
-    session.install("-e", ".[test,phoenix]")
+    session.install("-e", ".[test]")
     server = Path(session.cache_dir).resolve() / "phoenix-server"
     venv.create(server, with_pip=True)
     python = str(server / ("Scripts" if sys.platform == "win32" else "bin") / "python")

@@ -69,7 +69,7 @@ def test_nan_and_half_characters_are_read_and_can_be_stored(tmp_path):
         (b'{"trace_id": "x", "input": "a", "tools": [{"SECRET": 1}]}', "tools should be"),
         (b'{"trace_id": "x", "input": "a", "history_length": 5}', "history_length"),
         (b'{"trace_id": "x", "input": "a", "schema_version": 2}', "newer whatifd"),
-        (b'{"trace_id": "x", "input": ' + b"[" * 5000 + b"]" * 5000 + b"}", "nested over 200"),
+        (b'{"trace_id": "x", "input": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested over 200"),
         (b'{"trace_id": "t1", "input": "SECRET"}', "also on a different trace"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
