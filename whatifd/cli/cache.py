@@ -12,8 +12,9 @@ from whatifd.store import upkeep
 from whatifd.store.database import FILE_NAME, STALE_DAYS, DamagedError, Database
 from whatifd.types.errors import WhatifdError
 from whatifd.types.home import home_of
+from whatifd.types.policy import TrustFloor
 
-_EXPIRY_DAYS = 90
+_EXPIRY_DAYS = TrustFloor().max_cache_age_days
 
 
 @click.group("cache")

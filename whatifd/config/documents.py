@@ -32,6 +32,10 @@ class Document:
     lines: dict[Key, int] = field(default_factory=dict)
     duplicates: list[tuple[Key, int, int]] = field(default_factory=list)
 
+    def refuse_duplicates(self, name: str) -> None:
+        for key, line, first in self.duplicates[:1]:
+            raise ConfigError(f"{name}:{line}: {key[-1]} is also set on line {first}. Keep one.")
+
     def line_of(self, key: Key) -> int:
         """The line of the key, or of its nearest parent that the file has."""
         return next((self.lines[key[:n]] for n in range(len(key), 0, -1) if key[:n] in self.lines), 1)
@@ -66,8 +70,7 @@ def read_data(path: Path) -> Any:
 def parse_data(text: str, *, name: str) -> Any:
     """The content of YAML or JSON. A duplicate key is an error."""
     document = parse_document(text, name=name)
-    for key, line, first in document.duplicates[:1]:
-        raise ConfigError(f"{name}:{line}: {key[-1]} is also set on line {first}. Keep one.")
+    document.refuse_duplicates(name)
     return document.data
 
 

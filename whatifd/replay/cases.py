@@ -22,8 +22,8 @@ def cases_of(
     trace: Trace, *, turns: str = "one", fork: str = "turn", seed: int = 0, among: Sequence[int] = ()
 ) -> list[Case]:
     """The cases that `source.turns` and `target.fork` ask for, from the turns in `among` if it has any."""
-    messages = trace.conversation
-    every = {turn: messages[start:end] for turn, (start, end) in enumerate(turn_bounds(trace))}
+    messages, bounds = trace.conversation, turn_bounds(trace)
+    every = {turn: messages[start:end] for turn, (start, end) in enumerate(bounds)}
     if not every:
         return []
     answered = [turn for turn, part in every.items() if any(m.get("role") == "assistant" for m in part)]
@@ -34,7 +34,6 @@ def cases_of(
         pool = [min(pool, key=lambda turn: (_rank(every[turn]), digest(seed, trace.trace_id, turn)))]
     elif turns == "last":
         pool = pool[-1:]
-    bounds = turn_bounds(trace)
     return [case for turn in pool for case in _cut(trace, turn, *bounds[turn], by_step=fork == "step")]
 
 

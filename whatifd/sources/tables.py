@@ -79,8 +79,7 @@ def yaml_cases(text: str, name: str) -> tuple[Any, Callable[..., int]]:
     """A YAML file's data as JSON values, and a function that gives the line of a key."""
     try:
         document = parse_document(text, name=name)
-        for key, line, first in document.duplicates[:1]:
-            raise SourceError(f"{name}:{line}: {key[-1]} is also set on line {first}. Keep one.")
+        document.refuse_duplicates(name)
         data = _as_typed(document.data, yaml.load(text, yaml.CBaseLoader))
         return msgspec.json.decode(msgspec.json.encode(data)), lambda *key: document.line_of(key)
     except ConfigError as error:

@@ -38,14 +38,13 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
         is_rejudged = bool(work.baseline and work.baseline.is_rejudged)
         history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged)
         facts = replace(facts, findings=[*facts.findings, *findings])
+    impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
+    if impact and impact.structural_verdict == "high":
+        facts = replace(facts, findings=[*facts.findings, _impact_finding(impact)])
     decision = decide(judged, facts)
     worst = at_worst(run.results, suite, facts) if decision.verdict_state == "ship" else None
     if worst and worst.verdict_state != "ship":
         facts = replace(facts, findings=[*facts.findings, lost_finding(run.results)])
-        decision = decide(judged, facts)
-    impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
-    if impact and impact.structural_verdict == "high":
-        facts = replace(facts, findings=[*facts.findings, _impact_finding(impact)])
         decision = decide(judged, facts)
     calls_judge = any(
         g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()
