@@ -10,7 +10,8 @@ from tests.experiment import Experiment
 from tests.standins.anthropic import Anthropic
 
 ROOT = Path(__file__).parent.parent
-COMMAND = str(Path(sysconfig.get_path("scripts")) / "whatifd")
+# WHATIFD_COMMAND points the end-to-end tests at another installation, such as an earlier release.
+COMMAND = os.environ.get("WHATIFD_COMMAND") or str(Path(sysconfig.get_path("scripts")) / "whatifd")
 _OUTSIDE = (
     "ANTHROPIC_",
     "OPENAI_",

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from whatifd.types.outcome import Scores
     from whatifd.types.trace import Trace
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "ConfigError",
     "Report",

@@ -74,8 +74,8 @@ def test_positional_arguments_are_named_by_the_definition():
 
 def test_repeated_calls_follow_the_recording_and_then_keep_its_last_result():
     tools = serving(("t", {}, "busy", None, True), ("u", {}, "other"), ("t", {}, "done"))
-    done = Answer("recorded", "done")
-    assert [tools.serve("t", {}) for _ in range(3)] == [Answer("recorded", "busy", True), done, done]
+    expected = [Answer("recorded", "busy", True), Answer("recorded", "done"), Answer("repeated", "done")]
+    assert [tools.serve("t", {}) for _ in range(3)] == expected
 
 
 def test_settings_by_tool():

@@ -17,6 +17,10 @@ class ToolConfig(Record):
         "stop",
         description="Without a recorded result: stop the trace, run the tool, or have a model write one.",
     )
+    repeatable: bool | None = Field(
+        None,
+        description="Whether calling it again does no harm; by default, if its name says that it only reads.",
+    )
     result: JsonValue = Field(None, description="A fixed result for calls without a recorded one.")
 
     @property
@@ -127,3 +131,6 @@ class ControlConfig(Record):
     system_prompt: str | None = Field(None, description="The control's prompt, in place of the recorded one.")
     model: str | None = Field(None, description="The control's model, in place of the recorded one.")
     overrides: dict[str, Any] = Field(default_factory=dict, description="The control's values for overrides.")
+    accept_gap: bool = Field(
+        False, description="Whether to Ship though the replay fails on many traces that production answered."
+    )

@@ -16,7 +16,8 @@ from whatifd.pipeline.judge_check_labels import read_labels
 from whatifd.replay.cases import cases_of
 from whatifd.scoring.audit import Audit, Labelled
 from whatifd.scoring.audit_plants import NEEDED
-from whatifd.scoring.metrics import Scorer, uses_rubric
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.scoring.scorer import Scorer
 from whatifd.sources import open_sample
 from whatifd.store.judge_checks import load_check, save_check
 from whatifd.types.case import Case, Usage

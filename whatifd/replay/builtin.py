@@ -25,7 +25,9 @@ class BuiltinRunner:
         self._generate, self._simulate = generate, simulate
 
     async def replay(self, case: Case, request: Request) -> Replay:
-        tools = RecordedTools(case.recorded_calls, self._target.tools, request.tools)
+        tools = RecordedTools(
+            case.recorded_calls, self._target.tools, request.tools, loose=case.matches_loosely
+        )
         turn: list[Message] = []
         usage, seconds = Usage(), 0.0
         fault: Fault | None = None

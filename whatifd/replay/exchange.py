@@ -52,7 +52,9 @@ class Exchange:
     def __init__(self, child: Child, case: Case, config: Config, simulate: Simulate) -> None:
         self.finished = False
         self._child, self._case, self._config, self._simulate = child, case, config, simulate
-        self._tools = RecordedTools(case.recorded_calls, config.target.tools, case.trace.tools)
+        self._tools = RecordedTools(
+            case.recorded_calls, config.target.tools, case.trace.tools, loose=case.matches_loosely
+        )
         self._spans: list[ToolSpan] = []
         self._live: dict[str | int, int] = {}
         self._gap: Fault | None = None

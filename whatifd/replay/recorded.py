@@ -1,5 +1,6 @@
 """Serving a replay's tool calls from the recording."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,21 +46,30 @@ class Parameters:
 class RecordedTools:
     """The tool results of one turn, for one replay.
 
-    Equal calls get their results in recorded order, and the last one again once those run out.
+    Equal calls get their results in recorded order, and the last one again once those run out. With
+    `loose`, a call that would miss gets the result of the most similar recorded call to the same tool.
     """
 
     def __init__(
-        self, calls: list[ToolSpan], settings: Mapping[str, ToolSettings], definitions: list[dict[str, Any]]
+        self,
+        calls: list[ToolSpan],
+        settings: Mapping[str, ToolSettings],
+        definitions: list[dict[str, Any]],
+        *,
+        loose: bool = False,
     ) -> None:
         self.tool_use: dict[str, dict[Served, int]] = {}
         self._calls = [call for call in calls if call.output is not None]
         self._settings = settings
         self._definitions = definitions
+        self._loose = loose
         self._times_served: Counter[int] = Counter()
 
     def serve(self, name: str, args: Any, parameters: Parameters | None = None) -> Answer:
         """Answer one call, and count it in `tool_use`."""
         answer = self._recorded(name, args, parameters) or self._substitute(name)
+        if answer.how == "missed" and self._loose:
+            answer = self._nearest(name, args) or answer
         counts = self.tool_use.setdefault(name, {})
         counts[answer.how] = counts.get(answer.how, 0) + 1
         return answer
@@ -74,9 +84,19 @@ class RecordedTools:
         ]
         if not matches:
             return None
-        call = self._calls[matches[min(self._times_served[matches[0]], len(matches) - 1)]]
+        served = self._times_served[matches[0]]
         self._times_served[matches[0]] += 1
-        return Answer("recorded", as_text(call.output), call.error)
+        call = self._calls[matches[min(served, len(matches) - 1)]]
+        return Answer("recorded" if served < len(matches) else "repeated", as_text(call.output), call.error)
+
+    def _nearest(self, name: str, args: Any) -> Answer | None:
+        words = _words(args)
+        call = min(
+            (call for call in self._calls if call.name == name),
+            key=lambda call: len(words ^ _words(call.args)),
+            default=None,
+        )
+        return call and Answer("recorded", as_text(call.output), call.error)
 
     def _substitute(self, name: str) -> Answer:
         settings = self._settings.get(name)
@@ -92,6 +112,10 @@ class RecordedTools:
             if function.get("name") == name:
                 return list((function.get("parameters") or {}).get("properties") or ())
         return []
+
+
+def _words(args: Any) -> set[str]:
+    return set(re.findall(r"\w+", as_text(canonical(args)).lower()))
 
 
 def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Collection[str]) -> bool:

@@ -13,7 +13,8 @@ import numpy as np
 from whatifd.config import Config
 from whatifd.contract import ReplayOutput
 from whatifd.scoring.audit_plants import NEEDED, damaged, padded
-from whatifd.scoring.metrics import Scorer, score_case
+from whatifd.scoring.metrics import score_case
+from whatifd.scoring.scorer import Scorer
 from whatifd.stats import agreement, bounds
 from whatifd.types.case import Case
 from whatifd.types.judge_check import Agreement, Damage, DamageKind, Reliability

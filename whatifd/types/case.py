@@ -7,7 +7,7 @@ from whatifd.contract import ReplayOutput, ToolSpan, TraceInput
 from whatifd.types.trace import Message, Trace
 
 Arm = Literal["recorded", "control", "candidate"]
-Served = Literal["recorded", "missed", "live", "simulated", "fixed"]
+Served = Literal["recorded", "repeated", "missed", "live", "simulated", "fixed"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,6 +20,7 @@ class Case:
         messages: All that the agent had seen at the fork, without the system prompt.
         recorded: What the agent did next, or `None` where nothing was recorded.
         recorded_calls: The turn's tool calls, which a replay's calls are served from.
+        matches_loosely: A call with no recorded result gets that of the nearest call to the same tool.
     """
 
     trace: Trace
@@ -31,6 +32,7 @@ class Case:
     messages: list[Message]
     recorded: ReplayOutput | None
     recorded_calls: list[ToolSpan]
+    matches_loosely: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,16 +11,17 @@ from whatifd.pipeline.event_loop import run_to_end
 from whatifd.pipeline.fork.conclude import conclude
 from whatifd.pipeline.fork.control import Control, choose_control
 from whatifd.pipeline.fork.estimate import Estimate, estimate, needs_scores
-from whatifd.pipeline.fork.findings import arms_are_alike, differs
+from whatifd.pipeline.fork.exercise import arms_are_alike, control_method, differs
 from whatifd.pipeline.fork.lost import at_worst
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
+from whatifd.pipeline.fork.preflight import preflight
 from whatifd.pipeline.fork.results import Suite
 from whatifd.pipeline.fork.setup import Setup, set_up
 from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.fork.work import Task
 from whatifd.stats import look_sizes
 from whatifd.store.project import Project
-from whatifd.types.errors import ConfigError, RunStoppedError, SourceError
+from whatifd.types.errors import RunStoppedError, SourceError
 
 _SKIPPED = ForkResult(lines=["Skipped: nothing has changed, so there is nothing to test."])
 
@@ -42,15 +43,11 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
         run = Run(setup, options)
         tasks = [task for cohort in config.cohorts for task in _first_look(run, cohort)]
         cases = [task.result.case for task in tasks]
-        if unmatched := setup.work.arms.unmatched_edits(cases):
-            raise ConfigError(
-                f"change.prompt_edits[{unmatched[0]}].find matches the system prompt of none of the "
-                f"{len(cases):,} selected cases. Copy the text exactly; whatifd traces --jsonl prints it."
-            )
+        warnings = preflight(setup, cases)
         if may_skip and not any(differs(setup.work, case) for case in cases):
             return _SKIPPED
         expected = await _estimate(setup, tasks, load_all=options.dry_run)
-        lines = list(_preview(run, tasks, expected))
+        lines = [*_preview(run, tasks, expected), *warnings]
         if not options.dry_run:
             options.progress.note("\n".join(lines))
         expected.check(config, setup.work.budget.spent)
@@ -156,7 +153,7 @@ def _preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[st
         yield f"Cannot be replayed: {origin.reasons}"
     if run.options.dry_run:
         yield from (f"  {trace_id}: {reason}" for trace_id, reason in list(origin.unreplayable.items())[:20])
-    control = run.control_method()
+    control = control_method(work, run.results)
     yield f"Control: {control.mode}{'' if control.verified else ' (unverified)'}. {control.description}"
     if arms_are_alike(work, [task.result.case for task in tasks]):
         yield "Warning: both arms have the same code and requests, so this run cannot Ship."

@@ -21,7 +21,8 @@ from whatifd.pipeline.fork.work import Work
 from whatifd.pipeline.history import Line, open_history
 from whatifd.pipeline.identity import scorer_fingerprints
 from whatifd.replay.arms import Arms, check_builtin_settings
-from whatifd.scoring.metrics import Scorer, uses_rubric
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.scoring.scorer import Scorer
 from whatifd.store.database import Database
 from whatifd.store.journal import Journal
 from whatifd.store.project import Project

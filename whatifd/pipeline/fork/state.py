@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from whatifd.decision import CohortPlan, Facts
 from whatifd.pipeline.fork.evidence import arm_stats, failures_of
-from whatifd.pipeline.fork.findings import exercise_findings, run_findings
+from whatifd.pipeline.fork.exercise import control_method, exercise_findings
+from whatifd.pipeline.fork.findings import run_findings
 from whatifd.pipeline.fork.options import ForkOptions
 from whatifd.pipeline.fork.results import CaseResult, Suite
+from whatifd.pipeline.fork.scorer_findings import scorer_findings
 from whatifd.pipeline.fork.setup import Setup
-from whatifd.pipeline.judge_check import known_quality
 from whatifd.types.case import Usage
 from whatifd.types.errors import RunStoppedError
-from whatifd.types.methodology import ControlMethod
 from whatifd.types.outcome import Outcome
 from whatifd.types.verdict import Finding
 
@@ -27,13 +27,6 @@ class Run:
     results: list[CaseResult] = field(default_factory=list)
     stop: RunStoppedError | None = None
 
-    def control_method(self) -> ControlMethod:
-        work = self.setup.work
-        unknown = {key for r in self.results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
-        return work.control.method(
-            unknown_keys=sorted(unknown), model=work.config.control.model, repeats=work.config.target.repeats
-        )
-
     def evidence_so_far(self) -> tuple[list[Outcome], Facts]:
         work, origin = self.setup.work, self.setup.selection.origin
         config, suite = work.config, Suite(work.config, self.results)
@@ -47,7 +40,7 @@ class Run:
             ),
             *exercise_findings(work, self.results),
             *run_findings(work, origin, arms, len(traces)),
-            *known_quality(config, self.setup.runtime.fingerprints)[1],
+            *scorer_findings(work, self.results, self.setup.runtime.fingerprints),
         ]
         used, name = _full_price(self.results), origin.score_name or ""
         return [suite.outcome(result) for result in self.results if not result.is_new], Facts(
@@ -56,7 +49,7 @@ class Run:
             floor=config.trust_floor,
             seed=config.selection.seed,
             plans=dict(self.plans),
-            control=self.control_method(),
+            control=control_method(work, self.results),
             metrics=suite.metrics,
             arms=arms,
             cache=work.cache_summary,

@@ -18,7 +18,8 @@ from whatifd.pipeline.fork.lost import is_lost
 from whatifd.pipeline.fork.replayer import Replayer, was_refused
 from whatifd.pipeline.fork.results import Attempt, CaseResult
 from whatifd.replay.arms import Arms
-from whatifd.scoring.metrics import Scorer, score_case
+from whatifd.scoring.metrics import score_case
+from whatifd.scoring.scorer import Scorer
 from whatifd.scoring.values import Grade
 from whatifd.store.journal import Journal
 from whatifd.types.case import Case, Fault, Replay
