@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from whatifd import __version__
+from whatifd.cli.process import stop_on_signals, take_streams
 from whatifd.types.errors import WhatifdError
 
 # Each is the `command` of the module of that name.
@@ -63,9 +64,9 @@ def run(arguments: list[str] | None = None) -> int:
         _complain(str(error))
     except (click.Abort, KeyboardInterrupt):
         _complain("Interrupted.")
+    except MemoryError:
+        _complain("There is not enough memory. Give whatifd more, or give it fewer or smaller traces.")
     except BaseException as error:
-        if isinstance(error.__context__, BrokenPipeError):  # As with `| head`.
-            return 2
         from whatifd.usercode import describe
 
         if os.environ.get("WHATIFD_DEBUG"):
@@ -86,10 +87,11 @@ def _complain(message: str) -> None:
 
 def main() -> NoReturn:
     """The installed command."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    code = run()
+    code = 2
     try:
+        take_streams()
+        stop_on_signals()
+        code = run()
         sys.stdout.flush()
         sys.stderr.flush()
     finally:

@@ -1,6 +1,5 @@
 """`whatifd fork`."""
 
-import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -45,8 +44,6 @@ def command(
         raise click.UsageError("--trace picks from a report. Add --from-report.")
     config = load_config(config_path, settings=settings)
     outputs.check(*config.files)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs ignoring it.
     try:
         with Progress(sys.stderr) as progress, private_output(config.folder):
             result = fork(config, options=ForkOptions(**flags, report_paths=outputs.paths, progress=progress))

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from whatifd.cli.options import FILE
+from whatifd.cli.process import output_sent_to
 from whatifd.types.errors import WhatifdError
 from whatifd.types.home import open_home
 
@@ -91,16 +92,16 @@ def show(lines: list[str], *, err: bool = False) -> None:
 
 @contextmanager
 def private_output(project: Path) -> Iterator[None]:
-    """What a scorer prints may be trace content, so it goes to the project's private log."""
+    """What a scorer or its children print may be trace content, so it goes to the project's private log."""
     path = open_home(project, "logs") / "scorer.log"
     try:
-        log = path.open("w", encoding="utf-8", errors="replace")
+        log = path.open("w", buffering=1, encoding="utf-8", errors="replace")
     except OSError as error:
         raise WhatifdError(
             f"Cannot write {path}: {error.strerror}. Free some space, or make it writable."
         ) from None
     try:
-        with redirect_stdout(log), redirect_stderr(log):
+        with output_sent_to(log):
             yield
     finally:
         with suppress(OSError):  # A log that no longer fits must not cost the verdict.

@@ -1,15 +1,16 @@
 """`whatifd traces`."""
 
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, FILE, field_mapping, fields_option
+from whatifd.cli.process import reader_left
 from whatifd.config import Config, load_config
 from whatifd.config.source import Format
 from whatifd.pipeline.traces import Survey, snapshot, survey
@@ -66,11 +67,8 @@ def _config_for(
 
 def _print_jsonl(config: Config) -> None:
     lines, notes = snapshot(config)
-    try:
-        sys.stdout.buffer.writelines(lines)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:  # As with `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.stdout.buffer.writelines(takewhile(lambda _: not reader_left.is_set(), lines))
+    sys.stdout.buffer.flush()
     for note in notes:
         click.echo(terminal(f"note: {note}"), err=True)
 

@@ -1,10 +1,14 @@
 """The private `.whatifd/` folder, and writing files so that none is ever half written."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 
 from whatifd.types.errors import WhatifdError
+
+OUTPUT_DESCRIPTORS = [1, 2]
+"""What this process prints to, which may be a file in the project. The command adds its own copies."""
 
 _GITIGNORE = "# Holds trace content. Run records do not, so they may be committed.\n/*\n!/runs/\n"
 
@@ -36,7 +40,8 @@ def write_whole(path: Path, text: str) -> None:
     draft = path.parent / f".{path.name}.{token_hex(4)}.tmp"
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-            path.write_text(text, encoding="utf-8", errors="replace")
+            with suppress(BrokenPipeError):  # Its reader has had enough.
+                path.write_text(text, encoding="utf-8", errors="replace")
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
