@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, config_option
+from whatifd.report.kept import drop_unused
 from whatifd.report.text import columns, terminal
 from whatifd.store import upkeep
 from whatifd.store.database import FILE_NAME, STALE_DAYS, DamagedError, Database
@@ -75,6 +76,7 @@ def prune(config_path: Path, older_than_days: float) -> None:
     """Delete old entries, with the full reports and logs of that age."""
     with _store(config_path) as database:
         entries, files = upkeep.prune(database, older_than_days)
+        drop_unused(database.path.parent / "evidence")
         click.echo(f"Deleted {entries:,} entries and {files:,} files.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 
+from whatifd.report.kept import write_kept
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
 from whatifd.store.reports import fresh_path
@@ -19,7 +20,7 @@ _RENDERERS = {"md": "markdown", "html": "html", "junit": "junit", "csv": "spread
 def keep_report(project: Path, full_report: ReportData) -> Path:
     """Keep the full report, without credentials, for `whatifd view` and `whatifd show`."""
     path = fresh_path(project, "evidence", full_report.runtime.run_id, ".json")
-    write_whole(path, apply_profile(full_report, "forensic").model_dump_json())
+    write_kept(path, apply_profile(full_report, "forensic"))
     return path
 
 

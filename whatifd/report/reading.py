@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from whatifd.report.kept import whole_json
 from whatifd.types.collector import collector_paused
 from whatifd.types.errors import WhatifdError
 
@@ -22,7 +23,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise WhatifdError(f"{path} is over the limit of {MAX_BYTES // 2**30} GB for a report. {_ADVICE}")
-        data = from_json(path.read_text(encoding="utf-8-sig"))
+        data = from_json(whole_json(path, path.read_bytes()).decode("utf-8-sig"))
     except OSError as error:
         raise WhatifdError(f"Cannot read {path}: {error.strerror}. {_ADVICE}") from None
     except UnicodeDecodeError:

@@ -8,7 +8,8 @@ from typing import Any
 from whatifd.store.database import DAY_S, FILE_NAME, STALE_DAYS, DamagedError, Database, checksum
 
 _PAGE = 500
-_PRUNED_FOLDERS = ("evidence", "logs")
+# Not the content that the runs in evidence/ share, whose age says nothing of whether it is needed.
+_PRUNED = (f"{FILE_NAME}.aside-*", "logs/*", *(f"evidence/*.{e}" for e in ("json", "html", "tmp", "damaged")))
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,7 @@ def prune(database: Database, older_than_days: float) -> tuple[int, int]:
     database.run("DELETE FROM entries WHERE created < ?", [cutoff])
     database.run("DELETE FROM runs WHERE started < ?", [cutoff])
     database.run("VACUUM")
-    files = [
-        *home.glob(f"{FILE_NAME}.aside-*"),
-        *(p for name in _PRUNED_FOLDERS for p in home.glob(f"{name}/*")),
-    ]
+    files = [path for pattern in _PRUNED for path in home.glob(pattern)]
     old = [path for path in files if path.is_file() and path.stat().st_mtime < cutoff]
     for path in old:
         path.unlink(missing_ok=True)

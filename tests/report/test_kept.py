@@ -1,0 +1,61 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.report.samples import full_report
+from whatifd import Report
+from whatifd.pipeline.publish import keep_report
+from whatifd.report.kept import CONTENT_FILE, drop_unused
+from whatifd.types.errors import WhatifdError
+
+LONG = 'Long é "text" {"$piece":["' + "0" * 32 + '"]} ' + "and more " * 100
+
+
+def keep(folder, run_id, note=LONG):
+    report = full_report(size=6, note=note, run_id=run_id)
+    return report, keep_report(folder, report)
+
+
+def test_each_run_comes_back_whole_after_another_is_pruned(tmp_path):
+    (_, gone), (report, path) = keep(tmp_path, "a", "private " * 100), keep(tmp_path, "b")
+    gone.unlink()
+    drop_unused(path.parent)
+    assert Report.load(path).to_json() == report.to_json()
+    assert b"private" not in (path.parent / CONTENT_FILE).read_bytes()
+
+
+def test_a_damaged_piece_is_refused_and_the_next_run_mends_it(tmp_path):
+    report, path = keep(tmp_path, "a")
+    with closing(sqlite3.connect(path.parent / CONTENT_FILE)) as database, database:
+        database.execute("UPDATE pieces SET value = replace(value, 'Long', 'Lung')")
+    with pytest.raises(WhatifdError, match="is missing from"):
+        Report.load(path)
+    keep(tmp_path, "b")
+    assert Report.load(path).to_json() == report.to_json()
+
+
+def test_a_damaged_content_file_does_not_cost_the_next_run(tmp_path):
+    _, first = keep(tmp_path, "a")
+    (first.parent / CONTENT_FILE).write_bytes(b"rubbish" * 1000)
+    with pytest.raises(WhatifdError, match="is damaged"):
+        Report.load(first)
+    report, path = keep(tmp_path, "b")
+    assert Report.load(path).to_json() == report.to_json()
+
+
+def test_a_file_that_was_copied_alone_says_what_it_lacks(tmp_path):
+    with pytest.raises(WhatifdError, match="belongs beside it"):
+        Report.load(shutil.copy(keep(tmp_path, "a")[1], tmp_path))
+
+
+def test_a_later_version_is_refused_and_loses_nothing(tmp_path):
+    report, path = keep(tmp_path, "a")
+    written = path.read_bytes()
+    path.write_bytes(b'{"evidence_version":3,"other":"references"}')
+    with pytest.raises(WhatifdError, match="a later whatifd"):
+        Report.load(path)
+    drop_unused(path.parent)
+    path.write_bytes(written)
+    assert Report.load(path).to_json() == report.to_json()
