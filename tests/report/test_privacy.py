@@ -110,7 +110,7 @@ def test_a_password_in_the_source_or_runner_is_masked():
         size=6, source="https://me:pa55@tracer.example", runner="exec:agent --token=abcd1234"
     )
     runtime = apply_profile(report, "default").runtime
-    assert (runtime.source, runtime.runner) == ("https://[key]@tracer.example", "exec:agent --token=[key]")
+    assert (runtime.source, runtime.runner) == ("https://tracer.example", "exec:agent ...")
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,8 @@ def test_date_spellings(tmp_path, text):
         ('input,score\n"a\nb",1\nHi,"1,000"', ":4: score has a comma"),
         ("input,score\nHi, you,1", ":2: the row has 3 cells"),
         ('input,score\n"Hi,1\nYo,1', ":2: a quoted cell is not closed"),
-        ("input,Input\na,b", ":1: two columns"),
-        ("frage,antwort\na,b", r"frage, antwort.*source\.fields"),
+        ("input,Input\na,b", ":1: columns 1 and 2 have the same name"),
+        ("frage,antwort\na,b", r"must name the columns.*source\.fields"),
     ],
 )
 def test_an_ambiguous_or_broken_table_is_refused(tmp_path, text, cause):

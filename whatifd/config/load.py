@@ -1,6 +1,7 @@
 """From a file or a mapping to a `Config`, with every error at once."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,6 +14,7 @@ from whatifd.config.conflicts import conflicts
 from whatifd.config.documents import Document, Key, parse_document, read_text
 from whatifd.config.fields import search_folders
 from whatifd.config.root import Config
+from whatifd.types.credentials import shown_command, with_bare_urls
 from whatifd.types.errors import ConfigError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
@@ -56,7 +58,8 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
             return f"{name}:{document.line_of(key)}" if path else name
 
         problems.sort(key=lambda problem: document.line_of(problem[0]))
-        raise ConfigError("\n".join(f"{place(key)}: {_dotted(key)}: {text}" for key, text in problems))
+        lines = (f"{place(key)}: {_dotted(key)}: {text}" for key, text in problems)
+        raise ConfigError(with_bare_urls("\n".join(lines)))
     config._path = path
     return config
 
@@ -64,7 +67,9 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
 def _apply(raw: dict[str, Any], setting: str) -> Key:
     dotted, equals, text = setting.partition("=")
     if not equals:
-        raise ConfigError(f"--set {dotted}: write key=value, such as --set selection.seed=1.")
+        raise ConfigError(
+            f"--set {dotted.partition(':')[0]}: write key=value, such as --set selection.seed=1."
+        )
     *parents, last = key = tuple(dotted.strip().split("."))
     for parent in parents:
         inner = raw.get(parent) or {}
@@ -84,13 +89,17 @@ def _dotted(key: Key) -> str:
 
 def _explain(error: ErrorDetails) -> str:
     value, context = error["input"], error.get("ctx", {})
+    if isinstance(value, str) and (error["loc"][-1:] == ("runner",) or value.startswith("exec:")):
+        kind = "exec:" if value.startswith("exec:") else ""
+        if re.search(r"[\s=]", value):
+            value = kind + shown_command(value.removeprefix(kind))
     match error["type"]:
         case "extra_forbidden":
             return f"unknown key. {_suggest_key(error['loc'])}"
         case "missing":
             return "this key is required. Add it."
         case "value_error":
-            return str(context["error"])
+            return str(context["error"]).replace(repr(error["input"]), repr(value))
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             nearest = get_close_matches(str(value).lower(), choices, n=1)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from whatifd.report.masking import mask, mask_keys
 from whatifd.report.result import Report
-from whatifd.types.credentials import credentials
+from whatifd.types.credentials import credentials, shown_command, shown_link, with_bare_urls
 from whatifd.types.impact import ImpactReport
 from whatifd.types.report import Evidence, Profile, ReportData
 
@@ -18,6 +18,7 @@ EXCERPT_CHARS = 1000
 EXCERPT_MESSAGES = 4
 
 _T = TypeVar("_T")
+_Linked = TypeVar("_Linked", Report, ImpactReport)
 _PROFILES: tuple[Profile, ...] = get_args(Profile)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -28,15 +29,30 @@ def apply_profile(report: ReportData, profile: Profile) -> Report:
     if _PROFILES.index(profile) < _PROFILES.index(report.profile):
         cut = _CUTS[profile](cut).model_copy(update={"profile": profile})
     runtime = cut.runtime
-    named = {key: _rewrite(getattr(runtime, key), mask_keys) for key in ("source", "runner")}
-    return without_credentials(cut.model_copy(update={"runtime": runtime.model_copy(update=named)}))
+    named = {key: _rewrite(getattr(runtime, key), _shown_origin) for key in ("source", "runner")}
+    update = {"runtime": runtime.model_copy(update=named), "impact": cut.impact and _safe_links(cut.impact)}
+    return without_credentials(cut.model_copy(update=update))
 
 
-def without_credentials(record: _T) -> _T:
-    """The record without this process's credentials, and without text that UTF-8 cannot hold."""
-    secrets = credentials()
+def _shown_origin(text: str) -> str:
+    if text.startswith("exec:"):
+        return f"exec:{shown_command(text.removeprefix('exec:'))}"
+    return mask_keys(with_bare_urls(text))
+
+
+def _safe_links(report: _Linked) -> _Linked:
+    traces = [
+        t if (url := t.url and shown_link(t.url, t.trace_id)) == t.url else t.model_copy(update={"url": url})
+        for t in report.traces
+    ]
+    return report.model_copy(update={"traces": traces})
+
+
+def without_credentials(record: _Linked) -> _Linked:
+    """The report without its links' or this process's credentials, or text that UTF-8 cannot hold."""
+    record, secrets = _safe_links(record), credentials()
     try:
-        written = cast(BaseModel, record).model_dump_json()
+        written = record.model_dump_json()
         if not any(json.dumps(secret, ensure_ascii=False)[1:-1] in written for secret in secrets):
             return record
     except ValueError:  # Half of an emoji, as left by a tracer that cuts text short.

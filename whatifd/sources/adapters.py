@@ -12,6 +12,7 @@ from whatifd.sources.scan import ScanPool
 from whatifd.sources.skim import skimmer
 from whatifd.sources.stream import HeldStream, Stream
 from whatifd.sources.windows import LOOKBACK, Window, widest_window
+from whatifd.types.credentials import with_bare_urls
 from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
 
@@ -102,7 +103,7 @@ def open_stream(config: Config, window: Window) -> Stream:
     traces = fetch_phoenix_traces(
         project=project, since=window.start, until=window.end, max_scan=source.max_scan
     )
-    where = f"Phoenix project {project} at {phoenix_url()}"
+    where = f"Phoenix project {project} at {with_bare_urls(phoenix_url())}"
     stream = HeldStream(where, "phoenix", placed := [(where, trace) for trace in traces])
     stream.note(window.note(scanned=len(placed), complete=len(placed) < source.max_scan))
     return stream

@@ -11,6 +11,7 @@ from whatifd.sources.native import NativeReader
 from whatifd.sources.paths import find_files, shown_path
 from whatifd.sources.records import TOO_DEEP, NotARecordError, Placed, TraceFile
 from whatifd.sources.stream import Stream
+from whatifd.sources.tables import Row
 from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
 
@@ -89,11 +90,8 @@ class FileStream(Stream):
         if not found and len(top) == 1 and (found := self.recognise(inner := _unwrap(*top[0]), reader)):
             top = inner
         if not found:
-            place, record = top[0]
-            keys = ", ".join(key for key in islice(record, 12) if key.isidentifier() and len(key) < 30)
             raise NotARecordError(
-                f"{place}: this is no known trace format, and has no input or messages"
-                f"{f' (its keys: {keys})' if keys else ''}. "
+                f"{top[0][0]}: this is no known trace format, and has no input or messages{_hint(top)}. "
                 "Map your own names with source.fields, such as fields: {input: my_question}."
             )
         return found, chain(top, records)
@@ -108,6 +106,16 @@ class FileStream(Stream):
             if reader.accepts(record):
                 return "native"
         return None
+
+
+def _hint(top: list[Placed]) -> str:
+    """What the records have instead. A table's first row, or a key that only one has, may be content."""
+    first = top[0][1]
+    if isinstance(first, Row):
+        return " (the first row must name the columns, and one of them input)"
+    shared = (key for key in islice(first, 12) if any(key in record for _, record in top[1:]))
+    keys = ", ".join(key for key in shared if key.isidentifier() and len(key) < 30)
+    return f" (its keys: {keys})" if keys else ""
 
 
 def _unwrap(place: str, record: dict[str, Any]) -> list[Placed]:

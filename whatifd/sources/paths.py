@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from whatifd.sources.records import SYNTAXES, TraceFile
+from whatifd.types.credentials import with_bare_urls
 from whatifd.types.errors import SourceError
 
 _ENDINGS = tuple(ending + packing for ending in SYNTAXES for packing in ("", ".gz"))
@@ -18,8 +19,8 @@ def find_files(patterns: list[str], folders: list[Path]) -> list[TraceFile]:
         if not found:
             where = "" if Path(pattern).is_absolute() else f" in {' or '.join(map(str, folders))}"
             raise SourceError(
-                f"There are no trace files at {pattern!r}{where}. Name a file, or a folder or glob that has "
-                f"files ending in {', '.join(SYNTAXES)}."
+                f"There are no trace files at {with_bare_urls(pattern)!r}{where}. Name a file, or a folder "
+                f"or glob that has files ending in {', '.join(SYNTAXES)}."
             )
         for file in found:
             files.setdefault(os.path.realpath(file.path), file)

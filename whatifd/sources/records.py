@@ -20,6 +20,7 @@ MAX_RECORD_BYTES = 128 * 2**20
 MAX_DOCUMENT_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 64 * 2**20
 MAX_GZIP_RATIO = 500
+MAX_SWELLING = 16
 MAX_DEPTH = 200
 TOO_DEEP = f"the record is nested over {MAX_DEPTH} levels deep. Flatten it, or remove it."
 
@@ -31,6 +32,8 @@ SYNTAXES = {
     ".eval": "eval",
 }
 _BLOCK_BYTES = 2**18
+_SMALL_BYTES = 2**20
+_QUOTE = ord('"')
 _BOM = b"\xef\xbb\xbf"
 _SPACE = re.compile(r"\s*")
 _decode = msgspec.json.Decoder().decode
@@ -105,7 +108,7 @@ class TraceFile:
 
     def blocks(self) -> Iterator[tuple[int, list[bytes]]]:
         """The lines in batches, each with the number of its first line."""
-        number = 1
+        number, empty_bytes = 1, 0
         with self.open() as stream:
             while block := stream.read(_BLOCK_BYTES):
                 lines = io.BytesIO(block).readlines()
@@ -115,6 +118,12 @@ class TraceFile:
                     raise SourceError(
                         f"{self.name}:{number + len(lines) - 1}: the line is over the limit of "
                         f"{MAX_RECORD_BYTES // 2**20} MB. Put each trace on a line of its own."
+                    )
+                empty_bytes += sum([len(line) for line in lines if _QUOTE not in line])
+                if empty_bytes > max(_BLOCK_BYTES, 0.9 * stream.tell()):
+                    raise SourceError(
+                        f"{self.name}:{number}: the file is mostly blank lines, or lines that hold no "
+                        "trace. Remove them, or export it again."
                     )
                 yield number, lines
                 number += len(lines)
@@ -146,6 +155,7 @@ class TraceFile:
 
     def line_records(self, number: int, line: bytes) -> Iterator[Placed]:
         place = f"{self.name}:{number}"
+        _refuse_swelling(line, place)
         try:
             value = _decode(line)
         except (ValueError, RecursionError):
@@ -156,6 +166,7 @@ class TraceFile:
             yield from _objects(value, place)
 
     def _document(self, data: bytes) -> Iterator[Placed]:
+        _refuse_swelling(data, self.name)
         try:
             documents = [(self.name, _decode(data))]
         except (ValueError, RecursionError):
@@ -187,6 +198,18 @@ class TraceFile:
             raise SourceError(f"{self.name}:{line}: {TOO_DEEP}") from None
         except ValueError:
             raise SourceError(f"{self.name}:{line}: a number is too long. Put it in quotes.") from None
+
+
+def _refuse_swelling(data: bytes, place: str) -> None:
+    """Refuse JSON that would take far more memory than real traces of its size do."""
+    if len(data) > _SMALL_BYTES:
+        # About what Python needs for a list, an object and an item.
+        needed = 64 * data.count(b"[") + 184 * data.count(b"{") + 32 * data.count(b",")
+        if needed > MAX_SWELLING * max(len(data), 8 * _SMALL_BYTES):
+            raise SourceError(
+                f"{place}: this is millions of tiny or empty values, which would take about "
+                f"{needed // 2**20:,} MB of memory. Remove them, or export it again."
+            )
 
 
 def json_ready(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """CSV as programs and spreadsheets save it, and YAML golden sets."""
 
 import csv
-from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -14,6 +13,7 @@ from whatifd.types.errors import ConfigError, SourceError
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_MAX_EMPTY_ROWS = 2**20  # As many as a spreadsheet can have.
 
 
 class Row(dict[str, Any]):
@@ -31,23 +31,32 @@ def csv_rows(
     top = list(islice(lines, _MAX_TITLE_LINES))
     skipped, delimiter = _find_header(top, is_header)
     reader = csv.reader(chain(top[skipped:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skipped + 1
+    line, empty, filled = skipped + 1, 0, 0
     try:
         header = [cell.strip() for cell in next(reader, [])]
-        for column, times in Counter(cell.lower() for cell in header if cell).most_common(1):
-            if times > 1:
-                raise SourceError(f"{name}:{line}: two columns are named {column!r:.60}. Rename one.")
+        firsts: dict[str, int] = {}
+        for column, cell in enumerate(header, 1):
+            if cell and (first := firsts.setdefault(cell.lower(), column)) != column:
+                raise SourceError(  # Without a header the cells are content, so none is quoted.
+                    f"{name}:{line}: columns {first} and {column} have the same name. Rename one, or add "
+                    "a header row if this is not one."
+                )
         line = skipped + reader.line_num + 1
         for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
+            if not "".join(cells).strip() or cells == header:
+                empty += 1 + len(cells) // 100
+                if empty > _MAX_EMPTY_ROWS + 10 * filled:
+                    raise SourceError(f"{name}:{line}: the file is mostly empty rows. Remove them.")
+            elif any(cell.strip() for cell in cells[len(header) :]):
                 raise SourceError(
                     f"{name}:{line}: the row has {len(cells)} cells and the header {len(header)}. "
                     f"Put quotes around cells that hold {delimiter!r}."
                 )
-            if any(cell.strip() for cell in cells) and cells != header:
+            else:
                 row = Row(zip(header, chain(cells, [""] * len(header)), strict=False))
                 row.pop("", None)
                 row.decimal_comma = delimiter == ";"
+                filled += 1
                 yield line, row
             line = skipped + reader.line_num + 1
     except csv.Error as error:
