@@ -9,10 +9,12 @@ from whatifd.config.documents import read_data, read_text
 from whatifd.contract import ReplayConfig
 from whatifd.models.call import Request
 from whatifd.models.names import inspect_name
+from whatifd.replay.cases import recorded_request, system_texts
 from whatifd.replay.parameters import DEFAULT_MAX_TOKENS, PARAMETERS, usable_parameters
 from whatifd.types.case import Case
 from whatifd.types.errors import ConfigError
-from whatifd.types.messages import tool_definition
+from whatifd.types.messages import SYSTEM_ROLES, tool_definition
+from whatifd.types.trace import Message
 
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
@@ -23,6 +25,9 @@ class UnreplayableError(Exception):
 
 class Arms:
     """Builds each arm's settings. The arms differ only in what `change` names.
+
+    A prompt stands for the first system message. Later ones, such as a customer's details, are kept by the
+    builtin runner, and are for a user's runner to build as it does in production.
 
     `managed_prompt` is the text of `change.langfuse_prompt`. `base_prompt` is the text that
     `change.system_prompt_file` has at the base commit, where that differs.
@@ -44,6 +49,11 @@ class Arms:
         """As a Python runner reads them from its `ReplayConfig`."""
         keys = ["system_prompt"] * bool(self._change.prompt_keys) + ["model"] * bool(self._change.model)
         return keys + [f"overrides.{key}" for key in self._change.overrides]
+
+    @property
+    def configured_tools(self) -> list[dict[str, Any]]:
+        """The definitions that the config supplies, for either arm."""
+        return [*self._new_tools, *self._spare_tools]
 
     def settings(self, case: Case, arm: str) -> ReplayConfig:
         """For a user's runner, which keeps its own defaults for whatever neither arm names."""
@@ -75,16 +85,20 @@ class Arms:
         tools = self.tools(case, arm)
         if case.recorded_calls and not self.tools(case, "control"):
             raise UnreplayableError("it calls tools but has no tool definitions; set target.tools_file")
-        prompt = _first(settings.system_prompt, case.system_prompt)
         parameters = usable_parameters(case.trace.model_parameters, model) | usable_parameters(
             settings.overrides, model
         )
         return Request(
             model=model,
-            messages=[{"role": "system", "content": prompt}] * bool(prompt) + case.messages,
+            messages=self._messages(case, arm, settings.system_prompt),
             tools=tools,
             settings={"max_tokens": DEFAULT_MAX_TOKENS} | parameters,
         )
+
+    def sends(self, case: Case, override: str) -> bool:
+        """Whether the builtin runner's request for the candidate holds this key of `change.overrides`."""
+        model = self.request(case, "candidate").model
+        return bool(usable_parameters({override: self._change.overrides[override]}, model))
 
     def tools(self, case: Case, arm: str) -> list[dict[str, Any]]:
         if arm == "candidate" and self._change.tools_file:
@@ -96,17 +110,35 @@ class Arms:
         control = self.settings(case, "control")
         known = {f"overrides.{key}" for key in control.overrides}
         known |= {key for key in ("system_prompt", "model") if getattr(control, key) is not None}
+        if self._target.model:
+            known.add("model")
         return [key for key in self.changed_keys if key not in known]
 
-    def unmatched_edits(self, cases: list[Case]) -> list[int]:
-        """The positions of the prompt edits that find their text in none of the cases."""
-        unmatched = set(range(len(self._change.prompt_edits)))
-        for prompt in {self._old_prompt(case) or "" for case in cases}:
-            unmatched -= self._edited(prompt)[1]
-        return sorted(unmatched)
+    def matched_edits(self, case: Case) -> set[int]:
+        """The positions of the prompt edits that find their text in this case."""
+        if not self._change.prompt_edits:
+            return set()
+        later = system_texts(case)[1:] if self._target.kind == "builtin" else []
+        return {
+            position for text in (self._old_prompt(case) or "", *later) for position in self._edited(text)[1]
+        }
+
+    def _messages(self, case: Case, arm: str, prompt: str | None) -> list[Message]:
+        recorded, texts = recorded_request(case), system_texts(case)
+        if not texts:
+            recorded, texts = [{"role": "system"}, *recorded], [""]
+        later = (self._edited(text)[0] if arm == "candidate" else text for text in texts[1:])
+        sent = iter([_first(prompt, texts[0]), *later])
+        messages = []
+        for message in recorded:
+            if message.get("role") not in SYSTEM_ROLES:
+                messages.append(message)
+            elif text := next(sent):
+                messages.append({"role": "system", "content": text})
+        return messages
 
     def _old_prompt(self, case: Case) -> str | None:
-        return _first(self._control_prompt, case.system_prompt)
+        return _first(self._control_prompt, *system_texts(case))
 
     def _new_prompt(self, case: Case) -> str | None:
         if self._template is not None:

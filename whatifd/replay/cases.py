@@ -31,16 +31,30 @@ def cases_of(
     pool = [max(every)] if trace.expected is not None or not answered else answered
     pool = [turn for turn in pool if turn in among] or pool
     if turns == "one" and len(pool) > 1:
-        pool = [min(pool, key=lambda turn: (_rank(every[turn]), digest(seed, trace.trace_id, turn)))]
+        # A step needs no tool results, so it can be replayed from a recording that stops before one.
+        pool = [turn for turn in pool if fork == "step" or not _stops_short(every[turn])] or pool
+        pool = [min(pool, key=lambda turn: digest(seed, trace.trace_id, turn))]
     elif turns == "last":
         pool = pool[-1:]
     return [case for turn in pool for case in _cut(trace, turn, *bounds[turn], by_step=fork == "step")]
 
 
-def _rank(turn: list[Message]) -> int:
-    """Turns with tool calls first, and last those whose recording stops before a result."""
-    calls = tool_calls_of(turn)
-    return 2 if any(call.output is None for call in calls) else 0 if calls else 1
+def recorded_request(case: Case) -> list[Message]:
+    """All that the agent had seen at the fork, with each system message in its place."""
+    messages = case.trace.conversation
+    others = [index for index, message in enumerate(messages) if message.get("role") not in SYSTEM_ROLES]
+    return messages[: [*others, len(messages)][len(case.messages)]]
+
+
+def system_texts(case: Case) -> list[str]:
+    """The text of each system message in the recorded request."""
+    return [text_of(message) for message in recorded_request(case) if message.get("role") in SYSTEM_ROLES]
+
+
+def _stops_short(turn: list[Message]) -> bool:
+    """Whether the recording ends while the agent waits for a tool's result."""
+    last = max((i for i, message in enumerate(turn) if message.get("role") == "assistant"), default=0)
+    return any(call.output is None for call in tool_calls_of(turn[last:]))
 
 
 def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> list[Case]:
@@ -68,18 +82,32 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
     return [
         replace(
             whole,
-            step=step,
+            step=replies.index(index),
+            system_prompt=system_prompt_of(messages[:index]),
             messages=before(index),
-            recorded=ReplayOutput(text_of(messages[index]), tool_calls_of([messages[index]])),
+            recorded=ReplayOutput("\n\n".join(filter(None, map(text_of, reply))), tool_calls_of(reply)),
         )
-        for step, index in enumerate(replies)
-        # Two assistant messages in a row came from one model call, or cannot be asked for.
-        if messages[index - 1].get("role") != "assistant" and not _is_delegated(trace, messages[index])
+        for index, reply in _model_calls(messages, replies).items()
+        if not _is_delegated(trace, reply)
     ] or [replace(whole, step=0)]
 
 
-def _is_delegated(trace: Trace, message: Message) -> bool:
+def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[Message]]:
+    """The messages of each model call, by the index of the first.
+
+    Assistant messages in a row came from one call, but for an answer after calls with no recorded results.
+    """
+    calls: dict[int, list[Message]] = {}
+    for index in replies:
+        follows_calls = messages[index - 1].get("tool_calls") and not messages[index].get("tool_calls")
+        if index - 1 not in replies or follows_calls:
+            calls[index] = []
+        calls[max(calls)].append(messages[index])
+    return calls
+
+
+def _is_delegated(trace: Trace, reply: list[Message]) -> bool:
     """A call to a tool that the agent does not have was a subagent's, and is no step of its own."""
     own = {tool_definition(tool)["function"]["name"] for tool in trace.tools}
-    called = {call.name for call in tool_calls_of([message])}
+    called = {call.name for call in tool_calls_of(reply)}
     return bool(own and called) and own.isdisjoint(called)

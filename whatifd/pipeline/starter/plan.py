@@ -15,7 +15,7 @@ from whatifd.models.prices import cost_usd
 from whatifd.pipeline.starter.files import bundled, workflow
 from whatifd.sources import iter_traces
 from whatifd.types.errors import SourceError
-from whatifd.types.messages import system_prompt_of, tool_calls_of
+from whatifd.types.messages import SYSTEM_ROLES, text_of, tool_calls_of
 from whatifd.types.trace import Trace
 
 _TRACES_READ = 500
@@ -148,7 +148,7 @@ def _selection(traces: list[Trace]) -> list[str]:
 
 
 def _change(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:
-    prompts = Counter(system_prompt_of(trace.conversation) or "" for trace in traces)
+    prompts = Counter(map(_first_prompt, traces))
     prompt = prompts.most_common(1)[0][0]
     shared = [
         line for line in prompt.splitlines() if line.strip() and all(line in other for other in prompts)
@@ -166,6 +166,11 @@ def _change(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:
         starter.first_step = f"Write the new system prompt in {path}"
         starter.notes.append("These traces record no system prompt. Give today's as control.system_prompt.")
     return [f"system_prompt_file: {path.name}"]
+
+
+def _first_prompt(trace: Trace) -> str:
+    """The system message that a change replaces."""
+    return next((text_of(m) for m in trace.conversation if m.get("role") in SYSTEM_ROLES), "")
 
 
 def _budget(models: list[str]) -> list[str]:
