@@ -121,5 +121,8 @@ class SelectionConfig(Record):
 
     seed: int = Field(0, ge=0, description="Fixes the sample and the intervals.")
     score_name: str | None = Field(None, description="The score that filters read, where there are several.")
+    accept_unreplayable: bool = Field(
+        False, description="Whether to Ship though over a tenth of the sampled traces cannot be replayed."
+    )
     failure_cohort: FailureCohortConfig = Field(default_factory=FailureCohortConfig)
     baseline_cohort: CohortConfig = Field(default_factory=CohortConfig)

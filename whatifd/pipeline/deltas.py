@@ -16,6 +16,7 @@ from whatifd.pipeline.delta_scores import ScoreReader
 from whatifd.pipeline.delta_traces import TraceSource, read_traces
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
+from whatifd.sources.spelling import Spelling, policy_names
 from whatifd.types.collector import collector_paused
 from whatifd.types.errors import ConfigError
 from whatifd.types.manifest import RunManifest, Shape
@@ -72,6 +73,9 @@ def run_pipeline(
     cache, told = _checked("cache_summary", CacheSummary, cache_summary), _disclosure(methodology)
     manifest = _checked("runtime", RunManifest, runtime)
     given, copies = read_traces(trace_source)
+    spelling = Spelling(policy_names(policy, "policy") if given else ())
+    spelling.search(given)
+    spelling.check()
     shape = _shape(runtime if isinstance(runtime, RunManifest) else manifest, given)
     traces = [trace for trace in given if shape == "failure_rescue" or trace.cohort == "baseline"]
     left_out = len(given) - len(traces)

@@ -94,6 +94,7 @@ def survey(config: Config) -> Survey:
         found.funnels = {cohort: selector.funnel(cohort) for cohort in selector.rules}
     except SourceError as error:
         found.notes.append(str(error))
+    found.notes += selector.spelling.problems()
     return found
 
 

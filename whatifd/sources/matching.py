@@ -1,15 +1,17 @@
 """Which cohort a trace belongs to, and its place in the seeded order."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from math import nan
 from typing import Any
 from zlib import crc32
 
 from whatifd.config import Config
 from whatifd.config.filter import SEVERITIES, Term, parse_filter
+from whatifd.sources.spelling import Name, Spelling
 from whatifd.types.errors import ConfigError, SourceError
 from whatifd.types.hashing import digest
 from whatifd.types.messages import as_text, parse_structure
@@ -42,7 +44,7 @@ class Selector:
     def __init__(self, config: Config, *, now: datetime, affected: Affected | None = None) -> None:
         self.now, self._affected = now, affected
         self._chosen_name = self.score_name = config.selection.score_name
-        self._multiplier = int(digest(config.selection.seed), 16) % _PRIME
+        self.seed, self.spelling = config.selection.seed, Spelling(filter_names(config))
         self.terms = {name: parse_filter(cohort.filter) for name, cohort in config.cohorts.items()}
         self.rules: dict[str, list[Rule]] = {}
         for cohort, terms in self.terms.items():
@@ -60,13 +62,11 @@ class Selector:
         self._kept: Counter[tuple[str, Rule]] = Counter()
 
     def ranks(self, ids: Iterable[str]) -> list[int]:
-        """Each id's place in the order, which depends only on the id and the seed."""
-        # Carter and Wegman's universal hash (1979) over a checksum, which is far cheaper than a digest.
-        multiplier = self._multiplier
-        return [(crc32(trace_id.encode()) + 1) * multiplier % _PRIME for trace_id in ids]
+        return ranks(ids, self.seed)
 
     def observe(self, traces: list[Trace]) -> None:
-        """Learn the score names in a batch, before it is matched."""
+        """Learn the names in a batch, before it is matched."""
+        self.spelling.observe(traces)
         self.score_names.update(*[trace.scores for trace in traces])
         if self._chosen_name is None:
             self.score_name = min(self._candidate_names(), default=None)
@@ -172,6 +172,40 @@ class Selector:
             raise ConfigError(f"The filter term {term.text} needs the agent's manifest. Set impact.manifest.")
         severities = SEVERITIES[: max(map(SEVERITIES.index, term.values)) + 1]
         return lambda ts: [t for t in ts if affected(t) in severities]
+
+
+def ranks(ids: Iterable[str], seed: int) -> list[int]:
+    """Each id's place in a cohort's order, which depends only on the id and the seed."""
+    # Carter and Wegman's universal hash (1979) over a checksum, which is far cheaper than a digest.
+    multiplier = int(digest(seed), 16) % _PRIME
+    return [(crc32(trace_id.encode()) + 1) * multiplier % _PRIME for trace_id in ids]
+
+
+def filter_names(config: Config) -> Iterator[Name]:
+    """The values in the filters. A slip in one can leave traces out, or let them in, without a sign."""
+    for name, cohort in config.cohorts.items():
+        for term in parse_filter(cohort.filter):
+            for value in () if term.kind == "affected" else term.values:
+                yield Name(f"selection.{name}_cohort.filter", value, partial(_values, term, value))
+
+
+def _values(term: Term, wanted: str, trace: Trace) -> Iterable[str]:
+    """What a term reads in a trace. What would match `wanted` is spelt as that is."""
+    match term.kind:
+        case "tag" | "not-tag":
+            return trace.tags
+        case "tool":
+            return tools_called(trace)
+        case "metadata":
+            value = _metadata(trace.metadata, term.key)
+            texts = [
+                item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)
+            ]
+            return [wanted] if _holds(value, frozenset([wanted])) else texts
+        case "model" if trace.model:
+            bare = trace.model.rpartition("/")[2]
+            return [wanted] if _same_model(trace.model, wanted) else [trace.model, bare]
+    return filter(None, [getattr(trace, term.kind)])
 
 
 def tools_called(trace: Trace) -> list[str]:

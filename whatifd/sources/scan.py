@@ -39,6 +39,7 @@ class ScanPool:
         self._fronts: dict[str, list[_Entry]] = {}
         self._scan()
         selector.settle_score_name()
+        selector.spelling.check()
 
     def draw(self, cohort: str, count: int) -> list[Trace]:
         start = self._drawn[cohort]

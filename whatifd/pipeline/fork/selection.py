@@ -17,11 +17,19 @@ from whatifd.store.journal import Journal
 from whatifd.types.case import Case
 from whatifd.types.errors import ConfigError, SourceError
 from whatifd.types.trace import Trace
+from whatifd.types.verdict import Finding
 
 if TYPE_CHECKING:
     from whatifd.pipeline.impact import Assessor
 
+NOT_REPLAYABLE = "traces_not_replayable"
 _MOST_PASSED_OVER = 1000
+_HAND_PICKED = Finding(
+    code="traces_hand_picked",
+    severity="blocks_ship",
+    message="These traces were picked with --trace, so they say nothing of the others.",
+    fix="For a verdict, run whatifd fork without --from-report.",
+)
 
 
 @dataclass
@@ -47,7 +55,10 @@ class _Batch:
 
 
 class Selection:
-    """`check` raises `UnreplayableError` for a case that the arms cannot be built for."""
+    """`check` raises `UnreplayableError` for a case that the arms cannot be built for.
+
+    `findings` say why the traces of an earlier report are no fair sample.
+    """
 
     def __init__(
         self,
@@ -63,6 +74,7 @@ class Selection:
         self._seen: set[str] = set()
         self._asked = dict.fromkeys(config.cohorts, 0)
         self._turns: dict[str, list[int]] = {}
+        self.findings = [_HAND_PICKED] if options.trace_ids else []
         self._listed = self._from_report() if options.from_report else None
         self.origin = (
             Origin("the traces of an earlier report", {}) if self._listed is not None else Origin("", {})
@@ -131,7 +143,12 @@ class Selection:
 
     def _from_report(self) -> list[Trace]:
         path, wanted = self._options.from_report, self._options.trace_ids
-        rows = [row for row in Report.load(str(path)).traces if not wanted or row.trace_id in wanted]
+        report = Report.load(str(path))
+        if not wanted:
+            self.findings += [
+                f for f in report.decision_findings if f.code in (NOT_REPLAYABLE, _HAND_PICKED.code)
+            ]
+        rows = [row for row in report.traces if not wanted or row.trace_id in wanted]
         cohorts = {row.trace_id: row.cohort for row in rows}
         if absent := [trace_id for trace_id in wanted if trace_id not in cohorts]:
             raise ConfigError(f"{path} has no trace {absent[0]!r}. Take an id from its traces.")
