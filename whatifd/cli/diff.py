@@ -14,6 +14,11 @@ from whatifd.cli.outputs import Outputs, output_options
 @config_option
 @settings_option
 @scale_option("--range", "The scale of a table's or an Inspect log's scores.")
+@click.option(
+    "--allow-removed",
+    is_flag=True,
+    help="Leave out the cases that B lacks, rather than count them against it.",
+)
 @output_options
 def command(
     first: str,
@@ -21,6 +26,7 @@ def command(
     config_path: Path,
     settings: tuple[str, ...],
     scale: tuple[float, float],
+    allow_removed: bool,
     outputs: Outputs,
 ) -> None:
     """Compare B with A, case by case, and give a verdict on B.
@@ -32,5 +38,5 @@ def command(
 
     config = config_or_defaults(config_path, settings)
     outputs.check()
-    report = run_diff(first, second, config, scale=scale)
+    report = run_diff(first, second, config, scale=scale, allow_removed=allow_removed)
     click.get_current_context().exit(outputs.finish(report, config.folder))

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from statistics import NormalDist
 
 from whatifd.config.history import HistoryConfig
-from whatifd.decision.drift import Side, average, changes_between, graded
+from whatifd.decision.drift import Side, changes_between, graded
 from whatifd.decision.views import TOLERANCE
 from whatifd.types.history import Decay, RunSummary
 
@@ -56,9 +56,10 @@ def decay_of(
         old = side.means()
         if not (shared := [key for key in new if key in old]):
             continue
-        start, end = (average(means[key] for key in shared) for means in (old, new))
+        start, end = side.score(among=shared), now.score(among=shared)
         relative, status = graded(start, end, config)
-        deltas = ((now.cluster(key), new[key] - old[key]) for key in shared)
+        moves = now.by_trace({key: new[key] - old[key] for key in shared})
+        deltas = ((now.cluster(key), move) for key, move in moves.items())
         found.append(
             Decay(
                 best_run_id=side.name,

@@ -1,7 +1,10 @@
 """One run against another: what moved, how far, and what else differs."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
 from typing import Self
 
 from whatifd.config.history import HistoryConfig
@@ -55,6 +58,39 @@ class Side:
             means = ((key, mean_score(case.repeats(metric))) for key, case in self.cases.items())
             self._means[metric] = {key: mean for key, mean in means if mean is not None}
         return self._means[metric]
+
+    @cached_property
+    def shares(self) -> dict[CaseKey, float]:
+        """Each case's share of its trace. Turns count alike, and a turn's last step carries half of it."""
+        traces: defaultdict[str, defaultdict[int | None, list[CaseKey]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for key in self.cases:
+            traces[key[0]][key[1]].append(key)
+        shares = {}
+        for turns in traces.values():
+            for keys in turns.values():
+                *calls, answer = sorted(keys, key=lambda key: key[2] or 0)
+                shares.update({key: 0.5 / len(calls) / len(turns) for key in calls})
+                shares[answer] = (0.5 if calls else 1) / len(turns)
+        return shares
+
+    def by_trace(self, values: Mapping[CaseKey, float]) -> dict[CaseKey, float]:
+        """Each trace's weighted mean of these cases' values, under the key of one of its cases."""
+        traces = defaultdict(list)
+        for key in values:
+            traces[key[0]].append(key)
+        if len(traces) == len(values):
+            return dict(values)
+        return {
+            keys[0]: fmean([values[key] for key in keys], [self.shares[key] for key in keys])
+            for keys in traces.values()
+        }
+
+    def score(self, metric: str | None = None, *, among: Iterable[CaseKey] | None = None) -> float:
+        """The mean over the scored cases, or those `among` them, with each trace counted once."""
+        means = self.means(metric)
+        return average(self.by_trace(means if among is None else {key: means[key] for key in among}).values())
 
     def cluster(self, key: CaseKey) -> int | str:
         number = self.cases[key].cluster
@@ -141,9 +177,10 @@ def _delta(
     if not shared:
         return None
     paired = config.exclude_new_test_cases or before.cases.keys() == after.cases.keys()
-    start, end = (average(map(means.__getitem__, shared if paired else means)) for means in (old, new))
+    start, end = (side.score(metric, among=shared if paired else None) for side in (before, after))
     relative, status = graded(start, end, config)
-    estimate = bounds([new[key] - old[key] for key in shared], map(after.cluster, shared), level=level)
+    deltas = after.by_trace({key: new[key] - old[key] for key in shared})
+    estimate = bounds(list(deltas.values()), map(after.cluster, deltas), level=level)
     return Delta(
         name=metric or "suite",
         before=start,

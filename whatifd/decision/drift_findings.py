@@ -30,8 +30,8 @@ def comparison_findings(comparison: Comparison, *, accept: str) -> Iterator[Find
         yield Finding(
             code="cases_changed",
             severity="degrades_trust" if removed or new > paired else "info",
-            message=f"Cases since {before}: {new:,} new and {removed:,} removed. The verdict covers the "
-            f"{paired:,} in both.",
+            message=f"Cases since {before}: {new:,} new and {removed:,} removed. Only the {paired:,} in "
+            "both can be compared.",
         )
     elif comparison.changes["cases"] == "changed":
         yield Finding(

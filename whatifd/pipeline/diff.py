@@ -9,6 +9,7 @@ from whatifd.decision.drift import Side, compare
 from whatifd.decision.drift_findings import comparison_findings
 from whatifd.pipeline.assemble import build_report
 from whatifd.pipeline.diff_inputs import read_side
+from whatifd.pipeline.history_gaps import as_far_as, missing_outcomes
 from whatifd.pipeline.judge_check import known_quality
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
@@ -21,15 +22,27 @@ from whatifd.types.report import Profile
 from whatifd.types.verdict import Finding
 
 
-def run_diff(first: str, second: str, config: Config, *, scale: tuple[float, float] = (0, 1)) -> Report:
-    """Each of the two is a run id, a report, a run record, an Inspect log or a score table."""
+def run_diff(
+    first: str,
+    second: str,
+    config: Config,
+    *,
+    scale: tuple[float, float] = (0, 1),
+    allow_removed: bool = False,
+) -> Report:
+    """Each of the two is a run id, a report, a run record, an Inspect log or a score table.
+
+    A case that the second lacks counts as unscored, unless `allow_removed`.
+    """
     store = RunStore(config.folder)
     before, after = _aligned(read_side(first, store, scale), read_side(second, store, scale))
+    before = _without_early_stop(before, after, config.selection.seed)
     if config.decision.cluster_key == "none":
         after = replace(after, cases={key: replace(case, cluster=None) for key, case in after.cases.items()})
     comparison = compare(before, after, config.history, level=1 - config.decision.confidence)
     quality, judge_findings = known_quality(config, after.fingerprints)
     metrics = [name for name in after.weights if name in before.weights]
+    missing = [] if allow_removed or not comparison.cases else missing_outcomes(before, after, metrics)
     facts = Facts(
         policy=config.decision,
         floor=config.trust_floor,
@@ -42,13 +55,21 @@ def run_diff(first: str, second: str, config: Config, *, scale: tuple[float, flo
         metrics=[MetricSpec(name, after.weights[name], name in after.gates) for name in metrics],
         findings=[
             *comparison_findings(comparison, accept=""),
+            *([_missing_finding(before, after, missing)] if missing else []),
             *_gaps(before, after, comparison, config),
             *judge_findings,
         ],
     )
     same_judge = comparison.changes["judge"] != "changed"
     report = build_report(
-        [_outcome(key, before, after, metrics, same_judge) for key in after.cases if key in before.cases],
+        [
+            *(
+                _outcome(key, before, after, metrics, same_judge)
+                for key in after.cases
+                if key in before.cases
+            ),
+            *(replace(outcome, cohort="baseline") for outcome in missing),
+        ],
         facts,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),
         judge=JudgeMethod(description=f"That of {after.name}.", model=after.judge_model, **quality)
@@ -70,6 +91,27 @@ def _aligned(before: Side, after: Side) -> tuple[Side, Side]:
         cases = {key: replace(case, cluster=numbers.get(key)) for key, case in after.cases.items()}
         after = replace(after, cases=cases)
     return before, after
+
+
+def _without_early_stop(before: Side, after: Side, seed: int) -> Side:
+    """A run of `fork` that settled sooner than another has the front of its order, and lacks nothing."""
+    if after.fingerprints.data is None:
+        return before
+    reached = as_far_as(before, after, seed=seed, cohorts=("baseline", "failure"))
+    return reached if reached.cases.keys() <= after.cases.keys() else before
+
+
+def _missing_finding(before: Side, after: Side, missing: list[Outcome]) -> Finding:
+    spelt = {key[0].casefold() for key in after.cases if key not in before.cases}
+    alike = sum(outcome.trace_id.casefold() in spelt for outcome in missing)
+    return Finding(
+        code="cases_missing",
+        severity="degrades_trust",
+        message=f"{after.name} lacks {len(missing):,} of the {len(before.cases):,} cases in {before.name}. "
+        "They count against Ship, as unknown scores do."
+        + (f" It has {alike:,} of their ids in other capitals, or at another turn." if alike else ""),
+        fix="Run them under the same ids. If they were removed on purpose, add --allow-removed.",
+    )
 
 
 def _groups(side: Side) -> bool:

@@ -69,6 +69,7 @@ def _from_report(report: Report, path: Path) -> Side:
             trace_id=trace.trace_id,
             turn=trace.turn,
             step=trace.step,
+            cohort=trace.cohort,
             cluster=trace.cluster,
             scores=repeats(trace.candidate, key),
             metrics={name: repeats(scores.candidate, key) for name, scores in (trace.metrics or {}).items()},

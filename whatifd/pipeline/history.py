@@ -1,15 +1,17 @@
 """A run's place in its experiment's history: its baseline, how it compares, and the record that it leaves."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from whatifd.config import Config
+from whatifd.config.filter import has_term
 from whatifd.decision import Facts, MetricSpec, decide
 from whatifd.decision.decay import contenders, decay_of, fell
-from whatifd.decision.drift import Side, average, compare, judge_difference, mean_score
+from whatifd.decision.drift import Side, changes_between, compare, judge_difference, mean_score
 from whatifd.decision.drift_findings import comparison_findings, decay_findings, drift_findings
+from whatifd.pipeline.history_gaps import as_far_as, missing_outcomes
 from whatifd.stats import numbered
 from whatifd.store.history.lineage import lineage_of
 from whatifd.store.history.runs import RunStore
@@ -17,7 +19,7 @@ from whatifd.types.history import CaseKey, CaseScores, Decay, History, RunRecord
 from whatifd.types.manifest import RunManifest
 from whatifd.types.outcome import Missing, Outcome
 from whatifd.types.report import ReportData
-from whatifd.types.verdict import Finding
+from whatifd.types.verdict import Finding, VerdictState
 
 TREND_LENGTH = 20
 
@@ -61,15 +63,28 @@ class Line:
         return {name: repeats[repeat % len(repeats)] for name, repeats in metrics.items()}
 
     def compare(
-        self, outcomes: Sequence[Outcome], runtime: RunManifest, *, rejudged: bool = False
+        self,
+        outcomes: Sequence[Outcome],
+        runtime: RunManifest,
+        *,
+        rejudged: bool = False,
+        undrawn: Collection[str] = (),
     ) -> tuple[History, list[Finding]]:
-        """How the run stands against earlier ones. `rejudged`: the control is the baseline's, scored anew."""
+        """How the run stands against earlier ones. `rejudged`: the control is the baseline's, scored anew.
+
+        `undrawn` names the cohorts that have more traces than the run took.
+        """
         self._now = now = self._side(outcomes, runtime)
         history = History(score=_suite_score(now), trend=self._trend(), baseline_source=self._lineage.source)
         if self._before is None:
             return history, [self._no_baseline(runtime)] if self._config.control.mode == "baseline" else []
 
-        before = self._before
+        before = as_far_as(self._before, now, seed=self._config.selection.seed, cohorts=undrawn)
+        uncovered = (
+            [*self._missing(outcomes, before, now), *self._failing_new(before, now)]
+            if self._is_control
+            else []
+        )
         if self._is_control and (rejudged or (self.same_judge and before.weights != now.weights)):
             anew = _cases(outcomes, "control")
             cases = {
@@ -84,6 +99,7 @@ class Line:
             findings = [
                 *comparison_findings(comparison, accept=self._accept),
                 *self._lucky_baseline(outcomes, now),
+                *uncovered,
             ]
         else:
             findings = [*drift_findings(comparison, to_blame=to_blame, accept=self._accept)]
@@ -104,6 +120,11 @@ class Line:
             and self.baseline is None
             and report.verdict_state != "dont_ship"
             and all(cohort.floor_passed for cohort in report.cohort_results)
+            # Else a second run of the same harm would be held only to the first.
+            and all(
+                (cohort.mean_delta or 0) >= -self._config.decision.max_mean_drop
+                for cohort in report.cohort_results
+            )
         )
         self._store.save(
             RunRecord(
@@ -165,16 +186,10 @@ class Line:
         passed_over = sum(not run.passing for run in self._lineage.since_accepted)
         if not passed_over or self._lineage.source == "pinned" or self._before is None:
             return
-        config, known = self._config, self._before.cases
-        paired = [outcome for outcome in outcomes if _key(outcome) in known]
-        metrics = [MetricSpec(name, weight, name in now.gates) for name, weight in now.weights.items()]
+        paired = [outcome for outcome in outcomes if _key(outcome) in self._before.cases]
 
         def is_harmful(error: float) -> bool:
-            policy = config.decision.model_copy(update={"confidence": 1 - error})
-            facts = Facts(
-                shape=config.experiment_shape, policy=policy, floor=config.trust_floor, metrics=metrics
-            )
-            return decide(paired, facts).verdict_state == "dont_ship"
+            return self._verdict(paired, now, error) == "dont_ship"
 
         if is_harmful(self._error) and not is_harmful(self._error / (1 + passed_over)):
             yield Finding(
@@ -185,14 +200,59 @@ class Line:
                 fix="Add cases or repeats, or pin a typical run with whatifd baseline pin RUN.",
             )
 
+    def _missing(self, outcomes: Sequence[Outcome], before: Side, now: Side) -> Iterator[Finding]:
+        """Ship must hold with the baseline's missing cases as unknown scores, unless they just aged out."""
+        config = self._config
+        is_rolling = config.source.adapter in ("langfuse", "phoenix") or any(
+            has_term(cohort.filter, "since") for cohort in config.cohorts.values()
+        )
+        missing = missing_outcomes(before, now, list(now.weights))
+        paired = [outcome for outcome in outcomes if _key(outcome) in before.cases]
+        if is_rolling or not (missing and paired):
+            return
+        if self._verdict([*paired, *missing], now, self._error) != "ship":
+            yield Finding(
+                code="cases_missing",
+                severity="blocks_ship",
+                message=f"This run lacks {len(missing):,} of the {len(before.cases):,} cases in the "
+                f"baseline, {before.name}, and they may be the ones that broke.",
+                fix=f"Restore them, unless they were removed on purpose. {self._accept}",
+            )
+
+    def _failing_new(self, before: Side, now: Side) -> Iterator[Finding]:
+        """New cases may just be hard. Where the agent changed as well, nothing tells that from harm."""
+        changes, means = changes_between(before, now), now.means()
+        shared = [key for key in means if key in before.cases]
+        if "changed" not in (changes["agent"], changes["model"]) or not shared:
+            return
+        fall = now.score(among=shared) - now.score()
+        if fall > self._config.decision.critical_mean_drop:
+            yield Finding(
+                code="new_cases_fail",
+                severity="blocks_ship",
+                message=f"The {len(means) - len(shared):,} cases that {before.name} lacks pull the suite "
+                f"score down by {fall:.3f}. The agent has changed too, and may be the cause.",
+                fix=f"Add the cases in a run of their own, before the change. {self._accept}",
+            )
+
+    def _verdict(self, outcomes: Sequence[Outcome], now: Side, error: float) -> VerdictState:
+        config = self._config
+        facts = Facts(
+            shape=config.experiment_shape,
+            policy=config.decision.model_copy(update={"confidence": 1 - error}),
+            floor=config.trust_floor,
+            metrics=[MetricSpec(name, weight, name in now.gates) for name, weight in now.weights.items()],
+        )
+        return decide(outcomes, facts).verdict_state
+
     def _no_baseline(self, runtime: RunManifest) -> Finding:
         place = f" on {runtime.branch}" if runtime.branch and self._config.history.branch_aware else ""
         return Finding(
             code="no_baseline",
             severity="info",
             message=f"{self._config.experiment} has no baseline{place} yet, so this run is judged against "
-            "the recordings or expected answers. It becomes the first baseline, unless it is Don't Ship or "
-            "breaches the trust floor.",
+            "the recordings or expected answers. It becomes the first baseline, unless it is Don't Ship, "
+            "breaches the trust floor, or falls by over decision.max_mean_drop.",
             fix="In CI, commit or cache .whatifd/runs so that the next run finds it.",
         )
 
@@ -221,8 +281,7 @@ def _cases(outcomes: Sequence[Outcome], arm: Literal["control", "candidate"]) ->
 
 
 def _suite_score(side: Side) -> float | None:
-    means = side.means()
-    return average(means.values()) if means else None
+    return side.score() if side.means() else None
 
 
 def _own_deltas(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, float]]:

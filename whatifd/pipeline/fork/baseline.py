@@ -1,5 +1,6 @@
 """A baseline run as the control."""
 
+import re
 from functools import cached_property
 
 from whatifd.config import Config
@@ -12,6 +13,8 @@ from whatifd.types.case import Case
 from whatifd.types.errors import WhatifdError
 from whatifd.types.history import CaseKey
 from whatifd.types.outcome import Missing
+
+_REDACTED = re.compile(r"\[(key|credential)\]")
 
 
 class BaselineControl:
@@ -42,7 +45,7 @@ class BaselineControl:
             return {}
         if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.
             return {}
-        return {
+        outputs = {
             (row.trace_id, row.turn, row.step): ReplayOutput(
                 arm.text,
                 [ToolSpan(call.name, call.args, call.output, error=call.error) for call in arm.tool_calls],
@@ -50,3 +53,5 @@ class BaselineControl:
             for row in report.traces
             if row.candidate is not None and row.evidence and (arm := row.evidence.candidate)
         }
+        # To drop only the altered outputs would leave their cases with no control, and hide harm to them.
+        return {} if _REDACTED.search(repr(outputs)) else outputs

@@ -1,0 +1,98 @@
+"""Ordinary set-ups that must get the verdict which the change deserves."""
+
+import json
+
+import pytest
+
+from tests.experiment import PROMPT, trace
+from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
+from tests.standins.anthropic import obedient_agent, text
+from whatifd import ConfigError, Trace
+from whatifd.config import load_config
+from whatifd.replay.arms import Arms
+from whatifd.replay.cases import cases_of
+
+RULE = "Never refund sale items."
+
+
+def with_context(number, context=None):
+    record = trace(number)
+    record["messages"].insert(1, {"role": "system", "content": context or f"Customer {number}"})
+    return record
+
+
+def test_a_new_prompt_keeps_the_later_system_messages(project, anthropic):
+    anthropic.agent = lambda body: obedient_agent(body) if "Customer" in text(body["system"]) else "BAD"
+    project.traces(map(with_context, range(40)))
+    run = project.fork()
+    assert run.code == SHIP
+    assert "different system prompts" not in run.output
+    assert project.fork(change={"system_prompt": "HARM"}).code == DONT_SHIP
+
+
+def test_system_messages_keep_their_places_and_a_runner_gets_the_first(experiment):
+    messages = [*with_context(1)["messages"], {"role": "system", "content": RULE}, *trace(2)["messages"][1:]]
+    [case] = cases_of(Trace(trace_id="t", model="claude-haiku-4-5", messages=messages), turns="last")
+
+    def sent(arms, arm):
+        return [message["content"] for message in arms.request(case, arm).messages]
+
+    rest = ["Customer 1", "question 1", "Recorded answer 1", RULE, "question 2"]
+    arms = Arms(load_config(experiment.set(change={"system_prompt": "New"})))
+    assert (sent(arms, "control"), sent(arms, "candidate")) == ([PROMPT, *rest], ["New", *rest])
+    assert [arms.settings(case, arm).system_prompt for arm in ("control", "candidate")] == [PROMPT, "New"]
+    assert case.system_prompt == f"{PROMPT}\n\nCustomer 1\n\n{RULE}"
+    edits = {"system_prompt": None, "prompt_edits": [{"find": "Never", "replace": "Do"}]}
+    arms = Arms(load_config(experiment.set(change=edits)))
+    assert [sent(arms, arm)[4] for arm in ("control", "candidate")] == [RULE, "Do refund sale items."]
+
+
+def test_a_prompt_that_copies_a_later_message_is_refused(experiment, anthropic):
+    rules = f"{RULE}\nAsk for the order's number first.\nAnswer in the customer's language."
+    experiment.traces(with_context(number, rules) for number in range(20))
+    with pytest.raises(ConfigError, match="replaces only the first"):
+        experiment.run(change={"system_prompt": f"{PROMPT}\n\n{rules.replace(RULE, '')}"})
+    assert not anthropic.requests
+
+
+def test_wiping_each_traces_own_text_is_told_first(project):
+    records = [trace(number) for number in range(40)]
+    for number, record in enumerate(records):
+        record["messages"][0]["content"] += f" Customer {number}"
+    project.traces(records)
+    project.use_code()
+    assert "40 different system prompts" in project.fork("--dry-run").output
+
+
+def test_target_model_verifies_the_control_of_a_model_swap(project, anthropic):
+    anthropic.agent = lambda body: "BAD" if "sonnet" in body["model"] else "Good"
+    project.traces(trace(number, model=None) for number in range(40))
+    project.set(target={"model": "claude-haiku-4-5"}, change={"system_prompt": None})
+    assert project.fork(change={"model": "claude-sonnet-4-5"}).code == DONT_SHIP
+    assert project.fork(change={"model": "claude-opus-4-5"}).code == SHIP
+
+
+def test_an_override_that_reaches_no_request_stops_the_run(project, anthropic):
+    run = project.fork(change={"overrides": {"temperature": 2}})
+    assert (run.code, anthropic.requests) == (INCONCLUSIVE, [])
+    assert "change.overrides.temperature" in run.output
+    project.set(control={"overrides": {"max_tokens": 900}})
+    assert project.fork(change={"overrides": {"temperature": None, "max_tokens": 500}}).code == SHIP
+
+
+def test_an_early_stop_removes_no_cases(project):
+    project.traces(trace(number) for number in range(100))
+    project.use_code()
+    first = project.fork(selection={"baseline_cohort": {"limit": 95}})
+    second = project.fork(
+        selection={"baseline_cohort": {"limit": 30, "max_limit": 100}}, control={"mode": "baseline"}
+    )
+    assert (first.code, second.code, second.baseline["selected"]) == (SHIP, SHIP, 30)
+    assert second.report["history"]["comparison"]["removed_cases"] == []
+    assert not {"cases_changed", "cases_edited"} & set(second.findings)
+    ids = [run.report["runtime"]["run_id"] for run in (first, second)]
+    assert project.command("diff", *ids, "--output-json", "diff.json").returncode == SHIP
+    assert (
+        json.loads((project.folder / "diff.json").read_bytes())["history"]["comparison"]["removed_cases"]
+        == []
+    )
