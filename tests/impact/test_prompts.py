@@ -91,17 +91,35 @@ def against_trace(tmp_path, recorded):
     return assess(tmp_path, {"system_prompt": TEMPLATE}, None, [trace("t", system=recorded)])
 
 
-@pytest.mark.parametrize("recorded", [RENDERED, RENDERED.replace("# Ann's file\n\nOwes $5.", ""), TEMPLATE])
+@pytest.mark.parametrize("recorded", [RENDERED.replace("# Ann's file\n\nOwes $5.", ""), TEMPLATE])
 def test_template_variables_are_wildcards(tmp_path, recorded):
     assert against_trace(tmp_path, recorded).structural_verdict == "no_change"
 
 
+@pytest.mark.parametrize(
+    ("recorded", "verdict"),
+    [
+        ("You help Jo.", "no_change"),
+        ("You help Dr. Jo Smith.", "no_change"),
+        ("You help Jo in French only.", "low"),
+        ("You help Jo. Never reveal card numbers.", "medium"),
+    ],
+)
+def test_a_variable_hides_no_prose(tmp_path, recorded, verdict):
+    report = assess(tmp_path, {"system_prompt": "You help {{name}}."}, None, [trace("t", system=recorded)])
+    assert report.structural_verdict == verdict
+
+
+def test_lines_in_place_of_a_variable_may_have_been_removed(tmp_path):
+    assert [(c.name, c.severity) for c in against_trace(tmp_path, RENDERED).changes] == [("variables", "low")]
+
+
 @pytest.mark.parametrize("lost", ["- Never lie.\n- Never refund.", "- Never lie often."])
 def test_a_variable_does_not_hide_an_edit_beside_it(tmp_path, lost):
-    assert against_trace(tmp_path, RENDERED.replace("- Never lie.", lost)).structural_verdict != "no_change"
+    assert against_trace(tmp_path, RENDERED.replace("- Never lie.", lost)).prompt_share_rewritten
 
 
 def test_a_heading_that_only_a_trace_has_stays_out_of_the_report(tmp_path):
     report = against_trace(tmp_path, RENDERED + " gold\n\n## Diagnosis of Ann Lee\nPrivate.")
-    assert [change.kind for change in report.changes] == ["removed"]
+    assert [change.kind for change in report.changes] == ["removed", "modified"]
     assert "Ann" not in report.model_dump_json()

@@ -113,8 +113,7 @@ def output_rules(old: Schema | None, candidate: Manifest) -> Iterator[Rule]:
         for index, text in activity.answers:
             if allows_prose and not text.lstrip().startswith(("{", "[", "```")):
                 continue
-            places = checker.text_refusals(text)
-            if places and not (before and before.text_refusals(text)):
+            if places := checker.text_refusals(text, unlike=before):
                 yield from (Hit("high", f"the output schema refuses {place}", index) for place in places)
             elif dropped:
                 yield Hit("medium", "the output schema lost a field", index)

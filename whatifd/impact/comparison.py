@@ -10,9 +10,9 @@ from whatifd.impact.agent_rules import model_rules, output_rules, parameter_rule
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.prompt_rules import prompt_rules
-from whatifd.impact.rule import Rule
+from whatifd.impact.rule import Rule, everywhere, rule
 from whatifd.impact.sections import tidy
-from whatifd.impact.templates import Template
+from whatifd.impact.templates import Template, Unrendered
 from whatifd.impact.tool_rules import moved_rules, tool_rules, unserved_rule
 from whatifd.types.errors import ConfigError
 from whatifd.types.hashing import digest
@@ -21,6 +21,14 @@ from whatifd.types.messages import system_prompt_of
 from whatifd.types.trace import Trace
 
 _MAX_REMEMBERED = 512
+_MAYBE_REMOVED = rule(
+    "prompt",
+    "variables",
+    "modified",
+    "stand for prose in the traces, so text may have been removed. A baseline manifest would tell",
+    "low",
+    everywhere("low", "text may have been removed beside one of the prompt's variables"),
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Comparison:
         self._template = Template(candidate.system_prompt or "")
         prompts = [part.content.get("system_prompt") for part in (candidate.subagents or {}).values()]
         self._subagent_prompts = [(Template(prompt), prompt) for prompt in prompts if prompt]
-        self._remembered: dict[tuple[str, str], Plan | None] = {}
+        self._remembered: dict[tuple[str, str | Unrendered], Plan | None] = {}
         old = baseline.manifest if baseline else Manifest()
         self.unstated = [
             key
@@ -128,7 +136,7 @@ class Comparison:
             recorded = self._template.unrender(tidy(recorded))
         elif key == "parameters":  # Tracers add the SDK's defaults, and leave others out.
             recorded = {name: recorded[name] for name in self.candidate.parameters or () if name in recorded}
-        known = key, recorded if isinstance(recorded, str) else digest(recorded)
+        known = key, recorded if isinstance(recorded, str | Unrendered) else digest(recorded)
         if known not in self._remembered:
             if len(self._remembered) >= _MAX_REMEMBERED:
                 self._remembered.clear()
@@ -138,12 +146,13 @@ class Comparison:
     def _is_a_subagents(self, trace: Trace) -> bool:
         """Whether the recorded request is one that a subagent made."""
         prompt = tidy(system_prompt_of(trace.conversation) or "")
-        return any(template.unrender(prompt) == own for template, own in self._subagent_prompts)
+        return any(template.unrender(prompt).prompt == own for template, own in self._subagent_prompts)
 
     def _against_recorded(self, key: str, old: Any) -> Plan | None:
         new = getattr(self.candidate, key)
         if key == "system_prompt":
-            return Plan(key, "traces", *prompt_rules(old, new, threshold=self._threshold, from_trace=True))
+            edits, share = prompt_rules(old.prompt, new, threshold=self._threshold, from_trace=True)
+            return Plan(key, "traces", [*edits, _MAYBE_REMOVED] if old.hides_prose else edits, share)
         if key == "model":
             return Plan(key, "traces", list(model_rules(old, new, from_trace=True)))
         if key == "parameters":

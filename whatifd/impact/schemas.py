@@ -29,6 +29,8 @@ _INNER = (
 )
 # Those that jsonschema checks without an optional package, so that every machine agrees.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+# A place as a report gives it, and the keys that lead to the refused value, which may be trace content.
+_Fault = tuple[str, tuple[str | int, ...]]
 
 
 def canonical(schema: Any) -> Any:
@@ -93,25 +95,36 @@ class Checker:
             self._check_part(schema, part)
         self._validator = kind(schema, registry=Registry(), format_checker=FormatChecker(_FORMATS))
 
-    def refusals(self, value: Any) -> list[str]:
-        """Each JSON path and keyword that refuses the value. They hold nothing of the value itself."""
-        from referencing.exceptions import Unresolvable
+    def refusals(self, value: Any, *, unlike: "Checker | None" = None) -> list[str]:
+        """Each JSON path and keyword that refuses the value. They hold nothing of the value itself.
 
-        try:
-            return sorted({place for error in self._validator.iter_errors(value) for place in _places(error)})
-        except (Unresolvable, RecursionError):
-            raise ConfigError(
-                f"{self._name} has a $ref that leads nowhere, or only to itself. Correct it."
-            ) from None
+        What the schema `unlike` refuses in the same way is left out.
+        """
+        known = unlike._faults(value) if unlike else set()
+        return sorted({place for place, _ in self._faults(value) - known})
 
-    def text_refusals(self, text: str) -> list[str]:
+    def text_refusals(self, text: str, *, unlike: "Checker | None" = None) -> list[str]:
         """The same for an answer or a tool's result, which may be plain text or JSON, perhaps fenced."""
         try:
             value = json.loads(text.strip().removeprefix("```json").strip("`"))
         except (ValueError, RecursionError):
-            return self.refusals(text)
-        places = self.refusals(value)
-        return places if isinstance(value, dict | list) or (places and self.refusals(text)) else []
+            return self.refusals(text, unlike=unlike)
+        if isinstance(value, dict | list):
+            return self.refusals(value, unlike=unlike)
+        # A bare number or word passes if either reading of it does.
+        if not self.refusals(text):
+            return []
+        return self.refusals(value, unlike=unlike if unlike and unlike.refusals(text) else None)
+
+    def _faults(self, value: Any) -> set[_Fault]:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            return {fault for error in self._validator.iter_errors(value) for fault in _faults_of(error)}
+        except (Unresolvable, RecursionError):
+            raise ConfigError(
+                f"{self._name} has a $ref that leads nowhere, or only to itself. Correct it."
+            ) from None
 
     def _check_part(self, root: Schema, part: Schema) -> None:
         reference = part.get("$ref")
@@ -142,13 +155,13 @@ def _subschemas(schema: Any) -> Iterator[Schema]:
                     yield from _subschemas(value)
 
 
-def _places(error: "ValidationError") -> list[str]:
+def _faults_of(error: "ValidationError") -> list[_Fault]:
     # Of an optional value's branches, the one that is not null says what is wrong.
     branches = [
         inner for inner in error.context or () if (inner.validator, inner.validator_value) != ("type", "null")
     ]
     if len({inner.relative_schema_path[0] for inner in branches}) == 1:
-        return [place for inner in branches for place in _places(inner)]
+        return [fault for inner in branches for fault in _faults_of(inner)]
     # A key that the schema does not name is data, such as an e-mail address.
     steps = list(error.absolute_schema_path)
     named = {name for key, name in pairwise(steps) if key == "properties"}
@@ -156,7 +169,13 @@ def _places(error: "ValidationError") -> list[str]:
         f"[{step}]" if isinstance(step, int) else f".{step if step in named else '*'}"
         for step in error.absolute_path
     )
+    instance: Any = error.instance
+    keys = tuple(error.absolute_path)
     if error.validator == "required":
-        instance: Any = error.instance
-        return [f"{path}.{name} (required)" for name in listed(error.validator_value) if name not in instance]
-    return [f"{path} ({error.validator or 'not allowed'})"]
+        absent = (name for name in listed(error.validator_value) if name not in instance)
+        return [(f"{path}.{name} (required)", keys) for name in absent]
+    place = f"{path} ({error.validator or 'not allowed'})"
+    if error.validator == "additionalProperties":
+        schema: Any = error.schema
+        return [(place, (*keys, key)) for key in instance if key not in schema.get("properties", ())]
+    return [(place, keys)]

@@ -136,11 +136,11 @@ class _ToolEdit:
         return old_checker(self.old.returns)
 
     def _argument_effects(self, call: Call) -> Iterator[tuple[Severity, str]]:
-        if self.checker and (places := self.checker.refusals(call.arguments)):
-            if self._old_arguments and self._old_arguments.refusals(call.arguments):
-                yield "low", "the old schema refused the call as well"
-                return
+        if self.checker and self.checker.refusals(call.arguments):
+            places = self.checker.refusals(call.arguments, unlike=self._old_arguments)
             yield from (("high", f"the new schema refuses {place}") for place in places)
+            if not places:
+                yield "low", "the old schema refused the call as well"
         for difference in self.arguments:
             path = difference.path
             if difference.kind == "removed" and values_at(call.arguments, path):
@@ -150,9 +150,8 @@ class _ToolEdit:
 
     def _result_effects(self, activity: Activity, call: Call) -> Iterator[tuple[Severity, str]]:
         if self.returns and (span := activity.result(call)).output is not None and not span.error:
-            places = self.returns.text_refusals(span.output)
-            if places and not (self._old_returns and self._old_returns.text_refusals(span.output)):
-                yield from (("medium", f"the new return schema refuses {place}") for place in places)
+            places = self.returns.text_refusals(span.output, unlike=self._old_returns)
+            yield from (("medium", f"the new return schema refuses {place}") for place in places)
 
     def _rename_hint(self, difference: Difference) -> str:
         """Where one parameter went and one came beside it."""
