@@ -124,3 +124,9 @@ def test_a_real_drop_is_still_dont_ship_after_many_failed_runs(tmp_path):
     project = Project(tmp_path)
     project.run(0.9)
     assert {project.run(0.6).verdict_state for _ in range(10)} == {"dont_ship"}
+
+
+def test_a_suite_score_counts_each_trace_once_and_an_answer_as_half_of_its_turn():
+    steps = [CaseScores(trace_id="long", turn=0, step=n, scores=(float(n < 21),)) for n in range(22)]
+    cases = [*steps, CaseScores(trace_id="short", turn=0, step=0, scores=(1.0,))]
+    assert Side(name="run", cases={case.key: case for case in cases}).score() == 0.75
