@@ -3,8 +3,8 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +51,9 @@ from tests.runners.harness import outcomes, replay
 from whatifd import git
 here = pathlib.Path.cwd()
 with git.checkout(here, "HEAD") as copy:
-    print([outcomes(replay(here, runner=sys.argv[1], checkout=place))[0] for place in (copy, None)])
+    replays = [replay(here, runner=sys.argv[1], checkout=place)[0] for place in (copy, None)]
+print(outcomes(replays))
+print(replays[1].code_ran, file=sys.stderr)
 """
 
 
@@ -67,7 +69,7 @@ def both_arms(project, install, runner):
     """Runs in an environment inside the project, which also sees this one's packages."""
     venv.create(project / ".venv", symlinks=True)
     packages = next((project / ".venv").glob("lib/*/site-packages"))
-    write(packages, {"outer.pth": f"{ROOT}\n{sysconfig.get_path('purelib')}\n"})
+    write(packages, {"outer.pth": f"{ROOT}\n{Path(pytest.__file__).parents[1]}\n"})
     if install == "path":
         write(packages, {"shop.pth": str(project / "src")})
     elif install == "finder":
@@ -85,6 +87,8 @@ def both_arms(project, install, runner):
 def test_the_control_runs_the_base_commit(project, install, runner):
     done = both_arms(project, install, runner)
     assert done.stdout.strip() == "['old old old', 'new new new']", done.stderr
+    for used in ("src/shop/agent.py::run", "src/shop/prompt.txt") if runner.startswith("python") else ():
+        assert repr(used) in done.stderr
 
 
 def test_an_installed_copy_that_lacks_the_change_stops_the_run(project):

@@ -45,9 +45,12 @@ def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
                 )
     if runner != "python" and get("target", "allow_hosts"):
         yield ("target", "allow_hosts"), "only python: runners have a connection guard. Remove this."
+    for section in ("target", "control"):
+        if runner != "python" and get(section, "python"):
+            yield (section, "python"), "only python: runners take an interpreter. Remove this."
     if get("control", "ref") and mode not in ("auto", "ref"):
         yield ("control", "ref"), f"control.mode: {mode} runs no commit. Remove this, or use mode: ref."
-    for name in ("system_prompt", "model", "overrides"):
+    for name in ("python", "system_prompt", "model", "overrides"):
         if get("control", name) and mode in ("recorded", "baseline"):
             yield ("control", name), f"control.mode: {mode} replays no control. Remove this, or use replay."
     if get("execution", "address") and get("execution", "engine") != "ray":

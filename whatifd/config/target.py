@@ -1,5 +1,7 @@
 """The `target`, `change` and `control` sections: the agent, and how its two arms differ."""
 
+import shutil
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -7,6 +9,12 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from whatifd.config.fields import ExistingFile, Strings
 from whatifd.types.record import Record
 from whatifd.usercode import REFERENCE
+
+
+def find_python(name: str, folders: list[Path]) -> str | None:
+    """The program that `target.python` or `control.python` names, by its path or on the PATH."""
+    places = [str(folder.absolute() / Path(name).expanduser()) for folder in folders]
+    return next(filter(None, map(shutil.which, places if "/" in name else [name])), None)
 
 
 class ToolConfig(Record):
@@ -38,6 +46,9 @@ class TargetConfig(Record):
     """The agent under test."""
 
     runner: str = Field("builtin", description="builtin, python:module:function or exec:<argv>.")
+    python: str | None = Field(
+        None, description="The interpreter of a Python runner, which need not have whatifd installed."
+    )
     concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight, over both arms.")
     repeats: int = Field(1, ge=1, le=100, description="Replays of each trace in each arm, averaged.")
     allow_hosts: Strings = Field(
@@ -128,6 +139,9 @@ class ControlConfig(Record):
         "auto", description="Where the control's outputs come from."
     )
     ref: str | None = Field(None, description="The git ref to run as the control; by default the merge base.")
+    python: str | None = Field(
+        None, description="The interpreter of the control: an environment with the base commit's packages."
+    )
     system_prompt: str | None = Field(None, description="The control's prompt, in place of the recorded one.")
     model: str | None = Field(None, description="The control's model, in place of the recorded one.")
     overrides: dict[str, Any] = Field(default_factory=dict, description="The control's values for overrides.")

@@ -1,7 +1,7 @@
 """Branches, base commits and temporary checkouts. Nothing here changes a ref, the index or a file."""
 
 from whatifd.git.base import base_commit, current_branch, in_pull_request
-from whatifd.git.files import changed_files, checkout, project_files, read_at, tree_of
+from whatifd.git.files import changed_files, checkout, files_holding, project_files, read_at, tree_of
 from whatifd.git.repository import head_commit, repo_root
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "changed_files",
     "checkout",
     "current_branch",
+    "files_holding",
     "head_commit",
     "in_pull_request",
     "project_files",

@@ -3,12 +3,12 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 
-from whatifd.git.repository import GitError, git, git_path, repo_root
+from whatifd.git.repository import GitError, ask, git, git_path, repo_root
 
 _NEVER_SOURCE = {".whatifd", "__pycache__"}
 # Ignored files that both arms share. Other ignored files may be built from today's code.
@@ -45,6 +45,15 @@ def changed_files(folder: Path, commit: str) -> list[Path]:
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         edited = git(root, "diff", "-z", "--name-only", "--no-renames", commit, "--", env=env)
     return _paths(root, edited + git(root, "ls-files", "-z", "--others", "--exclude-standard"))
+
+
+def files_holding(folder: Path, texts: Iterable[str]) -> list[Path]:
+    """The text files, tracked or not ignored, that hold any of the texts."""
+    root = repo_root(folder)
+    if root is None:
+        return []
+    patterns = [word for text in texts for word in ("-e", text)]
+    return _paths(root, os.fsencode(ask(root, "grep", "-zlIF", "--untracked", *patterns) or ""))
 
 
 def read_at(folder: Path, commit: str, path: Path | str) -> bytes | None:

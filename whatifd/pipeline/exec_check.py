@@ -35,7 +35,7 @@ def check_exec_runner(runner: str | Path, *, question: str, results: Mapping[str
     """Check a command, or the runner of a config file. Tools not in `results` miss."""
     config = _config_for(runner, results)
     log = open_home(config.folder, "logs") / "exec-check.log"
-    launch = plan_launch(config, allowed_urls=[], log=log, checkout=None)
+    launch = plan_launch(config, arm="candidate", allowed_urls=[], log=log, checkout=None)
     [case] = cases_of(Trace(trace_id="exec-check", input=question, output=""))
     return asyncio.run(_check(ProcessRunner(launch, config, _no_simulation), case, log))
 

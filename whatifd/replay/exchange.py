@@ -1,6 +1,7 @@
 """One replay, as a conversation with one child."""
 
 import re
+import sys
 import time
 from dataclasses import replace
 from secrets import token_hex
@@ -144,7 +145,11 @@ class Exchange:
 
     def _result(self, answer: ReplayResponse | ReplayError) -> Replay:
         seen = answer.observed if self._config.target.kind == "python" else None
-        replay = Replay(seconds=seen.seconds, keys_read=seen.keys_read) if seen else Replay()
+        if seen:
+            ran = seen.code_ran and list(map(sys.intern, seen.code_ran))  # Every replay has much the same.
+            replay = Replay(seconds=seen.seconds, keys_read=seen.keys_read, code_ran=ran)
+        else:
+            replay = Replay(keys_read=answer.keys_read if isinstance(answer, ReplayResponse) else None)
         if isinstance(answer, ReplayError):
             fault = (seen and seen.fault) or self._reported_fault(answer)
             return replace(replay, fault=replace(fault, detail=mask_secrets(fault.detail)))

@@ -61,12 +61,16 @@ class Observed(msgspec.Struct):
 
     seconds: float
     keys_read: list[str]
+    code_ran: list[str] | None = None
     fault: Fault | None = None
 
 
 class ReplayResponse(msgspec.Struct, tag="replay_response"):
+    """`keys_read` is what an `exec:` runner says that it applied of its `replay_config`."""
+
     request_id: str
     output: Output
+    keys_read: list[str] | None = None
     observed: Observed | None = None
 
 

@@ -3,19 +3,23 @@
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from whatifd import git
 from whatifd.config import Config
+from whatifd.config.target import find_python
 from whatifd.replay.runner import RunnerAbsentError
 from whatifd.replay.worker.plan import SWITCHES, Launch
 from whatifd.replay.worker.startup import sitecustomize
 from whatifd.types.errors import ConfigError
 
 
-def plan_launch(config: Config, *, allowed_urls: list[str], log: Path, checkout: Path | None) -> Launch:
+def plan_launch(
+    config: Config, *, arm: str, allowed_urls: list[str], log: Path, checkout: Path | None
+) -> Launch:
     """The launch of the config's runner, from the working tree or else from `checkout`."""
     if os.name != "posix":
         raise ConfigError(
@@ -23,15 +27,21 @@ def plan_launch(config: Config, *, allowed_urls: list[str], log: Path, checkout:
             "or use target.runner: builtin."
         )
     argv = _argv(config.target.runner) if config.target.kind == "exec" else []
+    python = _interpreter(config, arm)
+    path = {"PATH": f"{Path(python).parent}{os.pathsep}{os.getenv('PATH', '')}"} if python else {}
+    # A node of a cluster has a copy of the project, and no repository.
+    tree = checkout or git.repo_root(config.folder) or ("/" if config.execution.engine == "ray" else None)
     launch = Launch(
         runner=config.target.runner,
         argv=argv,
         cwd=str(_exec_folder(argv, config.folders) if argv else Path.cwd()),
         folders=[str(folder.resolve()) for folder in config.folders],
-        env=SWITCHES,
+        env=SWITCHES | path,
         allowed=[*allowed_urls, *config.target.allow_hosts],
         log=str(log.absolute()),
         fork=sys.platform == "linux" and os.environ.get("WHATIFD_WORKERS") != "fresh",
+        python=python,
+        tree=os.path.realpath(tree) if tree else None,
     )
     if argv and not _program(launch):
         raise ConfigError(
@@ -39,6 +49,26 @@ def plan_launch(config: Config, *, allowed_urls: list[str], log: Path, checkout:
             "executable. Check the name, or put its interpreter first, as in exec:node agent.mjs."
         )
     return _at_base(launch, config.folder, checkout) if checkout else launch
+
+
+def _interpreter(config: Config, arm: str) -> str | None:
+    """The arm's own Python, if the config names one. Links are kept, since they make the environment."""
+    key, name = "target.python", config.target.python
+    if arm == "control" and config.control.python:
+        key, name = "control.python", config.control.python
+    if not name:
+        return None
+    python = find_python(name, config.folders)
+    if not python:
+        raise ConfigError(f"{key}: there is no program {name!r}. Name one such as .venv/bin/python.")
+    try:
+        command = [python, "-I", "-S", "-c", "import sys; print(sys.version_info >= (3, 11))"]
+        answer = subprocess.run(command, capture_output=True, timeout=60, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        answer = b""
+    if answer.strip() != b"True":
+        raise ConfigError(f"{key}: {python} did not start as Python 3.11 or later. Name another.")
+    return python
 
 
 def _argv(runner: str) -> list[str]:

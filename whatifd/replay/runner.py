@@ -46,5 +46,6 @@ def open_runner(
     from whatifd.replay.launch import plan_launch
     from whatifd.replay.pool import ProcessRunner
 
-    launch = plan_launch(config, allowed_urls=allowed_urls, log=log_folder / f"{arm}.log", checkout=checkout)
+    log = log_folder / f"{arm}.log"
+    launch = plan_launch(config, arm=arm, allowed_urls=allowed_urls, log=log, checkout=checkout)
     return ProcessRunner(launch, config, simulate)

@@ -27,9 +27,10 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
     parts = [
         f"## {verdict}: {code(report.runtime.experiment)}",
         prose(report.summary) + _fix(wording.headline(report)),
+        *map(_finding, wording.untested(report)),
         _table(wording.cohorts(report)),
         *wording.view_notes(report),
-        *map(_finding, wording.findings(report)),
+        *map(_finding, wording.other_findings(report)),
         _section("Metrics", _table(wording.metrics(report))),
         _section("Worst traces", _traces(worst)),
         _section("Missing results", _table(wording.failures(report))),

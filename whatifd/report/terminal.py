@@ -31,9 +31,10 @@ def summary(report: ReportData) -> list[str]:
     blocks = [
         _labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state])
         + _fix(wording.headline(report)),
+        [line for finding in wording.untested(report) for line in _finding(finding)],
         tabulated(wording.cohorts(report), limit=None) + wording.view_notes(report),
         tabulated(wording.metrics(report), limit=None),
-        [line for finding in wording.findings(report) for line in _finding(finding)],
+        [line for finding in wording.other_findings(report) for line in _finding(finding)],
         tabulated(wording.traces(worst[:_ROWS])) + _more(len(worst) - _ROWS),
         tabulated(wording.failures(report)),
         *_related(report),

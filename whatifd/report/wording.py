@@ -34,6 +34,16 @@ def headline(report: ReportData) -> Finding | None:
     return next((finding for finding in report.decision_findings if finding.message == report.summary), None)
 
 
+def untested(report: ReportData) -> list[Finding]:
+    """The findings that name what the verdict does not cover, which go right beside it."""
+    return [finding for finding in findings(report) if finding.code == "edits_not_exercised"]
+
+
+def other_findings(report: ReportData) -> list[Finding]:
+    beside_verdict = untested(report)
+    return [finding for finding in findings(report) if finding not in beside_verdict]
+
+
 def findings(report: ReportData) -> list[Finding]:
     """The findings, the gravest first, but for those that add nothing to the summary and its fix."""
     stated, summary = headline(report), report.summary.lower()

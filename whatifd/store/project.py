@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from whatifd import git
 from whatifd.config import Config
+from whatifd.config.target import find_python
 from whatifd.types.errors import ConfigError
 from whatifd.types.hashing import digest
 
@@ -95,7 +96,15 @@ class Project:
 
     @cached_property
     def packages(self) -> str:
-        return digest(sorted(path.name for path in self._distributions), sys.version)
+        config = self._config
+        names = (config.target.python, config.control.python)
+        pythons = [find_python(name, config.folders) for name in names if name]
+        own = [
+            (python, sorted(Path(python).parents[1].glob("lib/*/site-packages/*.dist-info")))
+            for python in pythons
+            if python
+        ]
+        return digest(sorted(path.name for path in self._distributions), sys.version, *map(str, own))
 
     @cached_property
     def _distributions(self) -> list[Path]:

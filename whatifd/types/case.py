@@ -8,6 +8,7 @@ from whatifd.types.trace import Message, Trace
 
 Arm = Literal["recorded", "control", "candidate"]
 Served = Literal["recorded", "repeated", "missed", "live", "simulated", "fixed"]
+UNSEEN_CODE = "*"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,8 +81,12 @@ class Replay:
 
     Attributes:
         tool_use: For each tool, how many calls were served in each way.
-        keys_read: The parts of its `ReplayConfig` that a Python runner read: `system_prompt`, `model`,
+        keys_read: The parts of its `ReplayConfig` that a runner read: `system_prompt`, `model`,
             `overrides.<key>`. `None` where that cannot be seen.
+        code_ran: What of the project a Python worker had used by the end of this replay, by its path from
+            the config's folder: `file` was opened, `folder/` had many files opened, `file::` was imported,
+            and `file::name` was entered. `UNSEEN_CODE` says that more may have run in another process.
+            `None` where that cannot be seen.
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
     """
 
@@ -92,3 +97,4 @@ class Replay:
     reported_usage: dict[str, Any] | None = None
     tool_use: dict[str, dict[Served, int]] = field(default_factory=dict)
     keys_read: list[str] | None = None
+    code_ran: list[str] | None = None

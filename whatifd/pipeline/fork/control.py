@@ -1,12 +1,17 @@
 """Choosing the control, and saying truthfully what it was."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from whatifd import git
 from whatifd.config import Config
+from whatifd.config.target import find_python
+from whatifd.pipeline.edits.files import Edits
+from whatifd.pipeline.edits.wrapping import UnpairedTools, pair_tools
 from whatifd.pipeline.fork.replayer import Replayer
 from whatifd.replay.runner import RunnerAbsentError
 from whatifd.store.project import Project
@@ -27,64 +32,79 @@ class Control:
     """The choice of control.
 
     Attributes:
-        is_named: The user chose the mode, which is then taken as verified.
+        is_named: The user chose the mode, and so vouches for the values that the control is given.
         ref: The base commit, or the baseline run.
         changed: The project's files that differ from the base commit, where that was looked up.
+        edits: How they differ. `None` in a pull request whose base could not be found.
+        lacks_runner: The base commit could not be the control, since it has no such runner.
+        unpaired_tools: Tools that only one arm would take from the recording.
     """
 
     mode: ControlMode
     is_named: bool
     ref: str | None = None
     changed: Sequence[Path] | None = None
-    note: str | None = None
+    edits: Edits | None
+    lacks_runner: bool = False
+    unpaired_tools: UnpairedTools | None = None
 
     @property
     def is_replayed(self) -> bool:
         return self.mode in ("builtin", "ref", "replay")
 
-    def method(self, *, unknown_keys: Sequence[str], model: str | None, repeats: int) -> ControlMethod:
-        """`unknown_keys` are the changed keys whose earlier value some case does not tell."""
+    def method(
+        self, *, unknown_keys: Sequence[str], model: str | None, repeats: int, holds_edits: bool
+    ) -> ControlMethod:
+        """`unknown_keys` are the changed keys for which the control's default may already hold the change."""
         description = _DESCRIPTIONS[self.mode]
         if self.mode == "baseline" and self.ref is None:
             description = "The recorded outputs or expected answers, since there is no baseline run yet."
-        doubtful = list(unknown_keys) if self.mode in ("builtin", "replay") else []
+        doubtful = list(unknown_keys) if self.is_replayed else []
         if doubtful:
             description += f" Some traces do not record {', '.join(doubtful)}, so the default applied there."
         if model:
             description += f" Its model was {model}, whatever the traces record."
+        if holds_edits:
+            description += " It shares edits with the candidate."
         if self.mode == "recorded" and self.is_named:
             description += " Naming this mode declares the agent deterministic."
-        verified = self.is_named or not (doubtful or self.mode == "recorded")
+        verified = not holds_edits and (self.is_named or not (doubtful or self.mode == "recorded"))
         return ControlMethod(
             mode=self.mode, verified=verified, description=description, ref=self.ref, repeats=repeats
         )
 
 
 def choose_control(config: Config, project: Project, *, find_base: bool = False) -> Control:
-    """The first mode that applies. With `find_base`, the changed files are looked up in any mode."""
+    """The first mode that applies. With `find_base`, a runner's base must be found in any mode."""
     named, is_builtin = config.control.mode, config.target.kind == "builtin"
     is_named = named != "auto" or bool(config.control.ref)
     must_be_ref = named == "ref" or bool(config.control.ref)
-    may_be_ref = must_be_ref or (named == "auto" and (git.in_pull_request() or _has_no_settings(config)))
-    base = (
-        git.base_commit(config.folder, config.control.ref)
-        if (may_be_ref or find_base) and not is_builtin
-        else None
-    )
-    changed = list(filter(project.is_code, git.changed_files(config.folder, base))) if base else None
+    may_be_ref = named in ("auto", "ref") and not is_builtin
+    _check_interpreters(config)
+    base, is_lost = None, False
+    try:
+        base = git.base_commit(config.folder, config.control.ref)
+    except ConfigError:
+        if may_be_ref or (find_base and not is_builtin):
+            raise
+        is_lost = True
     if must_be_ref and not base:
         raise ConfigError(
-            f"control: there is no base commit to run, since {config.folder} is not in a git "
-            "repository with a "
-            "default branch. Name one under control.ref, or use mode: replay."
+            f"control: there is no base commit to run, since {config.folder} is not in a git repository "
+            "with a default branch. Name one under control.ref, or use mode: replay."
         )
-    if may_be_ref and base and (must_be_ref or changed or git.in_pull_request()):
-        return Control(mode="ref", is_named=is_named, ref=base, changed=changed)
+    changed = list(filter(project.is_code, git.changed_files(config.folder, base))) if base else None
+    edits = Edits(config, base, changed or [])
+    control = partial(
+        Control, is_named=is_named, changed=[] if is_builtin else changed, edits=None if is_lost else edits
+    )
+    # The base's copy lacks ignored files, so a stray note is no reason to run a `change` against it.
+    differs = changed and (_has_no_settings(config) or edits.may_matter())
+    if may_be_ref and base and (must_be_ref or differs or git.in_pull_request()):
+        return control(mode="ref", ref=base)
     if named in ("recorded", "baseline"):
-        return Control(mode=named, is_named=True, changed=changed)
-    if is_builtin:
-        return Control(mode="builtin", is_named=is_named, changed=[])
-    return Control(mode="replay" if is_named else _without_ref(config), is_named=is_named, changed=changed)
+        return control(mode=named)
+    return control(mode="builtin" if is_builtin else "replay" if is_named else _without_ref(config))
 
 
 async def start_at_base(
@@ -94,15 +114,16 @@ async def start_at_base(
     assert control.ref is not None
     checkout = cleanup.enter_context(git.checkout(config.folder, control.ref))
     cleanup.push_async_callback(replayer.close)  # Before the checkout goes.
+    is_python = config.target.kind == "python"
+    unpaired = pair_tools(config.folder, checkout, control.changed or ()) if is_python else None
     try:
         await replayer.open("control", checkout).start()
     except RunnerAbsentError:
         if control.is_named:
             raise
         await replayer.close("control")
-        note = f"The base commit {control.ref[:10]} has no such runner, so it could not be the control."
-        return replace(control, mode=_without_ref(config), ref=None, note=note)
-    return control
+        return replace(control, mode=_without_ref(config), ref=None, lacks_runner=True)
+    return replace(control, unpaired_tools=unpaired)
 
 
 def base_prompt(config: Config, control: Control) -> str | None:
@@ -114,9 +135,26 @@ def base_prompt(config: Config, control: Control) -> str | None:
     return None if content is None else content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
+def _check_interpreters(config: Config) -> None:
+    if not config.control.python:
+        return
+    names = (config.control.python, config.target.python or sys.executable)
+    control, candidate = (find_python(name, config.folders) for name in names)
+    if control and candidate and _environment(control) == _environment(candidate):
+        raise ConfigError(
+            "control.python: the candidate runs in this environment too, so it holds the change. Name one "
+            "that has the base commit's packages, or remove this."
+        )
+
+
+def _environment(python: str) -> Path:
+    home = Path(python).parents[1]
+    return (home if (home / "pyvenv.cfg").exists() else Path(python)).resolve()
+
+
 def _has_no_settings(config: Config) -> bool:
     return config.change.is_empty and not config.control.model_dump(
-        exclude={"mode", "ref"}, exclude_defaults=True
+        exclude={"mode", "ref", "accept_gap"}, exclude_defaults=True
     )
 
 

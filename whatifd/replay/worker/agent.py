@@ -9,7 +9,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from whatifd.replay.worker import forking, guard
+from whatifd.replay.worker import coverage, forking, guard
 from whatifd.replay.worker.plan import SWITCHES, Launch
 from whatifd.replay.worker.serve import serve
 from whatifd.replay.worker.startup import sitecustomize
@@ -29,6 +29,8 @@ class Agent:
         self._launch = launch
         sys.argv[:] = [launch.runner]
         launch.enter()
+        if launch.tree:
+            coverage.install(launch.tree, launch.folders[0])
         if launch.at_base:
             sitecustomize.BaseCode.from_environment().install()
         _hold_switches()

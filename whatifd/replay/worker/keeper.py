@@ -12,12 +12,12 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NoReturn
 
-import psutil
-
-from whatifd.replay.worker.plan import Launch, mask_secrets
+from whatifd.replay.worker.descendants import kill_descendants
+from whatifd.replay.worker.plan import Launch, mask_secrets, python_command
 
 _MAX_LOG_BYTES = 10 * 2**20
 _CHUNK = 2**16
@@ -67,17 +67,6 @@ def main() -> NoReturn:
         os._exit(0)
 
 
-def kill_descendants(pid: int) -> None:
-    """End every process below one, also those that start meanwhile."""
-    ended: set[psutil.Process] = set()
-    with suppress(psutil.Error):
-        while found := set(psutil.Process(pid).children(recursive=True)) - ended:
-            ended |= found
-            for process in found:
-                with suppress(psutil.Error):
-                    process.kill()
-
-
 def _keep(output: int, log: _Log) -> None:
     watched = [0, output]
     while 0 not in select.select(watched, [], [])[0]:
@@ -99,7 +88,13 @@ def _become_template(launch: Launch, commands: socket.socket, output: int) -> No
     os.dup2(output, 2)
     os.close(output)
     try:
-        serve_commands(launch, commands, events)
+        if launch.python:
+            descriptors = [commands.fileno(), events]
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, True)
+            arguments = json.dumps([asdict(launch), *descriptors, python_command("descendants")])
+            os.execv(launch.python, [*python_command("template", launch.python), arguments])
+        serve_commands(launch, commands, events, kill_descendants)
     except BaseException:
         traceback.print_exc()
     finally:

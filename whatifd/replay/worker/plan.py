@@ -14,6 +14,13 @@ PROTOCOL = "whatifd-exec/1"
 COMMAND = struct.Struct("!cI")
 START, KILL = b"s", b"k"
 
+_BORROW = """
+import importlib.machinery, importlib.util, sys
+spec = importlib.machinery.PathFinder.find_spec("whatifd", [{home!r}])
+sys.modules["whatifd"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["whatifd"])
+"""
+
 SWITCHES = {
     "WHATIFD_REPLAY": "1",
     "LANGFUSE_TRACING_ENABLED": "false",
@@ -39,6 +46,8 @@ class Launch:
         env: Added to the environment.
         allowed: URLs and hosts that a Python runner may reach, besides model endpoints.
         fork: Whether Python workers are forked from one import, or each imports the runner.
+        python: The interpreter of a Python runner that has its own.
+        tree: The folder in which to see what a Python runner uses.
     """
 
     runner: str
@@ -50,6 +59,8 @@ class Launch:
     log: str
     fork: bool
     at_base: bool = False
+    python: str | None = None
+    tree: str | None = None
 
     def enter(self) -> None:
         """Give this process the runner's environment and working directory."""
@@ -62,8 +73,14 @@ def encode_frame(kind: str, **fields: Any) -> bytes:
     return json.dumps({"v": 1, "type": kind, **fields}, default=str).encode() + b"\n"
 
 
-def python_command(module: str) -> list[str]:
-    """The command that runs a module of this package, with the same import path as this process."""
+def python_command(module: str, python: str | None = None) -> list[str]:
+    """The command that runs a module of this package, with the same import path as this process.
+
+    Another `python` keeps its own import path, and gains whatifd and none of the packages beside it.
+    """
+    if python:
+        code = _BORROW.format(home=str(Path(__file__).parents[3]))
+        return [python, "-u", "-P", "-c", f"{code}from {__package__}.{module} import main; main()"]
     # An entry that names no file is a token for an import hook, such as an editable install's.
     path = [str(Path(entry).absolute()) if Path(entry).exists() else entry for entry in sys.path]
     code = f"import sys; sys.path[:] = {path!r}; from {__package__}.{module} import main; main()"

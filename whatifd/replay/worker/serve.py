@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from whatifd.contract import CacheMissError, ReplayOutput, ToolSpan, TraceInput
+from whatifd.replay.worker.coverage import code_ran
 from whatifd.replay.worker.plan import PROTOCOL
 from whatifd.replay.worker.reads import WatchedConfig
 from whatifd.replay.worker.tools import Channel, Lookups
@@ -49,6 +50,7 @@ def _replay(function: Callable[..., Any], request: dict[str, Any], channel: Chan
     observed = {
         "seconds": time.perf_counter() - began - lookups.waited_s,
         "keys_read": WatchedConfig.keys_read(),
+        "code_ran": code_ran(),
         "fault": fault and asdict(fault),
     }
     return "replay_response" if "output" in fields else "replay_error", {**fields, "observed": observed}

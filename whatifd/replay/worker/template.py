@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,14 +15,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from whatifd.replay.worker.keeper import kill_descendants
 from whatifd.replay.worker.plan import COMMAND, START, Launch, python_command
 from whatifd.types.errors import ConfigError
 
 _POLL_S = 0.05
 
 
-def serve_commands(launch: Launch, commands: socket.socket, events: int) -> None:
+def main() -> None:
+    """The template of a runner that has its own interpreter."""
+    launch, commands, events, kill_command = json.loads(sys.argv[1])
+    for descriptor in (commands, events):
+        os.set_inheritable(descriptor, False)
+
+    def kill_descendants(pid: int) -> None:
+        os.waitpid(os.posix_spawn(kill_command[0], [*kill_command, str(pid)], os.environ), 0)
+
+    serve_commands(Launch(**launch), socket.socket(fileno=commands), events, kill_descendants)
+
+
+def serve_commands(
+    launch: Launch, commands: socket.socket, events: int, kill_descendants: Callable[[int], None]
+) -> None:
     """Report `ready` or an `error` on `events`, then each child that ends."""
 
     def report(**event: Any) -> None:
@@ -57,7 +71,7 @@ def _prepare(launch: Launch) -> Callable[[], object]:
         return partial(_execute, launch)
     from whatifd.replay.worker.agent import Agent
 
-    fresh = [*python_command("agent"), json.dumps(asdict(launch))]
+    fresh = [*python_command("agent", launch.python), json.dumps(asdict(launch))]
     as_it_was = dict(os.environ), Path.cwd()
     gc.disable()  # Collecting during a large import frees little, and takes a third of its time.
     agent = Agent(launch)

@@ -124,7 +124,7 @@ class BaseCode:
             if not in_packages and origin.endswith(os.sep + relative):
                 _stale(f"{name} is imported from {origin}, outside this repository")
             if in_packages and _is_copy(origin, source, parts[-1 - tail.count(os.sep)]):
-                if not _same(origin, source) or any(c.diff_files for c in _comparisons(origin, source)):
+                if not (_is_current(origin, source) or _is_current(origin, self.moved(source))):
                     _stale(f"The installed copy of {name} is not the working tree's")
                 return source
         return origin
@@ -200,6 +200,10 @@ def _comparisons(one: str, other: str) -> list[filecmp.dircmp[str]]:
     for comparison in found:
         found += comparison.subdirs.values()
     return found
+
+
+def _is_current(installed: str, source: str) -> bool:
+    return _same(installed, source) and not any(c.diff_files for c in _comparisons(installed, source))
 
 
 def _is_copy(installed: str, source: str, top: str) -> bool:

@@ -1,0 +1,1 @@
+"""How the working tree differs from the base commit, and which of that a replay ran."""
