@@ -18,17 +18,21 @@ _VALUES = ("Reply with only the word canary.", 0.123, {"toString": None, "valueO
 
 
 async def try_canaries(work: Work, results: Sequence[CaseResult]) -> None:
-    """Where both arms did the same in every case, fill in the `keys_read` of the candidate's replays."""
+    """Fill in the candidate's `keys_read`, unless the arms differ and only one key can be the cause."""
     keys = work.arms.changed_keys
     answered = [r for r in results if r.candidate[0].output and work.control.is_replayed]
     changed = [r for r in answered if work.job(r.case, "control") != work.job(r.case, "candidate")]
     attempts = [attempt for result in results for attempt in result.candidate if attempt.replay]
     is_known = any(attempt.replay and attempt.replay.keys_read is not None for attempt in attempts)
-    if work.config.target.kind != "exec" or is_known or not changed or not outputs_are_identical(results):
+    if work.config.target.kind != "exec" or is_known or not changed:
+        return
+    has_one_part = len(keys) == 1 and not (work.control.mode == "ref" and work.control.changed)
+    if has_one_part and not outputs_are_identical(results):
         return
     # Cases of as many kinds as there are, since a runner may use a key only in some.
     by_tools = {frozenset(call.name for call in r.case.recorded_calls): r for r in changed}
-    tried = list({id(r): r for r in (*by_tools.values(), *changed)}.values())[:_CASES]
+    moved = [r for r in changed if not outputs_are_identical([r])]
+    tried = list({id(r): r for r in (*moved[:1], *by_tools.values(), *changed)}.values())[:_CASES]
     read = [key for key in keys if await _reacts(work, tried, key)]
     for attempt in attempts:
         assert attempt.replay

@@ -201,7 +201,7 @@ def _shared_edits(work: Work, coverage: Coverage) -> Iterator[Finding]:
             "Install the base commit's packages in another environment, and name it.\n"
             "control:\n  python: ../base-venv/bin/python"
             if target.kind == "python"
-            else "Have the exec: command install the packages of the folder that it starts in.",
+            else "Test the change of packages by itself, apart from other edits.",
         )
 
 
