@@ -66,9 +66,13 @@ def test_wiping_each_traces_own_text_is_told_first(project):
 
 def test_target_model_verifies_the_control_of_a_model_swap(project, anthropic):
     anthropic.agent = lambda body: "BAD" if "sonnet" in body["model"] else "Good"
-    project.traces(trace(number, model=None) for number in range(40))
+    records = [trace(number, model=None) for number in range(40)]
+    for record in records[:38]:  # Against these recordings alone, the harm would not show.
+        record["messages"][-1]["content"] = "BAD"
+    project.traces(records)
     project.set(target={"model": "claude-haiku-4-5"}, change={"system_prompt": None})
-    assert project.fork(change={"model": "claude-sonnet-4-5"}).code == DONT_SHIP
+    run = project.fork(change={"model": "claude-sonnet-4-5"})
+    assert (run.code, run.report["methodology"]["control"]["verified"]) == (DONT_SHIP, True)
     assert project.fork(change={"model": "claude-opus-4-5"}).code == SHIP
 
 
