@@ -137,3 +137,13 @@ def test_a_closed_pipe_leaves_exit_codes_and_reports_alone(project):
         assert into_closed_pipe(project, *arguments) == 0, arguments
     assert into_closed_pipe(project, "show", "no-such-trace") == 2
     assert subprocess.call(["sh", "-c", '"$0" runs >&- 2>&-', COMMAND], cwd=project.folder) == 0
+
+
+def test_cases_under_unknown_names_are_not_dropped_from_a_folder(project):
+    project.use_code()
+    project.write("data/easy.jsonl", "\n".join(json.dumps(trace(5 * n + 4)) for n in range(40)))
+    project.write("data/labels.csv", "case,label\n" + "t4,pass\n" * 30)
+    assert project.fork(source={"path": "data"}).code == SHIP
+    project.write("data/hard.csv", "asked\n" + "".join(f"Where is order {5 * n}\n" for n in range(60)))
+    run = project.fork(change={"system_prompt": "HARM"})
+    assert run.code == 2 and "data/hard.csv" in run.output and "source.fields" in run.output

@@ -16,6 +16,7 @@ from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
 
 _RECORDS_TO_RECOGNISE = 20
+_FEWEST_CASES = 3
 
 
 class FileStream(Stream):
@@ -90,9 +91,11 @@ class FileStream(Stream):
         if not found and len(top) == 1 and (found := self.recognise(inner := _unwrap(*top[0]), reader)):
             top = inner
         if not found:
-            raise NotARecordError(
+            is_cases = not file.named and _reads_like_cases(top)
+            raise (SourceError if is_cases else NotARecordError)(
                 f"{top[0][0]}: this is no known trace format, and has no input or messages{_hint(top)}. "
                 "Map your own names with source.fields, such as fields: {input: my_question}."
+                + (" If this file holds no traces, leave it out of source.path." if is_cases else "")
             )
         return found, chain(top, records)
 
@@ -106,6 +109,16 @@ class FileStream(Stream):
             if reader.accepts(record):
                 return "native"
         return None
+
+
+def _reads_like_cases(top: list[Placed]) -> bool:
+    """Whether the records are sentences, as labels and tools are not. Skipping those could hide a harm."""
+
+    def has_a_sentence(record: dict[str, Any]) -> bool:
+        texts = (value for key, value in record.items() if isinstance(value, str) and key != "description")
+        return any(len(text.split(maxsplit=3)) > 2 for text in texts)
+
+    return sum(has_a_sentence(record) for _, record in top) >= max(_FEWEST_CASES, len(top) / 2)
 
 
 def _hint(top: list[Placed]) -> str:
