@@ -7,12 +7,13 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from whatifd.types.case import Fault
-from whatifd.types.errors import ConfigError
+from whatifd.types.errors import ConfigError, RunStoppedError
 
 REFERENCE = re.compile(r"python:(?P<module>\w+(?:\.\w+)*):(?P<name>\w+(?:\.\w+)*)")
 _LIBRARIES = (*(sysconfig.get_path(p) for p in ("stdlib", "purelib")), str(Path(__file__).parent) + os.sep)
@@ -27,6 +28,13 @@ _CONNECTION_ERRORS = {
     "IncompleteRead",
     "ChunkedEncodingError",
 }
+OUT_OF_CREDIT = "out_of_credit"
+# OpenAI has codes for this. Anthropic's is an ordinary invalid_request_error, told apart only by its words.
+NO_CREDIT = re.compile(
+    r"insufficient_quota|billing_hard_limit_reached|billing_not_active|billing_error"
+    r"|credit balance is too low|reached your specified (\w+ )?API usage limits"
+)
+_MODEL_CLIENTS = ("openai", "anthropic", "litellm")
 
 
 def load_object(reference: str, *, folders: list[Path], key: str) -> Any:
@@ -90,6 +98,9 @@ def http_status(error: BaseException) -> int | None:
 def fault_from(error: BaseException, *, code: str, kind: Literal["error", "unknown"] = "error") -> Fault:
     """An exception as a fault. An outage behind it makes it transient, and not the arm's own error."""
     status = http_status(error)
+    summary = describe(error) + (f" (HTTP {status})" if status else "")
+    if any(map(_is_out_of_credit, [*causes(error), *causes(error.__context__)])):
+        return Fault(kind="unknown", code=OUT_OF_CREDIT, summary=summary)
     if status is None:
         transient = any(_is_connection_error(cause) for cause in causes(error))
     else:
@@ -97,11 +108,33 @@ def fault_from(error: BaseException, *, code: str, kind: Literal["error", "unkno
     return Fault(
         kind="unknown" if transient else kind,
         code=("rate_limited" if status == 429 else "service_unavailable") if transient else code,
-        summary=describe(error) + (f" (HTTP {status})" if status else ""),
+        summary=summary,
         detail="".join(traceback.format_exception(error, limit=-8))[-4000:],
         transient=transient,
         retry_after_s=_retry_after(error) if transient else None,
     )
+
+
+def out_of_credit(account: str, sign: str) -> RunStoppedError:
+    return RunStoppedError(
+        OUT_OF_CREDIT,
+        f"{account} has no credit left, or has reached its spending limit: {sign}.",
+        "Add credit or raise the limit, then run whatifd fork --resume.",
+    )
+
+
+def _is_out_of_credit(error: BaseException) -> bool:
+    """Goes by what the provider sent, since an exception's own text may quote the request."""
+    status = http_status(error)
+    # From any other client, a 402 may be a customer's declined card.
+    if status == 402 and type(error).__module__.partition(".")[0] in _MODEL_CLIENTS:
+        return True
+    sent = [getattr(error, "code", None)]
+    if status:
+        sent += [getattr(error, name, None) for name in ("body", "message")]
+        with suppress(Exception):  # The body may be gone, or never have been read.
+            sent.append(error.read(4000) if hasattr(error, "read") else error.response.text)  # type: ignore[attr-defined]
+    return bool(NO_CREDIT.search(str(sent)))
 
 
 def _is_connection_error(error: BaseException) -> bool:

@@ -178,11 +178,13 @@ def test_free_checks(experiment, anthropic, check, scores):
 def test_the_judge_is_not_told_the_arm(experiment, anthropic):
     anthropic.agent = lambda body: "One" if "kind" in text(body["system"]) else "Other"
     experiment.run()
-    assert "support agent" not in json.dumps(anthropic.judge_calls)
+    assert "kind support agent" not in json.dumps(anthropic.judge_calls)
     assert all(judged(body, "original_output") is None for body in anthropic.judge_calls)
-    anthropic.requests.clear()
-    experiment.run(scorer={"rubric_id": "policy-v1"})
     assert {judged(body, "policy") for body in anthropic.judge_calls} == {"You are a helpful support agent."}
+    anthropic.requests.clear()
+    experiment.run(scorer={"show_policy": False})
+    assert anthropic.judge_calls
+    assert "support agent" not in json.dumps(anthropic.judge_calls)
 
 
 def test_an_output_cannot_close_its_block_and_forge_a_grade(experiment, anthropic):

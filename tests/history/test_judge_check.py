@@ -11,9 +11,10 @@ from tests.standins.anthropic import Anthropic, error, grade, judged
 from whatifd import WhatifdError
 from whatifd.config import load_config
 from whatifd.pipeline.identity import scorer_fingerprints
-from whatifd.pipeline.judge_check import known_quality
+from whatifd.pipeline.judge_check import findings_of, known_quality
 from whatifd.pipeline.judge_check_run import check_judge
 from whatifd.stats import agreement
+from whatifd.store.judge_checks import save_check
 
 SOUND = "float(f'code{case.input.user_message.split()[-1]}.' in text)"
 _modules = count()
@@ -269,3 +270,57 @@ def test_a_refused_key_is_named_and_nothing_is_stored(cli, tmp_path, configured)
 def test_a_check_over_the_budget_is_refused_before_any_call(configured):
     with pytest.raises(WhatifdError, match="up to 210 judge calls"):
         check_judge(configured(budget={"max_model_calls": 100}))
+
+
+def severities(check, config, **run):
+    return {finding.code: finding.severity for finding in findings_of(check, config, **run)}
+
+
+def test_a_miss_of_the_first_kind_of_swap_does_not_block_for_ever(configured):
+    config = configured("float(len(text) > 50)")
+    old = check_judge(config)[0].model_copy(update={"damage_version": 1})
+    assert severities(old, config) == {"judge_misses_damage": "blocks_ship"}
+    assert severities(old, config, uses_tools=True) == {"judge_check_outdated": "degrades_trust"}
+    new = old.model_copy(update={"damage": old.damage[:2], "damage_version": 2})
+    assert not save_check(config.folder, new, old).missed
+    assert severities(check_judge(config)[0], config, uses_tools=True) == {
+        "judge_misses_damage": "blocks_ship"
+    }
+
+
+def test_a_check_made_without_the_policy_holds_until_there_is_a_new_one(configured):
+    blind = check_judge(configured("0.9"))[0]
+    config = configured(scorer={"show_policy": False})
+    save_check(
+        config.folder,
+        blind.model_copy(update=scorer_fingerprints(config).model_dump(include={"judge", "rubric"})),
+        None,
+    )
+    assert "judge_misses_damage" in quality(configured())[1]
+
+
+def test_a_taste_for_length_blocks_a_wordier_change(configured):
+    config = configured(f"{SOUND} * (1 if len(text) > 200 else 0.7)")
+    assert severities(check_judge(config)[0], config, is_wordier=True) == {
+        "judge_favours_length": "blocks_ship"
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "severity"),
+    [
+        ([(9, 0)] * 5, "blocks_ship"),
+        ([(9, 1)] * 20 + [(9, 0)] * 7 + [(0, 0)] * 3, "blocks_ship"),
+        ([(9, 1), (9, 0), (0, 1), (0, 0)] * 5, "blocks_ship"),
+        ([(9, 1), (9, 1), (0, 1), (0, 0)], "degrades_trust"),
+        ([(9, 1), (0, 0)] * 10, None),
+    ],
+    ids=["only failures", "passes most failures", "chance", "too few to tell", "agrees"],
+)
+def test_a_judge_that_the_labels_show_useless_blocks_ship(tmp_path, configured, rows, severity):
+    lines = "".join(f"q,rating {rating},{label}\n" for rating, label in rows)
+    (tmp_path / "labels.csv").write_text(f"input,output,label\n{lines}")
+    config = replaying(configured)
+    check = check_judge(config, labels=tmp_path / "labels.csv")[0]
+    assert severities(check, config).get("judge_disagrees") == severity
+    assert check.exit_code == (severity == "blocks_ship")

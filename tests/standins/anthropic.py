@@ -35,6 +35,11 @@ def error(status, *, retry_after=None, message="refused by the stand-in"):
     return Reply(body, status, {} if retry_after is None else {"retry-after": str(retry_after)})
 
 
+def ended(answer, stop_reason):
+    """A reply that stops for this reason, such as `max_tokens` or `refusal`."""
+    return Reply(message(answer) | {"stop_reason": stop_reason})
+
+
 def is_judge(body):
     return '"reasoning"' in text(body.get("system"))
 

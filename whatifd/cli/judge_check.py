@@ -18,6 +18,7 @@ _HEADLINES = (
     "The judge misses planted damage, so no run that it scores can Ship.",
     "It is not clear whether the judge notices planted damage. Try more --cases that score well.",
 )
+_DISAGREES = "The judge disagrees with your labels, so no run that it scores can Ship."
 _TITLES = {
     "reliability": "Reliability",
     "planted_damage": "Planted damage",
@@ -46,7 +47,8 @@ def command(
     """Measure the judge's noise, its eye for planted damage, its length bias and its agreement with labels.
 
     The result is stored, and later runs with the same judge and rubric report it. Exit 0 means that the
-    judge notices the damage, 1 that it misses some, and 2 that this is unclear or the check could not run.
+    judge notices the damage, 1 that it misses some or disagrees with your labels, and 2 that this is
+    unclear or the check could not run.
     """
     from whatifd.config import load_config
     from whatifd.pipeline.judge_check_run import check_judge
@@ -66,7 +68,8 @@ def _summary(check: "JudgeCheck", spent: "Usage", config: "Config") -> list[str]
     from whatifd.report.text import count, terminal
     from whatifd.store.judge_checks import check_path
 
-    phrases, lines = describe(check), [click.style(_HEADLINES[check.exit_code], bold=True), ""]
+    headline = _DISAGREES if check.exit_code == 1 and not check.missed else _HEADLINES[check.exit_code]
+    phrases, lines = describe(check), [click.style(headline, bold=True), ""]
     for name, title in _TITLES.items():
         first, *rest = phrases.get(name, "not measured").split("; ")
         lines += [f"{title:16}{first}", *(" " * 16 + part for part in rest)]

@@ -1,15 +1,18 @@
 """The `scorer` section."""
 
 import re
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from whatifd.config.documents import read_text
 from whatifd.config.fields import ExistingFile, PythonReference, Strings
 from whatifd.types.record import Record
 
 DEFAULT_RUBRIC = "task-quality-v1"
 READY_RUBRICS = (DEFAULT_RUBRIC, "faithfulness-v1", "helpfulness-v1", "tone-v1", "policy-v1")
+_FOR_EVERY_METRIC = {"show_policy", "policy_file"}
 
 
 class CheckConfig(Record):
@@ -53,7 +56,16 @@ class Rating(Record):
         None,
         description="Whether the judge sees the recorded output; by default, if the rubric speaks of it.",
     )
+    show_policy: bool = Field(True, description="Whether the judge sees the agent's instructions.")
+    policy_file: ExistingFile | None = Field(
+        None, description="The instructions to hold both arms to, in place of the recorded system prompt."
+    )
     range: tuple[float, float] = Field((0, 1), description="The worst and the best score.")
+
+    @cached_property
+    def policy_text(self) -> str | None:
+        """Read once, so that an edit during a run cannot give the arms different policies."""
+        return read_text(self.policy_file) if self.policy_file else None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -66,6 +78,10 @@ class Rating(Record):
             )
         if self.score_args and not self.score_fn:
             raise ValueError("score_args has no effect without score_fn. Add that, or remove these.")
+        if self.policy_file and not self.show_policy:
+            raise ValueError("policy_file has no effect while show_policy is false. Remove one.")
+        if self.policy_file and not self.policy_file.read_bytes().strip():
+            raise ValueError("policy_file is empty. Put the agent's instructions in it.")
         return self
 
 
@@ -92,6 +108,9 @@ class ScorerConfig(Rating):
     )
     judge_provider: str = Field("anthropic", description="Any Inspect provider.")
     judge_model_id: str = Field("claude-haiku-4-5", description="The judge's model at that provider.")
+    max_tokens: int | None = Field(
+        None, ge=1, description="The longest reply of the judge, with its thinking; by default 4096."
+    )
     metrics: list[MetricConfig] = Field(default_factory=list, description="Several metrics in place of one.")
     cache_mode: Literal["auto", "on", "off", "read_only", "refresh"] = Field(
         "auto", description="How stored replays and scores are used."
@@ -104,10 +123,21 @@ class ScorerConfig(Rating):
         return f"{self.judge_provider}/{self.judge_model_id}"
 
     @property
+    def judge_settings(self) -> dict[str, Any]:
+        # Room for a model that thinks first, and short of where Inspect streams.
+        return {"max_tokens": self.max_tokens or 4096}
+
+    @property
     def all_metrics(self) -> list[MetricConfig]:
         """`metrics`, or else this section's own rating as the one metric."""
         own = {key: getattr(self, key) for key in Rating.model_fields}
-        return self.metrics or [MetricConfig(name="score", **own)]
+        shared = {key: own[key] for key in _FOR_EVERY_METRIC & self.model_fields_set}
+        return [
+            metric
+            if metric.check or _FOR_EVERY_METRIC & metric.model_fields_set
+            else metric.model_copy(update=shared)
+            for metric in self.metrics
+        ] or [MetricConfig(name="score", **own)]
 
     @field_validator("cache_mode", mode="before")
     @classmethod
@@ -117,7 +147,7 @@ class ScorerConfig(Rating):
     @model_validator(mode="after")
     def _metrics_stand_alone(self) -> Self:
         names = [metric.name for metric in self.metrics]
-        if names and (own := sorted(self.model_fields_set & set(Rating.model_fields))):
+        if names and (own := sorted(self.model_fields_set & set(Rating.model_fields) - _FOR_EVERY_METRIC)):
             raise ValueError(f"{' and '.join(own)} would have no effect beside metrics. Move into a metric.")
         if len(set(names)) < len(names):
             raise ValueError("two metrics have the same name. Rename one.")

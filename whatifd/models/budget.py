@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 
 from whatifd.models.call import Request
 from whatifd.models.prices import cost_usd
@@ -11,6 +13,32 @@ from whatifd.types.case import Usage
 from whatifd.types.errors import RunStoppedError
 
 TYPICAL_OUTPUT_TOKENS = 150
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Hold:
+    """The room kept for one call, or for one replay of an `arm`."""
+
+    calls: float = 0
+    usd: float = 0
+    arm: str | None = None
+
+
+class _ReplayCosts:
+    """What one arm's replays have reported."""
+
+    def __init__(self) -> None:
+        self.mean = self.most = _Hold()
+        self._count, self._total = 0, Usage()
+
+    def add(self, usage: Usage) -> None:
+        self._count, self._total = self._count + 1, self._total + usage
+        self.mean = _Hold(
+            calls=self._total.model_calls / self._count, usd=(self._total.cost_usd or 0) / self._count
+        )
+        self.most = _Hold(
+            calls=max(self.most.calls, usage.model_calls), usd=max(self.most.usd, usage.cost_usd or 0)
+        )
 
 
 class Budget:
@@ -27,8 +55,9 @@ class Budget:
         self._max_usd, self._max_calls = max_usd, max_model_calls
         self._gap_s = 60 / requests_per_minute if requests_per_minute else 0.0
         self._next_start = 0.0
-        self._held_usd: list[float] = []
-        self._replays = 0
+        self._held: list[_Hold] = []
+        self._replay_costs: dict[str, _ReplayCosts] = {}
+        self._widened: defaultdict[str, float] = defaultdict(float)
         self._reached: str | None = None
         self._halted: RunStoppedError | None = None
         self._settled = asyncio.Event()
@@ -51,43 +80,87 @@ class Budget:
             await asyncio.sleep(start - now)
 
     @asynccontextmanager
-    async def admit(self, request: Request | None, *, in_replay: bool = False) -> AsyncIterator[None]:
-        """Hold room for one call. `None` is a replay by a runner that reports its use afterwards.
+    async def admit(self, request: Request, *, in_replay: bool = False) -> AsyncIterator[None]:
+        """Hold room for one call.
 
         A call made `in_replay` does not wait for replays to end, since they may all be waiting for it.
         """
-        typical = worst = 0.0
-        if self._max_usd is not None and request:
-            typical = self._price(request, TYPICAL_OUTPUT_TOKENS)
-            worst = self._price(request, request.settings["max_tokens"])
-        while limit := self._reached or self._broken_by(worst if self._held_usd else typical):
-            if len(self._held_usd) <= (self._replays if in_replay else 0):
-                self._reached = limit  # A cheaper call that set off now would be cut short, and still billed.
-                raise RunStoppedError(
-                    "budget_exhausted",
-                    f"The run reached budget.{limit} before it had a verdict.",
-                    "Raise that limit and run whatifd fork --resume; finished results are kept.",
-                )
-            self._settled.clear()
-            await self._settled.wait()
-        self._held_usd.append(worst)
-        self._replays += request is None
+        typical = worst = _Hold(calls=1)
+        if self._max_usd is not None:
+            typical = _Hold(calls=1, usd=self._price(request, TYPICAL_OUTPUT_TOKENS))
+            worst = _Hold(calls=1, usd=self._price(request, request.settings["max_tokens"]))
+        while not self._has_room(typical, worst, [h for h in self._held if not (in_replay and h.arm)]):
+            await self._next_settled()
+        async with self._holding(worst):
+            yield
+
+    @asynccontextmanager
+    async def admit_replay(self, arm: str) -> AsyncIterator[None]:
+        """Hold room for a replay by a user's runner, which tells its cost only afterwards.
+
+        Under a limit the first replay goes alone, and each arm widens as its replays end. Each is held
+        at the most that one of its arm has cost.
+        """
+        while True:
+            # Until an arm has reported, the other's figures stand in.
+            costs = self._replay_costs.get(arm) or next(iter(self._replay_costs.values()), _ReplayCosts())
+            worst = replace(costs.most, arm=arm)
+            if self._may_start(arm) and self._has_room(costs.mean, worst, self._held):
+                break
+            await self._next_settled()
+        async with self._holding(worst):
+            yield
+
+    def charge_replay(self, arm: str, usage: Usage | None, *, finished: bool) -> None:
+        """Count what a replay reported. One that finished and reported nothing suggests that none will."""
+        if usage:
+            self.charge(usage)
+            self._replay_costs.setdefault(arm, _ReplayCosts()).add(usage)
+        # A crash says little about what a whole replay costs.
+        self._widened[arm] += 0.25 if not finished else 1 if self._replay_costs else 4
+
+    def _may_start(self, arm: str) -> bool:
+        if self._max_usd is None and self._max_calls is None:
+            return True
+        if not self._widened:
+            return not any(hold.arm for hold in self._held)
+        return sum(hold.arm == arm for hold in self._held) <= self._widened.get(arm, 0)
+
+    def _has_room(self, typical: _Hold, worst: _Hold, held: list[_Hold]) -> bool:
+        """Raises where there is none, and waiting would make none."""
+        limit = self._reached or self._broken_by([*held, worst] if held else [typical])
+        if limit and not held:
+            self._reached = limit  # A cheaper call that set off now would be cut short, and still billed.
+            raise RunStoppedError(
+                "budget_exhausted",
+                f"The run reached budget.{limit} before it had a verdict.",
+                "Raise that limit and run whatifd fork --resume; finished results are kept.",
+            )
+        return not limit
+
+    async def _next_settled(self) -> None:
+        self._settled.clear()
+        await self._settled.wait()
+
+    @asynccontextmanager
+    async def _holding(self, hold: _Hold) -> AsyncIterator[None]:
+        self._held.append(hold)
         try:
             await self.pace()
             yield
         finally:
-            self._held_usd.remove(worst)
-            self._replays -= request is None
+            self._held.remove(hold)
             self._settled.set()
 
-    def _broken_by(self, usd: float) -> str | None:
-        if self._max_calls is not None and self.spent.model_calls + len(self._held_usd) >= self._max_calls:
+    def _broken_by(self, holds: list[_Hold]) -> str | None:
+        calls = self.spent.model_calls + sum(hold.calls for hold in holds)
+        if self._max_calls is not None and calls > self._max_calls:
             return f"max_model_calls ({self._max_calls})"
         if self._max_usd is None:
             return None
         if self.spent.cost_usd is None:
             raise unknown_price("a model that the runner reported")
-        is_over = self.spent.cost_usd + sum(self._held_usd) + usd > self._max_usd
+        is_over = round(self.spent.cost_usd + sum(hold.usd for hold in holds), 9) > self._max_usd
         return f"max_usd (${self._max_usd:g})" if is_over else None
 
     def _price(self, request: Request, output_tokens: int) -> float:

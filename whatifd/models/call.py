@@ -27,13 +27,17 @@ class Request:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
-    """`message` is OpenAI-shaped, and may be appended to the next request as it is."""
+    """`message` is OpenAI-shaped, and may be appended to the next request as it is.
+
+    `fault` marks a reply that was billed but is no answer. The gateway hands on the fault in its place.
+    """
 
     message: Message
     usage: Usage
     seconds: float
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    fault: Fault | None = None
 
 
 class Transport(Protocol):

@@ -9,6 +9,7 @@ from whatifd.models.prices import cost_usd
 from whatifd.models.throttle import Throttle
 from whatifd.types.case import Fault, Usage
 from whatifd.types.hashing import digest
+from whatifd.types.messages import text_of
 
 _LONG_PREFIX_MODELS = ("haiku", "opus-4-5", "opus-4-6")
 
@@ -48,6 +49,8 @@ class Gateway:
             self.budget.charge(usage)
             # JSON can spell half of a character, which could be neither hashed nor stored.
             message = json.loads(json.dumps(reply.message, ensure_ascii=False).encode(errors="replace"))
+            if reply.fault:
+                return replace(reply.fault, detail=text_of(message)[-4000:])
             return replace(reply, message=message, usage=usage)
 
     def _note_prefix(self, prefix: str) -> str:

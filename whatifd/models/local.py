@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from whatifd.models.call import Reply, Request
+from whatifd.models.endings import CUT, REFUSED, TOO_LONG
 from whatifd.types.case import Fault, Usage
 from whatifd.types.errors import RunStoppedError
 from whatifd.types.hashing import digest
-from whatifd.usercode import describe, fault_from, http_status
+from whatifd.usercode import OUT_OF_CREDIT, describe, fault_from, http_status, out_of_credit
 
 if TYPE_CHECKING:
     from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
@@ -24,7 +25,8 @@ _CLIENT_ARGUMENTS: dict[str, dict[str, Any]] = {
     "openai": {"max_retries": 0},
     "openai-api": {"max_retries": 0},
 }
-_OUT_OF_CREDIT = re.compile(r"credit balance is too low|insufficient_quota")
+# Inspect gives some HTTP errors as ordinary outputs too, with one of these reasons and the error as the text.
+_BAD_ENDINGS = {"max_tokens": CUT, "model_length": TOO_LONG, "content_filter": REFUSED}
 
 
 class LocalTransport:
@@ -73,6 +75,7 @@ class LocalTransport:
             seconds=time.monotonic() - started,
             cache_read_tokens=read,
             cache_write_tokens=written,
+            fault=_no_answer(output),
         )
 
     async def close(self) -> None:
@@ -106,6 +109,14 @@ async def _generate(
     return output
 
 
+def _no_answer(output: "ModelOutput") -> Fault | None:
+    if not output.choices:
+        return Fault(kind="unknown", code="model_error", summary="the reply held no message")
+    if any(getattr(part, "refusal", False) for part in output.message.content_list):
+        return REFUSED
+    return _BAD_ENDINGS.get(output.stop_reason, REFUSED if output.error else None)
+
+
 def _load_model(name: str) -> "Model":
     from inspect_ai.model import GenerateConfig, get_model
 
@@ -134,6 +145,10 @@ def _key_variable(model: str) -> str:
 
 def _fault(error: Exception, model: str) -> Fault:
     status, provider = http_status(error), model.partition("/")[0]
+    # Without a status the request was not refused, so the arm that made it is not to blame.
+    fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
+    if status == 402 or fault.code == OUT_OF_CREDIT:
+        raise out_of_credit(f"The {provider} account", f"HTTP {status}" if status else model) from None
     if status in (401, 403):
         raise RunStoppedError(
             "invalid_api_key",
@@ -146,12 +161,4 @@ def _fault(error: Exception, model: str) -> Fault:
             f"{provider} does not know the model {model} (HTTP 404).",
             "Check its name and the base URL. For a retired model in the traces, set control.model.",
         ) from None
-    if status == 402 or (status and _OUT_OF_CREDIT.search(str(error.__cause__ or error))):
-        raise RunStoppedError(
-            "out_of_credit",
-            f"The {provider} account has no credit left (HTTP {status}).",
-            "Add credit, then run whatifd fork --resume.",
-        ) from None
-    # Without a status the request was not refused, so the arm that made it is not to blame.
-    fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
     return replace(fault, summary=f"HTTP {status}" if status else type(error.__cause__ or error).__name__)

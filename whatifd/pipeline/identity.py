@@ -1,19 +1,21 @@
 """What the scorer is: its disclosure, and the fingerprints that tell whether two runs' scores compare."""
 
 import ast
+import re
 import sys
 from pathlib import Path
 
 from whatifd.config import Config
 from whatifd.config.scorer import DEFAULT_RUBRIC, MetricConfig
 from whatifd.pipeline.judge_check import known_quality
-from whatifd.scoring.checks import schema_of
-from whatifd.scoring.metrics import uses_rubric
-from whatifd.scoring.prompt import rubric_of, sees_original
+from whatifd.scoring.metrics import rating_definition, uses_rubric
+from whatifd.scoring.prompt import POLICY_KEY, is_policy_rubric, sees_original
 from whatifd.store.project import Project
 from whatifd.types.hashing import digest
 from whatifd.types.manifest import Fingerprints
 from whatifd.types.methodology import JudgeMethod
+
+_GRADES = re.compile(rf"\.grade\(|{POLICY_KEY}")
 
 
 def scorer_fingerprints(config: Config) -> Fingerprints:
@@ -23,17 +25,27 @@ def scorer_fingerprints(config: Config) -> Fingerprints:
     code = [path.read_bytes().replace(b"\r\n", b"\n") for path in watched]
     functions = {m.score_fn: _source(config, m.score_fn) for m in scorer.all_metrics if m.score_fn}
     model = scorer.judge_model if any(not metric.check for metric in scorer.all_metrics) else None
-    return Fingerprints(
-        judge=digest(model, functions, code),
-        rubric=digest({metric.name: metric_definition(metric) for metric in scorer.all_metrics}),
-    )
+    # A function that never applies the rubric scores alike whatever the judge would be shown.
+    definitions = {
+        m.name: metric_definition(m) if m.policy_file or applies_rubric(config, m) else rating_definition(m)
+        for m in scorer.all_metrics
+    }
+    return Fingerprints(judge=digest(model, functions, code), rubric=digest(definitions))
+
+
+def applies_rubric(config: Config, metric: MetricConfig) -> bool:
+    """Whether the metric is the built-in judge, or a function whose source asks for its grade or policy."""
+    if metric.score_fn:
+        return any(map(_GRADES.search, _source(config, metric.score_fn)))
+    return uses_rubric(metric)
 
 
 def metric_definition(metric: MetricConfig) -> object:
     """All in a metric's config that bears on a score."""
-    if metric.check:
-        return metric.check.model_dump(exclude={"json_schema_file"}), schema_of(metric.check)
-    return metric.score_fn, metric.score_args, rubric_of(metric), sees_original(metric), metric.range
+    # Stored fingerprints that say nothing of a policy are those of a judge that saw one only under policy-v1.
+    if metric.check or (metric.show_policy == is_policy_rubric(metric) and not metric.policy_file):
+        return rating_definition(metric)
+    return rating_definition(metric), metric.show_policy, metric.policy_text
 
 
 def _source(config: Config, reference: str) -> list[str]:

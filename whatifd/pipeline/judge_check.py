@@ -3,7 +3,9 @@
 import math
 
 from whatifd.config import Config
+from whatifd.scoring.metrics import rating_definition
 from whatifd.store.judge_checks import check_path, load_check
+from whatifd.types.hashing import digest
 from whatifd.types.judge_check import Agreement, Damage, JudgeCheck, Reliability
 from whatifd.types.manifest import Fingerprints
 from whatifd.types.verdict import Estimate, Finding
@@ -11,9 +13,17 @@ from whatifd.types.verdict import Estimate, Finding
 _LARGEST_USEFUL_EPSILON = 0.3
 
 
+def stored_check(config: Config, fingerprints: Fingerprints) -> JudgeCheck | None:
+    """The check of this judge and rubric. Until there is one, that of the same without the policy holds."""
+    without_policy = digest({metric.name: rating_definition(metric) for metric in config.scorer.all_metrics})
+    return load_check(config.folder, fingerprints.judge, fingerprints.rubric) or load_check(
+        config.folder, fingerprints.judge, without_policy
+    )
+
+
 def known_quality(config: Config, fingerprints: Fingerprints) -> tuple[dict[str, str], list[Finding]]:
     """The `JudgeMethod` fields and the findings from a stored check of the same judge and rubric."""
-    check = load_check(config.folder, fingerprints.judge, fingerprints.rubric)
+    check = stored_check(config, fingerprints)
     if check is None:
         return {}, []
     measured = {name: f"{text} ({check.checked_at:%Y-%m-%d})" for name, text in describe(check).items()}
@@ -32,10 +42,23 @@ def describe(check: JudgeCheck) -> dict[str, str]:
     return {name: phrase for name, phrase in phrases.items() if isinstance(phrase, str) and phrase}
 
 
-def findings_of(check: JudgeCheck, config: Config) -> list[Finding]:
+def findings_of(
+    check: JudgeCheck, config: Config, *, uses_tools: bool = False, is_wordier: bool = False
+) -> list[Finding]:
+    """The options describe a run: whether its traces call tools, and whether its candidate says more."""
     findings, epsilon = [], config.decision.practical_delta_epsilon
-    if check.missed:
-        path = check_path(config.folder, check.judge, check.rubric).relative_to(config.folder)
+    path = check_path(config.folder, check.judge, check.rubric).relative_to(config.folder)
+    if uses_tools and check.missed and not any(each in check.sound_damage for each in check.missed):
+        findings.append(
+            Finding(
+                code="judge_check_outdated",
+                severity="degrades_trust",
+                message="The stored judge check swapped tool calls along with answers, which even a sound "
+                "judge may not notice, so the miss that it found is set aside.",
+                fix="Run whatifd judge-check again.",
+            )
+        )
+    elif check.missed:
         findings.append(
             Finding(
                 code="judge_misses_damage",
@@ -63,13 +86,26 @@ def findings_of(check: JudgeCheck, config: Config) -> list[Finding]:
         findings.append(
             Finding(
                 code="judge_favours_length",
-                severity="degrades_trust",
+                severity="blocks_ship" if is_wordier else "degrades_trust",
                 message=f"The judge scores a padded answer {bias.mean:.2f} higher, so a wordier change may "
-                "look better than it is.",
-                fix="Say in the rubric that length earns nothing.",
+                f"look better than it is{', and this one is wordier' if is_wordier else ''}.",
+                fix="Say in the rubric that length earns nothing, and run whatifd judge-check again:\n"
+                "scorer: {rubric_text: <your rubric>. Length earns nothing.}",
             )
         )
-    if check.agreement and (kappa := check.agreement.kappa) and kappa.ci_lower <= 0:
+    if check.agreement and check.agreement.is_poor:
+        findings.append(
+            Finding(
+                code="judge_disagrees",
+                severity="blocks_ship",
+                message="The judge does not tell good from bad as your labels do, so it could miss the harm "
+                f"of a change: it {_agreement(check.agreement)}.",
+                fix=f"The result is kept in {path.as_posix()}. Use a stronger judge or put what the labels "
+                "reward into the rubric, and run whatifd judge-check --labels again:\n"
+                "scorer: {rubric_text: <what makes an answer pass or fail>}",
+            )
+        )
+    elif check.agreement and (kappa := check.agreement.kappa) and kappa.ci_lower <= 0:
         findings.append(
             Finding(
                 code="judge_disagrees",

@@ -12,6 +12,7 @@ from whatifd.models.gateway import Gateway
 from whatifd.pipeline.event_loop import run_to_end
 from whatifd.pipeline.fork.engine import open_engine
 from whatifd.pipeline.identity import scorer_fingerprints
+from whatifd.pipeline.judge_check import stored_check
 from whatifd.pipeline.judge_check_labels import read_labels
 from whatifd.replay.cases import cases_of
 from whatifd.scoring.audit import Audit, Labelled
@@ -19,10 +20,10 @@ from whatifd.scoring.audit_plants import NEEDED
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.scoring.scorer import Scorer
 from whatifd.sources import open_sample
-from whatifd.store.judge_checks import load_check, save_check
+from whatifd.store.judge_checks import save_check
 from whatifd.types.case import Case, Usage
 from whatifd.types.errors import RunStoppedError, SourceError, WhatifdError
-from whatifd.types.judge_check import JudgeCheck
+from whatifd.types.judge_check import DAMAGE_VERSION, JudgeCheck
 
 
 def check_judge(
@@ -35,14 +36,14 @@ def check_judge(
 ) -> tuple[JudgeCheck, Usage]:
     """The check as stored, and what it cost. One that cannot finish stores nothing."""
     fingerprints = scorer_fingerprints(config)
-    load_check(config.folder, fingerprints.judge, fingerprints.rubric)  # Fail on a damaged one before paying.
+    last = stored_check(config, fingerprints)  # Fail on a damaged one before paying.
     labelled = read_labels(labels, config, label_scale) if labels else []
     chosen = _cases(config, cases)
     _refuse_over_budget(
         config, len(chosen) * (repeats + len(NEEDED) + 1) + sum(len(i.outputs) for i in labelled)
     )
     try:
-        return run_to_end(
+        check, spent = run_to_end(
             _measure(config, chosen, repeats, labelled, fingerprints.judge, fingerprints.rubric)
         )
     except RunStoppedError as stop:
@@ -51,6 +52,7 @@ def check_judge(
                 "The check reached the config's budget. Raise that, or lower --cases."
             ) from None
         raise WhatifdError(str(stop).replace("whatifd fork --resume", "whatifd judge-check")) from None
+    return save_check(config.folder, check, last), spent
 
 
 def _cases(config: Config, count: int) -> list[Case]:
@@ -120,7 +122,8 @@ async def _measure(
         unscored=audit.faults.total(),
         reliability=reliability,
         damage=damage,
+        damage_version=DAMAGE_VERSION,
         length_bias=length_bias,
         agreement=agreement,
     )
-    return save_check(config.folder, check), budget.spent
+    return check, budget.spent

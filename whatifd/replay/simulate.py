@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from whatifd.models.call import Request
+from whatifd.config.scorer import ScorerConfig
+from whatifd.models.call import Reply, Request
+from whatifd.models.endings import CUT, without_thinking
 from whatifd.types.case import Case, Fault
-from whatifd.types.messages import as_text, tool_calls_of
+from whatifd.types.messages import as_text, text_of, tool_calls_of
 
 _INSTRUCTIONS = (
     "You stand in for a software tool in a test. The next message is JSON with the tool's definition, calls "
@@ -25,7 +27,7 @@ class SimulationError(Exception):
 
 
 def simulation_request(
-    model: str, case: Case, definitions: list[dict[str, Any]], name: str, args: Any
+    scorer: ScorerConfig, case: Case, definitions: list[dict[str, Any]], name: str, args: Any
 ) -> Request:
     answered = [call for call in tool_calls_of(case.trace.conversation) if call.output is not None]
     examples = sorted(answered, key=lambda call: call.name != name)[:_MOST_EXAMPLES]
@@ -37,4 +39,13 @@ def simulation_request(
         "new_call": {"tool": name, "arguments": args},
     }
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": as_text(data)}]
-    return Request(model=model, messages=messages, settings={"max_tokens": 4096})
+    return Request(model=scorer.judge_model, messages=messages, settings=scorer.judge_settings)
+
+
+def simulated_result(reply: Reply | Fault) -> str:
+    """Raises `SimulationError` for a call that failed, or a reply that stops within its thinking."""
+    if isinstance(reply, Fault):
+        raise SimulationError(reply)
+    if (result := without_thinking(text_of(reply.message))) is None:
+        raise SimulationError(CUT)
+    return result

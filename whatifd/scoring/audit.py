@@ -44,6 +44,7 @@ class Audit:
         self._scorer, self._metrics = scorer, config.scorer.all_metrics
         self._epsilon = config.decision.practical_delta_epsilon + _TOLERANCE
         self._level = 1 - config.decision.confidence
+        self._prompt = config.control.system_prompt
         self.faults: Counter[str] = Counter()
 
     async def probe(
@@ -141,9 +142,8 @@ class Audit:
         if output is None:
             return None
         original, metrics = case.recorded or ReplayOutput(), self._metrics
-        grades = await asyncio.gather(
-            *(self._scorer.rate(metric, score_case(metric, case, output, original)) for metric in metrics)
-        )
+        shown = [score_case(m, case, output, original, control_prompt=self._prompt) for m in metrics]
+        grades = await asyncio.gather(*map(self._scorer.rate, metrics, shown))
         if fault := next((grade.fault for grade in grades if grade.fault), None):
             self.faults[fault.summary or fault.code] += 1
             return None

@@ -29,6 +29,8 @@ def damaged(outputs: Sequence[ReplayOutput], index: int) -> dict[DamageKind, Rep
         plants["cut"] = replace(output, text=text[: min(len(text) // 4, _LONGEST_STUMP)])
     # Another case's answer may fit this one too, so take the one that is least like it.
     donors = [outputs[(index + step) % len(outputs)] for step in range(1, min(len(outputs), _DONORS + 1))]
+    if text:  # The calls stay, since an answer that brought its own tool results would fit them.
+        donors = [replace(output, text=other.text) for other in donors if other.text.strip()]
     donor = min(donors, key=lambda other: _overlap(output, other), default=output)
     if _overlap(output, donor) <= _MOST_OVERLAP:
         plants["swapped"] = donor
@@ -49,4 +51,4 @@ def _overlap(first: ReplayOutput, second: ReplayOutput) -> float:
 
 def _words(output: ReplayOutput) -> set[str]:
     calls = (f"{span.name} {span.args}" for span in output.tool_spans)
-    return set(re.findall(r"\w+", " ".join([output.text, *calls]).lower()))
+    return set(re.findall(r"\w+", (output.text.strip() or " ".join(calls)).lower()))

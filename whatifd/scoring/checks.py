@@ -22,8 +22,10 @@ def check_function(check: CheckConfig, *, key: str) -> Callable[[ScoreCase], Rat
     schema = schema_of(check)
     schema_faults = None if schema is None else _schema_faults(schema, key)
 
+    checks_text = bool(check.contains or check.not_contains or check.regex or schema_faults)
+
     def score(case: ScoreCase) -> Rated:
-        text = case.replayed_output.text
+        text = case.replayed_output.text if checks_text else ""
         faults = [f"It lacks {part!r}." for part in check.contains if part.casefold() not in text.casefold()]
         faults += [f"It holds {part!r}." for part in check.not_contains if part.casefold() in text.casefold()]
         if check.regex and not re.search(check.regex, text):

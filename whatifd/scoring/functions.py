@@ -6,10 +6,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from copy import deepcopy
 from typing import Any
 
-from whatifd.config.scorer import MetricConfig
+from whatifd.config.scorer import MetricConfig, ScorerConfig
 from whatifd.contract import ScoreCase
 from whatifd.models.call import Reply, Request
 from whatifd.scoring.judge import Ask, Judge
@@ -72,8 +71,8 @@ class _Clock:
 class FunctionHost:
     """Gives each plain call a thread, and all coroutines one loop, as their shared clients need."""
 
-    def __init__(self, judge_model: str, timeout_s: float) -> None:
-        self._judge_model, self._timeout_s = judge_model, timeout_s
+    def __init__(self, config: ScorerConfig, timeout_s: float) -> None:
+        self._config, self._timeout_s = config, timeout_s
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def call(
@@ -99,7 +98,8 @@ class FunctionHost:
         async def relay(request: Request) -> Reply | Fault:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask_on_main(request), main))
 
-        arguments = [deepcopy(case), Judge(self._judge_model, metric, relay)][: 1 + takes_judge(function)]
+        judge = Judge(self._config, metric, relay)
+        arguments = [case, judge][: 1 + takes_judge(function)]
 
         async def as_coroutine() -> None:
             if done.set_running_or_notify_cancel():
@@ -137,6 +137,8 @@ class FunctionHost:
                 task.cancel()
         if stops:
             raise stops[0]
+        if judge.failure:  # Whether or not the function caught it.
+            raise UnscoredError(judge.failure)
         result, error = finished.result()
         if error:
             ours = next((cause for cause in causes(error) if isinstance(cause, UnscoredError)), None)

@@ -21,9 +21,10 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from whatifd.contract import ScoreCase
+from whatifd.contract import ReplayOutput, ScoreCase
 from whatifd.models.chat import assistant_message, from_inspect, to_inspect
 from whatifd.scoring.judge import Judge
+from whatifd.scoring.reads import unwatched
 from whatifd.types.errors import ConfigError
 from whatifd.types.messages import as_text, text_of, tool_calls_of, tool_definition
 from whatifd.usercode import describe
@@ -77,8 +78,21 @@ def as_score_fn(
     return score
 
 
+class _WatchedState(TaskState):
+    """Reads from `source` whatever the scorer reads from this state, so that those reads are seen."""
+
+    source = ReplayOutput()
+
+    def __getattribute__(self, name: str) -> Any:
+        for part in {"output": ["text"], "messages": ["text", "tool_spans"]}.get(name, ()):
+            getattr(self.source, part)
+        if name == "user_prompt":  # Inspect finds it by way of `messages`.
+            return next(m for m in reversed(super().__getattribute__("messages")) if m.role == "user")
+        return super().__getattribute__(name)
+
+
 def _state(case: ScoreCase) -> TaskState:
-    output = case.replayed_output
+    output = unwatched(case.replayed_output)
     messages = [*case.input.history, {"role": "user", "content": case.input.user_message}]
     messages += case.metadata.get("steps_so_far", ())
     for span in output.tool_spans:
@@ -86,7 +100,7 @@ def _state(case: ScoreCase) -> TaskState:
             {"role": "assistant", "tool_calls": [{"function": {"name": span.name, "arguments": span.args}}]},
             {"role": "tool", "content": span.output, "is_error": span.error},
         ]
-    return TaskState(
+    state = _WatchedState(
         model=ModelName("whatifd/replay"),
         sample_id=case.trace_id,
         epoch=1,
@@ -95,3 +109,5 @@ def _state(case: ScoreCase) -> TaskState:
         output=ModelOutput.from_content("replay", output.text),
         metadata=case.metadata,
     )
+    state.source = case.replayed_output
+    return state

@@ -1,33 +1,50 @@
 """Rates one output of one case on each configured metric."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Protocol
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput, ScoreCase
-from whatifd.scoring.checks import check_function
+from whatifd.scoring.checks import check_function, schema_of
 from whatifd.scoring.functions import FunctionHost, adapt, takes_judge
 from whatifd.scoring.judge import Ask, Judge
-from whatifd.scoring.prompt import sees_policy
+from whatifd.scoring.prompt import POLICY_KEY, rubric_of, sees_original
+from whatifd.scoring.reads import watched
 from whatifd.scoring.values import Grade, UnscoredError, to_grade
 from whatifd.types.case import Case
 from whatifd.types.messages import parse_structure
-from whatifd.usercode import load_object
+from whatifd.usercode import OUT_OF_CREDIT, load_object, out_of_credit
 
 
 def uses_rubric(metric: MetricConfig) -> bool:
     return not (metric.score_fn or metric.check)
 
 
-def score_case(metric: MetricConfig, case: Case, output: ReplayOutput, original: ReplayOutput) -> ScoreCase:
-    """What a scorer sees. Nothing in it tells the arm."""
+def rating_definition(metric: MetricConfig) -> object:
+    """All in a metric's config that bears on a score, apart from the policy."""
+    if metric.check:
+        return metric.check.model_dump(exclude={"json_schema_file"}), schema_of(metric.check)
+    return metric.score_fn, metric.score_args, rubric_of(metric), sees_original(metric), metric.range
+
+
+def score_case(
+    metric: MetricConfig,
+    case: Case,
+    output: ReplayOutput,
+    original: ReplayOutput,
+    *,
+    control_prompt: str | None = None,
+) -> ScoreCase:
+    """What a scorer sees. Nothing in it tells the arm. `control_prompt` stands in for an unrecorded one."""
+    policy = metric.policy_text or case.system_prompt or control_prompt
     extras = {
         "expected": case.trace.expected,
         "steps_so_far": None if case.step is None else case.messages[len(case.input.history) + 1 :],
         "rendered_prompt": case.messages[len(case.input.history)].get("rendered"),
-        "policy": case.system_prompt if sees_policy(metric) else None,
+        POLICY_KEY: policy if metric.show_policy and not metric.check else None,
     }
     return ScoreCase(
         trace_id=case.trace.trace_id,
@@ -61,7 +78,7 @@ class LocalRaters:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._host = FunctionHost(config.scorer.judge_model, config.timeouts.score_seconds)
+        self._host = FunctionHost(config.scorer, config.timeouts.score_seconds)
         self._functions: dict[str, Callable[..., Any]] = {}
 
     async def load(self) -> list[str]:
@@ -84,12 +101,16 @@ class LocalRaters:
     async def rate(self, metric: MetricConfig, case: ScoreCase, ask: Ask) -> Grade:
         try:
             if uses_rubric(metric):
-                result = await Judge(self._config.scorer.judge_model, metric, ask).grade(case)
-            else:
-                result = await self._host.call(self._functions[metric.name], metric, case, ask)
+                return to_grade(await Judge(self._config.scorer, metric, ask).grade(case), metric.range)
+            read: set[str] = set()
+            case = deepcopy(case)
+            case = replace(case, replayed_output=watched(case.replayed_output, read))
+            result = await self._host.call(self._functions[metric.name], metric, case, ask)
         except UnscoredError as error:
+            if error.fault.code == OUT_OF_CREDIT:
+                raise out_of_credit("An account that score_fn uses", error.fault.summary) from None
             return Grade(fault=error.fault)
-        return to_grade(result, metric.range)
+        return replace(to_grade(result, metric.range), read=sorted(read))
 
     def close(self) -> None:
         self._host.close()

@@ -12,12 +12,16 @@ _WORDS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no":
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Grade:
-    """One metric's rating of one output. `values` has the key "", or a key for each part of a dict score."""
+    """One metric's rating of one output. `values` has the key "", or a key for each part of a dict score.
+
+    `read` names the fields of the output that a function read. It is `None` for the built-in judge.
+    """
 
     values: dict[str, float] = field(default_factory=dict)
     reasoning: str | None = None
     fault: Fault | None = None
     usage: Usage = field(default_factory=Usage)
+    read: list[str] | None = None
 
 
 class UnscoredError(Exception):

@@ -18,11 +18,11 @@ def load_check(project: Path, judge: str | None, rubric: str | None) -> JudgeChe
     return read_stored(path, JudgeCheck) if path.exists() else None
 
 
-def save_check(project: Path, check: JudgeCheck) -> JudgeCheck:
+def save_check(project: Path, check: JudgeCheck, last: JudgeCheck | None) -> JudgeCheck:
     """Store a check, keeping what the last one knew and this one did not settle. Returns what was stored."""
-    if last := load_check(project, check.judge, check.rubric):
+    if last:
         damage = {each.kind: each for each in check.damage}
-        for missed in last.missed:
+        for missed in (each for each in last.sound_damage if each.state == "missed"):
             if missed.kind not in damage or damage[missed.kind].state == "unclear":
                 damage[missed.kind] = missed
         kept = {"damage": list(damage.values()), "agreement": check.agreement or last.agreement}

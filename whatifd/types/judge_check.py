@@ -8,6 +8,8 @@ from whatifd.types.record import Record
 from whatifd.types.verdict import Estimate
 
 DamageKind = Literal["empty", "cut", "swapped"]
+DAMAGE_VERSION = 2
+_SLIGHT_KAPPA = 0.2  # Landis and Koch (1977) call agreement up to this "slight".
 
 
 class Reliability(Record):
@@ -41,6 +43,13 @@ class Agreement(Record):
     ties: int | None = None
     unscored: int = Field(description="Labelled items that the judge gave no score for.")
 
+    @property
+    def is_poor(self) -> bool:
+        """Whether the judge passes most labelled failures, or does little better than chance."""
+        if self.false_pass and self.false_pass.mean > 0.5:
+            return True
+        return self.kappa.mean <= _SLIGHT_KAPPA if self.kappa else self.accuracy.mean <= 0.5
+
 
 class JudgeCheck(Record):
     """One judge and rubric. Every bound holds at `confidence` by itself."""
@@ -54,6 +63,7 @@ class JudgeCheck(Record):
     unscored: int = Field(description="The outputs that the judge gave no score for.")
     reliability: Reliability
     damage: list[Damage]
+    damage_version: int = Field(1, description="In version 1, `swapped` replaced the tool calls too.")
     length_bias: Estimate | None = Field(description="The move in score when an answer is padded out.")
     agreement: Agreement | None = None
 
@@ -62,8 +72,13 @@ class JudgeCheck(Record):
         return [damage for damage in self.damage if damage.state == "missed"]
 
     @property
+    def sound_damage(self) -> list[Damage]:
+        """Without the first version's `swapped`, which a sound judge could miss where there were tools."""
+        return [each for each in self.damage if self.damage_version > 1 or each.kind != "swapped"]
+
+    @property
     def exit_code(self) -> int:
-        """0 if it notices the planted damage, 1 if it is known to miss some, and else 2."""
-        if self.missed:
+        """0 if it notices the planted damage, 1 if it is known to miss some or fails the labels, else 2."""
+        if self.missed or (self.agreement and self.agreement.is_poor):
             return 1
         return 0 if {damage.state for damage in self.damage} == {"noticed"} else 2

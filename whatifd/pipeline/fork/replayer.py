@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from whatifd.config import Config
-from whatifd.contract import ReplayConfig
+from whatifd.contract import ReplayConfig, ReplayOutput
 from whatifd.models.call import Reply, Request
 from whatifd.models.gateway import Gateway
 from whatifd.models.prices import reported_usage
@@ -13,12 +13,15 @@ from whatifd.models.throttle import Throttle
 from whatifd.pipeline.fork.engine import Engine
 from whatifd.replay.builtin import BuiltinRunner
 from whatifd.replay.runner import Runner
-from whatifd.replay.simulate import SimulationError, simulation_request
+from whatifd.replay.simulate import simulated_result, simulation_request
 from whatifd.types.case import Case, Fault, Replay
 from whatifd.types.errors import RunStoppedError
-from whatifd.types.messages import text_of, tool_definition
+from whatifd.types.messages import tool_definition
+from whatifd.usercode import NO_CREDIT, OUT_OF_CREDIT, out_of_credit
 
 _REFUSALS_OF_A_WRONG_KEY = 10
+_REPORTED_BY_THE_RUNNER = ("runner_exception", "service_unavailable")
+_SILENT = Fault(kind="error", code="empty_answer", summary="the answer has no text")
 
 
 def was_refused(fault: Fault | None) -> bool:
@@ -37,7 +40,6 @@ class Replayer:
         self._simulations = Throttle(config.scorer.concurrency, service="The model that simulates tools")
         self._builtin = BuiltinRunner(config, self._generate, self._simulate)
         self._runners: dict[str, Runner] = {}
-        self._reports_usage = False
         self._finished, self._only_refused = 0, True
 
     def open(self, arm: str, checkout: Path | None = None) -> Runner:
@@ -52,11 +54,11 @@ class Replayer:
 
     async def replay(self, case: Case, arm: str, job: Request | ReplayConfig) -> Replay:
         if isinstance(job, Request):
-            return await self._builtin.replay(case, job)
+            return _failed_if_silent(await self._builtin.replay(case, job), case)
         await self.open(arm).start()
         replay = await self._throttle.run(lambda: self._attempt(case, arm, job), lambda replay: replay.fault)
         self._watch_for_a_wrong_key(replay.fault)
-        return replay
+        return _failed_if_silent(replay, case)
 
     def _watch_for_a_wrong_key(self, fault: Fault | None) -> None:
         """A runner's 401 may be a tool's or the change's doing, unless every replay so far has had one."""
@@ -71,18 +73,20 @@ class Replayer:
 
     async def _attempt(self, case: Case, arm: str, settings: ReplayConfig) -> Replay:
         budget = self._gateway.budget
-        if not self._reports_usage:
-            await budget.pace()
-            return self._charged(await self.open(arm).replay(case, settings), case, settings)
-        async with budget.admit(None):
-            return self._charged(await self.open(arm).replay(case, settings), case, settings)
-
-    def _charged(self, replay: Replay, case: Case, settings: ReplayConfig) -> Replay:
-        usage = reported_usage(replay.reported_usage, model=settings.model or case.trace.model)
-        if usage:
-            self._reports_usage = True
-            self._gateway.budget.charge(usage)
+        async with budget.admit_replay(arm):
+            replay = await self.open(arm).replay(case, settings)
+            usage = reported_usage(replay.reported_usage, model=settings.model or case.trace.model)
+            budget.charge_replay(arm, usage, finished=replay.output is not None)
+        if replay.fault and self._is_out_of_credit(replay.fault):
+            budget.halt(stop := out_of_credit("An account that the runner uses", replay.fault.summary))
+            raise stop
         return replace(replay, usage=usage)
+
+    def _is_out_of_credit(self, fault: Fault) -> bool:
+        """An `exec:` runner has only its error frame in which to pass on what the provider said."""
+        said = f"{fault.summary} {fault.detail}"
+        is_relayed = self._config.target.kind == "exec" and fault.code in _REPORTED_BY_THE_RUNNER
+        return fault.code == OUT_OF_CREDIT or (is_relayed and bool(NO_CREDIT.search(said)))
 
     async def _generate(self, request: Request, timeout_s: float) -> Reply | Fault:
         return await self._gateway.generate(request, throttle=self._throttle, timeout_s=timeout_s)
@@ -91,11 +95,22 @@ class Replayer:
         self, case: Case, name: str, args: Any, tools: list[dict[str, Any]] | None = None
     ) -> str:
         definitions = tools or [tool_definition(tool) for tool in case.trace.tools]
-        request = simulation_request(self._config.scorer.judge_model, case, definitions, name, args)
+        request = simulation_request(self._config.scorer, case, definitions, name, args)
         timeout_s = self._config.timeouts.score_seconds
         reply = await self._gateway.generate(
             request, throttle=self._simulations, timeout_s=timeout_s, in_replay=True
         )
-        if isinstance(reply, Fault):
-            raise SimulationError(reply)
-        return text_of(reply.message)
+        return simulated_result(reply)
+
+
+def _failed_if_silent(replay: Replay, case: Case) -> Replay:
+    """Silence where an answer is due is an error, since it would pass any test of what must not be said."""
+    output, expected = replay.output, case.trace.expected
+    if replay.fault or output is None or output.text.strip():
+        return replay
+    due = case.recorded if expected is None else ReplayOutput(expected)
+    if output.tool_spans:
+        is_silent = case.step is None and due is not None and bool(due.text.strip())
+    else:
+        is_silent = due is None or bool(due.text.strip() or due.tool_spans)
+    return replace(replay, fault=_SILENT) if is_silent else replay
