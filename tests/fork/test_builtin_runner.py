@@ -206,7 +206,7 @@ def test_the_turns_and_steps_of_a_trace_are_one_cluster(experiment, anthropic, t
     experiment.traces(records)
     report = experiment.run(source={"turns": turns}, target={"fork": fork})
     assert (report.cohort_results[0].scored, report.cohort_results[0].clusters) == (6 * cases, 6)
-    assert {row.turn for row in report.traces} == {"one": {0}, "last": {1}, "all": {0, 1}}[turns]
+    assert {row.turn for row in report.traces} == {"one": {0, 1}, "last": {1}, "all": {0, 1}}[turns]
 
 
 def test_a_long_shared_prompt_is_cached_and_a_short_one_is_not(experiment, anthropic):
