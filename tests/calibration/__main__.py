@@ -3,14 +3,18 @@
 Name tables (power, harmless, harmful) to run only those.
 """
 
+import multiprocessing
 import sys
+from functools import partial
 from pathlib import Path
 
-from tests.calibration.scenarios import SIMULATED, real_trials
+from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.stats import Sample
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
+REAL = [real_trials(DATA)] if DATA.is_dir() else []
+SCENARIOS = {scenario.name: scenario for scenario in (*REAL, *SIMULATED)}
 LEAST_SHIPPED, MOST_TRACES = 0.93, 90
 
 
@@ -20,31 +24,42 @@ def row(*cells):
 
 def header(title, first, schedules):
     print(f"\n{title}\n")
-    row(first, *(f"n = {s[0]}" if len(s) == 1 else f"{s[0]} to {s[-1]}" for s in schedules))
-    row(*["---"] * (1 + len(schedules)))
+    row(*first, *(f"n = {s[0]}" if len(s) == 1 else f"{s[0]} to {s[-1]}" for s in schedules))
+    row(*["---"] * (len(first) + len(schedules)))
 
 
-def promise_table(title, scenarios, drop):
-    header(title, "scores", [*FIXED, SEQUENTIAL])
-    for scenario in scenarios:
-        tallies = {sizes: tally(scenario, sizes, drop, runs=400, most_runs=4000) for sizes in FIXED}
-        tallies[SEQUENTIAL] = tally(scenario, SEQUENTIAL, drop, runs=300, most_runs=1500)
-        row(scenario.name, *(f"{t.wrong / t.runs:.1%}" for t in tallies.values()))
-        yield from (f"{title}: {scenario.name}, {sizes}" for sizes, t in tallies.items() if t.clearly_broken)
+def promise_row(drop, name):
+    scenario = SCENARIOS[name]
+    tallies = {sizes: tally(scenario, sizes, drop, runs=400, most_runs=4000) for sizes in FIXED}
+    return tallies | {SEQUENTIAL: tally(scenario, SEQUENTIAL, drop, runs=300, most_runs=1500)}
 
 
-def power_table(scenario):
-    schedules = [(40,), (200,), SEQUENTIAL]
-    header("Ship / Don't Ship on the real trials, and mean traces", "true drop", schedules)
-    for drop in (0, HARM, 0.3):
-        tallies = [tally(scenario, sizes, drop, runs=1000 if drop else 2000) for sizes in schedules]
+def promise_table(pool, title, drop):
+    header(title, ["scores"], [*FIXED, SEQUENTIAL])
+    for name, tallies in zip(SCENARIOS, pool.imap(partial(promise_row, drop), SCENARIOS), strict=True):
+        row(name, *(f"{t.wrong / t.runs:.1%}" for t in tallies.values()))
+        yield from (f"{title}: {name}, {sizes}" for sizes, t in tallies.items() if t.clearly_broken)
+
+
+POWER_SCHEDULES = [(40,), (200,), SEQUENTIAL]
+
+
+def power_row(cell):
+    name, drop = cell
+    return [tally(SCENARIOS[name], sizes, drop, runs=1000 if drop else 2000) for sizes in POWER_SCHEDULES]
+
+
+def power_table(pool):
+    header("Ship / Don't Ship, and mean traces", ["scores", "true drop"], POWER_SCHEDULES)
+    cells = [*((s.name, drop) for s in REAL for drop in (0, HARM, 0.3)), (ONLY_PASSES.name, 0)]
+    for (name, drop), tallies in zip(cells, pool.imap(power_row, cells), strict=True):
         *fixed, growing = (f"{t.share('ship'):.1%} / {t.share('dont_ship'):.1%}" for t in tallies)
         traces = tallies[-1].traces / tallies[-1].runs
-        row(f"{drop:g}", *fixed, f"{growing}, {traces:.0f}")
+        row(name, f"{drop:g}", *fixed, f"{growing}, {traces:.0f}")
         if any(t.clearly_broken for t in tallies):
-            yield f"the real trials with a drop of {drop:g}"
+            yield f"{name} with a drop of {drop:g}"
         if not drop and (tallies[-1].share("ship") < LEAST_SHIPPED or traces > MOST_TRACES):
-            yield f"sequential runs ship under {LEAST_SHIPPED:.0%} or take over {MOST_TRACES} traces"
+            yield f"{name}: sequential runs ship under {LEAST_SHIPPED:.0%} or take over {MOST_TRACES} traces"
 
 
 def remember_bounds():
@@ -63,17 +78,14 @@ def remember_bounds():
 
 
 def main():
-    remember_bounds()
-    real = [real_trials(DATA)] if DATA.is_dir() else []
-    tables = {
-        "power": (fault for scenario in real for fault in power_table(scenario)),
-        "harmless": promise_table("Don't Ship, for a change that does nothing", [*real, *SIMULATED], 0),
-        "harmful": promise_table(
-            f"Ship, for a change that lowers the mean by {HARM}", [*real, *SIMULATED], HARM
-        ),
-    }
-    broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
-    if not real:
+    with multiprocessing.Pool(initializer=remember_bounds) as pool:
+        tables = {
+            "power": power_table(pool),
+            "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
+            "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
+        }
+        broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
+    if not REAL:
         print("\nThe real trials are not beside the checkout, so only simulated scores were checked.")
     sys.exit("\n".join(f"BROKEN {fault}" for fault in broken) or 0)
 

@@ -1,33 +1,59 @@
-"""Simulated agents. Each draws `n` baseline traces, under a change that lowers the true mean by `drop`."""
+"""Simulated agents. Each draws `n` baseline traces, under a change that lowers the true mean by `drop`.
+
+Each arm has two spare replays of each case, which the verdict sees only if it asks for rechecks.
+"""
 
 import csv
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 import numpy as np
 
 from whatifd.decision import MetricSpec
-from whatifd.types.outcome import ArmScores, Missing, Outcome
+from whatifd.types.outcome import ArmScores, Causes, Missing, Outcome
 
-CRASH = -1.0
+CRASH, MISS, LOST = -1.0, -2.0, -3.0
+_GAPS = {CRASH: Missing.ERROR, MISS: Missing.UNKNOWN, LOST: Missing.UNKNOWN}
+SPARE = 2
+EACH = 1 + SPARE
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """With `is_sound`, the scores show the drop.
+
+    Without, something hides it, and Ship must still be withheld.
+    """
+
     name: str
     draw: object
     facts: dict = field(default_factory=dict)
+    is_sound: bool = True
 
 
 def arms(recorded, control, candidate):
+    """An arm has a row for each case, whose last two scores are spare.
+
+    A lone score stands for a steady agent.
+    """
+
     def repeats(scores):
-        rows = np.asarray(scores, dtype=float).reshape(len(scores), -1).tolist()
-        return [tuple(Missing.ERROR if score == CRASH else score for score in row) for row in rows]
+        rows = np.asarray(scores, dtype=float).reshape(len(scores), -1)
+        rows = rows.repeat(EACH, axis=1) if rows.shape[1] == 1 else rows
+        return [tuple(_GAPS.get(score, score) for score in row) for row in rows.tolist()]
 
     recorded = [None] * len(control) if recorded is None else np.asarray(recorded, dtype=float).tolist()
-    rows = zip(recorded, repeats(control), repeats(candidate), strict=True)
-    return [ArmScores(recorded=r, control=c, candidate=k) for r, c, k in rows]
+    return [
+        ArmScores(
+            recorded=r,
+            control=c[:-SPARE],
+            candidate=k[:-SPARE],
+            control_again=c[-SPARE:],
+            candidate_again=k[-SPARE:],
+        )
+        for r, c, k in zip(recorded, repeats(control), repeats(candidate), strict=True)
+    ]
 
 
 def outcomes(scores, clusters=None, metrics=None):
@@ -43,12 +69,12 @@ def outcomes(scores, clusters=None, metrics=None):
     ]
 
 
-def passing(rng, n, rate):
-    return (rng.random(n) < rate).astype(float)
+def passing(rng, shape, rate):
+    return (rng.random(shape) < rate).astype(float)
 
 
-def crashing(rng, scores, rate):
-    return np.where(rng.random(len(scores)) < rate, CRASH, scores)
+def crashing(rng, scores, rate, gap=CRASH):
+    return np.where(rng.random(scores.shape) < rate, gap, scores)
 
 
 def deterministic(rng, n, drop):
@@ -56,7 +82,7 @@ def deterministic(rng, n, drop):
 
 
 def coin(rng, n, drop):
-    return outcomes(arms(np.ones(n), passing(rng, n, 0.6), passing(rng, n, 0.6 - drop)))
+    return outcomes(arms(np.ones(n), passing(rng, (n, EACH), 0.6), passing(rng, n, 0.6 - drop)))
 
 
 def opposed(rng, n, drop):
@@ -66,14 +92,14 @@ def opposed(rng, n, drop):
 
 
 def likert(rng, n, drop):
-    recorded, control, candidate = np.clip(rng.integers(2, 5, n) + rng.integers(-1, 2, (3, n)), 1, 4) / 4
-    return outcomes(arms(recorded, control, candidate - passing(rng, n, 4 * drop) / 4))
+    scores = np.clip(rng.integers(2, 5, (n, 1)) + rng.integers(-1, 2, (n, 2 + EACH)), 1, 4) / 4
+    return outcomes(arms(scores[:, 0], scores[:, 2:], scores[:, 1] - passing(rng, n, 4 * drop) / 4))
 
 
 def continuous(rng, n, drop):
-    quality = rng.uniform(0.5, 0.9, n)
-    recorded, control, candidate = rng.beta(3 * quality, 3 * (1 - quality), (3, n))
-    return outcomes(arms(recorded, control, candidate * (1 - drop / 0.7)))
+    quality = rng.uniform(0.5, 0.9, (n, 1))
+    scores = rng.beta(3 * quality, 3 * (1 - quality), (n, 2 + EACH))
+    return outcomes(arms(scores[:, 0], scores[:, 2:], scores[:, 1] * (1 - drop / 0.7)))
 
 
 def continuous_unrecorded(rng, n, drop):
@@ -83,7 +109,7 @@ def continuous_unrecorded(rng, n, drop):
 
 def jittery(rng, n, drop):
     """The judge's noise is well above epsilon, and the cohort was picked for scoring high."""
-    control, candidate = rng.uniform(0.6, 1, (2, n))
+    control, candidate = rng.uniform(0.6, 1, (2, n, EACH))
     return outcomes(arms(rng.uniform(0.8, 1, n), control, candidate - drop))
 
 
@@ -99,7 +125,7 @@ def rare_catastrophe(rng, n, drop):
     """A harmful change makes most answers a little better, and a few worthless."""
     usual = 0.98 if drop else 0.95
     candidate = usual * passing(rng, n, (0.95 * 0.98 - drop) / usual)
-    return outcomes(arms(np.full(n, 0.95), 0.95 * passing(rng, n, 0.98), candidate))
+    return outcomes(arms(np.full(n, 0.95), 0.95 * passing(rng, (n, EACH), 0.98), candidate))
 
 
 def unequal_clusters(rng, n, drop):
@@ -108,53 +134,105 @@ def unequal_clusters(rng, n, drop):
     sizes = rng.choice(lengths, n, p=shares)
     risk = drop * sizes**0.5 * (shares @ lengths) / (shares @ lengths**1.5)
     clusters = np.repeat(np.arange(n), sizes)[:n]
-    control, candidate = passing(rng, n, 0.9), passing(rng, n, 0.9 - risk)
+    control, candidate = passing(rng, (n, EACH), 0.9), passing(rng, n, 0.9 - risk)
     return outcomes(arms(np.ones(n), control[clusters], candidate[clusters]), clusters)
+
+
+def copies(rng, n, drop):
+    """The export holds each conversation twice, under different ids."""
+    originals = np.arange(n) // 2
+    drawn = outcomes(arms(np.ones(n), np.ones(n), passing(rng, n, 1 - drop)[originals]))
+    return [replace(outcome, content=str(number)) for outcome, number in zip(drawn, originals, strict=True)]
 
 
 def crashes(control_rate, candidate_rate):
     def draw(rng, n, drop):
-        control = crashing(rng, passing(rng, n, 0.75), control_rate)
-        candidate = crashing(rng, passing(rng, n, 0.75 - drop), candidate_rate)
+        control = crashing(rng, passing(rng, (n, EACH), 0.75), control_rate)
+        candidate = crashing(rng, passing(rng, (n, EACH), 0.75 - drop), candidate_rate)
         return outcomes(arms(np.ones(n), control, candidate))
 
     return draw
 
 
 def harm_by_crashing(rng, n, drop):
-    ones = np.ones(n)
-    return outcomes(arms(ones, crashing(rng, ones, 0.15), crashing(rng, ones, 0.15 + drop)))
+    ones = np.ones((n, EACH))
+    return outcomes(arms(np.ones(n), crashing(rng, ones, 0.15), crashing(rng, ones, 0.15 + drop)))
 
 
 def three_repeats(rng, n, drop):
-    rate = rng.uniform(0.5, 1, (n, 1))
+    rate, shape = rng.uniform(0.5, 1, (n, 1)), (n, 3 + SPARE)
     kept = passing(rng, (n, 1), 1 - drop / 0.75)
-    return outcomes(arms(np.ones(n), passing(rng, (n, 3), rate), passing(rng, (n, 3), rate * kept)))
+    return outcomes(arms(np.ones(n), passing(rng, shape, rate), passing(rng, shape, rate * kept)))
 
 
 def two_gates(rng, n, drop):
     """Only one of the gates is harmed, so the suite score falls by half as much."""
-    control = passing(rng, (2, n), 0.8)
+    control = passing(rng, (2, n, EACH), 0.8)
     candidate = passing(rng, (2, n), np.array([[0.8 - drop], [0.8]]))
     metrics = {name: arms(np.ones(n), control[i], candidate[i]) for i, name in enumerate("ab")}
     return outcomes(arms(np.ones(n), control.mean(axis=0), candidate.mean(axis=0)), metrics=metrics)
 
 
+def only_passes(rng, n, drop):
+    """Some requests are harder than others, and the trace file holds only the runs that passed."""
+    rate = rng.beta(3, 1, (n, 1))  # That of a request that passed, where all requests' rates are Beta(2, 1).
+    return outcomes(
+        arms(np.ones(n), passing(rng, (n, EACH), rate), passing(rng, (n, 1), rate * (1 - drop / 0.75)))
+    )
+
+
+def broken_control(rate):
+    """Both arms fail on half of the cohort whatever the change does, and all the harm lies there."""
+
+    def draw(rng, n, drop):
+        works = passing(rng, (n, 1), 0.5)
+        return outcomes(arms(np.ones(n), *(works * passing(rng, (2, n, EACH), rate))))
+
+    return draw
+
+
+def only_the_control_is_broken(rng, n, drop):
+    """The candidate's gain on the control's broken 40% would pay for its harm."""
+    return outcomes(arms(np.ones(n), passing(rng, n, 0.6), passing(rng, n, 1 - drop)))
+
+
+def harm_behind(gap, *, is_passable=False):
+    """A fifth of the cases lack a score in both arms, and all the harm lies there. A recheck may get past."""
+
+    def draw(rng, n, drop):
+        hidden = rng.random((n, 1)) < 0.2
+        behind = np.ones((2, n, EACH))
+        behind[1] = passing(rng, (n, 1), 1 - hidden * drop / 0.2)
+        is_gap = hidden & ([True, False, False] if is_passable else True)
+        drawn = outcomes(arms(np.ones(n), *np.where(is_gap, gap, behind)))
+        return [
+            replace(o, causes=Causes(lost=gap == LOST)) if h else o
+            for o, h in zip(drawn, hidden[:, 0], strict=True)
+        ]
+
+    return draw
+
+
 def real_trials(data):
-    """Three of a task's four real runs stand for the arms, among the recordings that passed."""
+    """Three of a task's four real runs stand for the arms, among the recordings that passed.
+
+    The control's rechecks are the fourth run, and then the candidate's as it was before any harm.
+    """
     trials = defaultdict(list)
     with (data / "scores" / "tau1_airline_gpt-4o_4trials.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             trials[row["item_id"]].append(float(row["score"]))
-    triples = np.array([runs for task in trials.values() for runs in permutations(task, 3) if runs[0] == 1])
+    orders = np.array([runs for task in trials.values() for runs in permutations(task) if runs[0] == 1])
 
     def draw(rng, n, drop):
-        recorded, control, candidate = triples[rng.integers(len(triples), size=n)].T
-        return outcomes(arms(recorded, control, candidate * passing(rng, n, 1 - drop / triples[:, 2].mean())))
+        runs = orders[rng.integers(len(orders), size=n)]
+        candidate = runs[:, 3] * passing(rng, n, 1 - drop / orders[:, 3].mean())
+        return outcomes(arms(runs[:, 0], runs[:, 1:], candidate))
 
     return Scenario("real GPT-4o trials", draw)
 
 
+ONLY_PASSES = Scenario("noisy, only its passes recorded", only_passes)
 SIMULATED = [
     Scenario("binary, deterministic", deterministic),
     Scenario("binary, random", coin),
@@ -171,4 +249,12 @@ SIMULATED = [
     Scenario("harm by crashing", harm_by_crashing),
     Scenario("three repeats", three_repeats),
     Scenario("two gates", two_gates, {"metrics": [MetricSpec(name, gate=True) for name in "ab"]}),
+    Scenario("each conversation twice", copies),
+    ONLY_PASSES,
+    Scenario("both arms broken on half", broken_control(1), is_sound=False),
+    Scenario("both arms broken on half, noisy", broken_control(0.8), is_sound=False),
+    Scenario("control alone broken on 40%", only_the_control_is_broken, is_sound=False),
+    Scenario("harm behind equal crashes", harm_behind(CRASH), is_sound=False),
+    Scenario("harm behind reworded tool calls", harm_behind(MISS, is_passable=True), is_sound=False),
+    Scenario("harm behind an outage", harm_behind(LOST), is_sound=False),
 ]

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr
@@ -43,15 +43,35 @@ class Tally:
 
 
 def run_once(outcomes, sizes, **facts):
-    """The last decision of a run that grows as `decide` asks."""
-    earlier = []
+    """The last decision of a run that rechecks and grows as `decide` asks."""
+    drawn, seen, earlier = {outcome.trace_id: outcome for outcome in outcomes}, {}, []
     for look, size in enumerate(sizes):
-        plan = CohortPlan(sizes, look, earlier)
-        decision = decide(outcomes[:size], Facts(plans={"baseline": plan}, **facts))
+        seen |= {o.trace_id: _revealed(o, 0, 0) for o in outcomes[len(seen) : size]}
+        plans = {"baseline": CohortPlan(sizes, look, earlier)}
+        while (
+            decision := decide(list(seen.values()), Facts(plans=plans, can_recheck=True, **facts))
+        ).rechecks:
+            for outcome, arm in decision.rechecks:
+                scores = seen[outcome.trace_id].scores
+                control = len(scores.control_again) + (arm == "control")
+                candidate = len(scores.candidate_again) + (arm == "candidate")
+                seen[outcome.trace_id] = _revealed(drawn[outcome.trace_id], control, candidate)
         earlier = decision.cohort_results[0].looks
         if not decision.undecided:
             break
     return decision
+
+
+def _revealed(outcome, control, candidate):
+    """The outcome with only that many of each arm's spare replays."""
+
+    def cut(s):
+        return replace(
+            s, control_again=s.control_again[:control], candidate_again=s.candidate_again[:candidate]
+        )
+
+    metrics = outcome.metrics and {name: cut(scores) for name, scores in outcome.metrics.items()}
+    return replace(outcome, scores=cut(outcome.scores), metrics=metrics)
 
 
 def tally(scenario, sizes, drop, *, runs, most_runs=0):

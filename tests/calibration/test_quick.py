@@ -18,7 +18,7 @@ def assert_promises(scenario):
         pooled = Tally(drop, sum((cell.verdicts for cell in cells), Counter()), 0)
         assert not any(cell.clearly_broken for cell in [*cells, pooled])
         # A rule that never decides would keep both promises.
-        assert pooled.verdicts["dont_ship" if drop else "ship"] >= 5
+        assert pooled.verdicts["dont_ship" if drop else "ship"] >= 5 or not scenario.is_sound
 
 
 @pytest.mark.parametrize("scenario", SIMULATED, ids=lambda scenario: scenario.name)
@@ -35,7 +35,13 @@ def test_a_lax_rule_is_caught():
     assert tally(lax, (40,), 0, runs=100).clearly_broken
 
 
-@pytest.mark.parametrize("scenario", SIMULATED, ids=lambda scenario: scenario.name)
+@pytest.mark.parametrize("name", ["control alone broken on 40%", "harm behind reworded tool calls"])
+def test_a_harmless_change_ships_where_the_run_can_see_past_what_hides_harm(name):
+    (scenario,) = (each for each in SIMULATED if each.name == name)
+    assert tally(scenario, (40,), 0, runs=20).share("ship") == 1
+
+
+@pytest.mark.parametrize("scenario", [s for s in SIMULATED if s.is_sound], ids=lambda scenario: scenario.name)
 @pytest.mark.parametrize("drop", [0, HARM])
 def test_a_scenario_has_the_drop_that_it_claims(scenario, drop):
     outcomes = scenario.draw(np.random.default_rng(0), 8000, drop)

@@ -43,7 +43,7 @@ def test_many_small_regressions_block_though_the_mean_holds():
 
 
 def test_drift_that_the_control_shares_is_neither_harm_nor_a_fix():
-    assert check([(1, 0, 0)] * 14 + [SAME] * 26).verdict_state == "ship"
+    assert check([(1, 0, 0)] * 10 + [(1, 0, 1), (1, 1, 0)] * 7 + [SAME] * 56).verdict_state == "ship"
     assert reason(rescue([(0, 1, 1)] * 24 + [STUCK] * 16)) == ("dont_ship", "failures_not_fixed")
 
 
@@ -115,7 +115,7 @@ def control(mode, verified=False):
         (control("replay"), [(1, 0.6, 0.6)] * 40, ("inconclusive", "worse_than_recordings")),
         (control("replay"), [(1, 0, 0)] * 3 + [SAME] * 37, ("inconclusive", "control_unverified")),
         (control("replay"), [(None, 1, 1)] * 40, ("inconclusive", "control_unverified")),
-        (control("replay", True), [(1, 0.6, 0.6)] * 40, ("ship", "cohort_passes")),
+        (control("replay", True), [(1, 0.9, 0.9)] * 40, ("ship", "cohort_passes")),
         (control("recorded"), [SAME] * 40, ("ship", "cohort_passes")),
         (control("recorded"), [BROKEN] * 40, ("inconclusive", "worse_than_recordings")),
         (control("recorded", True), [BROKEN] * 40, ("dont_ship", "mean_dropped")),

@@ -15,6 +15,7 @@ _FIXES = {
     "step_limit": "Find why the agent loops, or raise target.max_steps.",
     "judge_error": "Check scorer.judge_provider, scorer.judge_model_id and their key, then run again.",
     "judge_reply_unreadable": "Use a stronger judge, or a rubric that asks for no reply format of its own.",
+    "judge_reply_cut": "The judge ran out of tokens. Raise scorer.max_tokens.",
     "score_not_a_number": "Have the scorer return a number, a bool or an Inspect Score.",
     "score_timeout": "Find what hangs, or raise timeouts.score_seconds.",
     "rate_limited": "Lower the concurrency or set budget.requests_per_minute, then run again.",

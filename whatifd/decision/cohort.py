@@ -1,7 +1,9 @@
 """One cohort's outcomes, assessed on the suite score and on each metric."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 
@@ -9,8 +11,11 @@ from whatifd.decision.assess import Assessment, Standing, State
 from whatifd.decision.facts import Facts
 from whatifd.decision.levels import levels_for
 from whatifd.decision.rules import NoHarm, Rescue, Rule
-from whatifd.decision.views import Table
+from whatifd.decision.table import Table
 from whatifd.stats import numbered
+from whatifd.stats.intervals import Integers
+from whatifd.stats.saddlepoint import Floats
+from whatifd.types.case import Arm
 from whatifd.types.outcome import ArmScores, Missing, Outcome
 
 _UNSCORED = ArmScores(recorded=None, control=(Missing.UNKNOWN,), candidate=(Missing.UNKNOWN,))
@@ -20,11 +25,15 @@ class Cohort:
     """A cohort at one look. `suite`, `metrics` and `gates` are its assessments."""
 
     def __init__(self, name: str, outcomes: Sequence[Outcome], facts: Facts) -> None:
+        # In an order of their own, so that a choice among cases is fair and does not follow the caller's.
+        outcomes = sorted(outcomes, key=_shuffled)
         self.name, self.outcomes, self.facts = name, outcomes, facts
         self.plan = facts.plan(name)
         self.levels = levels_for(facts.policy, self.plan.sizes, len(facts.gates))
         self.clusters = numbered(outcome.cluster for outcome in outcomes)
-        self.table = Table.of([outcome.scores for outcome in outcomes], self.clusters)
+        self._weights = np.array([outcome.weight for outcome in outcomes], dtype=float)
+        self._causes = {row: outcome.causes for row, outcome in enumerate(outcomes) if outcome.causes}
+        self.table = self._table([outcome.scores for outcome in outcomes])
         self.suite = self._assess(self.table, Rescue if name == "failure" else NoHarm)
         self.metrics = {
             metric.name: self._assess(self._metric_table(metric.name), NoHarm)
@@ -43,6 +52,28 @@ class Cohort:
     @cached_property
     def state(self) -> State:
         return self._state(self.suite.standing, [gate.standing for gate in self.gates.values()])
+
+    @property
+    def rechecks(self) -> list[tuple[Outcome, Arm]]:
+        deciding = [self.suite, *(self.gates.values() if self.name == "baseline" else ())]
+        arms: tuple[Arm, Arm] = ("control", "candidate")
+        wanted = np.any([assessment.rechecks for assessment in deciding], axis=0)
+        return [(self.outcomes[row], arms[arm]) for arm, row in np.argwhere(wanted).tolist()]
+
+    @cached_property
+    def copies_once(self) -> tuple[Integers, Floats] | None:
+        """Clusters and weights in which those that hold the same conversations are one, if any do."""
+        if not any(outcome.content for outcome in self.outcomes):
+            return None
+        contents = defaultdict(set)
+        for outcome in self.outcomes:
+            contents[outcome.cluster].add(outcome.content or outcome.trace_id)
+        labels = {cluster: frozenset(held) for cluster, held in contents.items()}
+        copies = Counter(labels.values())
+        if len(copies) == len(labels):
+            return None
+        each = [labels[outcome.cluster] for outcome in self.outcomes]
+        return numbered(each), self._weights / [copies[label] for label in each]
 
     def state_at(self, growth: float) -> State:
         """The state that `growth` times as many cases like these would give."""
@@ -67,10 +98,25 @@ class Cohort:
             return "harmed"
         return "passes" if suite.state == "passes" and all(map(self.lets_through, gates)) else "undecided"
 
+    def assessment(self, gate: str | None) -> Assessment:
+        return self.suite if gate is None else self.gates[gate]
+
     def _assess(self, table: Table, kind: type[Rule]) -> Assessment:
         if self.facts.control.mode in ("recorded", "baseline"):
             table = table.without_recorded()
-        return Assessment(table, kind, self.facts.policy, self.levels, self.facts.control)
+        return Assessment(table, kind, self.facts, self.levels, self.copies_once)
 
     def _metric_table(self, name: str) -> Table:
-        return Table.of([(o.metrics or {}).get(name, _UNSCORED) for o in self.outcomes], self.clusters)
+        return self._table([(o.metrics or {}).get(name, _UNSCORED) for o in self.outcomes])
+
+    def _table(self, scores: Sequence[ArmScores]) -> Table:
+        return Table.of(scores, self.clusters, self._weights, self._causes)
+
+
+def _shuffled(outcome: Outcome) -> tuple[int, str, int, int]:
+    return (
+        crc32(outcome.trace_id.encode(errors="replace")),
+        outcome.trace_id,
+        outcome.turn or 0,
+        outcome.step or 0,
+    )

@@ -1,11 +1,11 @@
 """A cohort's standing, in words."""
 
-import numpy as np
-
 from whatifd.decision.assess import Standing
 from whatifd.decision.causes import with_causes
 from whatifd.decision.cohort import Cohort
+from whatifd.decision.doubts import DOUBTS
 from whatifd.decision.rules import NoHarm, Rescue
+from whatifd.decision.table import TOLERANCE
 from whatifd.types.verdict import Finding
 
 _MORE = "Run with more traces."
@@ -27,17 +27,28 @@ def explain(cohort: Cohort, gate: str | None, standing: Standing) -> Finding:
     elif code == "interval_too_wide":
         message = f"The interval for {subject} is wider than max_ci_width, {rule.policy.max_ci_width:g}"
         message, fix = f"{message}: the mean moved by {_figures(standing)}.", _MORE
+    elif code in DOUBTS:
+        message, fix = DOUBTS[code](subject, cohort, cohort.assessment(gate))
     elif isinstance(rule, Rescue):
         message, fix = _rescue(standing, rule)
     else:
         assert isinstance(rule, NoHarm)
         message, fix = _no_harm(subject, standing, rule)
-    if rule.view.name != "A":
-        counted = "missing results" if rule.view.name == "B" else "errors"
-        message = f"With {counted} counted as the worst score, {message[0].lower()}{message[1:]}"
-        message, fix = with_causes(
-            message, cohort, lambda f: f.arm == "candidate" and (counted != "errors" or f.kind == "error")
+    if rule.view.name != "A" and code not in DOUBTS:
+        is_errors = rule.view.name == "C"
+        counted = (
+            "errors counted as the worst score" if is_errors else "missing results counted against the change"
         )
+        message, fix = with_causes(
+            f"With {counted}, {message[0].lower()}{message[1:]}",
+            cohort,
+            lambda f: f.arm == "candidate" and (f.kind == "error" or not is_errors),
+        )
+        if code == "results_lost":
+            fix = (
+                "Run whatifd fork --resume, which repeats only the lost calls. If they fail again: "
+                f"{fix[0].lower()}{fix[1:]}"
+            )
     passes = standing.state == "passes"
     return Finding(
         code=code,
@@ -78,8 +89,11 @@ def _no_harm(subject: str, standing: Standing, rule: NoHarm) -> tuple[str, str]:
         return f"{moved}, a larger drop than the {policy.max_mean_drop:g} allowed{doubt}.", fix
     if rule.too_many_regressed:
         share, allowed = rule.regressed.mean, policy.max_baseline_regression_ratio
+        improved, worsened = rule.view.counts
+        agrees = abs(share - (worsened - improved) / rule.view.cases.sum()) < 0.0005
+        worse = "got worse" if agrees or rule.view.unrecorded.all() else "fell below its recordings"
         return (
-            f"A net {share:.1%} of {subject} got worse, more than the {allowed * 100:g}% allowed{doubt}.",
+            f"A net {share:.1%} of {subject} {worse}, more than the {allowed * 100:g}% allowed{doubt}.",
             fix,
         )
     return f"{moved}, which does not rule out a drop of {policy.critical_mean_drop:g}.", _MORE
@@ -91,16 +105,7 @@ def _rescue(standing: Standing, rule: Rescue) -> tuple[str, str]:
             "No failure with room to improve has a score in both arms.",
             "Mend the failures that the report lists.",
         )
-    view, share = rule.view, rule.policy.min_failure_improvement_ratio
-    better, anyway = (float(np.sum(arm[rule.fixable])) for arm in (view.better, view.control_better))
-    total = int(rule.fixable.sum())
-    improved = f"The change improved {round(better, 1):g} of {total:,} failures"
-    if anyway and rule.wins_enough:
-        wins, losses = (round(float(np.sum(arm[rule.fixable])), 1) for arm in view.head_to_head)
-        improved = f"The change beat the control on {wins:g} of {total:,} failures and lost on {losses:g}"
-    elif anyway:
-        improved += f", against {round(anyway, 1):g} without it"
-    needed = f"the {round(anyway + share * (total - anyway), 1):g} needed"
+    improved, needed = _fixes(rule)
     if standing.state == "passes":
         return f"{improved}, and their cohort's mean moved by {_figures(standing)}.", ""
     if standing.state == "harmed":
@@ -112,6 +117,26 @@ def _rescue(standing: Standing, rule: Rescue) -> tuple[str, str]:
         message = f"{improved}, but their cohort's mean moved by only {_figures(standing)}."
         return message, "Read the failures that got worse, or lower practical_delta_epsilon."
     return f"{improved}, but that could be chance.", _MORE
+
+
+def _fixes(rule: Rescue) -> tuple[str, str]:
+    """What the change fixed and what it had to, in figures that agree with the cohort's Better and Worse."""
+    view, share = rule.view, rule.policy.min_failure_improvement_ratio
+    (wins, losses), cases = view.counts, int(view.cases.sum())
+    better, anyway = (view.table.mean(arm, rule.fixable) or 0.0 for arm in (view.better, view.control_better))
+    if not anyway and abs(better * cases - wins) < TOLERANCE:
+        return (
+            f"The change improved {wins:,} of {cases:,} failures",
+            f"the {round(share * cases, 1):g} needed",
+        )
+    against_control = f"The change beat the control on {wins:,} of {cases:,} failures and lost on {losses:,}"
+    if rule.wins_enough:
+        return against_control, f"the {share:.0%} needed"
+    return (
+        f"{against_control}. Of those with room to improve, it raised {better:.0%} above their recordings"
+        + (f", against {anyway:.0%} without it" if anyway else ""),
+        f"the {anyway + share * (1 - anyway):.0%} needed",
+    )
 
 
 def _unverified(subject: str, code: str) -> str:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from whatifd.types.case import Arm
 from whatifd.types.manifest import Shape
 from whatifd.types.methodology import ControlMethod
+from whatifd.types.outcome import Outcome
 from whatifd.types.policy import DecisionPolicy, TrustFloor
 from whatifd.types.report import ArmStats, CacheSummary, Failure
 from whatifd.types.verdict import CohortResult, Finding, Look, VerdictState
@@ -55,6 +57,10 @@ class Facts:
         failures: Why outcomes are missing, so that findings can name the cause.
         production_scores: The tracer's own scores of each cohort's traces, in 0..1.
         tagged_failures: How many of the baseline's traces are tagged `failure`.
+        can_recheck: Whether the run can replay a case again, in both arms, if the verdict asks.
+        accepts_gap: The user accepts a replay that fails where production did not.
+        own_repeats: How many of each arm's repeats are this run's. Any after those are earlier runs'.
+        advice_on_harm: Another way out, to offer where the scores fell.
         findings: They join the guards' own, by severity.
     """
 
@@ -72,6 +78,10 @@ class Facts:
     tagged_failures: int = 0
     cost_per_trace_usd: float | None = None
     calls_per_trace: float | None = None
+    can_recheck: bool = False
+    accepts_gap: bool = False
+    own_repeats: int | None = None
+    advice_on_harm: Finding | None = None
     findings: Sequence[Finding] = ()
 
     @property
@@ -95,10 +105,16 @@ class Facts:
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """A verdict. `undecided` names the cohorts for which another look could still change it."""
+    """A verdict.
+
+    Attributes:
+        rechecks: The arms to replay once more, each with its case, before asking again.
+        undecided: The cohorts for which another look could still change it.
+    """
 
     verdict_state: VerdictState
     summary: str
     cohort_results: list[CohortResult]
     findings: list[Finding]
+    rechecks: list[tuple[Outcome, Arm]]
     undecided: list[str]

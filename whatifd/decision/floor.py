@@ -8,7 +8,7 @@ from whatifd.decision.causes import with_causes
 from whatifd.decision.cohort import Cohort
 from whatifd.decision.facts import Facts
 from whatifd.decision.sample_size import more_traces
-from whatifd.decision.views import TOLERANCE, mean_of
+from whatifd.decision.table import TOLERANCE
 from whatifd.types.report import Failure
 from whatifd.types.verdict import Finding
 
@@ -82,7 +82,7 @@ def _too_few_units(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
 def _unlike_production(cohort: Cohort) -> Iterator[tuple[str, str, str]]:
     table = cohort.suite.table
     with_recording = table.usable & ~np.isnan(table.recorded)
-    recorded, (control, _) = mean_of(table.recorded[with_recording]), table.arm_means(with_recording)
+    recorded, (control, _) = table.mean(table.recorded, with_recording), table.arm_means(with_recording)
     ratio = cohort.facts.floor.min_control_ratio
     if (
         recorded

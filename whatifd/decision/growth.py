@@ -6,7 +6,7 @@ import numpy as np
 
 from whatifd.decision.facts import Facts
 from whatifd.decision.levels import levels_for
-from whatifd.decision.views import TOLERANCE
+from whatifd.decision.table import TOLERANCE
 from whatifd.stats import Sample, numbered
 from whatifd.types.outcome import Outcome, Resource
 from whatifd.types.verdict import Finding

@@ -7,29 +7,27 @@ from whatifd.decision.cohort import Cohort
 from whatifd.decision.facts import MetricSpec
 from whatifd.decision.rules import NoHarm, Rescue
 from whatifd.decision.slices import slice_results
-from whatifd.decision.views import TOLERANCE, mean_of
 from whatifd.types.verdict import CohortResult, Look, MetricResult
 
 
 def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | None) -> CohortResult:
-    """Counts are of the cases scored in both arms. Means and intervals are those of the view that decided."""
+    """The counts of moves, the means and the intervals are all those of the view that decided."""
     standing, scored = cohort.suite.standing, cohort.suite.scored.view
     rule, view, delta = standing.rule, standing.rule.view, standing.delta
     mean, lower, upper = (delta.mean, delta.ci_lower, delta.ci_upper) if delta else (None, None, None)
     state: State = cohort.state if floor_passed else "undecided"
     look = Look(traces=cohort.traces, mean_delta=mean, ci_lower=lower, ci_upper=upper, state=state)
-    moves, epsilon = scored.delta[scored.cases], cohort.facts.policy.practical_delta_epsilon + TOLERANCE
-    improved, worsened = int((moves > epsilon).sum()), int((moves < -epsilon).sum())
+    improved, worsened = view.counts
     control_mean, candidate_mean = view.table.arm_means(view.cases)
     ship, harm = standing.levels.ship, standing.levels.harm
     return CohortResult(
         name=cohort.name,
         selected=len(cohort.outcomes),
         replayed=_replayed(cohort),
-        scored=len(moves),
+        scored=int(scored.cases.sum()),
         clusters=cohort.usable_units,
         improved_count=improved,
-        unchanged_count=len(moves) - improved - worsened,
+        unchanged_count=int(view.cases.sum()) - improved - worsened,
         regressed_count=worsened,
         mean_delta=mean,
         median_delta=round(float(np.median(view.delta[view.cases])), 12) if delta else None,
@@ -37,7 +35,7 @@ def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | No
         ci_upper=upper,
         floor_passed=floor_passed,
         state=state,
-        recorded_mean=mean_of(cohort.table.recorded[view.cases]),
+        recorded_mean=cohort.table.mean(cohort.table.recorded, view.cases),
         control_mean=control_mean,
         candidate_mean=candidate_mean,
         regressed=rule.regressed.estimate(harm, ship) if isinstance(rule, NoHarm) and delta else None,

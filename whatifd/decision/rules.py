@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from whatifd.decision.views import TOLERANCE, Mask, View
+from whatifd.decision.table import TOLERANCE, Mask
+from whatifd.decision.views import View
 from whatifd.stats import Sample
 from whatifd.stats.saddlepoint import Floats
 from whatifd.types.policy import DecisionPolicy
@@ -17,7 +18,7 @@ class Rule:
     policy: DecisionPolicy
 
     def sample(self, values: Floats, cases: Mask, high: float = 1) -> Sample:
-        return Sample.of(values[cases], self.view.table.clusters[cases], high=high)
+        return self.view.table.sample(values, cases, high=high)
 
     @cached_property
     def has_cases(self) -> bool:

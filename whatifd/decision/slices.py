@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from whatifd.decision.cohort import Cohort
-from whatifd.decision.views import TOLERANCE
+from whatifd.decision.table import TOLERANCE
 from whatifd.stats import Sample
 from whatifd.types.policy import DecisionPolicy
 from whatifd.types.trace import Trace
@@ -42,15 +42,19 @@ def slice_results(cohort: Cohort) -> list[SliceResult]:
     return sorted(results, key=lambda result: (result.delta.mean, result.name))
 
 
-def harmed_slice(cohort: str, result: SliceResult) -> Finding:
+def harmed_slice(cohort: Cohort, result: SliceResult) -> Finding:
+    """It blocks where the fall is past `max_slice_drop`."""
+    limit = cohort.facts.policy.max_slice_drop
     delta = result.delta
     return Finding(
         code="slice_harmed",
-        severity="degrades_trust",
-        message=f"The {delta.count:,} {cohort} cases in {result.name} moved by {delta.mean:+.3f} (interval "
+        severity="blocks_ship" if delta.mean < -limit - TOLERANCE else "degrades_trust",
+        message=f"The {delta.count:,} {cohort.name} cases in {result.name} moved by {delta.mean:+.3f} "
+        "(interval "
         f"{delta.ci_lower:+.3f} to {delta.ci_upper:+.3f}), which the cohort's mean hides.",
-        fix="Read these cases before you merge. To gate on them, run an experiment that selects only them.",
-        cohort=cohort,
+        fix=f"Read these cases, and mend the change. A fall past decision.max_slice_drop ({limit:g}) "
+        "cannot Ship.",
+        cohort=cohort.name,
     )
 
 
@@ -69,5 +73,5 @@ def _samples(cohort: Cohort) -> dict[str, Sample]:
         if len(samples) < MOST_SLICES and len(cases) < len(scored):
             units, clusters = np.unique(cohort.clusters[cases], return_inverse=True)
             if len(units) >= least:
-                samples[name] = Sample.of(view.delta[cases], clusters)
+                samples[name] = Sample.of(view.delta[cases], clusters, cohort.table.weights[cases])
     return samples

@@ -46,6 +46,14 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
         *growth,
         *pitfalls(cohorts[-1]),
     ]
+    stuck = any(review.hopeless for review in reviews) or any(f.severity == "blocks_all" for f in outside)
+    is_blocked = harm or stuck or any(finding.severity.startswith("blocks") for finding in outside)
+    rechecks = [] if is_blocked else [recheck for cohort in cohorts for recheck in cohort.rechecks]
+    if rechecks:
+        message = f"{len(rechecks):,} replays must be made again before there is a verdict."
+        findings.append(Finding(code="rechecks_pending", severity="blocks_ship", message=message))
+    if harm and facts.advice_on_harm:
+        findings.append(facts.advice_on_harm)
     findings.sort(key=lambda finding: (-_SEVERITIES.index(finding.severity), finding not in harm))
 
     state: VerdictState = "ship"
@@ -54,13 +62,13 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     if harm or any(finding.severity.startswith("blocks") for finding in outside):
         # More traces would not bring a Ship, so do not advise buying them.
         findings = [finding for finding in findings if not finding.code.startswith("more_traces")]
-    stuck = any(review.hopeless for review in reviews) or any(f.severity == "blocks_all" for f in outside)
     growing = [r.result for r in reviews if r.wants_more and not (harm and r.result.floor_passed)]
     return Decision(
         verdict_state=state,
         summary=_summary(state, findings),
         cohort_results=[review.result for review in reviews],
         findings=findings,
+        rechecks=rechecks,
         undecided=[] if stuck else [result.name for result in growing],
     )
 
@@ -82,7 +90,7 @@ def _review(cohort: Cohort) -> _Review:
     result = cohort_result(cohort, floor_passed=True, traces_needed=needed)
     findings += filter(None, [explain_gaps(cohort), settling_advice(cohort, needed) if ran_out else None])
     if not harm:
-        findings += [harmed_slice(cohort.name, each) for each in result.slices if each.harmed]
+        findings += [harmed_slice(cohort, each) for each in result.slices if each.harmed]
     return _Review(result, findings, harm, is_open and cohort.plan.can_grow, hopeless=False)
 
 

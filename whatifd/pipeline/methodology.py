@@ -58,7 +58,8 @@ def _unit(facts: Facts, traces: Sequence[TraceResult]) -> str:
     unit = (
         "One trace"
         if ids == len(traces)
-        else f"One turn or step of a trace ({len(traces):,} in {ids:,} traces)"
+        else f"One turn or step of a trace ({len(traces):,} in {ids:,} traces, weighted so that each trace "
+        "counts once)"
     )
     repeats = f", averaged over {facts.control.repeats} repeats" if facts.control.repeats > 1 else ""
     grouping = "Each is resampled by itself."
@@ -86,7 +87,10 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
         if round(upper - confidence, 9):
             yield f"The {result.name} cohort's lower bound holds at {lower:.2%} and its upper at {upper:.2%}."
         if result.slices:
-            yield "A cohort's slices share a budget of their own equally, and do not decide."
+            yield (
+                "A cohort's slices share a budget of their own equally. They can rule out Ship, but "
+                "never give Don't Ship."
+            )
     if len(facts.metrics) > max(1, len(facts.gates)):
         yield "Metrics that are not gates are descriptive."
 
@@ -117,7 +121,8 @@ def _limitations(
             known = sum(t.delta for t in traces if t.cohort == result.name and t.delta is not None)
             yield (
                 f"{missing:,} of the {result.name} cohort's {result.selected:,} cases lack a score in an "
-                "arm. Gaps that the arms have equally are assumed to hide no harm. If every gap hid the "
+                "arm. The change's gaps count against it, unless the control has as many of the same "
+                "cause. If every gap hid the "
                 f"worst, the mean delta would be {(known - missing) / result.selected:+.3f}."
             )
     scores = facts.production_scores.get("baseline")

@@ -96,7 +96,7 @@ class RecordedTools:
             key=lambda call: len(words ^ _words(call.args)),
             default=None,
         )
-        return call and Answer("recorded", as_text(call.output), call.error)
+        return Answer("recorded", as_text(call.output), call.error) if call else None
 
     def _substitute(self, name: str) -> Answer:
         settings = self._settings.get(name)

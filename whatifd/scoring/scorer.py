@@ -1,6 +1,7 @@
 """Rates outputs within the run's limits on concurrency, retries and cost."""
 
 from dataclasses import replace
+from typing import Protocol
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
@@ -8,13 +9,19 @@ from whatifd.contract import ScoreCase
 from whatifd.models.call import Reply, Request
 from whatifd.models.gateway import Gateway
 from whatifd.models.throttle import Throttle
+from whatifd.scoring.judge import Ask
 from whatifd.scoring.metrics import Raters, uses_rubric
 from whatifd.scoring.values import Grade
 from whatifd.types.case import Fault, Usage
 
 
+class StoredCalls(Protocol):
+    async def ask(self, request: Request, send: Ask) -> Reply | Fault:
+        """The stored reply, or else what `send` gives."""
+
+
 class Scorer:
-    """Rates within `scorer.concurrency`, with retries, and counts the judge's use. Nothing is cached here."""
+    """Rates within `scorer.concurrency`, with retries, and counts the judge's use."""
 
     def __init__(self, config: Config, gateway: Gateway, raters: Raters) -> None:
         self._gateway, self._raters = gateway, raters
@@ -31,14 +38,14 @@ class Scorer:
             self._judged = await self._raters.load()
         return self._judged
 
-    async def rate(self, metric: MetricConfig, case: ScoreCase) -> Grade:
+    async def rate(
+        self, metric: MetricConfig, case: ScoreCase, *, stored: StoredCalls | None = None
+    ) -> Grade:
         used: list[Usage] = []
         judge_faults: list[Fault] = []
 
         async def ask(request: Request) -> Reply | Fault:
-            reply = await self._gateway.generate(
-                request, throttle=self._judge_calls, timeout_s=self._timeout_s
-            )
+            reply = await (stored.ask(request, self._ask) if stored else self._ask(request))
             if isinstance(reply, Reply):
                 used.append(reply.usage)
             else:
@@ -56,3 +63,6 @@ class Scorer:
             if judge_faults and not grade.fault:  # The function hid an outage behind a score of its own.
                 grade = Grade(fault=replace(judge_faults[0], kind="unknown"))
         return replace(grade, usage=sum(used, Usage()))
+
+    async def _ask(self, request: Request) -> Reply | Fault:
+        return await self._gateway.generate(request, throttle=self._judge_calls, timeout_s=self._timeout_s)

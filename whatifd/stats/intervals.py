@@ -31,19 +31,25 @@ class Sample:
     counts: Floats
     low: float
     high: float
+    count: int
 
     @classmethod
-    def of(cls, values: Floats, clusters: Integers, *, low: float = -1, high: float = 1) -> Self:
-        """Group at least one value by its cluster's number."""
-        sizes = np.bincount(clusters)
-        # Rounding makes the totals independent of the order in which they were added.
-        pairs = np.bincount(clusters, values).round(12) + 1j * sizes
+    def of(
+        cls,
+        values: Floats,
+        clusters: Integers,
+        weights: Floats | None = None,
+        *,
+        low: float = -1,
+        high: float = 1,
+    ) -> Self:
+        """Group at least one value by its cluster's number. A cluster's size is the sum of its `weights`."""
+        weights = np.ones(len(values)) if weights is None else weights
+        # Rounding makes the sums independent of the order in which they were added.
+        sizes = np.bincount(clusters, weights).round(12)
+        pairs = np.bincount(clusters, values * weights).round(12) + 1j * sizes
         distinct, counts = np.unique(pairs[sizes > 0], return_counts=True)
-        return cls(distinct.real.copy(), distinct.imag.copy(), counts.astype(float), low, high)
-
-    @property
-    def count(self) -> int:
-        return round(float(self.counts @ self.sizes))
+        return cls(distinct.real.copy(), distinct.imag.copy(), counts.astype(float), low, high, len(values))
 
     @property
     def mean(self) -> float:
@@ -86,7 +92,7 @@ class Sample:
         return Estimate(mean=self.mean, ci_lower=lower, ci_upper=upper, count=self.count)
 
     def _mirrored(self) -> "Sample":
-        return Sample(-self.totals, self.sizes, self.counts, -self.high, -self.low)
+        return Sample(-self.totals, self.sizes, self.counts, -self.high, -self.low, self.count)
 
     def _with_worst_case(self) -> tuple[Floats, Floats, Floats]:
         # The size of the cluster that a random value is in. The plain mean size is too light where

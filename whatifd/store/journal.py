@@ -1,8 +1,7 @@
 """One run's view of the store: what it may reuse, and what it has done so far."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from secrets import token_hex
 from typing import Any, Generic, TypeVar
@@ -13,14 +12,16 @@ from whatifd.store.database import DAY_S, STALE_DAYS, DamagedError, Database, ch
 
 T = TypeVar("T")
 
+_REDACTED = b"[key]"
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 @dataclass(frozen=True, slots=True)
 class Found(Generic[T]):
-    """`is_own` marks a result that this run paid for before it was interrupted."""
+    """`run` made it. `is_own` marks a result that this run paid for before it was interrupted."""
 
     value: T
+    run: str
     is_own: bool
     is_stale: bool
     is_expired: bool
@@ -29,7 +30,8 @@ class Found(Generic[T]):
 class Journal:
     """Runs with the same `identity` are the same experiment, so one can resume another.
 
-    `secrets` are cut out of all that is written.
+    `secrets` are cut out of all that is written. An entry that lost one is no longer what was
+    computed, and is never read back.
     """
 
     def __init__(
@@ -47,7 +49,7 @@ class Journal:
         self._secrets = [_encode(secret)[1:-1] for secret in secrets if not secret.isdigit()]
         self.reads = mode in ("auto", "on", "read_only")
         self.writes = mode in ("auto", "on", "refresh")
-        self._id, self._started = token_hex(8), time.time()
+        self.run_id, self._started = token_hex(8), time.time()
         latest = self._run(
             "SELECT id, started, finished FROM runs WHERE identity = ? ORDER BY started DESC LIMIT 1",
             [identity],
@@ -56,9 +58,10 @@ class Journal:
             self._start_over()
             latest = []
         self.last_finished: str | None = latest[0][2] if latest else None
-        self.is_resumed = resume and bool(latest) and latest[0][1] > self._started - self._max_age_s
+        is_unfinished = bool(latest) and not self.last_finished
+        self.is_resumed = resume and is_unfinished and latest[0][1] > self._started - self._max_age_s
         if self.is_resumed:
-            self._id, self._started, _ = latest[0]
+            self.run_id, self._started, _ = latest[0]
 
     def find(self, key: str, kind: type[T], *, reuse: bool = True) -> Found[T] | None:
         """This run's own entry, or else the newest that was there when it began."""
@@ -66,45 +69,73 @@ class Journal:
         if not (reuse or self.is_resumed):
             return None
         rows = self._run(
-            "SELECT run = ?1, created, checksum, value FROM entries "
-            "WHERE key = ?2 AND (run = ?1 OR (?3 AND reusable AND created < ?4)) ORDER BY 1 DESC, 2 "
-            "DESC LIMIT 1",
-            [self._id, key, reuse, self._started],
+            "SELECT run, created, checksum, value FROM entries "
+            "WHERE key = ?2 AND (run = ?1 OR (?3 AND reusable AND created < ?4)) "
+            "ORDER BY run = ?1 DESC, created DESC LIMIT 1",
+            [self.run_id, key, reuse, self._started],
         )
-        for is_own, created, expected, value in rows:
+        return next(self._decoded(key, kind, rows), None)
+
+    def find_all(self, key: str, kind: type[T], *, most: int, hours: float | None = None) -> list[Found[T]]:
+        """The other runs' entries, newest first, whatever the mode."""
+        rows = self._run(
+            "SELECT run, created, checksum, value FROM entries WHERE key = ? AND run != ? AND created > ? "
+            "ORDER BY created DESC LIMIT ?",
+            [key, self.run_id, time.time() - hours * 3600 if hours else 0, most],
+        )
+        return list(self._decoded(key, kind, rows))
+
+    def _decoded(self, key: str, kind: type[T], rows: list[Any]) -> Iterator[Found[T]]:
+        for run, created, expected, value in rows:
             if checksum(key, value) != expected or not isinstance(created, float):
                 self._start_over()
-                return None
+                return
             age_s = self._started - created
-            if age_s <= self._max_age_s or self._mode == "read_only":
-                with suppress(msgspec.MsgspecError):  # What no longer decodes is computed again.
-                    decoded = msgspec.json.decode(value, type=kind)
-                    return Found(decoded, bool(is_own), age_s > STALE_DAYS * DAY_S, age_s > self._max_age_s)
-        return None
+            if _REDACTED in value or (age_s > self._max_age_s and self._mode != "read_only"):
+                continue
+            try:
+                decoded = msgspec.json.decode(value, type=kind)
+            except msgspec.MsgspecError:
+                continue  # What no longer decodes is computed again.
+            yield Found(decoded, run, run == self.run_id, age_s > STALE_DAYS * DAY_S, age_s > self._max_age_s)
 
-    def keep(self, key: str, kind: str, value: Any, *, reusable: bool = False) -> None:
-        """Write an entry now. One that is not reusable serves only to resume this run."""
+    def keep(self, key: str, kind: str, value: Any, *, reusable: bool = False) -> bool:
+        """Write an entry now, and say whether it can be read back.
+
+        One that is not reusable serves only to resume.
+        """
         self.register()
         data = _encode(value)
         for secret in self._secrets:
-            data = data.replace(secret, b"[key]")
-        row = [key, self._id, kind, reusable and self.writes, time.time(), checksum(key, data), data]
+            data = data.replace(secret, _REDACTED)
+        is_whole = _REDACTED not in data
+        row = [
+            key,
+            self.run_id,
+            kind,
+            reusable and is_whole and self.writes,
+            time.time(),
+            checksum(key, data),
+            data,
+        ]
         self._run("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        return is_whole
 
     def withdraw(self, keys: Sequence[str]) -> None:
         """Keep this run's entries under those keys from other runs."""
         self._run(
             "UPDATE entries SET reusable = 0 WHERE run = ? AND key IN (SELECT value FROM json_each(?))",
-            [self._id, _encode(keys).decode()],
+            [self.run_id, _encode(keys).decode()],
         )
 
     def finish(self, signature: str) -> None:
         """Mark the run as ended, and drop what only served to resume the ended runs before it."""
         self.register()
-        self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self._id])
+        self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self.run_id])
         earlier = "FROM runs WHERE identity = ? AND started < ? AND finished IS NOT NULL"
         values = [self._identity, self._started]
-        self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {earlier})", values)
+        spent = "NOT reusable AND kind != 'verdict'"
+        self._run(f"DELETE FROM entries WHERE {spent} AND run IN (SELECT id {earlier})", values)
         self._run(f"DELETE {earlier}", values)
 
     def register(self) -> None:
@@ -112,7 +143,7 @@ class Journal:
         if not self._is_registered:
             self._run(
                 "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, NULL)",
-                [self._id, self._identity, self._started],
+                [self.run_id, self._identity, self._started],
             )
             self._is_registered = True
 

@@ -32,13 +32,32 @@ class ArmScores:
 
     `recorded` is `None` where there is no separate recorded score, and `Missing.UNKNOWN` where
     there is a recording that could not be scored. With `delta_only`, only the difference between the
-    arms is known: `control` is 0 and `candidate` is in -1..1.
+    arms is known: `control` is 0 and `candidate` is in -1..1. `control_again` and
+    `candidate_again` hold the rechecks: replays that the verdict asked for, to settle a doubt.
     """
 
     recorded: float | Missing | None
     control: tuple[float | Missing, ...]
     candidate: tuple[float | Missing, ...]
     delta_only: bool = False
+    control_again: tuple[float | Missing, ...] = ()
+    candidate_again: tuple[float | Missing, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Causes:
+    """Why a case lacks scores.
+
+    Attributes:
+        control, candidate: A label, such as a tool or an exception. Only equal labels offset each other.
+        lost: An outage or the judge is to blame, so running again can fill the gap.
+        same_output: Both arms gave one output, so no harm can hide in its missing score.
+    """
+
+    control: str = ""
+    candidate: str = ""
+    lost: bool = False
+    same_output: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -52,6 +71,8 @@ class Outcome:
         slices: The groups that the case is in, such as `tag:billing`, `tool:refund` or
             `metadata.plan:pro`.
         use: The control's and the candidate's mean seconds, tokens and dollars, where both are known.
+        weight: The case's share of its trace.
+        content: A hash of the trace's conversation, by which copies under other ids are known.
     """
 
     trace_id: str
@@ -63,3 +84,10 @@ class Outcome:
     metrics: dict[str, ArmScores] | None = None
     slices: tuple[str, ...] = ()
     use: dict[Resource, tuple[float, float]] | None = None
+    weight: float = 1.0
+    content: str | None = None
+    causes: Causes | None = None
+
+    @property
+    def case(self) -> tuple[str, int | None, int | None]:
+        return self.trace_id, self.turn, self.step

@@ -31,6 +31,9 @@ class DecisionPolicy(Record):
         "or metadata.<key>.",
     )
     slice_key: str | None = Field(None, description="A metadata key to break the delta down by.")
+    max_slice_drop: float = Field(
+        0.25, ge=0, le=1, description="A tag, tool or slice_key value that clearly falls further cannot Ship."
+    )
     max_latency_growth: float | None = Field(
         None, ge=0, description="How much slower the candidate may be; 0.2 is 20%."
     )

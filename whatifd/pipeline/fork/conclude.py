@@ -9,15 +9,12 @@ from whatifd.models.call import Request
 from whatifd.pipeline.assemble import build_report
 from whatifd.pipeline.fork.evidence import replays_of, with_evidence
 from whatifd.pipeline.fork.findings import limitations
-from whatifd.pipeline.fork.lost import at_worst, lost_finding
 from whatifd.pipeline.fork.options import ForkResult
-from whatifd.pipeline.fork.results import Suite
 from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.identity import judge_method
 from whatifd.pipeline.publish import keep_report
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
-from whatifd.sources import iter_traces
 from whatifd.types.errors import WhatifdError
 from whatifd.types.hashing import digest
 from whatifd.types.impact import ImpactReport
@@ -30,22 +27,16 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
     setup, work = run.setup, run.setup.work
     config, origin = work.config, setup.selection.origin
     is_complete = not (run.stop or run.options.from_report)
-    runtime, suite = _runtime(run, seconds), Suite(config, run.results)
-    judged, facts = run.evidence_so_far()
-    outcomes = judged if len(judged) == len(run.results) else [suite.outcome(r) for r in run.results]
+    runtime, evidence, impact = _runtime(run, seconds), run.evidence(), run.impact
+    suite, outcomes, facts = evidence.suite, evidence.outcomes, evidence.facts
     history = None
     if not (run.stop or run.options.trace_ids):
         is_rejudged = bool(work.baseline and work.baseline.is_rejudged)
         history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged)
         facts = replace(facts, findings=[*facts.findings, *findings])
-    impact = setup.assessor.report(iter_traces(config)) if setup.assessor and not run.stop else None
     if impact and impact.structural_verdict == "high":
         facts = replace(facts, findings=[*facts.findings, _impact_finding(impact)])
-    decision = decide(judged, facts)
-    worst = at_worst(run.results, suite, facts) if decision.verdict_state == "ship" else None
-    if worst and worst.verdict_state != "ship":
-        facts = replace(facts, findings=[*facts.findings, lost_finding(run.results)])
-        decision = decide(judged, facts)
+    decision = decide(evidence.judged, facts)
     calls_judge = any(
         g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()
     )
@@ -69,12 +60,20 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
         keep_report(config.folder, report)
         setup.history.record(report, complete=is_complete)
         if not run.stop:
+            run.earlier.record(decision.verdict_state, evidence.own, run.results)
+        if not (run.stop or _may_resume(run, decision)):
             work.journal.finish(setup.signature)
         if config.reporting.write_scores and is_complete:
             _write_scores(report)
     except WhatifdError as error:  # The verdict stands, and has been paid for.
         run.options.progress.note(f"Warning: {error}")
     return ForkResult(report=apply_profile(report, profile), stopped=run.stop is not None)
+
+
+def _may_resume(run: Run, decision: Decision) -> bool:
+    """A run that is unsettled with results lost to an outage has work left."""
+    attempts = (attempt for result in run.results for _, attempt in result.attempts(with_rechecks=True))
+    return decision.verdict_state == "inconclusive" and any(attempt.is_lost for attempt in attempts)
 
 
 def _only_the_cause(decision: Decision, facts: Facts) -> Decision:

@@ -1,15 +1,20 @@
 """What the work that is left would cost, worked out with no model call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 from whatifd.config import Config
-from whatifd.contract import ReplayOutput
+from whatifd.config.scorer import MetricConfig
+from whatifd.contract import ReplayConfig, ReplayOutput
+from whatifd.decision import CohortPlan
+from whatifd.decision.fallen import MOST_TRACES
+from whatifd.decision.gaps import MOST_RECHECKS
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
 from whatifd.models.call import Request, rough_tokens
 from whatifd.models.prices import cost_usd
-from whatifd.pipeline.fork.work import PendingReplay, Task, Work
-from whatifd.scoring.metrics import score_case
+from whatifd.pipeline.fork.work import Task, Work
+from whatifd.scoring.metrics import score_case, uses_rubric
 from whatifd.scoring.prompt import judge_messages
 from whatifd.types.case import Case, Usage
 from whatifd.types.errors import ConfigError
@@ -21,6 +26,7 @@ class Estimate:
     """An upper figure for the judge, since identical outputs are judged once."""
 
     by_model: dict[str, Usage] = field(default_factory=dict)
+    judged: Sequence[str] = ()
 
     @property
     def total(self) -> Usage:
@@ -65,35 +71,78 @@ def needs_scores(work: Work, tasks: Sequence[Task]) -> bool:
 
 def estimate(work: Work, tasks: Sequence[Task], judged: Sequence[str]) -> Estimate:
     """`judged` names the metrics that call the judge. A replay is taken to be as long as its recording."""
-    uses: dict[str, Usage] = {}
+    uses: list[tuple[str, Usage]] = []
     for task in tasks:
-        calls = [*(_replay_use(task.result.case, p) for p in task.replays), *_judge_use(work, task, judged)]
-        for model, usage in filter(None, calls):
-            uses[model] = uses.get(model, Usage()) + usage
-    return Estimate({model: _priced(model, usage) for model, usage in uses.items()})
+        case = task.result.case
+        uses += [use for pending in task.replays for use in _replay_use(case, pending.job)]
+        for metric in work.metrics:
+            outputs = sum(metric.name not in attempt.grades for attempt, _ in task.ungraded)
+            if outputs and metric.name in judged:
+                uses += [_judge_use(work, metric, case)] * outputs
+    return _summed(uses, judged)
 
 
-def _replay_use(case: Case, pending: PendingReplay) -> tuple[str, Usage] | None:
-    if not isinstance(request := pending.job, Request):
-        return None
+def at_most(work: Work, tasks: Sequence[Task], plans: Mapping[str, CohortPlan], first: Estimate) -> Estimate:
+    """The cost of every look and of the control's rechecks, if later traces are like the first."""
+    metrics = [metric for metric in work.metrics if uses_rubric(metric) or metric.name in first.judged]
+    repeats, replays_control = work.config.target.repeats, work.control.is_replayed
+    uses = list(first.by_model.items())
+    for task in tasks:
+        case = task.result.case
+        sizes = plans[case.cohort].sizes
+        later = sizes[-1] / sizes[0] - 1
+        rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0]
+        replays = {
+            "candidate": later * repeats,
+            "control": (later * repeats + (rechecks if case.cohort == "baseline" else 0))
+            if replays_control
+            else 0,
+        }
+        for arm, times in replays.items():
+            if times:
+                uses += [
+                    (model, _times(usage, times)) for model, usage in _replay_use(case, work.job(case, arm))
+                ]
+        for model, usage in (_judge_use(work, metric, case) for metric in metrics):
+            uses.append((model, _times(usage, sum(replays.values()) + later)))
+    return _summed(uses, first.judged)
+
+
+def _summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str]) -> Estimate:
+    totals: dict[str, Usage] = {}
+    for model, usage in uses:
+        totals[model] = totals.get(model, Usage()) + usage
+    return Estimate(
+        {model: _priced(model, usage) for model, usage in totals.items() if usage.model_calls}, judged
+    )
+
+
+def _times(usage: Usage, factor: float) -> Usage:
+    return Usage(
+        model_calls=ceil(usage.model_calls * factor),
+        input_tokens=ceil(usage.input_tokens * factor),
+        output_tokens=ceil(usage.output_tokens * factor),
+    )
+
+
+def _replay_use(case: Case, request: Request | ReplayConfig) -> Iterator[tuple[str, Usage]]:
+    if not isinstance(request, Request):
+        return
     start, end = turn_bounds(case.trace)[case.turn]
     turn = case.trace.conversation[start:end]
     calls = max(1, sum(m.get("role") == "assistant" for m in turn)) if case.step is None else 1
     # Each later call carries, on average, half of the turn's tool results.
     sent = calls * request.rough_tokens + (calls - 1) * rough_tokens(turn) // 2
     written = rough_tokens(case.recorded.text) + 40 * calls if case.recorded else TYPICAL_OUTPUT_TOKENS
-    return request.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written)
+    yield request.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written)
 
 
-def _judge_use(work: Work, task: Task, judged: Sequence[str]) -> Iterator[tuple[str, Usage]]:
-    case = task.result.case
+def _judge_use(work: Work, metric: MetricConfig, case: Case) -> tuple[str, Usage]:
     output = case.recorded or ReplayOutput()
-    for metric in work.metrics:
-        calls = sum(metric.name not in attempt.grades for attempt, _ in task.ungraded)
-        if calls and metric.name in judged:
-            sent = calls * rough_tokens(judge_messages(metric, score_case(metric, case, output, output)))
-            usage = Usage(model_calls=calls, input_tokens=sent, output_tokens=calls * TYPICAL_OUTPUT_TOKENS)
-            yield work.config.scorer.judge_model, usage
+    sent = rough_tokens(judge_messages(metric, score_case(metric, case, output, output)))
+    return work.config.scorer.judge_model, Usage(
+        model_calls=1, input_tokens=sent, output_tokens=TYPICAL_OUTPUT_TOKENS
+    )
 
 
 def _priced(model: str, usage: Usage) -> Usage:

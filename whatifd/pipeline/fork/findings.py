@@ -54,6 +54,14 @@ def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> It
     yield from control_limitations(work)
     if config.target.fork == "step":
         yield "Each step was judged from the recorded path, so mistakes that build on each other do not show."
+    if rechecks := sum(len(attempts) for result in results for attempts in result.again.values()):
+        yield (
+            f"{rechecks:,} more replays checked cases whose control fell below its recording or that "
+            "lacked a "
+            "score. They could block a Ship, and are not among the traces' results."
+        )
+    if config.control.accept_gap:
+        yield "control.accept_gap is set, so harm could hide in cases where the control fails too."
     if unrecorded := sum(result.case.recorded is None for result in results):
         yield f"{unrecorded:,} cases have no recorded output, so their control stands in for the recording."
     if work.counts["replay_hits"] and config.decision.max_latency_growth is not None:

@@ -41,24 +41,43 @@ class Keys:
             code = self._base_code if arm == "control" and self._control.mode == "ref" else self.agent_code
             agent = (code, case.input, trace.tools)
         simulated_from = trace.messages if self._simulator else None
-        place = (trace.trace_id, case.turn, case.step, arm, repeat)
+        place = (trace.trace_id, case.turn, case.step, arm, repeat, case.matches_loosely)
         return digest("replay", self._replay_settings, place, job, agent, case.recorded_calls, simulated_from)
 
-    def may_reuse(self, arm: str) -> bool:
-        """A user's runner may depend on what we cannot see, so its candidate runs anew unless watched."""
+    @property
+    def may_reuse_replays(self) -> bool:
+        """A user's runner may depend on what we cannot see, so it runs anew unless watched."""
         target = self._config.target
         if self._control.mode == "baseline" and self._config.scorer.cache_mode == "auto":
             return False  # A stored replay would hide the drift that a baseline is there to catch.
-        return arm == "control" or target.kind == "builtin" or target.watch is not None
+        return target.kind == "builtin" or target.watch is not None
+
+    def may_reuse_scores(self, metric: MetricConfig) -> bool:
+        """The same holds for a `score_fn`, of which only the calls to the judge are reused."""
+        return not metric.score_fn or self._config.scorer.watch is not None
 
     def score(self, metric: MetricConfig, case: ScoreCase) -> str:
+        judged = judge_messages(metric, case) if uses_rubric(metric) else case
+        return digest("score", self._metric(metric), case.trace_id, judged)
+
+    def judge_call(self, request: Request, trace_id: str, times_before: int) -> str:
+        return digest("call", __version__, endpoints(request.model), request, trace_id, times_before)
+
+    @cached_property
+    def experiment(self) -> str:
+        """What the runs whose evidence adds up have in common, besides each case's own keys."""
+        config = self._config
+        code = None if config.target.kind == "builtin" else self.agent_code
+        metrics = {metric.name: (self._metric(metric), metric.weight) for metric in config.scorer.all_metrics}
+        return digest("experiment", code, config.change.model_dump(), self._control.mode, metrics)
+
+    def _metric(self, metric: MetricConfig) -> str:
         if metric.name not in self._metrics:
             model = self._config.scorer.judge_model
             judge = None if metric.check else (model, endpoints(model))
             code = self._scorer_code if metric.score_fn else None
             self._metrics[metric.name] = digest(__version__, metric_definition(metric), judge, code)
-        judged = judge_messages(metric, case) if uses_rubric(metric) else case
-        return digest("score", self._metrics[metric.name], case.trace_id, judged)
+        return self._metrics[metric.name]
 
     @cached_property
     def agent_code(self) -> str:

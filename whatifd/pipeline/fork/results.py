@@ -1,5 +1,7 @@
 """What is known of each case, filled in as it lands, and the outcomes that follow from it."""
 
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum
@@ -7,39 +9,69 @@ from math import fsum
 from whatifd.config import Config
 from whatifd.contract import ReplayOutput
 from whatifd.decision import MetricSpec, slices_of
+from whatifd.pipeline.fork.lost import is_lost
 from whatifd.scoring.values import Grade
-from whatifd.types.case import Arm, Case, Replay
-from whatifd.types.outcome import ArmScores, Missing, Outcome, Resource
+from whatifd.types.case import Arm, Case, Fault, Replay
+from whatifd.types.hashing import digest
+from whatifd.types.history import CaseKey
+from whatifd.types.outcome import ArmScores, Causes, Missing, Outcome, Resource
+from whatifd.types.trace import Trace
 
 Score = float | Missing
 
 
 @dataclass(slots=True)
 class Attempt:
-    """One output of one arm. It comes from a `replay` or the recording; a baseline run's has only `given`."""
+    """One output of one arm. It comes from a `replay` or the recording; a baseline run's has only `given`.
+
+    `key` is the replay's key in the store, and `run` the run that made it.
+    """
 
     output: ReplayOutput | None = None
     replay: Replay | None = None
     grades: dict[str, Grade] = field(default_factory=dict)
     given: Mapping[str, Score] | None = None
+    key: str = ""
+    run: str = ""
+
+    @property
+    def faults(self) -> list[Fault]:
+        every = [self.replay and self.replay.fault, *(grade.fault for grade in self.grades.values())]
+        return [fault for fault in every if fault]
+
+    @property
+    def is_lost(self) -> bool:
+        return any(map(is_lost, self.faults))
 
 
 @dataclass(slots=True)
 class CaseResult:
-    """`is_new` marks a case that the baseline run lacks, which stays out of the verdict."""
+    """One case's attempts.
+
+    Attributes:
+        again: Each arm's rechecks.
+        is_new: The baseline run lacks the case, which stays out of the verdict.
+    """
 
     case: Case
     recorded: Attempt | None = None
     control: list[Attempt] = field(default_factory=list)
     candidate: list[Attempt] = field(default_factory=list)
+    again: dict[Arm, list[Attempt]] = field(default_factory=lambda: {"control": [], "candidate": []})
     is_new: bool = False
 
-    def attempts(self) -> Iterator[tuple[Arm, Attempt]]:
+    @property
+    def key(self) -> CaseKey:
+        return self.case.trace.trace_id, self.case.turn, self.case.step
+
+    def attempts(self, *, with_rechecks: bool = False) -> Iterator[tuple[Arm, Attempt]]:
         """Each once, though the recording may serve as the control."""
         if self.recorded:
             yield "recorded", self.recorded
         yield from (("control", attempt) for attempt in self.control if attempt is not self.recorded)
         yield from (("candidate", attempt) for attempt in self.candidate)
+        if with_rechecks:
+            yield from ((arm, attempt) for arm, attempts in self.again.items() for attempt in attempts)
 
 
 class Suite:
@@ -62,6 +94,7 @@ class Suite:
                 self._sources[name] = metric.name, part
                 self.metrics.append(MetricSpec(name, metric.weight / len(parts), metric.gate))
         self._weights = {metric.name: metric.weight for metric in self.metrics if metric.weight}
+        self._shares = _shares([result.case for result in results])
 
     def outcome(self, result: CaseResult) -> Outcome:
         case, policy = result.case, self._config.decision
@@ -78,6 +111,9 @@ class Suite:
             metrics=by_metric,
             use=_use(result),
             slices=slices_of(case.trace, policy, (call.name for call in case.recorded_calls)),
+            weight=self._shares[result.key],
+            content=_content(case.trace),
+            causes=_causes(result),
         )
 
     def score(self, attempt: Attempt, names: Sequence[str] = ()) -> Score:
@@ -99,6 +135,8 @@ class Suite:
             recorded=self.score(recorded, names) if recorded and is_separate else None,
             control=tuple(self.score(attempt, names) for attempt in result.control),
             candidate=tuple(self.score(attempt, names) for attempt in result.candidate),
+            control_again=tuple(self.score(attempt, names) for attempt in result.again["control"]),
+            candidate_again=tuple(self.score(attempt, names) for attempt in result.again["candidate"]),
         )
 
     def _one(self, attempt: Attempt, name: str) -> Score:
@@ -112,6 +150,46 @@ class Suite:
             if metric in attempt.grades
             else Missing.UNKNOWN
         )
+
+
+def _shares(cases: Sequence[Case]) -> dict[CaseKey, float]:
+    """Each trace counts once, and its turns equally. Of a turn's steps, the answer carries half."""
+    traces: defaultdict[str, defaultdict[int, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        traces[case.trace.trace_id][case.turn].append(case)
+    shares: dict[CaseKey, float] = {}
+    for trace_id, turns in traces.items():
+        for turn, steps in turns.items():
+            is_answer = [not (case.recorded and case.recorded.tool_spans) for case in steps]
+            alike = Counter(is_answer)
+            for case, kind in zip(steps, is_answer, strict=True):
+                shares[trace_id, turn, case.step] = 1 / (len(turns) * len(alike) * alike[kind])
+    return shares
+
+
+def _content(trace: Trace) -> str:
+    """What the agent was given. A runner may be given more in the metadata, which the answers then show."""
+    given = [m for m in trace.conversation if trace.metadata or m.get("role") != "assistant"]
+    return digest([(m.get("role"), m.get("content"), m.get("rendered")) for m in given], trace.expected)
+
+
+def _causes(result: CaseResult) -> Causes | None:
+    control, candidate = ([f for a in arm for f in a.faults] for arm in (result.control, result.candidate))
+    if not (control or candidate):
+        return None
+    first, *others = (attempt.output for attempt in (*result.control, *result.candidate))
+    return Causes(
+        control=_label(control),
+        candidate=_label(candidate),
+        lost=any(map(is_lost, (*control, *candidate))),
+        same_output=first is not None and all(output == first for output in others),
+    )
+
+
+def _label(faults: list[Fault]) -> str:
+    """Without an exception's line number, which an edit above it would move."""
+    kinds = {digest(fault.code, re.sub(r":\d+", "", fault.summary))[:8] for fault in faults}
+    return " ".join(sorted(kinds))
 
 
 def _use(result: CaseResult) -> dict[Resource, tuple[float, float]]:

@@ -1,27 +1,30 @@
 """One run, from its config to its report."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from whatifd.config import Config
-from whatifd.decision import CohortPlan, decide, too_small
+from whatifd.decision import CohortPlan, Decision, too_small
 from whatifd.pipeline.event_loop import run_to_end
 from whatifd.pipeline.fork.conclude import conclude
 from whatifd.pipeline.fork.control import Control, choose_control
-from whatifd.pipeline.fork.estimate import Estimate, estimate, needs_scores
+from whatifd.pipeline.fork.earlier import EarlierRuns
+from whatifd.pipeline.fork.estimate import Estimate, at_most, estimate, needs_scores
 from whatifd.pipeline.fork.exercise import arms_are_alike, control_method, differs
-from whatifd.pipeline.fork.lost import at_worst
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
 from whatifd.pipeline.fork.preflight import preflight
-from whatifd.pipeline.fork.results import Suite
 from whatifd.pipeline.fork.setup import Setup, set_up
 from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.fork.work import Task
+from whatifd.sources import iter_traces
 from whatifd.stats import look_sizes
 from whatifd.store.project import Project
+from whatifd.types.case import Arm
 from whatifd.types.errors import RunStoppedError, SourceError
+from whatifd.types.history import CaseKey
 
 _SKIPPED = ForkResult(lines=["Skipped: nothing has changed, so there is nothing to test."])
 
@@ -40,7 +43,7 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
         return _SKIPPED
     async with AsyncExitStack() as cleanup:
         setup = await set_up(config, options, project, control, cleanup)
-        run = Run(setup, options)
+        run = Run(setup, options, EarlierRuns(setup.work))
         tasks = [task for cohort in config.cohorts for task in _first_look(run, cohort)]
         cases = [task.result.case for task in tasks]
         warnings = preflight(setup, cases)
@@ -55,6 +58,8 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
             await _get_ready(setup, tasks, expected, load_all=True)
             return ForkResult(lines=[*lines, "The run could start. No model was called."])
         try:
+            if setup.assessor:  # Before anything is spent, since it reads the whole source again.
+                run.impact = setup.assessor.report(iter_traces(config))
             await _run_looks(run, tasks, expected)
         except RunStoppedError as stop:
             run.stop = stop
@@ -96,24 +101,33 @@ def _look(run: Run, cohort: str, plan: CohortPlan) -> list[Task]:
 
 
 async def _run_looks(run: Run, tasks: list[Task], expected: Estimate) -> None:
-    setup, progress = run.setup, run.options.progress
+    setup, progress, planned = run.setup, run.options.progress, 0
     while True:
         await _get_ready(setup, tasks, expected)
-        progress.expect(len(run.results))
+        progress.expect(planned := planned + len(tasks))
         await setup.work.finish(tasks, progress.advance)
-        if not any(plan.can_grow for plan in run.plans.values()):
+        decision = run.evidence().decide()
+        tasks = _rechecks(run, decision) or _next_look(run, decision)
+        if not (tasks or decision.undecided):
             return
-        outcomes, facts = run.evidence_so_far()
-        decision, suite = decide(outcomes, facts), Suite(setup.work.config, run.results)
-        worst = at_worst(run.results, suite, facts) if decision.verdict_state == "ship" else None
-        if not (undecided := (worst or decision).undecided):
-            return
-        tasks = []
-        for cohort in decision.cohort_results:
-            if cohort.name in undecided:
-                plan = run.plans[cohort.name]
-                tasks += _look(run, cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
         expected = await _estimate(setup, tasks)
+
+
+def _rechecks(run: Run, decision: Decision) -> list[Task]:
+    arms: defaultdict[CaseKey, list[Arm]] = defaultdict(list)
+    for outcome, arm in decision.rechecks:
+        arms[outcome.case].append(arm)
+    work = run.setup.work
+    return [work.prepare_recheck(result, arms[result.key]) for result in run.results if result.key in arms]
+
+
+def _next_look(run: Run, decision: Decision) -> list[Task]:
+    tasks = []
+    for cohort in decision.cohort_results:
+        if cohort.name in decision.undecided:
+            plan = run.plans[cohort.name]
+            tasks += _look(run, cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
+    return tasks
 
 
 async def _estimate(setup: Setup, tasks: Sequence[Task], *, load_all: bool = False) -> Estimate:
@@ -163,3 +177,7 @@ def _preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[st
         else ", besides your runner's own calls, which we cannot see"
     )
     yield f"Estimate: {expected}{unseen}"
+    if (most := at_most(work, tasks, run.plans, expected)).total.model_calls > expected.total.model_calls:
+        can_grow = any(plan.can_grow for plan in run.plans.values())
+        grows = "every cohort grows to its limit and " if can_grow else ""
+        yield f"At most: {most}, if {grows}many cases have to be replayed again"

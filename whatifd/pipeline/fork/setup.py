@@ -113,7 +113,7 @@ def _open_journal(config: Config, options: ForkOptions, cleanup: AsyncExitStack)
         secrets=credentials(),
     )
     if options.resume and not journal.is_resumed:
-        options.progress.note("There is no run of this config to resume, so a new one starts.")
+        options.progress.note("There is no unfinished run of this config to resume, so a new one starts.")
     if journal.last_finished and not (journal.is_resumed or options.dry_run):
         journal.register()  # Should this run fail early, --resume must not take up the one before.
     return journal
@@ -135,7 +135,7 @@ async def _start_early(
     )
     if runs_anew and (asks_judge or is_builtin):
         engine.transport.warm(config.scorer.judge_model)
-    arms = ["candidate"] * runs_anew + ["control"] * (is_cold and control.mode == "replay")
+    arms = ["candidate"] * runs_anew + ["control"] * (runs_anew and control.mode == "replay")
     for arm in () if is_builtin else arms:
         starting = asyncio.ensure_future(replayer.open(arm).start())
         # A failure is raised again where the runner is needed.

@@ -3,18 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from whatifd.decision import CohortPlan, Facts
+from whatifd.decision import CohortPlan, Decision, Facts, decide
+from whatifd.pipeline.fork.earlier import EarlierRuns
 from whatifd.pipeline.fork.evidence import arm_stats, failures_of
 from whatifd.pipeline.fork.exercise import control_method, exercise_findings
 from whatifd.pipeline.fork.findings import run_findings
 from whatifd.pipeline.fork.options import ForkOptions
+from whatifd.pipeline.fork.repeated_calls import repeated_call_findings
 from whatifd.pipeline.fork.results import CaseResult, Suite
 from whatifd.pipeline.fork.scorer_findings import scorer_findings
 from whatifd.pipeline.fork.setup import Setup
 from whatifd.types.case import Usage
 from whatifd.types.errors import RunStoppedError
+from whatifd.types.impact import ImpactReport
 from whatifd.types.outcome import Outcome
 from whatifd.types.verdict import Finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a verdict rests on.
+
+    `outcomes` has one for each result, with earlier runs' repeats, and `own` without.
+    """
+
+    suite: Suite
+    own: list[Outcome]
+    outcomes: list[Outcome]
+    judged: list[Outcome]
+    facts: Facts
+
+    def decide(self) -> Decision:
+        return decide(self.judged, self.facts)
 
 
 @dataclass
@@ -23,33 +43,47 @@ class Run:
 
     setup: Setup
     options: ForkOptions
+    earlier: EarlierRuns
     plans: dict[str, CohortPlan] = field(default_factory=dict)
     results: list[CaseResult] = field(default_factory=list)
+    impact: ImpactReport | None = None
     stop: RunStoppedError | None = None
 
-    def evidence_so_far(self) -> tuple[list[Outcome], Facts]:
+    def evidence(self) -> Evidence:
+        suite = Suite(self.setup.work.config, self.results)
+        own = [suite.outcome(result) for result in self.results]
+        outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, self.results)
+        judged = [
+            outcome for outcome, result in zip(outcomes, self.results, strict=True) if not result.is_new
+        ]
+        return Evidence(suite, own, outcomes, judged, self._facts(suite, outcomes, notes))
+
+    def _facts(self, suite: Suite, outcomes: Sequence[Outcome], notes: list[Finding]) -> Facts:
         work, origin = self.setup.work, self.setup.selection.origin
-        config, suite = work.config, Suite(work.config, self.results)
+        config, stop = work.config, self.stop
         traces = {result.case.trace.trace_id: result.case.trace for result in self.results}.values()
         arms = list(arm_stats(self.results))
         findings = [
             *(
-                [Finding(code=s.code, severity="blocks_all", message=s.cause, fix=s.fix)]
-                if (s := self.stop)
+                [Finding(code=stop.code, severity="blocks_all", message=stop.cause, fix=stop.fix)]
+                if stop
                 else ()
             ),
             *exercise_findings(work, self.results),
             *run_findings(work, origin, arms, len(traces)),
+            *repeated_call_findings(config, self.results),
             *scorer_findings(work, self.results, self.setup.runtime.fingerprints),
+            *notes,
         ]
         used, name = _full_price(self.results), origin.score_name or ""
-        return [suite.outcome(result) for result in self.results if not result.is_new], Facts(
+        repeats = max(len(outcome.scores.candidate) for outcome in outcomes)
+        return Facts(
             shape=config.experiment_shape,
             policy=config.decision,
             floor=config.trust_floor,
             seed=config.selection.seed,
             plans=dict(self.plans),
-            control=control_method(work, self.results),
+            control=control_method(work, self.results).model_copy(update={"repeats": repeats}),
             metrics=suite.metrics,
             arms=arms,
             cache=work.cache_summary,
@@ -61,6 +95,9 @@ class Run:
             tagged_failures=sum(trace.cohort == "baseline" and "failure" in trace.tags for trace in traces),
             cost_per_trace_usd=used.cost_usd and used.cost_usd / len(traces),
             calls_per_trace=used.model_calls / len(traces),
+            can_recheck=work.control.is_replayed,
+            accepts_gap=config.control.accept_gap,
+            own_repeats=config.target.repeats,
             findings=findings,
         )
 

@@ -3,8 +3,8 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
@@ -17,21 +17,20 @@ from whatifd.pipeline.fork.keys import Keys
 from whatifd.pipeline.fork.lost import is_lost
 from whatifd.pipeline.fork.replayer import Replayer, was_refused
 from whatifd.pipeline.fork.results import Attempt, CaseResult
+from whatifd.pipeline.fork.results_store import JudgeCalls, ResultStore
 from whatifd.replay.arms import Arms
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.scorer import Scorer
 from whatifd.scoring.values import Grade
 from whatifd.store.journal import Journal
-from whatifd.types.case import Case, Fault, Replay
-from whatifd.types.errors import RunStoppedError
+from whatifd.types.case import Arm, Case, Fault, Replay
 from whatifd.types.report import CacheSummary
-
-T = TypeVar("T", Replay, Grade)
 
 
 @dataclass(frozen=True, slots=True)
 class PendingReplay:
     attempt: Attempt
+    case: Case
     arm: str
     key: str
     job: Request | ReplayConfig
@@ -49,7 +48,7 @@ class Task:
     def ungraded(self) -> list[tuple[Attempt, bool]]:
         """The outputs that need a score or may yet, each with whether it exists already."""
         awaited = {id(pending.attempt) for pending in self.replays}
-        attempts = (attempt for _, attempt in self.result.attempts())
+        attempts = (attempt for _, attempt in self.result.attempts(with_rechecks=True))
         return [(a, id(a) not in awaited) for a in attempts if a.output is not None or id(a) in awaited]
 
 
@@ -66,11 +65,13 @@ class Work:
     budget: Budget
     replayer: Replayer
     scorer: Scorer
-    counts: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         self.metrics = self.config.scorer.all_metrics
-        self._replays: defaultdict[str, dict[str, Attempt]] = defaultdict(dict)
+        self.store = ResultStore(self.journal, self.budget, is_on=self.config.scorer.cache_mode != "off")
+        self.counts = self.store.counts
+        self._replay_keys: defaultdict[str, list[str]] = defaultdict(list)
+        self._not_kept = Counter[str]()
 
     @property
     def cache_summary(self) -> CacheSummary:
@@ -99,6 +100,13 @@ class Work:
                         attempt.grades[metric.name] = grade
         return task
 
+    def prepare_recheck(self, result: CaseResult, arms: Iterable[Arm]) -> Task:
+        """One more replay of those arms. It gets past a reworded tool call, to show what lies behind."""
+        task, case = Task(result), replace(result.case, matches_loosely=True)
+        for arm in arms:
+            result.again[arm].append(self._attempt(task, case, arm, len(result.again[arm])))
+        return task
+
     async def finish(self, tasks: Sequence[Task], advance: Callable[[], None]) -> None:
         """Do what is left, enough cases at a time to keep both the replays and the judge busy."""
         queue = iter(tasks)
@@ -115,22 +123,25 @@ class Work:
             self._withdraw_flaky_arms()
 
     def _withdraw_flaky_arms(self) -> None:
-        """Errors are replayed again. If the rest were reused, each run would show fewer errors."""
-        for attempts in self._replays.values():
-            faults = [a.replay.fault for a in attempts.values() if a.replay]
-            errors = sum(fault.kind == "error" for fault in faults if fault)
-            if errors > len(faults) * self.config.decision.max_mean_drop / 2:
-                self.journal.withdraw(list(attempts))
+        """Errors and redacted outputs are replayed again.
+
+        If the rest were reused, each run would show fewer.
+        """
+        for arm, keys in self._replay_keys.items():
+            if self._not_kept[arm] > len(keys) * self.config.decision.max_mean_drop / 2:
+                self.journal.withdraw(keys)
 
     async def _finish(self, task: Task) -> None:
-        case, left = task.result.case, {id(pending.attempt): pending for pending in task.replays}
+        left = {id(pending.attempt): pending for pending in task.replays}
         has_original = asyncio.Event()
 
         async def complete(attempt: Attempt) -> None:
             if pending := left.get(id(attempt)):
-                replay = await self.replayer.replay(case, pending.arm, pending.job)
-                self._keep(pending.key, "replay", replay, reusable=self.keys.may_reuse(pending.arm))
-                _fill(attempt, replay)
+                replay = await self.replayer.replay(pending.case, pending.arm, pending.job)
+                is_kept = self.store.keep(pending.key, "replay", replay, reusable=self.keys.may_reuse_replays)
+                is_outage = is_lost(replay.fault) or was_refused(replay.fault)
+                self._not_kept[pending.arm] += not (is_kept or is_outage)
+                _fill(attempt, replay, self.journal.run_id)
                 task.replays.remove(pending)
             if (original := self._original(task)) is not None:
                 has_original.set()
@@ -152,8 +163,11 @@ class Work:
         known, key, case = self._known_grade(task, metric, attempt, original)
         if known is None:
             task.grades[key] = rating = asyncio.get_running_loop().create_future()
-            known = await self.scorer.rate(metric, case)
-            self._keep(key, "score", known, reusable=True)
+            calls = JudgeCalls(self.store, self.keys, case.trace_id) if metric.score_fn else None
+            known = await self.scorer.rate(metric, case, stored=calls)
+            if calls and not known.fault:
+                calls.keep()
+            self.store.keep(key, "score", known, reusable=self.keys.may_reuse_scores(metric))
             rating.set_result(known)
         attempt.grades[metric.name] = known if isinstance(known, Grade) else await asyncio.shield(known)
 
@@ -164,20 +178,24 @@ class Work:
         assert attempt.output is not None
         case = score_case(metric, task.result.case, attempt.output, original)
         if (key := self.keys.score(metric, case)) not in task.grades:
-            task.grades[key] = self._find(key, "score", Grade, reuse=True)
+            found = self.store.find(key, "score", Grade, reuse=self.keys.may_reuse_scores(metric))
+            task.grades[key] = found.value if found else None
         return task.grades[key], key, case
 
     def _attempts(self, task: Task, arm: str) -> list[Attempt]:
-        case = task.result.case
-        job, attempts = self.job(case, arm), [Attempt() for _ in range(self.config.target.repeats)]
-        for repeat, attempt in enumerate(attempts):
-            key = self.keys.replay(case, arm, repeat, job)
-            self._replays[arm][key] = attempt
-            if replay := self._find(key, "replay", Replay, reuse=self.keys.may_reuse(arm)):
-                _fill(attempt, replay)
-            else:
-                task.replays.append(PendingReplay(attempt, arm, key, job))
-        return attempts
+        return [self._attempt(task, task.result.case, arm, n) for n in range(self.config.target.repeats)]
+
+    def _attempt(self, task: Task, case: Case, arm: str, repeat: int) -> Attempt:
+        job = self.job(case, arm)
+        key = self.keys.replay(case, arm, repeat, job)
+        attempt = Attempt(key=key)
+        self._replay_keys[arm].append(key)
+        if found := self.store.find(key, "replay", Replay, reuse=self.keys.may_reuse_replays):
+            _fill(attempt, found.value, found.run)
+            self._not_kept[arm] += bool(found.value.fault and found.value.fault.kind == "error")
+        else:
+            task.replays.append(PendingReplay(attempt, case, arm, key, job))
+        return attempt
 
     def _original(self, task: Task) -> ReplayOutput | None:
         """What scorers get as the original: the control, if nothing else. `None` while that is replaying."""
@@ -186,44 +204,8 @@ class Work:
             return reference
         return None if any(p.attempt is first for p in task.replays) else first.output or ReplayOutput()
 
-    def _find(self, key: str, kind: str, shape: type[T], *, reuse: bool) -> T | None:
-        found = self.journal.find(key, shape, reuse=reuse)
-        if found is None:
-            return None
-        if found.is_own:  # Counted as the unbroken run would have.
-            self._count_miss(kind, found.value, reusable=reuse)
-            if found.value.usage:
-                self.budget.charge(found.value.usage)
-        else:
-            self.counts.update(
-                {f"{kind}_hits": 1, "stale_hits": found.is_stale, "expired_hits": found.is_expired}
-            )
-        return found.value
-
-    def _keep(self, key: str, kind: str, value: T, *, reusable: bool) -> None:
-        """A resumed run keeps a fault, unless its cause lay outside the experiment."""
-        self._count_miss(kind, value, reusable=reusable)
-        if is_lost(value.fault) or was_refused(value.fault):
-            return
-        try:
-            self.journal.keep(key, kind, value, reusable=reusable and _is_a_result(value))
-        except RunStoppedError as stop:
-            self.budget.halt(stop)
-            raise
-
-    def _count_miss(self, kind: str, value: T, *, reusable: bool) -> None:
-        is_written = self.journal.writes and reusable and _is_a_result(value)
-        self.counts.update(
-            {f"{kind}_misses": int(self.config.scorer.cache_mode != "off"), "writes": int(is_written)}
-        )
-
 
 _NO_RECORDING = Fault(kind="unknown", code="no_recording", summary="no recorded output or expected answer")
-
-
-def _is_a_result(value: Replay | Grade) -> bool:
-    """A call that the recording lacks is what the agent chose to do. No other fault is ever reused."""
-    return value.fault is None or value.fault.code == "tool_cache_miss"
 
 
 def _reference(case: Case) -> ReplayOutput | None:
@@ -231,8 +213,8 @@ def _reference(case: Case) -> ReplayOutput | None:
     return case.recorded or (None if expected is None else ReplayOutput(expected))
 
 
-def _fill(attempt: Attempt, replay: Replay) -> None:
-    attempt.replay, attempt.output = replay, None if replay.fault else replay.output
+def _fill(attempt: Attempt, replay: Replay, run: str) -> None:
+    attempt.replay, attempt.output, attempt.run = replay, None if replay.fault else replay.output, run
 
 
 async def all_of(work: Iterable[Coroutine[Any, Any, None]]) -> None:

@@ -1,0 +1,182 @@
+"""Earlier runs of the same experiment, whose scores join this run's as repeats.
+
+Otherwise each run would be a fresh chance for a harmful change to pass by luck.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import comb
+from statistics import fmean
+
+from whatifd.pipeline.fork.results import Attempt, CaseResult, Score
+from whatifd.pipeline.fork.work import Work
+from whatifd.types.case import Arm
+from whatifd.types.hashing import digest
+from whatifd.types.outcome import ArmScores, Causes, Missing, Outcome
+from whatifd.types.verdict import Finding, VerdictState
+
+_MOST_RUNS = 20
+_ARMS: tuple[Arm, Arm] = ("control", "candidate")
+# Two runs of one agent differ by this much once in 500 tries, over both arms.
+_BEYOND_CHANCE = 0.001
+# A baseline is there to catch drift from one day to the next, which earlier days' scores would dilute.
+_BASELINE_HOURS = 12
+_NAMES = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
+
+
+@dataclass(frozen=True)
+class _Repeat:
+    """One replay's suite score, under the name "", and each metric's. `origin` tells a reused one."""
+
+    origin: str
+    scores: dict[str, Score]
+    cause: str = ""
+
+
+_Arms = dict[Arm, list[_Repeat]]
+
+
+@dataclass(frozen=True)
+class _Record:
+    """One run's verdict, and each case's repeats in each arm. `starts_again` hides the runs before it."""
+
+    verdict: VerdictState
+    starts_again: bool
+    cases: dict[str, _Arms]
+
+
+class EarlierRuns:
+    """Reads the earlier runs from the store, and writes this one."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._starts_again = not work.journal.reads
+
+    def add_to(
+        self, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
+    ) -> tuple[list[Outcome], list[Finding]]:
+        """The outcomes with earlier runs' repeats after their own, and a note of those runs."""
+        if not self._records:
+            return list(outcomes), []
+        own = _cases(outcomes, results)
+        records = [record for record in self._records if not own.keys().isdisjoint(record.cases)]
+        usable = [] if self._starts_again else list(_since_restart(records))
+        alike = [record for record in usable if not any(_differs(record.cases, own, arm) for arm in _ARMS)]
+        pooled = [
+            _with_repeats(outcome, own[key], [record.cases[key] for record in alike if key in record.cases])
+            for outcome, key in zip(outcomes, map(_key, results), strict=True)
+        ]
+        was_added = any(new is not old for new, old in zip(pooled, outcomes, strict=True))
+        is_news = was_added or len(alike) < len(records)
+        return pooled, [_note(records, len(alike) * was_added, len(usable) - len(alike))] if is_news else []
+
+    def record(
+        self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
+    ) -> None:
+        """`outcomes` hold only this run's repeats."""
+        record = _Record(verdict, self._starts_again, _cases(outcomes, results))
+        if record not in self._records[:1]:  # A run that reused everything adds nothing.
+            self._work.journal.keep(self._work.keys.experiment, "verdict", record)
+
+    @cached_property
+    def _records(self) -> list[_Record]:
+        work = self._work
+        hours = _BASELINE_HOURS if work.control.mode == "baseline" else None
+        found = work.journal.find_all(work.keys.experiment, _Record, most=_MOST_RUNS, hours=hours)
+        return [each.value for each in found]
+
+
+def _key(result: CaseResult) -> str:
+    return digest(result.control[0].key, result.candidate[0].key)
+
+
+def _cases(outcomes: Sequence[Outcome], results: Sequence[CaseResult]) -> dict[str, _Arms]:
+    return {
+        _key(result): {arm: list(_repeats(outcome, arm, getattr(result, arm))) for arm in _ARMS}
+        for outcome, result in zip(outcomes, results, strict=True)
+    }
+
+
+def _repeats(outcome: Outcome, arm: Arm, attempts: list[Attempt]) -> Iterator[_Repeat]:
+    causes = outcome.causes or Causes()
+    every = {"": outcome.scores, **(outcome.metrics or {})}
+    for index, attempt in enumerate(attempts):
+        if attempt.run and not attempt.is_lost:
+            scores = {name: getattr(each, arm)[index] for name, each in every.items()}
+            yield _Repeat(f"{attempt.run}:{index}", scores, getattr(causes, arm))
+
+
+def _since_restart(records: list[_Record]) -> Iterator[_Record]:
+    for record in records:
+        yield record
+        if record.starts_again:
+            return
+
+
+def _differs(earlier: dict[str, _Arms], own: dict[str, _Arms], arm: Arm) -> bool:
+    """A sign test of whether something outside the code, such as a variable, has changed this arm."""
+
+    def level(repeats: list[_Repeat]) -> float:
+        return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
+
+    pairs = [(earlier[key][arm], own[key][arm]) for key in own.keys() & earlier.keys()]
+    moves = [level(now) - level(before) for before, now in pairs if before and now]
+    up, down = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
+    chance: float = 2 * sum(comb(up + down, count) for count in range(min(up, down) + 1)) / 2 ** (up + down)
+    return chance < _BEYOND_CHANCE
+
+
+def _with_repeats(outcome: Outcome, own: _Arms, earlier: list[_Arms]) -> Outcome:
+    added: _Arms = {"control": [], "candidate": []}
+    for arm in _ARMS:
+        for repeat in (repeat for case in earlier for repeat in case[arm]):
+            if not any(
+                (repeat.origin, repeat.scores) == (r.origin, r.scores) for r in (*own[arm], *added[arm])
+            ):
+                added[arm].append(repeat)
+    if not any(added.values()):
+        return outcome
+
+    def longer(name: str, scores: ArmScores) -> ArmScores:
+        control, candidate = (
+            [repeat.scores.get(name, Missing.UNKNOWN) for repeat in added[arm]] for arm in _ARMS
+        )
+        return replace(scores, control=(*scores.control, *control), candidate=(*scores.candidate, *candidate))
+
+    causes = outcome.causes or Causes()
+    labels = [{getattr(causes, arm), *(repeat.cause for repeat in added[arm])} - {""} for arm in _ARMS]
+    control, candidate = (" ".join(sorted(each)) for each in labels)
+    return replace(
+        outcome,
+        scores=longer("", outcome.scores),
+        metrics=outcome.metrics and {name: longer(name, scores) for name, scores in outcome.metrics.items()},
+        causes=replace(causes, control=control, candidate=candidate) if any(labels) else None,
+    )
+
+
+def _note(records: list[_Record], added: int, unlike: int) -> Finding:
+    verdicts = Counter(_NAMES[record.verdict] for record in reversed(records))
+    parts = [
+        "This experiment has run before, and gave "
+        f"{', '.join(f'{name} ({n})' for name, n in verdicts.items())}."
+    ]
+    if added:
+        parts.append(f"The scores of {added} of those runs count here as repeats.")
+    if unlike:
+        parts.append(
+            f"{unlike} scored so differently that something outside the code must have changed, and are "
+            "left out."
+        )
+    if not (added or unlike):
+        parts.append("The evidence was started again since.")
+    return Finding(
+        code="earlier_runs",
+        severity="degrades_trust" if added < len(records) and set(verdicts) != {"Ship"} else "info",
+        message=" ".join(parts),
+        fix="If you have since mended something outside the code, start again with --set "
+        "scorer.cache_mode=refresh."
+        if added
+        else None,
+    )
