@@ -47,6 +47,13 @@ def test_drift_that_the_control_shares_is_neither_harm_nor_a_fix():
     assert reason(rescue([(0, 1, 1)] * 24 + [STUCK] * 16)) == ("dont_ship", "failures_not_fixed")
 
 
+def test_a_rescues_headline_agrees_with_its_counts():
+    decision = rescue([(0.5, 0.2, 0.5)] * 10 + [(0.5, 0.5, 0.9)] + [(0.5, 0.5, 0.2)] * 4 + [STUCK] * 52)
+    result = decision.cohort_results[0]
+    assert (result.improved_count, result.regressed_count) == (11, 4)
+    assert "beat the control on 11 of 67 failures and lost on 4" in decision.summary
+
+
 def test_a_clear_win_over_the_control_ships_though_every_replay_beats_the_recording():
     decision = rescue([(0.2, 0.3, 0.9)] * 16 + [(0.2, 0.3, 0.2)] * 4)
     assert decision.verdict_state == "ship"

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.experiment import LOOKUP, PROMPT, codes, finding, trace
+from tests.experiment import LOOKUP, PROMPT, finding, trace
 from tests.standins.anthropic import grade, judged, text, tool_use
 from tests.standins.server import Reply, StandIn
 from whatifd import ConfigError
@@ -153,8 +153,8 @@ def test_thinking_and_refused_parameters_are_dropped(experiment, anthropic):
 def test_an_override_that_cannot_be_sent_is_refused(experiment, anthropic):
     with pytest.raises(ConfigError, match=r"change\.overrides\.colour"):
         experiment.run(change={"overrides": {"colour": "red"}})
-    report = experiment.run(change={"system_prompt": None, "overrides": {"colour": None, "temperature": 0}})
-    assert "change_not_exercised" in codes(report)
+    with pytest.raises(ConfigError, match=r"change\.overrides\.temperature"):
+        experiment.run(change={"system_prompt": None, "overrides": {"colour": None, "temperature": 0}})
 
 
 class OpenAI(StandIn):

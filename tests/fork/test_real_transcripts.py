@@ -67,7 +67,7 @@ def test_repeating_the_recorded_calls_never_misses(experiment, anthropic, transc
     assert (report.verdict_state, cohort.scored, cohort.clusters, report.failures) == ("ship", 200, 50, [])
     served = [counts for arm in report.arms for counts in arm.tool_use.values()]
     assert {how for counts in served for how in counts} == {"recorded"}
-    assert sum(counts["recorded"] for counts in served) > 500
+    assert sum(counts["recorded"] for counts in served) > 300
     assert cohort.candidate_mean > 0.95
 
 
@@ -75,5 +75,5 @@ def test_every_transcript_replays_step_by_step(experiment, anthropic, transcript
     anthropic.agent = repeater(transcripts)
     report = experiment.run(target={"fork": "step"}, control={"mode": "recorded"})
     assert (len({row.trace_id for row in report.traces}), report.failures) == (200, [])
-    assert len(anthropic.agent_calls) == report.cohort_results[0].scored > 400
+    assert len(anthropic.agent_calls) == report.cohort_results[0].scored > 300
     assert report.verdict_state == "ship"

@@ -31,20 +31,20 @@ def test_a_change_that_often_fails_cannot_be_rerun_until_it_ships(experiment, an
     assert len(reports[-1].failures) >= 13
 
 
-def test_reruns_do_not_cure_the_control_of_flakiness_that_both_arms_have(experiment):
+def test_flakiness_that_both_arms_have_is_rechecked_and_ships(experiment):
     experiment.write(
         "flaky.py",
-        "import os\n"
+        "seen = set()\n"
         "def run(trace, config, tools):\n"
-        "    assert int(trace.trace_id[1:]) % 3 != int(os.environ['ROUND'])\n"
+        "    is_first = trace.trace_id not in seen\n"
+        "    seen.add(trace.trace_id)\n"
+        "    assert not (is_first and int(trace.trace_id[1:]) % 3 == 0)\n"
         "    return config.system_prompt\n",
     )
     experiment.traces(trace(n) for n in range(40))
-    experiment.set(selection=FORTY, scorer=FREE, target={"runner": "python:flaky:run", "concurrency": 2})
-    for number in "01":
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("ROUND", number)
-            assert experiment.run().verdict_state == "ship"
+    experiment.set(selection=FORTY, scorer=FREE, target={"runner": "python:flaky:run", "concurrency": 1})
+    reports = [experiment.run() for _ in range(2)]
+    assert [(report.verdict_state, len(report.failures)) for report in reports] == [("ship", 28)] * 2
 
 
 def test_one_error_among_many_leaves_the_rest_reusable(experiment, anthropic):
@@ -138,22 +138,25 @@ def test_replays_refused_for_a_wrong_key_are_repeated_on_resume(remote, monkeypa
     assert (report.verdict_state, report.failures) == ("ship", [])
 
 
-def test_what_a_killed_run_leaves_in_the_project_does_not_cost_its_results(remote, monkeypatch):
+def test_what_a_killed_run_leaves_in_the_project_does_not_cost_its_results(remote, anthropic, monkeypatch):
     def fork(*flags):
         with (remote.folder / "progress.txt").open("a", encoding="utf-8") as log:
             return subprocess.run([COMMAND, "fork", *flags], stdout=log, stderr=log, check=False).returncode
 
     monkeypatch.setenv("REMOTE", "BAD")
+    remote.set(scorer={"metrics": [*FREE["metrics"], {"name": "judged"}]})
+    anthropic.judge = lambda body: error(401) if judged(body, "user_message") == "question 7" else grade(1)
     assert (
-        fork("--output-html", "first.html", "--output-junit", "first.xml", "--output-csv", "first.csv") == 1
+        fork("--output-html", "first.html", "--output-junit", "first.xml", "--output-csv", "first.csv") == 2
     )
+    anthropic.judge = lambda body: grade(1)
     for name in ("nohup.out", "core.4312", ".report.json.0a1b2c3d.tmp"):
         remote.write(name, "{")
     monkeypatch.setenv("REMOTE", "Good")
     assert fork("--resume") == 1
 
 
-def test_a_new_build_of_a_program_outside_the_project_is_a_miss(experiment, tmp_path_factory):
+def test_a_new_build_of_a_program_outside_the_project_is_a_new_experiment(experiment, tmp_path_factory):
     program = tmp_path_factory.mktemp("bin") / "agent"
     source = """#!/bin/sh
 echo '{"v":1,"type":"hello","protocol":"whatifd-exec/1","runner_name":"a","runner_version":"1"}'
@@ -162,12 +165,12 @@ while read line; do case "$line" in *replay_request*) n=$((n+1))
   echo '{"v":1,"type":"replay_response","request_id":"r'$n'","output":{"text":"Good"}}';; esac; done
 """
     experiment.set(scorer=FREE, target={"runner": f"exec:{program}", "concurrency": 2})
-    hits = []
+    has_run_before = []
     for build in ("1", "1", "2"):
         program.write_text(f"{source}# Build {build}\n", encoding="utf-8")
         program.chmod(0o755)
-        hits.append(experiment.run().cache_summary.replay_hits)
-    assert hits == [0, 20, 0]
+        has_run_before.append("earlier_runs" in codes(experiment.run()))
+    assert has_run_before == [False, True, False]
 
 
 @pytest.mark.timeout(120)

@@ -114,37 +114,50 @@ def install(experiment):
 
 
 @pytest.mark.parametrize(
-    ("watch", "edit", "hits"),
+    ("edit", "is_the_same"),
     [
-        (False, lambda e: None, (2, 4)),
-        (False, lambda e: e.write("helper.py", "x = 1"), (0, 0)),
-        (False, lambda e: e.write("prompts/other.txt", "Be rude."), (0, 0)),
-        (False, lambda e: e.write("new_prompt.md", "You are newer."), (0, 4)),
-        (False, lambda e: e.write("old-report.json", e.run().to_json()), (2, 4)),
-        (False, lambda e: e.write("second.yaml", e.path.read_text()), (2, 4)),
-        (False, install, (0, 0)),
-        (True, lambda e: e.write("notes.txt", "Unwatched."), (4, 4)),
-        (True, lambda e: e.write("helper.py", "x = 1"), (0, 4)),
-        (True, lambda e: e.write("my_scorers.py", "def score(case): return 1  # Edited."), (4, 0)),
-        (True, install, (0, 0)),
+        (lambda e: None, True),
+        (lambda e: e.write("helper.py", "x = 1"), False),
+        (lambda e: e.write("prompts/other.txt", "Be rude."), False),
+        (lambda e: e.write("new_prompt.md", "You are newer."), False),
+        (lambda e: e.write("old-report.json", e.run().to_json()), True),
+        (lambda e: e.write("second.yaml", e.path.read_text()), True),
+        (install, False),
     ],
 )
-def test_each_input_of_the_keys_for_user_code(own_code, monkeypatch, watch, edit, hits):
+def test_user_code_runs_anew_and_an_edit_makes_a_new_experiment(own_code, monkeypatch, edit, is_the_same):
     monkeypatch.syspath_prepend(own_code.folder)
-    if watch:
-        own_code.set(target={"watch": ["my_agent.py", "help*.py"]}, scorer={"watch": "my_scorers.py"})
+    own_code.run()
+    edit(own_code)
+    report = own_code.run()
+    assert (report.cache_summary.replay_hits, report.cache_summary.score_hits) == (0, 0)
+    assert ("earlier_runs" in codes(report)) == is_the_same
+
+
+@pytest.mark.parametrize(
+    ("edit", "hits"),
+    [
+        (lambda e: e.write("notes.txt", "Unwatched."), (4, 4)),
+        (lambda e: e.write("helper.py", "x = 1"), (0, 4)),
+        (lambda e: e.write("my_scorers.py", "def score(case): return 1  # Edited."), (4, 0)),
+        (install, (0, 0)),
+    ],
+)
+def test_each_input_of_the_keys_for_watched_code(own_code, monkeypatch, edit, hits):
+    monkeypatch.syspath_prepend(own_code.folder)
+    own_code.set(target={"watch": ["my_agent.py", "help*.py"]}, scorer={"watch": "my_scorers.py"})
     own_code.run()
     edit(own_code)
     summary = own_code.run().cache_summary
     assert (summary.replay_hits, summary.score_hits) == hits
 
 
-def test_an_edit_to_code_outside_the_project_is_a_miss(own_code, monkeypatch, tmp_path_factory):
+def test_an_edit_to_code_outside_the_project_makes_a_new_experiment(own_code, monkeypatch, tmp_path_factory):
     library = tmp_path_factory.mktemp("library")
     monkeypatch.setenv("PYTHONPATH", str(library))
     own_code.run()
     (library / "shared.py").write_text("x = 1")
-    assert own_code.run().cache_summary.replay_hits == 0
+    assert "earlier_runs" not in codes(own_code.run())
 
 
 def test_a_watch_that_matches_nothing_is_an_error(own_code):
@@ -181,28 +194,46 @@ def test_entries_warn_when_old_and_then_expire(experiment, anthropic):
     assert calls(anthropic) == (40, 40)
 
 
-def test_errors_are_not_cached_but_resume_does_not_roll_them_again(experiment, anthropic):
+def test_errors_are_not_cached(experiment, anthropic):
     anthropic.agent = lambda body: error(400) if "kind" in text(body["system"]) else "Good"
     assert experiment.run().verdict_state == "dont_ship"
     anthropic.agent = lambda body: "Good"
     calls(anthropic)
-    assert experiment.run(resume=True).verdict_state == "dont_ship"
-    assert calls(anthropic) == (0, 0)
     assert experiment.run().verdict_state == "ship"
     assert calls(anthropic) == (20, 0)
 
 
 def test_resume_keeps_the_sample_and_bad_scores_and_repeats_only_outside_failures(experiment, anthropic):
+    def agent(body):
+        return error(400) if text(body["messages"][0]["content"]) == "question 5" else "Good"
+
+    anthropic.agent = agent
     anthropic.judge = lambda body: error(400) if judged(body) == "Recorded answer 3" else grade(0.6)
+    experiment.traces(trace(n) for n in range(12))
     first = experiment.run(scorer={"cache_mode": "off"})
-    experiment.traces(trace(n) for n in range(50, 90))
-    anthropic.judge = strict_judge
+    experiment.traces(trace(n) for n in range(50, 62))
+    anthropic.agent, anthropic.judge = lambda body: "Good", strict_judge
     calls(anthropic)
-    resumed = experiment.run(resume=True, selection={"baseline_cohort": {"limit": 20}})
+    resumed = experiment.run(resume=True, selection={"baseline_cohort": {"limit": 12}})
     assert calls(anthropic) == (0, 1)
     assert [(row.trace_id, row.candidate) for row in resumed.traces] == [
-        (row.trace_id, 0.6) for row in first.traces
+        (row.trace_id, row.candidate) for row in first.traces
     ]
+
+
+def test_a_score_fn_runs_anew_and_pays_for_no_judge_call_twice(experiment, anthropic):
+    experiment.write(
+        "panel.py",
+        "import os\n"
+        "async def score(case, judge):\n"
+        "    return min([await judge.grade(case) for _ in range(2)]) * float(os.environ['SCALE'])\n",
+    )
+    experiment.set(selection=FEW, scorer={"score_fn": "python:panel:score"})
+    for scale, judge_calls in ((1, 8), (0.5, 0)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SCALE", str(scale))
+            report = experiment.run()
+        assert (report.cohort_results[0].recorded_mean, calls(anthropic)[1]) == (scale, judge_calls)
 
 
 @pytest.mark.parametrize("damage", ["file", "entry"])
@@ -224,7 +255,7 @@ def test_a_later_format_is_left_alone(experiment, anthropic):
     sql(experiment, "PRAGMA user_version = 99")
     with pytest.raises(WhatifdError, match="Upgrade whatifd"):
         experiment.run()
-    assert sql(experiment, "SELECT count(*) FROM entries") == [(9,)]
+    assert sql(experiment, "SELECT count(*) FROM entries") == [(10,)]
 
 
 def test_no_credential_is_stored(experiment, anthropic):
@@ -241,14 +272,15 @@ def test_the_cache_commands_leave_history_alone(experiment, anthropic, whatifd):
         ["replay", "4"],
         ["score", "4"],
         ["traces", "1"],
+        ["verdict", "1"],
     ]
-    assert "All 9 entries" in whatifd("cache", "verify").stdout
+    assert "All 10 entries" in whatifd("cache", "verify").stdout
     sql(experiment, "UPDATE entries SET value = x'00' WHERE rowid = 3")
     damaged = whatifd("cache", "verify")
     assert (damaged.returncode, "cache rebuild" in damaged.stderr) == (2, True)
-    assert "Kept 8 entries" in whatifd("cache", "rebuild").stdout
+    assert "Kept 9 entries" in whatifd("cache", "rebuild").stdout
     assert "Deleted 0 entries" in whatifd("cache", "prune").stdout
-    assert "Deleted 8 entries" in whatifd("cache", "prune", "--older-than-days", 0).stdout
+    assert "Deleted 9 entries" in whatifd("cache", "prune", "--older-than-days", 0).stdout
     (record,) = experiment.folder.glob(".whatifd/runs/**/*.json")
     assert json.loads(record.read_text())["case_count"] == 2
 

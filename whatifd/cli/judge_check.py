@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from whatifd.cli.options import FILE, config_option, scale_option, settings_option
-from whatifd.cli.outputs import show
+from whatifd.cli.outputs import private_output, show
 
 if TYPE_CHECKING:
     from whatifd.config import Config
@@ -54,7 +54,8 @@ def command(
     from whatifd.pipeline.judge_check_run import check_judge
 
     config = load_config(config_path, settings=settings)
-    check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=scale)
+    with private_output(config.folder):
+        check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=scale)
     if as_json:
         click.echo(check.model_dump_json(indent=2))
     else:

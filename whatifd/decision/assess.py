@@ -78,7 +78,10 @@ class Assessment:
         if self._distinct and not self._distinct.passes(self.levels.ship, growth):
             return standing.doubted("too_few_distinct_traces")
         if self.fallen and self.fallen.is_broken(1 - self.facts.policy.confidence):
-            return standing.doubted("control_below_recordings", is_stuck=True)
+            recordings = self.this_run._recordings.scored
+            if not recordings.passes(self.levels.ship, growth):
+                is_stuck = not recordings.passes(self.levels.ship, _ENDLESS)
+                return standing.doubted("control_below_recordings", is_stuck=is_stuck)
         return standing
 
     @cached_property
@@ -153,11 +156,12 @@ class Assessment:
         return Standing("passes", "cohort_passes", scored, levels)
 
     def _doubt_over_gaps(self, levels: Levels, growth: float) -> Standing | None:
-        with_gaps, policy = self._with_gaps, self.facts.policy
-        if not with_gaps.passes(levels.ship, growth):
-            code = "results_lost" if self.gaps.any_lost else "missing_outcomes"
-            is_stuck = with_gaps.harm(levels.harm) is not None and not self._awaits_rechecks
-            return Standing("undecided", code, with_gaps, levels, is_stuck)
+        policy = self.facts.policy
+        for with_gaps in self._with_gaps:
+            if not with_gaps.passes(levels.ship, growth):
+                code = "results_lost" if self.gaps.any_lost else "missing_outcomes"
+                is_stuck = with_gaps.harm(levels.harm) is not None and not self._awaits_rechecks
+                return Standing("undecided", code, with_gaps, levels, is_stuck)
         if self.kind is not NoHarm or self.facts.accepts_gap or not self.gaps.blind.any():
             return None
         worst = self.blind_at_worst.delta
@@ -176,8 +180,11 @@ class Assessment:
         return self._rule(self.gaps.blind_at_worst, "B")
 
     @cached_property
-    def _with_gaps(self) -> Rule:
-        return self._rule(self.gaps.against_the_change, "B")
+    def _with_gaps(self) -> list[Rule]:
+        """That two arms have equally many gaps is itself uncertain, which only the second view measures."""
+        return [
+            self._rule(table, "B") for table in (self.gaps.against_the_change, self.table.gaps_as_worst())
+        ]
 
     @cached_property
     def _with_errors(self) -> Rule | None:

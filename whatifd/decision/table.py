@@ -131,9 +131,15 @@ class Table:
         never = np.full_like(control, np.nan)
         return replace(self.without_recorded(), control=control, control_again=never, causes=causes)
 
+    def gaps_as_worst(self) -> Self:
+        return self._as_worst(np.isinf(self.control), np.isinf(self.candidate))
+
     def errors_as_worst(self) -> Self:
+        return self._as_worst(self.control == ERROR, self.candidate == ERROR)
+
+    def _as_worst(self, control: Mask, candidate: Mask) -> Self:
         return replace(
             self,
-            control=np.where(self.control == ERROR, 0, self.control),
-            candidate=np.where(self.candidate == ERROR, self.worst[:, None], self.candidate),
+            control=np.where(control, 0, self.control),
+            candidate=np.where(candidate, self.worst[:, None], self.candidate),
         )

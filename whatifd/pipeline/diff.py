@@ -136,6 +136,7 @@ def _outcome(key: CaseKey, before: Side, after: Side, metrics: list[str], same_j
         cohort="baseline",
         cluster=repr(after.cluster(key)),
         scores=arms(None),
+        weight=after.shares[key],
         metrics={name: arms(name) for name in metrics} or None,
     )
 

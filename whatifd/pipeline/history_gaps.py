@@ -43,6 +43,7 @@ def missing_outcomes(before: Side, after: Side, metrics: Sequence[str]) -> list[
             cohort=case.cohort,
             cluster=f"missing:{before.cluster(key)!r}",
             scores=unscored(case.scores),
+            weight=before.shares[key],
             metrics={name: unscored(case.repeats(name)) for name in metrics} or None,
         )
         for key, case in before.cases.items()

@@ -170,7 +170,8 @@ class Exchange:
             unanswered = (span.name for span in reversed(self._spans) if span.output is None)
             return _miss(next(unanswered, ""), detail=detail)
         summary = error.code if error.code and _NAME.fullmatch(error.code) else "replay_error"
-        if error.retryable:
+        if error.retryable:  # Its summary may become the reason that the run stopped.
+            summary, detail = "a retryable error", f"{summary}: {detail}"
             return Fault(
                 kind="unknown", code="service_unavailable", summary=summary, detail=detail, transient=True
             )

@@ -45,8 +45,9 @@ def plan_launch(
     )
     if argv and not _program(launch):
         raise ConfigError(
-            f"target.runner: there is no program {argv[0]!r} on the PATH or in {launch.cwd}, or it is not "
-            "executable. Check the name, or put its interpreter first, as in exec:node agent.mjs."
+            f"target.runner: there is no program {argv[0].partition('=')[0]!r} on the PATH or in "
+            f"{launch.cwd}, or it is not executable. Check the name, or put its interpreter first, as in "
+            "exec:node agent.mjs."
         )
     return _at_base(launch, config.folder, checkout) if checkout else launch
 

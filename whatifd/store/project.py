@@ -19,6 +19,7 @@ from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.types.errors import ConfigError
 from whatifd.types.hashing import digest
+from whatifd.types.home import OUTPUT_DESCRIPTORS
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**30
@@ -167,7 +168,7 @@ class Project:
 
 def _own_output() -> Iterator[os.stat_result]:
     """Where stdout and stderr lead, which may be a file in the project."""
-    for descriptor in (1, 2):
+    for descriptor in OUTPUT_DESCRIPTORS:
         with suppress(OSError):
             yield os.fstat(descriptor)
 

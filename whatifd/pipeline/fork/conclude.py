@@ -9,6 +9,7 @@ from whatifd.models.call import Request
 from whatifd.pipeline.assemble import build_report
 from whatifd.pipeline.fork.evidence import replays_of, with_evidence
 from whatifd.pipeline.fork.findings import limitations
+from whatifd.pipeline.fork.input_findings import impact_findings
 from whatifd.pipeline.fork.options import ForkResult
 from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.identity import judge_method
@@ -20,7 +21,6 @@ from whatifd.types.hashing import digest
 from whatifd.types.impact import ImpactReport
 from whatifd.types.manifest import RunManifest
 from whatifd.types.report import Profile, Spend
-from whatifd.types.verdict import Finding
 
 
 def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
@@ -32,10 +32,11 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
     history = None
     if not (run.stop or run.options.trace_ids):
         is_rejudged = bool(work.baseline and work.baseline.is_rejudged)
-        history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged)
+        undrawn = [name for name, plan in run.plans.items() if not plan.ran_out]
+        history, findings = setup.history.compare(outcomes, runtime, rejudged=is_rejudged, undrawn=undrawn)
         facts = replace(facts, findings=[*facts.findings, *findings])
-    if impact and impact.structural_verdict == "high":
-        facts = replace(facts, findings=[*facts.findings, _impact_finding(impact)])
+    if impact:
+        facts = replace(facts, findings=[*facts.findings, *impact_findings(config, impact)])
     decision = decide(evidence.judged, facts)
     calls_judge = any(
         g.usage.model_calls for r in run.results for _, a in r.attempts() for g in a.grades.values()
@@ -125,16 +126,6 @@ def _spend(run: Run) -> Spend:
         output_tokens=spent.output_tokens,
         cost_usd=spent.cost_usd and round(spent.cost_usd, 8),
         unseen="; ".join(unseen) or None,
-    )
-
-
-def _impact_finding(impact: ImpactReport) -> Finding:
-    return Finding(
-        code="impact_high",
-        severity="degrades_trust",
-        message=f"The agent's manifest no longer serves {impact.counts.high:,} recorded traces, which the "
-        "sample may not show.",
-        fix="Gate on whatifd impact too, or replay those traces with the filter term affected:high.",
     )
 
 

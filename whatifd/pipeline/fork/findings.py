@@ -13,14 +13,7 @@ from whatifd.types.report import ArmStats
 from whatifd.types.verdict import Finding, Severity
 
 
-def run_findings(work: Work, origin: Origin, arms: Sequence[ArmStats], traces: int) -> Iterator[Finding]:
-    if skipped := len(origin.unreplayable):
-        yield _finding(
-            "traces_not_replayable",
-            "degrades_trust" if skipped > traces / 10 else "info",
-            f"{skipped:,} sampled traces cannot be replayed, and others took their place: {origin.reasons}.",
-            "The verdict does not cover traces like those. whatifd traces shows what each lacks.",
-        )
+def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
     if substitutes := [text for stats in arms if (text := _not_recorded(stats))]:
         yield _finding(
             "tools_not_from_recording",

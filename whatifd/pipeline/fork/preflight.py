@@ -26,6 +26,8 @@ def preflight(setup: Setup, cases: list[Case]) -> list[str]:
     config, arms = setup.work.config, setup.work.arms
     traces = list({case.trace.trace_id: case.trace for case in cases}.values())
     _check_names(config, arms, traces)
+    if unpaired := setup.work.control.unpaired_tools:
+        unpaired.check(call.name for case in cases for call in case.recorded_calls)
     if problems := [*_prompt_problems(config, arms, cases), *_unsent_overrides(config, arms, cases)]:
         raise ConfigError("\n".join(problems))
     gaps = unreplayable_findings(config, setup.selection.origin, len(traces))

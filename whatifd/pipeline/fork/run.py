@@ -9,6 +9,7 @@ from dataclasses import replace
 from whatifd.config import Config
 from whatifd.decision import CohortPlan, Decision, too_small
 from whatifd.pipeline.event_loop import run_to_end
+from whatifd.pipeline.fork.canary import try_canaries
 from whatifd.pipeline.fork.conclude import conclude
 from whatifd.pipeline.fork.control import Control, choose_control
 from whatifd.pipeline.fork.earlier import EarlierRuns
@@ -61,6 +62,7 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
             if setup.assessor:  # Before anything is spent, since it reads the whole source again.
                 run.impact = setup.assessor.report(iter_traces(config))
             await _run_looks(run, tasks, expected)
+            await try_canaries(setup.work, run.results)
         except RunStoppedError as stop:
             run.stop = stop
         except SourceError as error:

@@ -8,11 +8,13 @@ from whatifd.pipeline.fork.earlier import EarlierRuns
 from whatifd.pipeline.fork.evidence import arm_stats, failures_of
 from whatifd.pipeline.fork.exercise import control_method, exercise_findings
 from whatifd.pipeline.fork.findings import run_findings
+from whatifd.pipeline.fork.input_findings import input_findings
 from whatifd.pipeline.fork.options import ForkOptions
 from whatifd.pipeline.fork.repeated_calls import repeated_call_findings
 from whatifd.pipeline.fork.results import CaseResult, Suite
 from whatifd.pipeline.fork.scorer_findings import scorer_findings
 from whatifd.pipeline.fork.setup import Setup
+from whatifd.pipeline.fork.unknown_names import UnknownNames
 from whatifd.types.case import Usage
 from whatifd.types.errors import RunStoppedError
 from whatifd.types.impact import ImpactReport
@@ -48,8 +50,10 @@ class Run:
     results: list[CaseResult] = field(default_factory=list)
     impact: ImpactReport | None = None
     stop: RunStoppedError | None = None
+    unknown_names: UnknownNames = field(default_factory=UnknownNames)
 
     def evidence(self) -> Evidence:
+        self.unknown_names.hide(self.setup.work.config, self.results)
         suite = Suite(self.setup.work.config, self.results)
         own = [suite.outcome(result) for result in self.results]
         outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, self.results)
@@ -70,7 +74,9 @@ class Run:
                 else ()
             ),
             *exercise_findings(work, self.results),
-            *run_findings(work, origin, arms, len(traces)),
+            *self.setup.selection.findings,
+            *input_findings(work, origin, self.results),
+            *run_findings(work, arms),
             *repeated_call_findings(config, self.results),
             *scorer_findings(work, self.results, self.setup.runtime.fingerprints),
             *notes,
