@@ -14,6 +14,7 @@ from typing import IO, Any, cast
 import msgspec
 
 from whatifd.sources.tables import csv_rows, yaml_cases
+from whatifd.types.collector import collector_paused
 from whatifd.types.errors import SourceError
 
 MAX_RECORD_BYTES = 128 * 2**20
@@ -168,7 +169,9 @@ class TraceFile:
     def _document(self, data: bytes) -> Iterator[Placed]:
         _refuse_swelling(data, self.name)
         try:
-            documents = [(self.name, _decode(data))]
+            # No signal is handled while it is decoded, and collecting would make that several times longer.
+            with collector_paused():
+                documents = [(self.name, _decode(data))]
         except (ValueError, RecursionError):
             documents = list(self._leniently(data, 1))
         del data
