@@ -54,6 +54,8 @@ def of_command(command, verdict, *, harmful):
 def of_reports(project):
     for folder in ("out", ".whatifd/reports", ".whatifd/runs", ".whatifd/evidence"):
         for path in project.glob(f"{folder}/[!.]*.*"):
+            if path.name.startswith("content.sqlite"):  # SQLite keeps it whole.
+                continue
             content, is_whole = path.read_text(encoding="utf-8", errors="replace"), False
             with suppress(ValueError, ElementTree.ParseError):
                 is_whole = _WHOLE[path.suffix](content) is not None

@@ -8,13 +8,13 @@ from pathlib import Path
 
 
 def _score_everything(score_of):
-    from whatifd.scoring import metrics
+    from whatifd.scoring.scorer import Scorer
     from whatifd.scoring.values import Grade
 
-    async def rate(self, metric, case):
+    async def rate(self, metric, case, *, stored=None):
         return Grade(values={"": score_of(case.replayed_output.text)})
 
-    metrics.Scorer.rate = rate
+    Scorer.rate = rate
 
 
 def ignore_the_judge():

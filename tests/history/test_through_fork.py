@@ -21,7 +21,7 @@ def halved(case):
     return quality(case) / 2
 
 def blind(case):
-    return 0.9
+    return 0.9 if isinstance(case.replayed_output.text, str) else 0
 
 def parts(case):
     return {"facts": quality(case), "tone": 1}

@@ -1,7 +1,8 @@
 """One run's view of the store: what it may reuse, and what it has done so far."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from secrets import token_hex
 from typing import Any, Generic, TypeVar
@@ -74,30 +75,18 @@ class Journal:
             "ORDER BY run = ?1 DESC, created DESC LIMIT 1",
             [self.run_id, key, reuse, self._started],
         )
-        return next(self._decoded(key, kind, rows), None)
-
-    def find_all(self, key: str, kind: type[T], *, most: int, hours: float | None = None) -> list[Found[T]]:
-        """The other runs' entries, newest first, whatever the mode."""
-        rows = self._run(
-            "SELECT run, created, checksum, value FROM entries WHERE key = ? AND run != ? AND created > ? "
-            "ORDER BY created DESC LIMIT ?",
-            [key, self.run_id, time.time() - hours * 3600 if hours else 0, most],
-        )
-        return list(self._decoded(key, kind, rows))
-
-    def _decoded(self, key: str, kind: type[T], rows: list[Any]) -> Iterator[Found[T]]:
         for run, created, expected, value in rows:
             if checksum(key, value) != expected or not isinstance(created, float):
                 self._start_over()
-                return
+                return None
             age_s = self._started - created
-            if _REDACTED in value or (age_s > self._max_age_s and self._mode != "read_only"):
-                continue
-            try:
-                decoded = msgspec.json.decode(value, type=kind)
-            except msgspec.MsgspecError:
-                continue  # What no longer decodes is computed again.
-            yield Found(decoded, run, run == self.run_id, age_s > STALE_DAYS * DAY_S, age_s > self._max_age_s)
+            if _REDACTED not in value and (age_s <= self._max_age_s or self._mode == "read_only"):
+                with suppress(msgspec.MsgspecError):  # What no longer decodes is computed again.
+                    decoded = msgspec.json.decode(value, type=kind)
+                    return Found(
+                        decoded, run, run == self.run_id, age_s > STALE_DAYS * DAY_S, age_s > self._max_age_s
+                    )
+        return None
 
     def keep(self, key: str, kind: str, value: Any, *, reusable: bool = False) -> bool:
         """Write an entry now, and say whether it can be read back.
@@ -134,8 +123,7 @@ class Journal:
         self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self.run_id])
         earlier = "FROM runs WHERE identity = ? AND started < ? AND finished IS NOT NULL"
         values = [self._identity, self._started]
-        spent = "NOT reusable AND kind != 'verdict'"
-        self._run(f"DELETE FROM entries WHERE {spent} AND run IN (SELECT id {earlier})", values)
+        self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {earlier})", values)
         self._run(f"DELETE {earlier}", values)
 
     def register(self) -> None:

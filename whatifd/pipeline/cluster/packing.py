@@ -72,6 +72,7 @@ class _Contents(Project):
             *self.watched(config.target.watch or [], key="target.watch"),
             *self.watched(config.scorer.watch or [], key="scorer.watch"),
             *filter(None, (*schemas, *named)),
+            *filter(None, (rating.policy_file for rating in (config.scorer, *config.scorer.metrics))),
         }
 
 

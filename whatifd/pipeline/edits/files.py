@@ -44,7 +44,7 @@ class Edits:
     """`changed` are the files that differ from the commit `base`. Each is read once, when first needed."""
 
     def __init__(self, config: Config, base: str | None, changed: Sequence[Path]) -> None:
-        self._config, self._base, self._changed = config, base, changed
+        self._config, self.base, self._changed = config, base, changed
         self._folder = config.folder.resolve()
         self._root = (git.repo_root(self._folder) if changed else None) or self._folder
         self._outlines: dict[tuple[Path, bool], Outline | None] = {}
@@ -180,7 +180,7 @@ class Edits:
 
     def _content(self, path: Path, *, at_base: bool = False) -> bytes:
         if at_base:
-            return (git.read_at(self._root, self._base, path) if self._base else None) or b""
+            return (git.read_at(self._root, self.base, path) if self.base else None) or b""
         try:
             return path.read_bytes()
         except OSError:

@@ -3,56 +3,42 @@
 Otherwise each run would be a fresh chance for a harmful change to pass by luck.
 """
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from math import comb
 from statistics import fmean
 
-from whatifd.pipeline.fork.results import Attempt, CaseResult, Score
+from whatifd.pipeline.fork.results import Attempt, CaseResult
 from whatifd.pipeline.fork.work import Work
+from whatifd.store.database import DAY_S
+from whatifd.store.repeats import ArmRepeats, Repeat, RunScores, earlier_scores, save_scores
 from whatifd.types.case import Arm
 from whatifd.types.hashing import digest
 from whatifd.types.outcome import ArmScores, Causes, Missing, Outcome
 from whatifd.types.verdict import Finding, VerdictState
 
-_MOST_RUNS = 20
 _ARMS: tuple[Arm, Arm] = ("control", "candidate")
 # Two runs of one agent differ by this much once in 500 tries, over both arms.
 _BEYOND_CHANCE = 0.001
 # A baseline is there to catch drift from one day to the next, which earlier days' scores would dilute.
-_BASELINE_HOURS = 12
+_BASELINE_DAYS = 0.5
 _NAMES = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
 
 
-@dataclass(frozen=True)
-class _Repeat:
-    """One replay's suite score, under the name "", and each metric's. `origin` tells a reused one."""
-
-    origin: str
-    scores: dict[str, Score]
-    cause: str = ""
-
-
-_Arms = dict[Arm, list[_Repeat]]
-
-
-@dataclass(frozen=True)
-class _Record:
-    """One run's verdict, and each case's repeats in each arm. `starts_again` hides the runs before it."""
-
-    verdict: VerdictState
-    starts_again: bool
-    cases: dict[str, _Arms]
-
-
 class EarlierRuns:
-    """Reads the earlier runs from the store, and writes this one."""
+    """Reads the earlier runs, and writes this one."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
         self._starts_again = not work.journal.reads
+        days = (
+            _BASELINE_DAYS if work.control.mode == "baseline" else work.config.trust_floor.max_cache_age_days
+        )
+        self._records = earlier_scores(
+            work.config.folder, work.keys.experiment, work.journal.run_id, max_age_s=days * DAY_S
+        )
 
     def add_to(
         self, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
@@ -76,49 +62,46 @@ class EarlierRuns:
         self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
     ) -> None:
         """`outcomes` hold only this run's repeats."""
-        record = _Record(verdict, self._starts_again, _cases(outcomes, results))
-        if record not in self._records[:1]:  # A run that reused everything adds nothing.
-            self._work.journal.keep(self._work.keys.experiment, "verdict", record)
-
-    @cached_property
-    def _records(self) -> list[_Record]:
-        work = self._work
-        hours = _BASELINE_HOURS if work.control.mode == "baseline" else None
-        found = work.journal.find_all(work.keys.experiment, _Record, most=_MOST_RUNS, hours=hours)
-        return [each.value for each in found]
+        work, cases = self._work, _cases(outcomes, results)
+        last = self._records[0] if self._records else None
+        if not (last and (last.verdict, last.cases) == (verdict, cases)):  # Else it reused everything.
+            scores = RunScores(
+                created=time.time(), verdict=verdict, starts_again=self._starts_again, cases=cases
+            )
+            save_scores(work.config.folder, work.keys.experiment, work.journal.run_id, scores)
 
 
 def _key(result: CaseResult) -> str:
     return digest(result.control[0].key, result.candidate[0].key)
 
 
-def _cases(outcomes: Sequence[Outcome], results: Sequence[CaseResult]) -> dict[str, _Arms]:
+def _cases(outcomes: Sequence[Outcome], results: Sequence[CaseResult]) -> dict[str, ArmRepeats]:
     return {
         _key(result): {arm: list(_repeats(outcome, arm, getattr(result, arm))) for arm in _ARMS}
         for outcome, result in zip(outcomes, results, strict=True)
     }
 
 
-def _repeats(outcome: Outcome, arm: Arm, attempts: list[Attempt]) -> Iterator[_Repeat]:
+def _repeats(outcome: Outcome, arm: Arm, attempts: list[Attempt]) -> Iterator[Repeat]:
     causes = outcome.causes or Causes()
     every = {"": outcome.scores, **(outcome.metrics or {})}
     for index, attempt in enumerate(attempts):
         if attempt.run and not attempt.is_lost:
             scores = {name: getattr(each, arm)[index] for name, each in every.items()}
-            yield _Repeat(f"{attempt.run}:{index}", scores, getattr(causes, arm))
+            yield Repeat(f"{attempt.run}:{index}", scores, getattr(causes, arm))
 
 
-def _since_restart(records: list[_Record]) -> Iterator[_Record]:
+def _since_restart(records: list[RunScores]) -> Iterator[RunScores]:
     for record in records:
         yield record
         if record.starts_again:
             return
 
 
-def _differs(earlier: dict[str, _Arms], own: dict[str, _Arms], arm: Arm) -> bool:
+def _differs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> bool:
     """A sign test of whether something outside the code, such as a variable, has changed this arm."""
 
-    def level(repeats: list[_Repeat]) -> float:
+    def level(repeats: list[Repeat]) -> float:
         return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
 
     pairs = [(earlier[key][arm], own[key][arm]) for key in own.keys() & earlier.keys()]
@@ -128,8 +111,8 @@ def _differs(earlier: dict[str, _Arms], own: dict[str, _Arms], arm: Arm) -> bool
     return chance < _BEYOND_CHANCE
 
 
-def _with_repeats(outcome: Outcome, own: _Arms, earlier: list[_Arms]) -> Outcome:
-    added: _Arms = {"control": [], "candidate": []}
+def _with_repeats(outcome: Outcome, own: ArmRepeats, earlier: list[ArmRepeats]) -> Outcome:
+    added: ArmRepeats = {"control": [], "candidate": []}
     for arm in _ARMS:
         for repeat in (repeat for case in earlier for repeat in case[arm]):
             if not any(
@@ -156,7 +139,7 @@ def _with_repeats(outcome: Outcome, own: _Arms, earlier: list[_Arms]) -> Outcome
     )
 
 
-def _note(records: list[_Record], added: int, unlike: int) -> Finding:
+def _note(records: list[RunScores], added: int, unlike: int) -> Finding:
     verdicts = Counter(_NAMES[record.verdict] for record in reversed(records))
     parts = [
         "This experiment has run before, and gave "

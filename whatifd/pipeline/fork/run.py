@@ -11,7 +11,7 @@ from whatifd.decision import CohortPlan, Decision, too_small
 from whatifd.pipeline.event_loop import run_to_end
 from whatifd.pipeline.fork.canary import try_canaries
 from whatifd.pipeline.fork.conclude import conclude
-from whatifd.pipeline.fork.control import Control, choose_control
+from whatifd.pipeline.fork.control import choose_control
 from whatifd.pipeline.fork.earlier import EarlierRuns
 from whatifd.pipeline.fork.estimate import Estimate, at_most, estimate, needs_scores
 from whatifd.pipeline.fork.exercise import arms_are_alike, control_method, differs
@@ -19,6 +19,7 @@ from whatifd.pipeline.fork.options import ForkOptions, ForkResult
 from whatifd.pipeline.fork.preflight import preflight
 from whatifd.pipeline.fork.setup import Setup, set_up
 from whatifd.pipeline.fork.state import Run
+from whatifd.pipeline.fork.unchanged import agent_is_unchanged
 from whatifd.pipeline.fork.work import Task
 from whatifd.sources import iter_traces
 from whatifd.stats import look_sizes
@@ -39,7 +40,7 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
     started, profile = time.monotonic(), config.reporting.profile_for(options.profile)
     project = Project(config, options.report_paths)
     control = choose_control(config, project, find_base=options.if_changed)
-    may_skip = options.if_changed and _code_is_unchanged(config, project, control)
+    may_skip = options.if_changed and agent_is_unchanged(config, project, control)
     if may_skip and config.change.is_empty:
         return _SKIPPED
     async with AsyncExitStack() as cleanup:
@@ -68,13 +69,6 @@ async def _fork(config: Config, options: ForkOptions) -> ForkResult:
         except SourceError as error:
             run.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
         return conclude(run, profile, seconds=time.monotonic() - started)
-
-
-def _code_is_unchanged(config: Config, project: Project, control: Control) -> bool:
-    if control.changed is None:
-        return config.target.kind == "builtin"
-    watched = config.target.watch and project.watched(config.target.watch, key="target.watch")
-    return not any(not watched or path in watched or not path.exists() for path in control.changed)
 
 
 def _first_look(run: Run, cohort: str) -> list[Task]:

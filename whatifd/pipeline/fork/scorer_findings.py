@@ -23,13 +23,16 @@ def scorer_findings(
         yield from findings_of(check, work.config, uses_tools=uses_tools, is_wordier=_is_wordier(results))
 
 
-def policy_advice(work: Work) -> str | None:
+def policy_advice(work: Work) -> Finding | None:
     """For Don't Ship: what to set if the judge held a new prompt's answers to rules that it means to drop."""
     if not (work.config.change.prompt_keys and _judges_by_the_old_prompt(work)):
         return None
-    return (
-        "The judge held both arms to the old system prompt. If you mean to change its rules, copy the new "
-        "ones to a file of their own:\nscorer:\n  policy_file: policy.md"
+    return Finding(
+        code="judged_by_old_policy",
+        severity="info",
+        message="The judge held both arms to the old system prompt.",
+        fix="If you mean to change its rules, copy the new ones to a file of their own.\n"
+        "scorer:\n  policy_file: policy.md",
     )
 
 

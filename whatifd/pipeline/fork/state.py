@@ -12,7 +12,7 @@ from whatifd.pipeline.fork.input_findings import input_findings
 from whatifd.pipeline.fork.options import ForkOptions
 from whatifd.pipeline.fork.repeated_calls import repeated_call_findings
 from whatifd.pipeline.fork.results import CaseResult, Suite
-from whatifd.pipeline.fork.scorer_findings import scorer_findings
+from whatifd.pipeline.fork.scorer_findings import policy_advice, scorer_findings
 from whatifd.pipeline.fork.setup import Setup
 from whatifd.pipeline.fork.unknown_names import UnknownNames
 from whatifd.types.case import Usage
@@ -104,6 +104,7 @@ class Run:
             can_recheck=work.control.is_replayed,
             accepts_gap=config.control.accept_gap,
             own_repeats=config.target.repeats,
+            advice_on_harm=policy_advice(work),
             findings=findings,
         )
 

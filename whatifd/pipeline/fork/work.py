@@ -176,7 +176,8 @@ class Work:
     ) -> tuple[Grade | asyncio.Future[Grade] | None, str, ScoreCase]:
         """Identical outputs of one case share a key, and so are judged once."""
         assert attempt.output is not None
-        case = score_case(metric, task.result.case, attempt.output, original)
+        prompt = self.arms.settings(task.result.case, "control").system_prompt
+        case = score_case(metric, task.result.case, attempt.output, original, control_prompt=prompt)
         if (key := self.keys.score(metric, case)) not in task.grades:
             found = self.store.find(key, "score", Grade, reuse=self.keys.may_reuse_scores(metric))
             task.grades[key] = found.value if found else None

@@ -1,0 +1,68 @@
+"""Each run's scores, kept for later runs of the same experiment.
+
+They hold no trace content, so CI keeps them.
+"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from whatifd.types.case import Arm
+from whatifd.types.errors import WhatifdError
+from whatifd.types.home import home_of, open_home, write_whole
+from whatifd.types.outcome import Missing
+from whatifd.types.verdict import VerdictState
+
+FOLDER = "repeats"
+VERSION = 1
+_MOST_RUNS = 20
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """One replay's suite score, under the name "", and each metric's. `origin` tells one that was reused."""
+
+    origin: str
+    scores: dict[str, float | Missing]
+    cause: str = ""
+
+
+ArmRepeats = dict[Arm, list[Repeat]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunScores:
+    """One run's verdict, and each case's repeats. `starts_again` sets the runs before it aside."""
+
+    version: int = VERSION
+    created: float
+    verdict: VerdictState
+    starts_again: bool
+    cases: dict[str, ArmRepeats]
+
+
+def save_scores(project: Path, experiment: str, run: str, scores: RunScores) -> None:
+    write_whole(open_home(project, FOLDER) / f"{experiment}-{run}.json", msgspec.json.encode(scores).decode())
+
+
+def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float) -> list[RunScores]:
+    """Those of the experiment's other runs, newest first."""
+    paths = (home_of(project) / FOLDER).glob(f"{experiment}-*.json")
+    every = [_read(path) for path in paths if path.stem != f"{experiment}-{run}"]
+    recent = [scores for scores in every if scores.created > time.time() - max_age_s]
+    return sorted(recent, key=lambda scores: scores.created, reverse=True)[:_MOST_RUNS]
+
+
+def _read(path: Path) -> RunScores:
+    try:
+        scores = msgspec.json.decode(path.read_bytes(), type=RunScores)
+        if scores.version == VERSION:
+            return scores
+    except (OSError, msgspec.MsgspecError):
+        pass
+    raise WhatifdError(
+        f"{path} holds an earlier run's scores, but is damaged or from a later whatifd. Upgrade whatifd, or "
+        "delete the file to go on without them."
+    )
