@@ -109,6 +109,14 @@ runs:
         key: ${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: ${{ steps.prepare.outputs.name }}-
 
+    - name: Restore earlier attempts' scores
+      if: inputs.keep-runs == 'true'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.prepare.outputs.repeats }}
+        key: repeats-${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: repeats-${{ steps.prepare.outputs.name }}-
+
     - name: Run whatifd
       id: run
       shell: bash
@@ -133,6 +141,14 @@ runs:
       with:
         path: ${{ steps.prepare.outputs.kept }}
         key: ${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
+
+    - name: Keep this attempt's scores, so that a re-run adds to them
+      if: inputs.keep-runs == 'true' && steps.run.outputs.report-json != ''
+      continue-on-error: true
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.prepare.outputs.repeats }}
+        key: repeats-${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
 
     - name: Upload the reports
       id: artifact

@@ -31,7 +31,7 @@
     key: whatifd-$CI_JOB_NAME_SLUG-$CI_COMMIT_REF_SLUG
     fallback_keys: [whatifd-$CI_JOB_NAME_SLUG-$CI_DEFAULT_BRANCH]
     when: always
-    paths: [$WHATIFD_HOME/runs/*.json]
+    paths: [$WHATIFD_HOME/runs/*.json, $WHATIFD_HOME/repeats]
   artifacts:
     when: always
     paths: [whatifd-report]

@@ -255,7 +255,7 @@ def test_a_later_format_is_left_alone(experiment, anthropic):
     sql(experiment, "PRAGMA user_version = 99")
     with pytest.raises(WhatifdError, match="Upgrade whatifd"):
         experiment.run()
-    assert sql(experiment, "SELECT count(*) FROM entries") == [(9,)]
+    assert sql(experiment, "SELECT count(*) FROM entries") == [(8,)]
 
 
 def test_no_credential_is_stored(experiment, anthropic):
@@ -271,15 +271,14 @@ def test_the_cache_commands_leave_history_alone(experiment, anthropic, whatifd):
     assert [line.split()[:2] for line in whatifd("cache", "stats").stdout.splitlines()[2:]] == [
         ["replay", "4"],
         ["score", "4"],
-        ["traces", "1"],
     ]
-    assert "All 9 entries" in whatifd("cache", "verify").stdout
+    assert "All 8 entries" in whatifd("cache", "verify").stdout
     sql(experiment, "UPDATE entries SET value = x'00' WHERE rowid = 3")
     damaged = whatifd("cache", "verify")
     assert (damaged.returncode, "cache rebuild" in damaged.stderr) == (2, True)
-    assert "Kept 8 entries" in whatifd("cache", "rebuild").stdout
+    assert "Kept 7 entries" in whatifd("cache", "rebuild").stdout
     assert "Deleted 0 entries" in whatifd("cache", "prune").stdout
-    assert "Deleted 8 entries" in whatifd("cache", "prune", "--older-than-days", 0).stdout
+    assert "Deleted 7 entries" in whatifd("cache", "prune", "--older-than-days", 0).stdout
     (record,) = experiment.folder.glob(".whatifd/runs/**/*.json")
     assert json.loads(record.read_text())["case_count"] == 2
 

@@ -42,17 +42,12 @@ def prepare(inputs: Inputs) -> dict[str, object]:
     config = Path(os.path.normpath(Path.cwd() / inputs["config"]))
     home, content = home_of(config.parent), inputs["cache-trace-content"] == "true"
     # Not pins: a cached one would replace the one that is committed.
-    kept = [
-        home / "runs" / "*.json",
-        home / "manifests",
-        home / "repeats",
-        *([home / "*.sqlite*"] if content else []),
-    ]
+    kept = [home / "runs" / "*.json", home / "manifests", *([home / "*.sqlite*"] if content else [])]
     identity = digest(os.path.relpath(config, os.environ.get("GITHUB_WORKSPACE")), inputs["args"])[:8]
     name = f"whatifd-{inputs['command']}-{re.sub(r'[^A-Za-z0-9_.-]', '-', config.stem)}-{identity}"
     # A new folder each time, so that no earlier report can pass for this run's.
     folder = tempfile.mkdtemp(prefix="whatifd-", dir=os.environ.get("RUNNER_TEMP"))
-    return {"folder": folder, "name": name, "kept": "\n".join(map(str, kept))}
+    return {"folder": folder, "name": name, "kept": "\n".join(map(str, kept)), "repeats": home / "repeats"}
 
 
 def run(inputs: Inputs) -> dict[str, object]:

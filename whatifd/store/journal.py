@@ -118,13 +118,12 @@ class Journal:
         )
 
     def finish(self, signature: str) -> None:
-        """Mark the run as ended, and drop what only served to resume the ended runs before it."""
+        """Mark the run as ended, and drop what served only to resume it or the ended runs before it."""
         self.register()
         self._run("UPDATE runs SET finished = ? WHERE id = ?", [signature, self.run_id])
-        earlier = "FROM runs WHERE identity = ? AND started < ? AND finished IS NOT NULL"
-        values = [self._identity, self._started]
-        self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {earlier})", values)
-        self._run(f"DELETE {earlier}", values)
+        ended = "FROM runs WHERE identity = ? AND finished IS NOT NULL"
+        self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {ended})", [self._identity])
+        self._run(f"DELETE {ended} AND started < ?", [self._identity, self._started])
 
     def register(self) -> None:
         """Make this the run that a resume takes up. Writing an entry does so too."""

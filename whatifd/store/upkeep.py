@@ -9,7 +9,12 @@ from whatifd.store.database import DAY_S, FILE_NAME, STALE_DAYS, DamagedError, D
 
 _PAGE = 500
 # Not the content that the runs in evidence/ share, whose age says nothing of whether it is needed.
-_PRUNED = (f"{FILE_NAME}.aside-*", "logs/*", *(f"evidence/*.{e}" for e in ("json", "html", "tmp", "damaged")))
+_PRUNED = (
+    f"{FILE_NAME}.aside-*",
+    "logs/*",
+    "repeats/*",
+    *(f"evidence/*.{e}" for e in ("json", "html", "tmp", "damaged")),
+)
 
 
 @dataclass(frozen=True)
