@@ -97,6 +97,13 @@ def faults(session):
 
 
 @nox.session
+def mutants(session):
+    """Each kind of harm in each set-up, beside a harmless twin."""
+    session.install("-e", ".[test]")
+    session.run("python", "-m", "tests.mutants", *session.posargs)
+
+
+@nox.session
 def bench(session):
     """Time every feature, and the other tools beside ours. Name areas to run only those."""
     session.install(".[test]")
