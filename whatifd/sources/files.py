@@ -1,12 +1,12 @@
 """Traces from files, in whatever format each file's content shows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from whatifd.config import Config
-from whatifd.sources import formats
+from whatifd.sources import formats, strays
 from whatifd.sources.native import NativeReader
 from whatifd.sources.paths import find_files, shown_path
 from whatifd.sources.records import TOO_DEEP, NotARecordError, Placed, TraceFile
@@ -16,7 +16,7 @@ from whatifd.types.errors import SourceError
 from whatifd.types.trace import Trace
 
 _RECORDS_TO_RECOGNISE = 20
-_FEWEST_CASES = 3
+_LEAVE_OUT = "If this file holds no traces, leave it out of source.path."
 
 
 class FileStream(Stream):
@@ -28,6 +28,7 @@ class FileStream(Stream):
         self.source = config.source
         self.files = find_files(config.source.path, config.folders)
         self._passed_over: dict[TraceFile, SourceError] = {}
+        self._documents: defaultdict[frozenset[str], set[TraceFile]] = defaultdict(set)
 
     def placed(self) -> Iterator[tuple[str, Trace]]:
         self.formats = Counter()
@@ -80,7 +81,12 @@ class FileStream(Stream):
         if self.source.format == "inspect" or file.syntax() == "eval":
             return "inspect", iter(())
         records = file.records(reader.is_header)
-        top = list(islice(records, 1))
+        try:
+            top = list(islice(records, 1))
+        except NotARecordError as error:
+            if not file.named and strays.text_holds_cases(file):
+                raise SourceError(f"{error} {_LEAVE_OUT}") from None
+            raise
         if not top:
             return "native", records
         try:
@@ -91,13 +97,24 @@ class FileStream(Stream):
         if not found and len(top) == 1 and (found := self.recognise(inner := _unwrap(*top[0]), reader)):
             top = inner
         if not found:
-            is_cases = not file.named and _reads_like_cases(top)
+            is_cases = not file.named and self._holds_cases(file, top)
             raise (SourceError if is_cases else NotARecordError)(
                 f"{top[0][0]}: this is no known trace format, and has no input or messages{_hint(top)}. "
                 "Map your own names with source.fields, such as fields: {input: my_question}."
-                + (" If this file holds no traces, leave it out of source.path." if is_cases else "")
+                + (f" {_LEAVE_OUT}" if is_cases else "")
             )
         return found, chain(top, records)
+
+    def _holds_cases(self, file: TraceFile, top: list[Placed]) -> bool:
+        if len(top) > 1 or file.syntax() == "lines":
+            return strays.hold_cases([record for _, record in top])
+        if strays.is_own(document := top[0][1]):
+            return False
+        alike = self._documents[frozenset(document)]  # Each case may have a file of its own.
+        if strays.has_a_sentence(document):
+            alike.add(file)
+        items = [item for _, item in _unwrap(*top[0])]
+        return len(alike) >= strays.FEWEST_ALIKE or strays.document_holds_cases(document, items)
 
     def recognise(self, top: list[Placed], reader: NativeReader) -> str | None:
         if self.source.format not in (None, "native"):
@@ -109,16 +126,6 @@ class FileStream(Stream):
             if reader.accepts(record):
                 return "native"
         return None
-
-
-def _reads_like_cases(top: list[Placed]) -> bool:
-    """Whether the records are sentences, as labels and tools are not. Skipping those could hide a harm."""
-
-    def has_a_sentence(record: dict[str, Any]) -> bool:
-        texts = (value for key, value in record.items() if isinstance(value, str) and key != "description")
-        return any(len(text.split(maxsplit=3)) > 2 for text in texts)
-
-    return sum(has_a_sentence(record) for _, record in top) >= max(_FEWEST_CASES, len(top) / 2)
 
 
 def _hint(top: list[Placed]) -> str:

@@ -2,13 +2,15 @@
 
 import glob
 import os
+import re
 from pathlib import Path
 
 from whatifd.sources.records import SYNTAXES, TraceFile
 from whatifd.types.credentials import with_bare_urls
 from whatifd.types.errors import SourceError
 
-_ENDINGS = tuple(ending + packing for ending in SYNTAXES for packing in ("", ".gz"))
+# A rotated log has a number or a date after its ending.
+_ENDING = re.compile(rf"({'|'.join(map(re.escape, SYNTAXES))}|\.(jsonl|ndjson)[.-][\d._-]+)(\.gz)?$", re.I)
 
 
 def find_files(patterns: list[str], folders: list[Path]) -> list[TraceFile]:
@@ -39,10 +41,11 @@ def _expand(pattern: str, folder: Path) -> list[TraceFile]:
     paths = []
     for match in _glob(glob.escape(pattern), folder) or _glob(pattern, folder):
         if match.is_dir():
-            paths += [p for p in _glob("**/*", match) if p.name.lower().endswith(_ENDINGS)]
-        elif not pattern.endswith("*") or match.name.lower().endswith(_ENDINGS):
+            paths += [p for p in _glob("**/*", match) if _ENDING.search(p.name)]
+        elif not pattern.endswith("*") or _ENDING.search(match.name):
             paths.append(match)
-    return [TraceFile(path, shown_path(path, [folder]), named=False) for path in paths if path.is_file()]
+    files = (path for path in paths if path.is_file() or not path.exists())  # A broken link is an error.
+    return [TraceFile(path, shown_path(path, [folder]), named=False) for path in files]
 
 
 def _glob(pattern: str, folder: Path) -> list[Path]:

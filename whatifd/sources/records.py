@@ -34,9 +34,12 @@ SYNTAXES = {
 }
 _BLOCK_BYTES = 2**18
 _SMALL_BYTES = 2**20
+_STEP_BYTES = 32 * 2**20
 _QUOTE = ord('"')
+_LFS_POINTER = b"version https://git-lfs"
 _BOM = b"\xef\xbb\xbf"
 _SPACE = re.compile(r"\s*")
+_OPENING = re.compile(rb"\s*([\[{])")
 _decode = msgspec.json.Decoder().decode
 # Python writes NaN and JavaScript writes half an emoji. Neither is JSON, but both are common.
 _lenient = json.JSONDecoder(parse_constant=lambda _: None)
@@ -100,6 +103,8 @@ class TraceFile:
             raise SourceError(
                 f"{self.name} is not UTF-8 text. Save it as UTF-8 CSV, JSON, JSON Lines or YAML."
             )
+        if top.startswith(_LFS_POINTER):
+            raise SourceError(f"{self.name} is a Git LFS pointer. Fetch its content with git lfs pull.")
         if claimed in ("csv", "yaml") or (claimed is None and top[:1] not in (b"{", b"[")):
             return claimed or "csv"
         first, _, rest = top.partition(b"\n")
@@ -169,9 +174,8 @@ class TraceFile:
     def _document(self, data: bytes) -> Iterator[Placed]:
         _refuse_swelling(data, self.name)
         try:
-            # No signal is handled while it is decoded, and collecting would make that several times longer.
             with collector_paused():
-                documents = [(self.name, _decode(data))]
+                documents = [(self.name, _decode_in_steps(data))]
         except (ValueError, RecursionError):
             documents = list(self._leniently(data, 1))
         del data
@@ -201,6 +205,19 @@ class TraceFile:
             raise SourceError(f"{self.name}:{line}: {TOO_DEEP}") from None
         except ValueError:
             raise SourceError(f"{self.name}:{line}: a number is too long. Put it in quotes.") from None
+
+
+def _decode_in_steps(data: bytes | msgspec.Raw, levels: int = 6) -> Any:
+    """Decode a large document part by part, since no signal is handled during one call of the decoder."""
+    opening = _OPENING.match(memoryview(data)) if levels and len(data) > _STEP_BYTES else None
+    if not opening:
+        return _decode(data)
+    if opening[1] == b"[":
+        return [
+            _decode_in_steps(item, levels - 1) for item in msgspec.json.decode(data, type=list[msgspec.Raw])
+        ]
+    parts = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    return {key: _decode_in_steps(part, levels - 1) for key, part in parts.items()}
 
 
 def _refuse_swelling(data: bytes, place: str) -> None:
