@@ -51,7 +51,7 @@ def holds(whole, part):
 
 
 def test_the_store_is_whole(said):
-    assert said("cache", "verify") == "All 152 entries are whole."
+    assert said("cache", "verify") == "All 152 entries are whole. All 2 kept runs are whole."
     stats = said("cache", "stats")
     assert all(row in stats for row in ("replay 101 ", "score 48 ", "traces 3 "))
 

@@ -7,7 +7,7 @@ import pytest
 from tests.report.samples import full_report
 from whatifd import Report
 from whatifd.pipeline.publish import keep_report
-from whatifd.report.kept import CONTENT_FILE, drop_unused
+from whatifd.report.kept import CONTENT_FILE, drop_unused, rebuild, verify
 from whatifd.types.errors import WhatifdError
 
 LONG = 'Long é "text" {"$piece":["' + "0" * 32 + '"]} ' + "and more " * 100
@@ -42,6 +42,31 @@ def test_a_damaged_content_file_does_not_cost_the_next_run(tmp_path):
     with pytest.raises(WhatifdError, match="is damaged"):
         Report.load(first)
     report, path = keep(tmp_path, "b")
+    assert Report.load(path).to_json() == report.to_json()
+
+
+def test_one_damaged_page_costs_only_the_run_that_needs_it(tmp_path):
+    sound, path = keep(tmp_path, "a")
+    content = path.parent / CONTENT_FILE
+    size = content.stat().st_size
+    _, lost = keep(tmp_path, "b", note := "other " * 10_000)
+    with content.open("r+b") as file:
+        file.seek(size)
+        file.write(b"\xff" * (content.stat().st_size - size))
+    later, beside = keep(tmp_path, "c", note)
+    with pytest.raises(WhatifdError, match="cache rebuild"):
+        verify(path.parent)
+    rebuild(path.parent)
+    assert [Report.load(p).to_json() for p in (path, beside)] == [sound.to_json(), later.to_json()]
+    with pytest.raises(WhatifdError, match=r"b\.json is missing"):
+        verify(path.parent)
+    lost.unlink()
+    assert verify(path.parent) == 2
+
+
+def test_a_run_is_kept_where_the_shared_file_cannot_be_opened(tmp_path):
+    (tmp_path / ".whatifd/evidence" / CONTENT_FILE).mkdir(parents=True)
+    report, path = keep(tmp_path, "a")
     assert Report.load(path).to_json() == report.to_json()
 
 

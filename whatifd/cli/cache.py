@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, config_option
-from whatifd.report.kept import drop_unused
+from whatifd.report import kept
 from whatifd.report.text import columns, terminal
 from whatifd.store import upkeep
 from whatifd.store.database import FILE_NAME, STALE_DAYS, DamagedError, Database
@@ -28,7 +28,7 @@ def _store(config_path: Path) -> Iterator[Database]:
     project = config_path.absolute().parent
     if config_path != DEFAULT_CONFIG and not config_path.exists():
         raise WhatifdError(f"There is no config at {config_path}. Check the path.")
-    if not (home_of(project) / FILE_NAME).exists():
+    if not any((home_of(project) / name).exists() for name in (FILE_NAME, "evidence")):
         click.echo(terminal(f"There is no store in {home_of(project)}. The first whatifd fork makes one."))
         raise click.exceptions.Exit(0)
     database = Database(project, lambda note: click.echo(terminal(note), err=True))
@@ -58,9 +58,10 @@ def stats(config_path: Path) -> None:
 @command.command()
 @config_option
 def verify(config_path: Path) -> None:
-    """Check the file and each entry's checksum. Exits 2 if any is damaged."""
+    """Check the file, each entry's checksum and each kept run. Exits 2 if any is damaged."""
     with _store(config_path) as database:
         click.echo(f"All {upkeep.verify(database):,} entries are whole.")
+        click.echo(f"All {kept.verify(database.path.parent / 'evidence'):,} kept runs are whole.")
 
 
 @command.command()
@@ -76,7 +77,7 @@ def prune(config_path: Path, older_than_days: float) -> None:
     """Delete old entries, with the full reports and logs of that age."""
     with _store(config_path) as database:
         entries, files = upkeep.prune(database, older_than_days)
-        drop_unused(database.path.parent / "evidence")
+        kept.drop_unused(database.path.parent / "evidence")
         click.echo(f"Deleted {entries:,} entries and {files:,} files.")
 
 
@@ -85,4 +86,5 @@ def prune(config_path: Path, older_than_days: float) -> None:
 def rebuild(config_path: Path) -> None:
     """Set the store aside, and start a new one with the entries that are whole."""
     with _store(config_path) as database:
+        kept.rebuild(database.path.parent / "evidence")
         click.echo(f"Kept {upkeep.rebuild(database):,} entries.")

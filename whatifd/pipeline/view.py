@@ -17,7 +17,8 @@ def write_page(config: Path | None, run: str | None) -> Path:
     if path.parent.parent.name == ".whatifd":
         page = path.with_suffix(".html")
         for earlier in path.parent.parent.glob("evidence/*.html"):  # Each is a whole copy of its run.
-            earlier.unlink(missing_ok=True)
+            if earlier.with_suffix(".json").exists():  # Else it could not be made again.
+                earlier.unlink(missing_ok=True)
     else:
         page = fresh_path(_project(config), "reports", report.runtime.run_id, ".html")
     write_whole(page, report.to_html())

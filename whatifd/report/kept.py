@@ -1,15 +1,18 @@
 """The format of `.whatifd/evidence/`, where content that runs share is stored once.
 
 A run's file is its JSON report, with each long piece of content replaced by a reference to its hash.
-The pieces lie in one SQLite file beside it, and may hold references too. Version 1 was the plain report.
+The pieces lie in one SQLite file beside it, and may hold references too. Version 1 is the plain report,
+which is still written where that file cannot be used.
 """
 
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 import msgspec
@@ -30,7 +33,10 @@ _PUT = "INSERT INTO pieces VALUES (?1, ?2) ON CONFLICT (hash) DO UPDATE SET valu
 
 
 class _DamagedError(WhatifdError):
-    pass
+    def __init__(self, folder: Path) -> None:
+        super().__init__(
+            f"{folder / CONTENT_FILE} is damaged. Run whatifd cache rebuild to keep what is whole."
+        )
 
 
 def write_kept(path: Path, report: ReportData) -> None:
@@ -41,18 +47,13 @@ def write_kept(path: Path, report: ReportData) -> None:
             row[field] = _split(row[field], pieces)
     text = msgspec.json.encode({"evidence_version": VERSION, **data}).decode()
 
-    def write() -> None:
+    try:
         with _locked(path.parent) as database:
             database.executemany(_PUT, pieces.items())
             database.commit()
             write_whole(path, text)
-
-    try:
-        write()
-    except _DamagedError:
-        damaged = path.parent / CONTENT_FILE
-        damaged.replace(damaged.with_name(f"{path.stem}.damaged"))
-        write()
+    except WhatifdError:  # Earlier runs still need the shared file, so this one does without it.
+        write_whole(path, report.model_dump_json())
 
 
 def whole_json(path: Path, data: bytes) -> bytes:
@@ -66,7 +67,7 @@ def whole_json(path: Path, data: bytes) -> bytes:
         return data
     missing = WhatifdError(
         f"Part of {path} is missing from {CONTENT_FILE}, which belongs beside it. "
-        "Restore that file, or run the experiment again."
+        "Restore that file, or delete this one and run the experiment again."
     )
     if not (folder / CONTENT_FILE).exists():
         raise missing
@@ -81,28 +82,79 @@ def whole_json(path: Path, data: bytes) -> bytes:
         return _REFERENCE.sub(piece, data)
 
 
+def verify(folder: Path) -> int:
+    """The number of runs in the folder. Raises `WhatifdError`, naming each that cannot be read whole."""
+    paths, problems = sorted(folder.glob("*.json")), []
+    for path in paths:
+        try:
+            msgspec.json.decode(whole_json(path, path.read_bytes()), type=msgspec.Raw)
+        except WhatifdError as error:
+            problems.append(str(error))
+        except (OSError, msgspec.DecodeError):
+            problems.append(f"{path} is damaged. Restore it, or delete it.")
+    if not problems and not _is_sound(folder):
+        problems.append(str(_DamagedError(folder)))
+    if problems:
+        raise WhatifdError("\n".join(dict.fromkeys(problems)))
+    return len(paths)
+
+
 def drop_unused(folder: Path) -> None:
     """Delete the pieces that no run's file in the folder refers to."""
     if not (folder / CONTENT_FILE).exists():
         return
     with _locked(folder) as database:
-        used: set[str] = set()
-
-        def follow(data: bytes) -> None:
-            for name in {found.decode() for found in _REFERENCE.findall(data)} - used:
-                used.add(name)
-                follow(_get(database, name))
-
-        for path in folder.glob("*.json"):
-            data = path.read_bytes()
-            if (mark := _MARK.match(data)) and int(mark[1]) > VERSION:
-                return  # What it refers to is not known.
-            follow(data)
+        if any(_version(path.read_bytes()) > VERSION for path in folder.glob("*.json")):
+            return  # What it refers to is not known.
+        used = {name for name, _ in _used(folder, partial(_get, database))}
         unused = [row for row in database.execute("SELECT hash FROM pieces") if row[0] not in used]
         database.executemany("DELETE FROM pieces WHERE hash = ?", unused)
         database.commit()
         if unused:
             database.execute("VACUUM")
+
+
+def rebuild(folder: Path) -> None:
+    """If the shared file is damaged, set it aside and start a new one with the pieces that are whole."""
+    if _is_sound(folder):
+        return
+    aside = (folder / CONTENT_FILE).replace(folder / f"content-{token_hex(4)}.damaged")
+    with closing(sqlite3.connect(aside)) as old, _locked(folder) as database:
+
+        def salvage(name: str) -> bytes:
+            with suppress(sqlite3.DatabaseError, UnicodeDecodeError):
+                return _get(old, name)
+            return b""
+
+        database.executemany(_PUT, (piece for piece in _used(folder, salvage) if _hash(piece[1]) == piece[0]))
+        database.commit()
+
+
+def _is_sound(folder: Path) -> bool:
+    if not (folder / CONTENT_FILE).exists():
+        return True
+    with suppress(_DamagedError), _opened(folder) as database:
+        return database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    return False
+
+
+def _used(folder: Path, get: Callable[[str], bytes]) -> Iterator[tuple[str, bytes]]:
+    """Each piece that a run's file refers to, directly or through others, with its hash."""
+    seen: set[str] = set()
+
+    def follow(data: bytes) -> Iterator[tuple[str, bytes]]:
+        for name in map(bytes.decode, _REFERENCE.findall(data)):
+            if name not in seen:
+                seen.add(name)
+                yield name, (value := get(name))
+                yield from follow(value)
+
+    for path in folder.glob("*.json"):
+        yield from follow(path.read_bytes())
+
+
+def _version(data: bytes) -> int:
+    return int(mark[1]) if (mark := _MARK.match(data)) else 1
 
 
 def _split(value: Any, pieces: dict[str, bytes]) -> msgspec.Raw:
@@ -136,7 +188,7 @@ def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
     except sqlite3.OperationalError as error:
         raise WhatifdError(f"Cannot use {path}: {error}. Free some space, or make it writable.") from None
     except (sqlite3.DatabaseError, UnicodeDecodeError):
-        raise _DamagedError(f"{path} is damaged. Restore it, or run the experiment again.") from None
+        raise _DamagedError(folder) from None
 
 
 @contextmanager
