@@ -139,6 +139,33 @@ def test_a_closed_pipe_leaves_exit_codes_and_reports_alone(project):
     assert subprocess.call(["sh", "-c", '"$0" runs >&- 2>&-', COMMAND], cwd=project.folder) == 0
 
 
+def test_a_report_on_stdout_follows_what_its_file_already_holds(project):
+    project.use_code()
+    log = project.write("log.txt", "earlier\n")
+    with log.open("a") as stdout:
+        command = [COMMAND, "fork", "--output-json=/dev/stdout"]
+        assert subprocess.call(command, cwd=project.folder, stdout=stdout) == SHIP
+    earlier, report = log.read_text(encoding="utf-8").split("\n", 1)
+    assert (earlier, json.loads(report)["verdict_state"]) == ("earlier", "ship")
+
+
+def test_cache_commands_look_after_the_evidence_even_with_no_store(project):
+    project.use_code()
+    project.traces(trace(n, metadata={"page": "private " * 100}) for n in range(40))
+    assert project.fork().code == SHIP
+    home = project.folder / ".whatifd"
+    content, (run,) = home / "evidence/content.sqlite", home.glob("evidence/*.json")
+    assert "All 1 kept runs are whole" in project.command("cache", "verify").stdout
+    content.rename(home / "away")
+    lacking = project.command("cache", "verify")
+    assert lacking.returncode == 2 and run.name in lacking.stderr
+    (home / "away").rename(content)
+    for path in (run, *home.glob("*.sqlite*")):
+        path.unlink()
+    assert project.command("cache", "prune").returncode == 0
+    assert b"private" not in content.read_bytes()
+
+
 def test_cases_under_unknown_names_are_not_dropped_from_a_folder(project):
     project.use_code()
     project.write("data/easy.jsonl", "\n".join(json.dumps(trace(5 * n + 4)) for n in range(40)))
@@ -147,3 +174,7 @@ def test_cases_under_unknown_names_are_not_dropped_from_a_folder(project):
     project.write("data/hard.csv", "asked\n" + "".join(f"Where is order {5 * n}\n" for n in range(60)))
     run = project.fork(change={"system_prompt": "HARM"})
     assert run.code == 2 and "data/hard.csv" in run.output and "source.fields" in run.output
+    (project.folder / "data/hard.csv").unlink()
+    project.write("data/hard.json", json.dumps({"cases": [{"asked": "Where is order 5"}] * 60}))
+    run = project.fork()
+    assert run.code == 2 and "data/hard.json" in run.output

@@ -95,6 +95,26 @@ def test_made_up_tools_and_error_codes_are_numbered_and_the_agents_own_are_named
     assert f"refund_{SECRET}_0" in secretive.command("show", "t0").stdout
 
 
+def test_a_scorers_thread_that_outlives_the_scoring_prints_nothing(project):
+    project.use_code(
+        scorer=f"""
+        import threading, time
+
+        def chatter():
+            while True:
+                print("{SECRET}")
+                time.sleep(0.001)
+
+        def score(case):
+            if case.input.user_message == "question 0":
+                threading.Thread(target=chatter, daemon=True).start()
+            return "BAD" not in case.replayed_output.text
+        """
+    )
+    run = project.fork()
+    assert run.code == SHIP and SECRET not in run.output
+
+
 def test_judge_check_keeps_a_scorers_output_private(secretive):
     secretive.set()
     done = secretive.command("judge-check", "--cases=5", "--repeats=2")

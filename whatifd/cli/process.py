@@ -36,6 +36,17 @@ class _Outlet(io.FileIO):
             return len(data)
 
 
+class _Stream(io.TextIOWrapper):
+    """Drops what other threads print once `is_main_only`, since a scorer that timed out is still running."""
+
+    is_main_only = False
+
+    def write(self, text: str, /) -> int:
+        if self.is_main_only and threading.current_thread() is not threading.main_thread():
+            return len(text)
+        return super().write(text)
+
+
 def take_streams() -> None:
     """Print through copies of stdout and stderr, which outlast a closed pipe and `output_sent_to`."""
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:  # One was closed, as by `>&-`.
@@ -47,7 +58,7 @@ def take_streams() -> None:
 
 def _copy(stream: TextIO | None, descriptor: int) -> TextIO:
     buffer = io.BufferedWriter(_Outlet(descriptor))
-    return io.TextIOWrapper(buffer, stream.encoding if stream else "utf-8", "replace", line_buffering=True)
+    return _Stream(buffer, stream.encoding if stream else "utf-8", "replace", line_buffering=True)
 
 
 @contextmanager
@@ -58,7 +69,10 @@ def output_sent_to(log: TextIO) -> Iterator[None]:
         for descriptor in saved:
             os.dup2(log.fileno(), descriptor)
         with redirect_stdout(log), redirect_stderr(log):
-            yield
+            try:
+                yield
+            finally:
+                _Stream.is_main_only = True
     finally:
         for descriptor, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):
             with suppress(OSError, ValueError):

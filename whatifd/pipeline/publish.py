@@ -10,7 +10,7 @@ from whatifd.report.privacy import apply_profile
 from whatifd.report.result import Report
 from whatifd.store.reports import fresh_path
 from whatifd.types.errors import WhatifdError
-from whatifd.types.home import write_whole
+from whatifd.types.home import is_stream, write_whole
 from whatifd.types.report import ReportData
 
 _ALWAYS = ("json", "md")
@@ -38,7 +38,7 @@ def check_destinations(named: Mapping[str, Path], inputs: Iterable[Path]) -> Non
 
 def _is_writable(path: Path) -> bool:
     try:
-        if path.exists() and not path.is_file():
+        if is_stream(path):
             return not path.is_dir() and os.access(path, os.W_OK)
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
     except OSError:

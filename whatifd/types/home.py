@@ -35,18 +35,37 @@ def open_home(project: Path, subfolder: str = "") -> Path:
     return home / subfolder
 
 
+def is_stream(path: Path) -> bool:
+    """Whether it is written through and never replaced, as /dev/stdout or a named pipe is."""
+    return bool(_descriptor_of(path)) or (path.exists() and not path.is_file())
+
+
+def _descriptor_of(path: Path) -> int | None:
+    for descriptor in OUTPUT_DESCRIPTORS:
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
 def write_whole(path: Path, text: str) -> None:
     """Write a file in one step, making its folder. On failure an earlier file stays as it was."""
-    draft = path.parent / f".{path.name}.{token_hex(4)}.tmp"
+    real = Path(os.path.realpath(path))
+    draft = real.parent / f".{real.name}.{token_hex(4)}.tmp"
     try:
-        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-            with suppress(BrokenPipeError):  # Its reader has had enough.
-                path.write_text(text, encoding="utf-8", errors="replace")
+        if is_stream(path):
+            # Opening it again would empty a file that stdout is sent to.
+            printed = path.is_file() and _descriptor_of(path)
+            with (
+                suppress(BrokenPipeError),  # Its reader has had enough.
+                open(os.dup(printed) if printed else path, "w", encoding="utf-8", errors="replace") as stream,  # noqa: PTH123
+            ):
+                stream.write(text)
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
+        real.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_text(text, encoding="utf-8", errors="replace", newline="")
-            draft.replace(os.path.realpath(path))
+            draft.replace(real)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
