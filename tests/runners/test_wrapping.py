@@ -4,7 +4,7 @@ import pytest
 
 from tests.runners.harness import commit, write
 from whatifd import ConfigError, git
-from whatifd.pipeline.edits.wrapping import pair_tools
+from whatifd.pipeline.edits.wrapping import pair_exec_tools, pair_tools
 
 PLAIN = "def save(row):\n    db.add(row)\n"
 WRAPPED = "@whatifd.replayable\n" + PLAIN
@@ -33,6 +33,9 @@ def paired(folder, before, after):
         {"runner.py": "tools.save = whatifd.replayable(tools.save)"},
         {"runner.py": "TOOLS = [replayable(tool) for tool in (tools.save,)]"},
         {"runner.py": LOOKUP.format("'save'")},
+        {"runner.py": "def run(t, c, k, extra=None): k.lookup(args={}, name='save')"},
+        {"runner.py": "def store(recording, row): recording.lookup('save', row)"},
+        {"tests/runner.py": LOOKUP.format("'save'")},
         {"helper.py": HELPER, "tools.py": "@tool\n" + PLAIN},
     ],
 )
@@ -53,6 +56,7 @@ def test_a_method_is_wrapped_next_to_its_def(tmp_path):
         (PLAIN + LOOKUP.format("call.name"), PLAIN),
         (PLAIN, PLAIN + LOOKUP.format("call.name")),
         (PLAIN, "@replayable(name=names.SAVE)\n" + PLAIN),
+        (PLAIN, PLAIN + "[save] = map(whatifd.replayable, [save])"),
         ("def run(t, c, tools): db.add(1)", WRAPPED),
     ],
 )
@@ -72,3 +76,22 @@ def test_what_cannot_be_wrapped_stops_the_run(tmp_path, before, after):
 )
 def test_a_tool_may_be_removed_looked_up_added_or_moved(tmp_path, after):
     assert paired(tmp_path, WRAPPED, after) == WRAPPED
+
+
+def test_a_runner_among_the_tests_may_not_stop_wrapping(tmp_path):
+    commit(tmp_path, {"tests/runner.py": "tools.save = whatifd.replayable(tools.save)"})
+    with pytest.raises(ConfigError, match="nothing was replayed"):
+        paired(tmp_path, PLAIN, {"tests/runner.py": ""})
+
+
+@pytest.mark.parametrize("before", ["save()", "send('tool_lookup')"])
+@pytest.mark.parametrize("after", ["save();", "send('tool_lookup');"])
+def test_an_exec_runner_must_look_tools_up_in_both_arms_or_neither(tmp_path, before, after):
+    commit(tmp_path, {"agent.mjs": before, "README.md": "tool_lookup"})
+    write(tmp_path, {"agent.mjs": after})
+    with git.checkout(tmp_path, "HEAD") as copy:
+        unpaired = pair_exec_tools(tmp_path, copy, git.changed_files(tmp_path, "HEAD"))
+    assert (unpaired is None) == after.startswith(before)
+    if unpaired:
+        with pytest.raises(ConfigError, match="nothing was replayed"):
+            unpaired.check(["save"])

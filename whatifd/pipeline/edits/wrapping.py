@@ -5,6 +5,7 @@ ours to edit.
 """
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,9 +15,11 @@ from tokenize import detect_encoding
 from typing import NamedTuple
 
 from whatifd import git
-from whatifd.pipeline.edits.kinds import is_test
+from whatifd.pipeline.edits.kinds import is_prose, is_test
 from whatifd.replay.worker.functions import Function, body_start, functions
 from whatifd.types.errors import ConfigError
+
+_SERVING = ("replayable", ".lookup(")
 
 
 class _Tool(NamedTuple):
@@ -29,10 +32,14 @@ class _Tool(NamedTuple):
 
 @dataclass(frozen=True)
 class UnpairedTools:
-    """The tools that each arm serves, or `None` for an arm that may serve any."""
+    """The tools that each arm serves, or `None` for an arm that may serve any.
+
+    `wrapped` are those that were wrapped in the control's copy.
+    """
 
     control: set[str] | None
     candidate: set[str] | None
+    wrapped: tuple[str, ...] = ()
 
     def check(self, called: Iterable[str]) -> None:
         """Raise `ConfigError` if production calls a tool that only one arm takes from the recording."""
@@ -56,8 +63,10 @@ def pair_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> Unpaire
 
     if not any(path.suffix == ".py" for path in changed):
         return None
-    files = {*modules(changed), *modules(git.files_holding(root, ["replayable", ".lookup("]))}
-    files |= {path.relative_to(root) for path in changed if _mentions_wrapping(path)}
+    files = {*modules(changed), *modules(git.files_holding(root, [*_SERVING]))}
+    files |= {
+        path.relative_to(root) for path in changed if _serves_tools(path, checkout / path.relative_to(root))
+    }
     old, new = _Code(checkout, files), _Code(root, files)
     if old.tools == new.tools:
         return None
@@ -73,7 +82,18 @@ def pair_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> Unpaire
             raise _only_in_candidate(tool.function)
         _wrap(checkout / file, function, tool.name)
     wrapped = {tool.name for tool in twins.values() if tool.name}
-    return UnpairedTools(None if old.names is None else old.names | wrapped, new.names)
+    return UnpairedTools(
+        None if old.names is None else old.names | wrapped, new.names, tuple(sorted(wrapped))
+    )
+
+
+def pair_exec_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> UnpairedTools | None:
+    """Code in another language shows only whether an arm looks up any tool at all."""
+    root = git.repo_root(folder) or folder
+    paths = {path.relative_to(root) for path in (*changed, *git.files_holding(root, ["tool_lookup"]))}
+    code = [path for path in paths if not (is_prose(path) or is_test(path))]
+    old, new = (any(_holds(top / path, "tool_lookup") for path in code) for top in (checkout, root))
+    return None if old == new else UnpairedTools(None if old else set(), None if new else set())
 
 
 class _Code:
@@ -151,6 +171,9 @@ class _Code:
             for wrapped in variables.get(ast.unparse(call.args[0]), [call.args[0]]):
                 name = _last_name(wrapped)
                 yield _Tool(file, name, _tool_name(call, name, module) or None)
+        for node in ast.walk(module):
+            if isinstance(node, ast.Call) and "replayable" in map(_last_name, node.args):  # As with `map`.
+                yield _Tool(file, "", None)
 
 
 def _variables(module: ast.Module) -> dict[str, list[ast.expr]]:
@@ -166,12 +189,15 @@ def _variables(module: ast.Module) -> dict[str, list[ast.expr]]:
 
 def _lookups_in(file: Path, module: ast.Module) -> Iterator[_Tool]:
     signatures = ([a.arg for a in function.args.args if a.arg != "self"] for _, function in functions(module))
-    caches = {"tool_cache"} | {names[2] for names in signatures if len(names) == 3}
+    caches = {names[2] for names in signatures if len(names) >= 3}
     for node in ast.walk(module):
         match node:
-            case ast.Call(func=ast.Attribute(value=cache, attr="lookup"), args=[first, *_]):
-                if _last_name(cache).lstrip("_") in caches:
-                    name = _text(first, module)
+            case ast.Call(func=ast.Attribute(value=value, attr="lookup"), args=args, keywords=keywords):
+                given = [*args, *(k.value for k in sorted(keywords, key=lambda k: k.arg != "name"))]
+                owner = _last_name(value).lstrip("_")
+                name = _text(given[0], module) if given else None
+                is_like_one = len(given) == 2 and (name or owner in caches or "cache" in owner.lower())
+                if is_like_one or owner == "tool_cache":
                     yield _Tool(file, name or "", name)
 
 
@@ -197,12 +223,15 @@ def _body(function: Function) -> list[str]:
     return [ast.dump(statement) for statement in function.body[body_start(function) :]]
 
 
-def _mentions_wrapping(path: Path) -> bool:
-    """A runner may be kept among the tests."""
+def _serves_tools(path: Path, at_base: Path) -> bool:
+    """Whether either version of a module may. A runner may be kept among the tests."""
+    is_module = path.suffix == ".py" and not re.fullmatch(r"test_.*|.*_test", path.stem)
+    return is_module and any(_holds(file, text) for file in (path, at_base) for text in _SERVING)
+
+
+def _holds(path: Path, text: str) -> bool:
     with suppress(OSError):
-        return (
-            path.suffix == ".py" and not path.name.startswith("test_") and b"replayable" in path.read_bytes()
-        )
+        return text.encode() in path.read_bytes()
     return False
 
 
@@ -233,6 +262,6 @@ def _only_in_candidate(tool: str) -> ConfigError:
 def _only_in_control(tool: str) -> ConfigError:
     return ConfigError(
         f"The base commit takes {tool} from the recording, but the working tree does not. The candidate "
-        "would really run it, so nothing was replayed. Mark it @whatifd.replayable. To let it run, also "
-        "give it on_miss: live under target.tools."
+        "would really run it, so nothing was replayed. Mark it @whatifd.replayable, or look it up. To let it "
+        "run, also give it on_miss: live under target.tools."
     )

@@ -11,7 +11,7 @@ from whatifd import git
 from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.pipeline.edits.files import Edits
-from whatifd.pipeline.edits.wrapping import UnpairedTools, pair_tools
+from whatifd.pipeline.edits.wrapping import UnpairedTools, pair_exec_tools, pair_tools
 from whatifd.pipeline.fork.replayer import Replayer
 from whatifd.replay.runner import RunnerAbsentError
 from whatifd.store.project import Project
@@ -114,8 +114,8 @@ async def start_at_base(
     assert control.ref is not None
     checkout = cleanup.enter_context(git.checkout(config.folder, control.ref))
     cleanup.push_async_callback(replayer.close)  # Before the checkout goes.
-    is_python = config.target.kind == "python"
-    unpaired = pair_tools(config.folder, checkout, control.changed or ()) if is_python else None
+    pair = pair_tools if config.target.kind == "python" else pair_exec_tools
+    unpaired = pair(config.folder, checkout, control.changed or ())
     try:
         await replayer.open("control", checkout).start()
     except RunnerAbsentError:
