@@ -97,6 +97,54 @@ def test_dead_code_and_tests_beside_a_real_edit_ship(shop, real):
     assert finding(report, "edits_not_exercised").message.endswith(": Bot.unused in agent.py.")
 
 
+BRANCHES = """
+import limits
+def run(trace, config, tools):
+    if "refund" in trace.user_message:
+        return "Refunded"
+    elif trace.user_message:
+        return "Good"
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ('"Refunded"', "limits.NEW", "inconclusive"),
+        ('"Good"', "limits.NEW", "ship"),
+        ('"refund"', '"refunds"', "ship"),
+    ],
+)
+def test_an_edit_in_a_branch_is_tested_only_if_that_was_taken(shop, old, new, verdict):
+    commit(shop.folder, {"agent.py": BRANCHES})
+    edit(shop, ("agent.py", old, new), ("limits.py", "WORD", "NEW"))
+    report = shop.run()
+    assert report.verdict_state == verdict
+    assert verdict == "ship" or "a branch of run in" in finding(report, "change_not_exercised").message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "name"), [("def fetch(): return 1", "", "definition of fetch"), ("'db'", "None", "URL")]
+)
+def test_what_only_a_tool_needs_is_untested(shop, old, new, name):
+    agent = AGENT.replace("return RETRIES", "import db\n    return fetch()")
+    source = agent + "def fetch(): return 1\nURL = 'db'\n"
+    commit(shop.folder, {"agent.py": source, "db.py": "import agent\nagent.URL"})
+    edit(shop, ("agent.py", old, new))
+    assert f"{name} in agent.py" in finding(shop.run(), "change_not_exercised").message
+
+
+@pytest.mark.parametrize(
+    ("file", "read"),
+    [("setup.py", "from setup import WORD"), ("pyproject.toml", "WORD = open('pyproject.toml').read()")],
+)
+def test_a_file_named_like_a_list_of_packages_may_be_the_agents_own(shop, file, read):
+    commit(shop.folder, {"limits.py": f"RETRIES = 3\n{read}", file: "WORD = 'Good'"})
+    edit(shop, (file, "Good", "Fine"))
+    report = shop.run()
+    assert (report.verdict_state, report.methodology.control.verified) == ("ship", True)
+
+
 @pytest.mark.parametrize(("word", "verdict"), [("BAD", "inconclusive"), ("Fine", "ship")])
 @pytest.mark.parametrize("slip", ["named mode", "renamed runner"])
 def test_a_control_that_runs_the_edit_is_unverified(shop, slip, word, verdict):

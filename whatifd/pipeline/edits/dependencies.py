@@ -24,6 +24,8 @@ def lists_packages(path: Path) -> bool:
 
 
 def packages_differ(path: Path, old: str, new: str) -> bool:
+    if path.name == "setup.py" and not re.search("setuptools|distutils", old + new):
+        return False  # A module of the agent.
     if load := _MIXED.get(path.name):
         try:
             return _sections(load(old) if old else {}) != _sections(load(new) if new else {})

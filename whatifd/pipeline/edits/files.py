@@ -12,7 +12,7 @@ from typing import Literal
 from whatifd import git
 from whatifd.config import Config
 from whatifd.pipeline.edits import dependencies, kinds
-from whatifd.pipeline.edits.outline import Outline, Part
+from whatifd.pipeline.edits.outline import Outline, Part, Place, differ
 from whatifd.sources.paths import find_files
 from whatifd.types.case import UNSEEN_CODE
 from whatifd.types.errors import SourceError
@@ -90,6 +90,12 @@ class Edits:
                 self._outlines[key] = None
         return self._outlines[key]
 
+    def is_used_outside(self, name: str, modules: Set[str]) -> bool:
+        """Whether any of the project's other modules uses the name."""
+        paths = (path for path in git.files_holding(self._root, [name]) if path.suffix == ".py")
+        files = {os.path.relpath(path, self._folder) for path in paths if not self._is_aside(path)}
+        return any((outline := self.outline(file)) and name in outline.uses for file in files - modules)
+
     def _standings(self, path: Path, seen: "_Seen") -> Iterator[tuple[str, Standing]]:
         name, shown = os.path.relpath(path.resolve(), self._folder), self._name(path)
         marks = seen.candidate if path.exists() else seen.control
@@ -104,20 +110,24 @@ class Edits:
             yield shown, "ran"
             return
         edited = sorted(
-            part for part in {*old.parts, *new.parts} if old.parts.get(part) != new.parts.get(part)
+            part for part in {*old.parts, *new.parts} if differ(old.parts.get(part), new.parts.get(part))
         )
         if not edited:
             yield shown, "inert"
-        for part in edited:  # A body comes before its signature, and neither speaks for the other.
-            standing = seen.standing(name, part, new)
-            is_explained = part.kind == "name" and Part("body", part.name) in edited and standing != "ran"
-            if not is_explained:
-                label = f"the definition of {part.name}" if part.kind == "name" else part.name
-                yield f"{label} in {shown}" if label else shown, standing
+        standings = {part: seen.standing(name, part, old, new) for part in edited}
+        for part, standing in standings.items():
+            if part.kind != "name":
+                label = f"{part.name} in {shown}" if part.name else shown
+                is_branch = standing == "untested" and f"{name}::{part.name}" in seen.candidate
+                yield f"a branch of {label}" if is_branch else label, standing
+            elif standing not in ("inert", standings.get(Part("body", part.name))) or (
+                Part("body", part.name) not in standings
+            ):
+                yield f"the definition of {part.name} in {shown}", standing
 
     @cached_property
     def _files(self) -> list[Path]:
-        return [path for path in self._changed if not dependencies.lists_packages(self._relative(path))]
+        return [path for path in self._changed if path not in self._package_lists]
 
     @cached_property
     def _package_lists(self) -> dict[Path, tuple[str, str]]:
@@ -144,6 +154,10 @@ class Edits:
 
     def _is_aside(self, path: Path) -> bool:
         relative = path.relative_to(self._folder if path.is_relative_to(self._folder) else self._root)
+        if dependencies.lists_packages(relative) and path.suffix not in (".py", ".json"):
+            return (
+                True  # Settings for linters and the like. The scripts in package.json may start the runner.
+            )
         return path in self._experiment or kinds.is_test(relative) or kinds.is_paperwork(relative)
 
     def _may_be_used(self, path: Path) -> bool:
@@ -202,27 +216,36 @@ class _Seen:
         self.has_base = self.is_whole and bool(control)
         self._edits = edits
 
-    def standing(self, file: str, part: Part, outline: Outline) -> Standing:
-        if part.kind == "rest":
-            return "ran"
-        if part.kind == "body":
-            if part not in outline.parts:
-                return "ran" if f"{file}::{part.name}" in self.control else "inert"
-            return "ran" if self._entered(file, part.name, outline) else "untested"
+    def standing(self, file: str, part: Part, old: Outline, new: Outline) -> Standing:
+        if part.kind == "body" and part not in new.parts:
+            return "ran" if f"{file}::{part.name}" in self.control else "inert"
+        if part.kind != "name":
+            is_reached = self._reached(file, Place(part.name), new) and differ(
+                old.parts.get(part),
+                new.parts.get(part),
+                lambda line: self._reached(file, Place(part.name, line), new),
+            )
+            return "ran" if is_reached else "untested"
         if f"{file}::{part.name}" in self.candidate:
             return "ran"
         name = part.name.rpartition(".")[2]
-        modules = {file: outline} if name in outline.imported else self._modules
+        is_local = name in new.imported
         users = [
-            not user or self._entered(module, user, other)
-            for module, other in modules.items()
-            for user, names in other.uses.items()
-            if name in names
+            self._reached(module, place, other)
+            for module, other in ({file: new} if is_local else self._modules).items()
+            for place in other.uses.get(name, ())
         ]
-        return "ran" if any(users) else "untested" if users else "inert"
+        if any(users):
+            return "ran"
+        if users:
+            return "untested"
+        if not is_local and self._edits.is_used_outside(name, self._modules.keys()):
+            return "untested" if self.is_whole else "ran"
+        return "inert"
 
-    def _entered(self, file: str, function: str, outline: Outline) -> bool:
-        return f"{file}::{function}" in self.candidate or not (self.is_whole or function in outline.tools)
+    def _reached(self, file: str, place: Place, outline: Outline) -> bool:
+        is_marked = f"{file}::{place.branch or place.function}" in self.candidate
+        return is_marked or not (self.is_whole or place.function in outline.tools)
 
     @cached_property
     def _modules(self) -> dict[str, Outline]:

@@ -2,10 +2,11 @@
 
 import ast
 from collections import defaultdict
+from collections.abc import Callable
 from copy import copy
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from whatifd.replay.worker.functions import Function, body_start, functions
+from whatifd.replay.worker.functions import Function, body_start, branches, functions
 
 
 class Part(NamedTuple):
@@ -19,19 +20,26 @@ class Part(NamedTuple):
     name: str = ""
 
 
+class Place(NamedTuple):
+    """A function's body, or "" for the import, and the first line of the innermost branch there, or 0."""
+
+    function: str
+    branch: int = 0
+
+
 class Outline:
     """Raises `SyntaxError` or `ValueError` for source that is not Python.
 
     Attributes:
-        parts: The code of each part, without comments or layout.
-        uses: The names that each function's body uses, and under "" those that the import uses.
+        parts: The statements of each part.
+        uses: The places that use each name.
         imported: The names that imports bind, which mean nothing in another module.
         tools: The functions that are marked `@replayable`.
     """
 
     def __init__(self, source: bytes) -> None:
-        self.parts: defaultdict[Part, list[str]] = defaultdict(list)
-        self.uses: defaultdict[str, set[str]] = defaultdict(set)
+        self.parts: defaultdict[Part, list[ast.stmt]] = defaultdict(list)
+        self.uses: defaultdict[str, set[Place]] = defaultdict(set)
         self.imported: set[str] = set()
         self.tools: set[str] = set()
         module = ast.parse(source)
@@ -63,18 +71,38 @@ class Outline:
             elif bound := _name_of(statement):
                 self._add(Part("name", prefix + bound), [statement])
                 if isinstance(statement, Function) and _may_register(statement):
-                    self.uses[""].add(bound)
+                    self.uses[bound].add(Place(""))
             else:
                 self._add(Part("rest"), [statement])
 
     def _add(self, part: Part, statements: list[ast.stmt], *, user: str = "") -> None:
-        self.parts[part] += map(ast.dump, statements)
-        self.uses[user] |= {
-            node.id if isinstance(node, ast.Name) else node.attr
-            for statement in statements
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
-        }
+        self.parts[part] += statements
+        pending: list[tuple[ast.AST, int]] = [(statement, 0) for statement in statements]
+        while pending:
+            node, branch = pending.pop()
+            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+                self.uses[node.id if isinstance(node, ast.Name) else node.attr].add(Place(user, branch))
+            inner: dict[ast.AST, int] = {
+                child: block[0].lineno for block in branches(node).values() for child in block
+            }
+            pending += [(child, inner.get(child, branch)) for child in ast.iter_child_nodes(node)]
+
+
+def differ(old: Any, new: Any, is_taken: Callable[[int], bool] = bool) -> bool:
+    """Whether two pieces of syntax differ, outside the new one's branches that were not taken."""
+    pending = [(old, new)]
+    while pending:
+        old, new = pending.pop()
+        if type(old) is not type(new) or (isinstance(new, list) and len(old) != len(new)):
+            return True
+        if isinstance(new, list):
+            pending += zip(old, new, strict=True)
+        elif isinstance(new, ast.AST):
+            passed = [field for field, block in branches(new).items() if not is_taken(block[0].lineno)]
+            pending += [(getattr(old, f), value) for f, value in ast.iter_fields(new) if f not in passed]
+        elif old != new:
+            return True
+    return False
 
 
 def _name_of(statement: ast.stmt) -> str | None:

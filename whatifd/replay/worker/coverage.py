@@ -1,7 +1,7 @@
 """Seeing which of the project's files and functions a runner uses.
 
-Each of the project's functions gains one statement as it is imported. Unlike a trace function, that costs
-nothing inside libraries, where an agent spends its time.
+Each of the project's functions and branches gains one statement on import. Unlike a trace function, that
+costs nothing inside libraries, where an agent spends its time.
 """
 # It runs on every import and open, where pathlib is too slow.
 # ruff: noqa: PTH100, PTH110, PTH118, PTH119, PTH120
@@ -19,7 +19,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from whatifd.replay.worker.functions import body_start, functions
+from whatifd.replay.worker.functions import body_start, branches, functions
 from whatifd.replay.worker.startup.sitecustomize import is_installed
 from whatifd.types.case import UNSEEN_CODE
 
@@ -57,14 +57,22 @@ def install(tree: str, folder: str) -> None:
 def _marked(source: bytes, path: str, name: str) -> CodeType:
     module = ast.parse(source, path)
     _ran.add(f"{name}::")
-    for qualified, function in list(functions(module)):
+    compiled: set[ast.AST] = set()
+    places: list[tuple[ast.AST, list[ast.stmt], int, str]] = []
+    for qualified, function in functions(module):
         if any(_COMPILERS.search(ast.unparse(decorator)) for decorator in function.decorator_list):
-            _ran.add(f"{name}::{qualified}")
+            compiled.update(ast.walk(function))
+        places.append((function, function.body, body_start(function), qualified))
+    for node in ast.walk(module):
+        places += [(node, block, 0, str(block[0].lineno)) for block in branches(node).values()]
+    for owner, block, position, label in places:
+        if owner in compiled:
+            _ran.add(f"{name}::{label}")
             continue
-        [mark] = ast.parse(_MARK.format(f"{name}::{qualified}")).body
+        [mark] = ast.parse(_MARK.format(f"{name}::{label}")).body
         for node in ast.walk(mark):
-            ast.copy_location(node, function.body[0])
-        function.body.insert(body_start(function), mark)
+            ast.copy_location(node, block[0])
+        block.insert(position, mark)
     return compile(module, path, "exec", dont_inherit=True)
 
 
