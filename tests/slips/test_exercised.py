@@ -54,4 +54,4 @@ def test_a_key_that_is_read_in_few_cases(project):
     project.use_code(SELDOM_READING)
     assert project.fork(selection={"baseline_cohort": {"limit": 80}}).code == SHIP
     run = project.fork(change={"system_prompt": "HARM"})
-    assert (run.code, run.findings["change_partly_applied"]["severity"]) == (INCONCLUSIVE, "blocks_ship")
+    assert (run.code, run.findings["changed_cases_fell"]["severity"]) == (INCONCLUSIVE, "blocks_ship")

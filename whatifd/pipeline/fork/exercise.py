@@ -1,23 +1,19 @@
 """Whether the change ran, whether the control lacked it, and what the run could not test."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
 from whatifd import git
 from whatifd.pipeline.edits.files import Coverage
 from whatifd.pipeline.fork.canary import outputs_are_identical
 from whatifd.pipeline.fork.evidence import replays_of
-from whatifd.pipeline.fork.results import CaseResult, Suite
+from whatifd.pipeline.fork.results import CaseResult
 from whatifd.pipeline.fork.work import Work
 from whatifd.types.case import Arm, Case
 from whatifd.types.methodology import ControlMethod
-from whatifd.types.outcome import Missing
 from whatifd.types.verdict import Finding, Severity
 
 NOT_EXERCISED = "change_not_exercised"
 _MOST_NAMES = 8
-# How far the mean may fall over the few cases that a change reached.
-_MOST_DROP_WHERE_REACHED = 0.25
 
 
 def differs(work: Work, case: Case) -> bool:
@@ -97,43 +93,6 @@ def _key_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage)
             "Both arms gave the same output for every trace, and we cannot see what an exec runner reads.",
             "Check that the runner applies replay_config.",
         )
-    if work.config.change.prompt_edits:
-        reached = [result for result in results if differs(work, result.case)]
-        if len(reached) < len(results):
-            yield _partly_applied(work, "The prompt edits changed the prompt", reached, results)
-    for key in keys if is_seen else ():
-        reached = [
-            r for r in results if any(a.replay and key in (a.replay.keys_read or ()) for a in r.candidate)
-        ]
-        answered = [r for r in results if any(attempt.output for attempt in r.candidate)]
-        if len(reached) < len(answered) / 2:
-            yield _partly_applied(work, f"The runner read config.{key}", reached, results)
-
-
-def _partly_applied(
-    work: Work, what: str, reached: Sequence[CaseResult], results: Sequence[CaseResult]
-) -> Finding:
-    """Cases that the change did not reach score alike, and would average its harm away."""
-    suite = Suite(work.config, results)
-    pairs = [
-        (suite.score(control), suite.score(candidate))
-        for result in reached
-        for control, candidate in zip(result.control, result.candidate, strict=False)
-    ]
-    drops = [
-        before - (0 if isinstance(after, Missing) else after)
-        for before, after in pairs
-        if not isinstance(before, Missing) and after is not Missing.UNKNOWN
-    ]
-    drop = fmean(drops or [0])
-    is_harmed = drop > _MOST_DROP_WHERE_REACHED
-    effect = f"and there the mean score fell by {drop:.2f}" if is_harmed else "which dilutes the effect"
-    return _finding(
-        "change_partly_applied",
-        "blocks_ship" if is_harmed else "degrades_trust",
-        f"{what} in only {len(reached):,} of the {len(results):,} cases, {effect}.",
-        "Narrow the cohort's filter to the traces that the change reaches.",
-    )
 
 
 def _edit_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage) -> Iterator[Finding]:
