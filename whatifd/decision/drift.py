@@ -61,19 +61,7 @@ class Side:
 
     @cached_property
     def shares(self) -> dict[CaseKey, float]:
-        """Each case's share of its trace. Turns count alike, and a turn's last step carries half of it."""
-        traces: defaultdict[str, defaultdict[int | None, list[CaseKey]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        for key in self.cases:
-            traces[key[0]][key[1]].append(key)
-        shares = {}
-        for turns in traces.values():
-            for keys in turns.values():
-                *calls, answer = sorted(keys, key=lambda key: key[2] or 0)
-                shares.update({key: 0.5 / len(calls) / len(turns) for key in calls})
-                shares[answer] = (0.5 if calls else 1) / len(turns)
-        return shares
+        return shares_of(self.cases)
 
     def by_trace(self, values: Mapping[CaseKey, float]) -> dict[CaseKey, float]:
         """Each trace's weighted mean of these cases' values, under the key of one of its cases."""
@@ -207,3 +195,17 @@ def _case_deltas(before: Side, after: Side, config: HistoryConfig) -> list[CaseD
             delta, (relative, status) = round(end - start, 12), graded(start, end, config)
         rows.append(CaseDelta(*key, before=start, after=end, delta=delta, relative=relative, status=status))
     return sorted(rows, key=lambda row: (row.delta or 0, row.trace_id, row.turn or 0, row.step or 0))
+
+
+def shares_of(cases: Iterable[CaseKey]) -> dict[CaseKey, float]:
+    """Each case's share of its trace. Turns count alike, and a turn's last step carries half of it."""
+    traces: defaultdict[str, defaultdict[int | None, list[CaseKey]]] = defaultdict(lambda: defaultdict(list))
+    for key in cases:
+        traces[key[0]][key[1]].append(key)
+    shares = {}
+    for turns in traces.values():
+        for keys in turns.values():
+            *calls, answer = sorted(keys, key=lambda key: key[2] or 0)
+            shares.update({key: 0.5 / len(calls) / len(turns) for key in calls})
+            shares[answer] = (0.5 if calls else 1) / len(turns)
+    return shares

@@ -17,7 +17,7 @@ SEVERITIES = {
     "info": "Note",
 }
 SHAPES = {"failure_rescue": "failure rescue", "regression_check": "regression check"}
-_VIEWS = {"B": "every missing score counted as 0", "C": "errors counted as 0"}
+_VIEWS = {"B": "missing scores counted against the change", "C": "errors counted as 0"}
 _DEFAULT_CONFIG = "whatifd.config.yaml"
 
 
