@@ -126,7 +126,7 @@ def _keys_that_differ(work: Work, result: CaseResult) -> Iterator[tuple[str, str
 
 
 def _may_have_read(result: CaseResult, setting: str) -> bool:
-    reads = (attempt.replay and attempt.replay.keys_read for attempt in result.candidate)
+    reads = (attempt.replay.keys_read if attempt.replay else None for attempt in result.candidate)
     return any(read is None or setting in read for read in reads)
 
 
