@@ -189,3 +189,61 @@ def test_a_budget_that_runs_out_during_simulated_tools_ends_the_run(experiment, 
     }
     report = experiment.run(scorer=FREE, target=target, budget={"max_model_calls": 21})
     assert codes(report) >= {"budget_exhausted"}
+
+
+@pytest.fixture
+def unlucky(experiment, monkeypatch):
+    """A change that breaks the traces that a variable lists, in place of chance."""
+    experiment.write(
+        "unlucky.py",
+        "import os\n"
+        "def run(trace, config, tools):\n"
+        "    is_hit = 'kind' in config.system_prompt and trace.trace_id in os.environ['HIT'].split()\n"
+        "    return 'BAD' if is_hit else 'Good'\n",
+    )
+    experiment.traces(trace(n) for n in range(120))
+    experiment.set(scorer=FREE, target={"runner": "python:unlucky:run", "concurrency": 2}, selection=FORTY)
+    monkeypatch.setenv("HIT", "")
+    first = [row.trace_id for row in experiment.run().traces]
+    return first, [f"t{n}" for n in range(120) if f"t{n}" not in first]
+
+
+def test_a_rerun_cannot_stop_short_of_the_cases_that_showed_harm(experiment, unlucky, monkeypatch):
+    first, later = unlucky
+    experiment.set(change={"system_prompt": "Be kind."}, selection={"baseline_cohort": {"max_limit": 120}})
+    monkeypatch.setenv("HIT", " ".join([*first[:3], *later[::4]]))
+    assert experiment.run().verdict_state == "dont_ship"
+    monkeypatch.setenv("HIT", " ".join(later[::4]))
+    report = experiment.run()
+    assert (report.verdict_state, len(report.traces) > 40) == ("dont_ship", True)
+
+
+def test_a_smaller_sample_does_not_undo_a_dont_ship(experiment, unlucky, monkeypatch):
+    monkeypatch.setenv("HIT", " ".join(unlucky[1][::4]))
+    assert experiment.run(selection={"baseline_cohort": {"limit": 120}}).verdict_state == "dont_ship"
+    report = experiment.run(selection=FORTY)
+    assert (report.verdict_state, "earlier_harm_left_out" in codes(report)) == ("inconclusive", True)
+    assert experiment.run(scorer={"cache_mode": "refresh"}).verdict_state == "ship"
+
+
+def test_scores_against_an_expected_answer_since_corrected_are_dropped(experiment):
+    experiment.write(
+        "golden.py",
+        "def run(trace, config, tools):\n"
+        "    return 'new' if 'kind' in (config.system_prompt or '') and int(trace.trace_id) < 9 else 'old'\n"
+        "def score(case):\n"
+        "    return case.replayed_output.text in case.metadata['expected']\n",
+    )
+    experiment.set(
+        target={"runner": "python:golden:run", "watch": "golden.py"},
+        scorer={"score_fn": "python:golden:score", "watch": "golden.py"},
+        selection=FORTY,
+    )
+    verdicts = []
+    for allowed in ("old", "old or new"):
+        experiment.traces(
+            {"trace_id": str(n), "input": f"question {n}", "expected": allowed if n < 9 else "old"}
+            for n in range(40)
+        )
+        verdicts.append(experiment.run().verdict_state)
+    assert verdicts == ["dont_ship", "ship"]

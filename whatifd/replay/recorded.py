@@ -1,7 +1,6 @@
 """Serving a replay's tool calls from the recording."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -63,7 +62,7 @@ class RecordedTools:
         self._settings = settings
         self._definitions = definitions
         self._loose = loose
-        self._times_served: Counter[int] = Counter()
+        self._served: set[int] = set()
 
     def serve(self, name: str, args: Any, parameters: Parameters | None = None) -> Answer:
         """Answer one call, and count it in `tool_use`."""
@@ -82,21 +81,20 @@ class RecordedTools:
             for index, call in enumerate(self._calls)
             if call.name == name and _same_call(args, call.args, parameters, ignored)
         ]
-        if not matches:
-            return None
-        served = self._times_served[matches[0]]
-        self._times_served[matches[0]] += 1
-        call = self._calls[matches[min(served, len(matches) - 1)]]
-        return Answer("recorded" if served < len(matches) else "repeated", as_text(call.output), call.error)
+        return self._next_of(matches)
 
     def _nearest(self, name: str, args: Any) -> Answer | None:
         words = _words(args)
-        call = min(
-            (call for call in self._calls if call.name == name),
-            key=lambda call: len(words ^ _words(call.args)),
-            default=None,
-        )
-        return Answer("recorded", as_text(call.output), call.error) if call else None
+        gaps = {i: len(words ^ _words(call.args)) for i, call in enumerate(self._calls) if call.name == name}
+        return self._next_of([index for index, gap in gaps.items() if gap == min(gaps.values())])
+
+    def _next_of(self, matches: list[int]) -> Answer | None:
+        if not matches:
+            return None
+        index = next((index for index in matches if index not in self._served), matches[-1])
+        how: Served = "repeated" if index in self._served else "recorded"
+        self._served.add(index)
+        return Answer(how, as_text(self._calls[index].output), self._calls[index].error)
 
     def _substitute(self, name: str) -> Answer:
         settings = self._settings.get(name)

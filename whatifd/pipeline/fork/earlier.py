@@ -28,10 +28,13 @@ _NAMES = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusi
 
 
 class EarlierRuns:
-    """Reads the earlier runs, and writes this one."""
+    """Reads the earlier runs, and writes this one.
+
+    `wants_more` says whether, at the last `add_to`, one that did not ship had seen harm in other cases.
+    """
 
     def __init__(self, work: Work) -> None:
-        self._work = work
+        self._work, self.wants_more = work, False
         self._starts_again = not work.journal.reads
         days = (
             _BASELINE_DAYS if work.control.mode == "baseline" else work.config.trust_floor.max_cache_age_days
@@ -56,7 +59,11 @@ class EarlierRuns:
         ]
         was_added = any(new is not old for new, old in zip(pooled, outcomes, strict=True))
         is_news = was_added or len(alike) < len(records)
-        return pooled, [_note(records, len(alike) * was_added, len(usable) - len(alike))] if is_news else []
+        findings = [_note(records, len(alike) * was_added, len(usable) - len(alike))] if is_news else []
+        self.wants_more = bool(_worse_elsewhere([r for r in alike if r.verdict != "ship"], own))
+        if count := _worse_elsewhere([r for r in alike if r.verdict == "dont_ship"], own):
+            findings.append(_left_out(count))
+        return pooled, findings
 
     def record(
         self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
@@ -72,7 +79,27 @@ class EarlierRuns:
 
 
 def _key(result: CaseResult) -> str:
-    return digest(result.control[0].key, result.candidate[0].key)
+    """Which case it is, and then all that its scores rest on."""
+    case = result.case
+    scored_by = (case.trace.expected, case.recorded, case.trace.metadata)
+    return f"{digest(result.key)[:16]}:{digest(result.control[0].key, result.candidate[0].key, scored_by)}"
+
+
+def _worse_elsewhere(records: list[RunScores], own: dict[str, ArmRepeats]) -> int:
+    """How many cases that this run lacks got worse in those."""
+    worse = {
+        key.partition(":")[0]
+        for record in records
+        for key, case in record.cases.items()
+        # A control that is the recording has no repeats.
+        if case["candidate"]
+        and _level(case["candidate"]) < (_level(case["control"]) if case["control"] else 1)
+    }
+    return len(worse - {key.partition(":")[0] for key in own})
+
+
+def _level(repeats: list[Repeat]) -> float:
+    return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
 
 
 def _cases(outcomes: Sequence[Outcome], results: Sequence[CaseResult]) -> dict[str, ArmRepeats]:
@@ -100,12 +127,8 @@ def _since_restart(records: list[RunScores]) -> Iterator[RunScores]:
 
 def _differs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> bool:
     """A sign test of whether something outside the code, such as a variable, has changed this arm."""
-
-    def level(repeats: list[Repeat]) -> float:
-        return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
-
     pairs = [(earlier[key][arm], own[key][arm]) for key in own.keys() & earlier.keys()]
-    moves = [level(now) - level(before) for before, now in pairs if before and now]
+    moves = [_level(now) - _level(before) for before, now in pairs if before and now]
     up, down = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
     chance: float = 2 * sum(comb(up + down, count) for count in range(min(up, down) + 1)) / 2 ** (up + down)
     return chance < _BEYOND_CHANCE
@@ -136,6 +159,17 @@ def _with_repeats(outcome: Outcome, own: ArmRepeats, earlier: list[ArmRepeats]) 
         scores=longer("", outcome.scores),
         metrics=outcome.metrics and {name: longer(name, scores) for name, scores in outcome.metrics.items()},
         causes=replace(causes, control=control, candidate=candidate) if any(labels) else None,
+    )
+
+
+def _left_out(count: int) -> Finding:
+    return Finding(
+        code="earlier_harm_left_out",
+        severity="blocks_ship",
+        message=f"This experiment gave Don't Ship before, and this run lacks {count:,} of the cases that did "
+        "badly then.",
+        fix="Mend the change, or select those traces again. If they no longer matter, start again with --set "
+        "scorer.cache_mode=refresh.",
     )
 
 

@@ -4,35 +4,37 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import sqrt
 from statistics import fmean
 
 from whatifd.config import Config
 from whatifd.pipeline.fork.results import Attempt, CaseResult
-from whatifd.stats import bounds
 from whatifd.types.verdict import Finding
 
 _READS = {
     *("get", "list", "read", "find", "search", "lookup", "look", "fetch", "query", "retrieve", "check"),
     *("describe", "show", "view", "count", "calculate", "calculator", "think", "grep"),
 }
+_STANDARD_ERRORS = 1.645  # One-sided, at 95%.
 
 
 def repeated_call_findings(config: Config, results: Sequence[CaseResult]) -> Iterator[Finding]:
     """Blocks where the candidate repeats a tool that may have an effect, clearly more than the control."""
-    tools = Counter(tool for result in results for tool in _repeats(result.candidate))
+    pairs = [(_repeats(result.seen("control")), _repeats(result.seen("candidate"))) for result in results]
+    tools = Counter(tool for _, candidate in pairs for tool in candidate)
     risky = [tool for tool, _ in tools.most_common() if not _is_repeatable(config, tool)]
     for tool in risky:
-        excess = [_repeats(r.candidate).get(tool, 0) - _repeats(r.control).get(tool, 0) for r in results]
+        excess = [candidate.get(tool, 0) - control.get(tool, 0) for control, candidate in pairs]
         more, fewer = sum(each > 0 for each in excess), sum(each < 0 for each in excess)
-        signs = [1.0] * more + [-1.0] * fewer
         # One such call is enough where the control never makes any.
-        if more and (not any(tool in _repeats(r.control) for r in results) or bounds(signs).ci_lower > 0):
+        is_new = not any(tool in control for control, _ in pairs)
+        if is_new or more - fewer > _STANDARD_ERRORS * sqrt(more + fewer):
             yield Finding(
                 code="tool_calls_repeated",
                 severity="blocks_ship",
-                message=f"In {more:,} cases the change repeats a call to {tool} more often than the "
-                "recording and "
-                "the control. The replay gave the same result again, but in production each call runs.",
+                message=f"In {more:,} of {len(results):,} cases the change repeats a call to {tool} more "
+                "often than the recording and the control. The replay gave the same result again, but in "
+                "production each call runs.",
                 fix="Mend the change. If a second call does no harm, say so.\ntarget:\n  tools:\n    "
                 f"{json.dumps(tool)}: {{repeatable: true}}",
             )
@@ -48,7 +50,9 @@ def _repeats(attempts: Sequence[Attempt]) -> dict[str, float]:
 def _is_repeatable(config: Config, tool: str) -> bool:
     if (settings := config.target.tools.get(tool)) and settings.repeatable is not None:
         return settings.repeatable
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", tool)]
-    # "get_order" and "web_search" only read. "update_status" and "get_or_create" may not.
+    name = re.split(r"__|[./:]", tool)[-1]  # Without its server's or its module's name.
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    # "get_order" and "web_search" only read. "update_status", "get_or_create" and "check_out" may not.
     says_read = bool(words) and (words[0] in _READS or words[-1] in ("search", "lookup"))
+    says_read &= words[:2] not in (["check", "in"], ["check", "out"])
     return says_read and not {"and", "or"} & set(words)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import fsum
 
 from whatifd.config import Config
@@ -73,12 +74,19 @@ class CaseResult:
         if with_rechecks:
             yield from ((arm, attempt) for arm, attempts in self.again.items() for attempt in attempts)
 
+    def seen(self, arm: Arm) -> list[Attempt]:
+        """An arm's repeats. Where none came to an output, a recheck that did stands for each."""
+        repeats: list[Attempt] = getattr(self, arm)
+        recheck = next((attempt for attempt in self.again[arm] if attempt.output), None)
+        return [recheck] * len(repeats) if recheck and not any(a.output for a in repeats) else repeats
+
 
 class Suite:
     """The metrics that the scorers gave. The parts of a dict score share their metric's weight."""
 
     def __init__(self, config: Config, results: Sequence[CaseResult]) -> None:
         self._config = config
+        self._traces = list({result.case.trace.trace_id: result.case.trace for result in results}.values())
         grades = [
             pair for result in results for _, attempt in result.attempts() for pair in attempt.grades.items()
         ]
@@ -96,6 +104,10 @@ class Suite:
         self._weights = {metric.name: metric.weight for metric in self.metrics if metric.weight}
         self._shares = _shares([result.case for result in results])
 
+    @cached_property
+    def _contents(self) -> dict[str, str]:
+        return _contents(self._traces, gets_metadata=self._config.target.kind != "builtin")
+
     def outcome(self, result: CaseResult) -> Outcome:
         case, policy = result.case, self._config.decision
         by_metric = (
@@ -112,7 +124,7 @@ class Suite:
             use=_use(result),
             slices=slices_of(case.trace, policy, (call.name for call in case.recorded_calls)),
             weight=self._shares[result.key],
-            content=_content(case.trace),
+            content=self._contents[case.trace.trace_id],
             causes=_causes(result),
         )
 
@@ -167,10 +179,23 @@ def _shares(cases: Sequence[Case]) -> dict[CaseKey, float]:
     return shares
 
 
-def _content(trace: Trace) -> str:
-    """What the agent was given. A runner may be given more in the metadata, which the answers then show."""
-    given = [m for m in trace.conversation if trace.metadata or m.get("role") != "assistant"]
-    return digest([(m.get("role"), m.get("content"), m.get("rendered")) for m in given], trace.expected)
+def _contents(traces: Sequence[Trace], *, gets_metadata: bool) -> dict[str, str]:
+    """For each trace, a hash of what the agent was given.
+
+    Metadata that differs may be input to a user's runner, or mere ids. The recorded answers tell which.
+    """
+    alike: defaultdict[str, list[Trace]] = defaultdict(list)
+    for trace in traces:
+        given = [m for m in trace.conversation if m.get("role") != "assistant"]
+        parts = [(m.get("role"), m.get("content"), m.get("rendered")) for m in given]
+        alike[digest(parts, trace.expected)].append(trace)
+    contents = {}
+    for shared, group in alike.items():
+        may_differ = gets_metadata and any(trace.metadata != group[0].metadata for trace in group)
+        for trace in group:
+            answers = [m.get("content") for m in trace.conversation if m.get("role") == "assistant"]
+            contents[trace.trace_id] = digest(shared, answers or trace.metadata) if may_differ else shared
+    return contents
 
 
 def _causes(result: CaseResult) -> Causes | None:

@@ -118,10 +118,11 @@ def _rechecks(run: Run, decision: Decision) -> list[Task]:
 
 
 def _next_look(run: Run, decision: Decision) -> list[Task]:
-    tasks = []
+    """A re-run may not stop at a lucky early look, short of the cases that held an earlier run back."""
+    tasks, goes_on = [], run.earlier.wants_more and decision.verdict_state != "dont_ship"
     for cohort in decision.cohort_results:
-        if cohort.name in decision.undecided:
-            plan = run.plans[cohort.name]
+        plan = run.plans[cohort.name]
+        if cohort.name in decision.undecided or (goes_on and plan.can_grow):
             tasks += _look(run, cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
     return tasks
 

@@ -33,7 +33,7 @@ def unread_findings(config: Config, results: Sequence[CaseResult]) -> Iterator[F
 
 
 def _reads_nothing(metric: MetricConfig, results: Sequence[CaseResult]) -> bool:
-    grades = [attempt.grades.get(metric.name) for result in results for attempt in result.candidate]
+    grades = [attempt.grades.get(metric.name) for result in results for attempt in result.seen("candidate")]
     reads = [grade.read for grade in grades if grade and not grade.fault]
     return bool(reads) and all(read == [] for read in reads)
 
@@ -56,7 +56,7 @@ def _unread(
     """The control's and the candidate's output, where no metric read `part` and the score did not fall."""
     suite = Suite(config, results)
     for result in results:
-        for control, candidate in zip(result.control, result.candidate, strict=False):
+        for control, candidate in zip(result.seen("control"), result.seen("candidate"), strict=False):
             grades = filter(None, (candidate.grades.get(metric.name) for metric in metrics))
             if any(grade.read is None or part in grade.read for grade in grades):
                 continue
@@ -75,22 +75,40 @@ def _other_calls(
 ) -> int:
     """How many replays make other calls, if that is more than an agent that varies by itself would show.
 
-    It shows as calls further from the recording than the control's, or as more or less use of one tool.
+    It shows as calls further from the recording than the control's, as more or less use of one tool, or
+    as one argument that leaves its recorded values more often.
     """
 
     def beyond_chance(moves: list[int], standard_errors: float) -> int:
         up, down = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
         return up if up - down > allowed and up - down >= standard_errors * sqrt(up + down) else 0
 
-    strays, uses = [], []
+    strays, uses, novel = [], [], []
     for result, before, after in pairs:
         recorded = result.case.recorded or before
         strays.append(_distance(after, recorded, config) - _distance(before, recorded, config))
         uses.append(use := Counter(span.name for span in after.tool_spans))
         use.subtract(span.name for span in before.tool_spans)
+        novel.append(new := _new_arguments(after, recorded, config))
+        new.subtract(_new_arguments(before, recorded, config))
     # Each tool is two more tests, so these need stronger evidence.
     by_tool = [[sign * use[tool] for use in uses] for tool in set().union(*uses) for sign in (1, -1)]
-    return max([beyond_chance(strays, 2), *(beyond_chance(moves, 3) for moves in by_tool)])
+    by_argument = [[new[argument] for new in novel] for argument in set().union(*novel)]
+    return max([beyond_chance(strays, 2), *(beyond_chance(moves, 3) for moves in (*by_tool, *by_argument))])
+
+
+def _new_arguments(output: ReplayOutput, recorded: ReplayOutput, config: Config) -> Counter[tuple[str, str]]:
+    """By tool and argument, the values that the recording lacks."""
+    ours, known = (
+        [
+            (tool, name, value)
+            for tool, args in _calls(each, config)
+            if isinstance(args, dict)
+            for name, value in args.items()
+        ]
+        for each in (output, recorded)
+    )
+    return Counter((tool, name) for tool, name, value in ours if (tool, name, value) not in known)
 
 
 def _distance(first: ReplayOutput, second: ReplayOutput, config: Config) -> int:
@@ -104,8 +122,8 @@ def _distance(first: ReplayOutput, second: ReplayOutput, config: Config) -> int:
     return len(ours) - shared + len(unmatched)
 
 
-def _calls(output: ReplayOutput, config: Config) -> list[object]:
-    calls: list[object] = []
+def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
+    calls: list[tuple[str, object]] = []
     for span in output.tool_spans:
         args, tool = canonical(span.args), config.target.tools.get(span.name)
         if tool and isinstance(args, dict):
