@@ -20,7 +20,7 @@ FREE = {"metrics": [{"name": "free", "check": {"not_contains": "BAD"}}]}
 def test_a_broken_answer_after_many_steps(project, anthropic, prompt, code, delta):
     def agent(body):
         if len(body["messages"]) < 43:
-            return [tool_use("lookup", {"order": 1})]
+            return [tool_use("lookup", {"order": int(text(body["messages"][0]["content"]).split()[-1])})]
         return "BAD" if "HARM" in text(body["system"]) else "Good"
 
     def long(number):

@@ -22,7 +22,7 @@ def repeated_call_findings(config: Config, results: Sequence[CaseResult]) -> Ite
     """Blocks where the candidate repeats a tool that may have an effect, clearly more than the control."""
     pairs = [(_repeats(result.seen("control")), _repeats(result.seen("candidate"))) for result in results]
     tools = Counter(tool for _, candidate in pairs for tool in candidate)
-    risky = [tool for tool, _ in tools.most_common() if not _is_repeatable(config, tool)]
+    risky = [tool for tool, _ in tools.most_common() if not is_repeatable(config, tool)]
     for tool in risky:
         excess = [candidate.get(tool, 0) - control.get(tool, 0) for control, candidate in pairs]
         more, fewer = sum(each > 0 for each in excess), sum(each < 0 for each in excess)
@@ -47,7 +47,7 @@ def _repeats(attempts: Sequence[Attempt]) -> dict[str, float]:
     return {tool: fmean(use.get(tool, {}).get("repeated", 0) for use in uses) for tool in tools}
 
 
-def _is_repeatable(config: Config, tool: str) -> bool:
+def is_repeatable(config: Config, tool: str) -> bool:
     if (settings := config.target.tools.get(tool)) and settings.repeatable is not None:
         return settings.repeatable
     name = re.split(r"__|[./:]", tool)[-1]  # Without its server's or its module's name.

@@ -7,6 +7,7 @@ from math import sqrt
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput
+from whatifd.pipeline.fork.repeated_calls import is_repeatable
 from whatifd.pipeline.fork.results import CaseResult, Suite
 from whatifd.types.arguments import canonical
 from whatifd.types.outcome import Missing
@@ -87,8 +88,8 @@ def _other_calls(
     for result, before, after in pairs:
         recorded = result.case.recorded or before
         strays.append(_distance(after, recorded, config) - _distance(before, recorded, config))
-        uses.append(use := Counter(span.name for span in after.tool_spans))
-        use.subtract(span.name for span in before.tool_spans)
+        uses.append(use := Counter(tool for tool, _ in _calls(after, config)))
+        use.subtract(tool for tool, _ in _calls(before, config))
         novel.append(new := _new_arguments(after, recorded, config))
         new.subtract(_new_arguments(before, recorded, config))
     # Each tool is two more tests, so these need stronger evidence.
@@ -123,12 +124,14 @@ def _distance(first: ReplayOutput, second: ReplayOutput, config: Config) -> int:
 
 
 def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
+    """Each tool with its arguments. A call that may be repeated freely counts once."""
     calls: list[tuple[str, object]] = []
     for span in output.tool_spans:
         args, tool = canonical(span.args), config.target.tools.get(span.name)
         if tool and isinstance(args, dict):
             args = {name: value for name, value in args.items() if name not in tool.ignore_args}
-        calls.append((span.name, args))
+        if not ((span.name, args) in calls and is_repeatable(config, span.name)):
+            calls.append((span.name, args))
     return calls
 
 
