@@ -54,6 +54,15 @@ def test_a_rescues_headline_agrees_with_its_counts():
     assert "beat the control on 11 of 67 failures and lost on 4" in decision.summary
 
 
+@pytest.mark.parametrize(("broken", "code"), [(12, "turns_may_be_harmed"), (1, "cohort_passes")])
+def test_one_bad_step_spoils_its_turn(broken, code):
+    rows = [BROKEN if step == 0 and turn < broken else SAME for turn in range(40) for step in range(10)]
+    steps = cohort(
+        rows, trace_id=lambda i: str(i // 10), cluster=lambda i: str(i // 10), step=lambda i: i % 10
+    )
+    assert decide(steps, Facts()).findings[0].code == code
+
+
 def test_a_clear_win_over_the_control_ships_though_every_replay_beats_the_recording():
     decision = rescue([(0.2, 0.3, 0.9)] * 16 + [(0.2, 0.3, 0.2)] * 4)
     assert decision.verdict_state == "ship"

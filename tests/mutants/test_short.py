@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.mutants.harms import EVERYWHERE, HARMS, Mutant
+from tests.mutants.harms import HARMS, Mutant
 from tests.mutants.setups import CONTROLS, RUNNERS, SCORERS, SETUPS, STORES, TREES
 from tests.mutants.trial import Outcome, failures, try_setup
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it starts runs 
 
 SHORT = [
     ("builtin/builtin/warm/clean", "judge", Mutant("wrong_answer", "false", "chat")),
-    ("builtin-step/baseline/cold/dirty", "check", Mutant("crash", "too_long", EVERYWHERE)),
+    ("builtin-step/baseline/cold/dirty", "check", Mutant("crash", "too_long", "refund")),
     ("python/ref/cold/dirty", "check", Mutant("empty_answer", "blank", "lookup")),
     ("python/replay/resumed/clean", "score_fn", Mutant("refusal", "in_words", "chat")),
     ("exec/recorded/cold/clean", "score_fn", Mutant("wrong_tool", "unrecorded", "refund")),

@@ -13,7 +13,7 @@ from whatifd.decision.levels import Levels
 from whatifd.decision.rules import NoHarm, Rule
 from whatifd.decision.table import Mask, Table
 from whatifd.decision.views import View, ViewName
-from whatifd.stats.intervals import Integers
+from whatifd.stats.intervals import Integers, Sample
 from whatifd.stats.saddlepoint import Floats
 from whatifd.types.verdict import Estimate
 
@@ -53,6 +53,7 @@ class Assessment:
     """A table under a rule. `growth` asks for the standing with that many times the cases.
 
     `copies_once` holds the clusters and weights under which copies of a conversation count once, if any.
+    `turns` numbers each case's turn, where the cases are steps.
     """
 
     table: Table
@@ -60,6 +61,7 @@ class Assessment:
     facts: Facts
     levels: Levels
     copies_once: tuple[Integers, Floats] | None = None
+    turns: Integers | None = None
 
     @cached_property
     def scored(self) -> Rule:
@@ -77,6 +79,10 @@ class Assessment:
             return alone if alone.code in GAP_CODES else standing.doubted("rerun_not_settled")
         if self._distinct and not self._distinct.passes(self.levels.ship, growth):
             return standing.doubted("too_few_distinct_traces")
+        critical = -self.facts.policy.critical_mean_drop
+        if self.whole_turns and not self.whole_turns.grown(growth).above(critical, self.levels.ship):
+            is_stuck = self.whole_turns.mean <= critical and self.whole_turns.below(0, self.levels.harm)
+            return standing.doubted("turns_may_be_harmed", is_stuck=is_stuck)
         if self.fallen and self.fallen.is_broken(1 - self.facts.policy.confidence):
             recordings = self.this_run._recordings.scored
             if not recordings.passes(self.levels.ship, growth):
@@ -102,6 +108,13 @@ class Assessment:
         if repeats is None or repeats >= max(self.table.control.shape[1], self.table.candidate.shape[1]):
             return self
         return replace(self, table=self.table.first_repeats(repeats))
+
+    @cached_property
+    def whole_turns(self) -> Sample | None:
+        """The delta by turn. One bad step would spoil a real turn, though its later steps replay well."""
+        if self.turns is None or self.kind is not NoHarm:
+            return None
+        return self._rule(self.table.by_worst_step(self.turns), "A").delta
 
     @cached_property
     def gaps(self) -> Gaps:

@@ -33,6 +33,9 @@ class Cohort:
         self.clusters = numbered(outcome.cluster for outcome in outcomes)
         self._weights = np.array([outcome.weight for outcome in outcomes], dtype=float)
         self._causes = {row: outcome.causes for row, outcome in enumerate(outcomes) if outcome.causes}
+        self._turns = None
+        if any(outcome.step for outcome in outcomes):
+            self._turns = numbered((outcome.trace_id, outcome.turn) for outcome in outcomes)
         self.table = self._table([outcome.scores for outcome in outcomes])
         self.suite = self._assess(self.table, Rescue if name == "failure" else NoHarm)
         self.metrics = {
@@ -104,7 +107,7 @@ class Cohort:
     def _assess(self, table: Table, kind: type[Rule]) -> Assessment:
         if self.facts.control.mode in ("recorded", "baseline"):
             table = table.without_recorded()
-        return Assessment(table, kind, self.facts, self.levels, self.copies_once)
+        return Assessment(table, kind, self.facts, self.levels, self.copies_once, self._turns)
 
     def _metric_table(self, name: str) -> Table:
         return self._table([(o.metrics or {}).get(name, _UNSCORED) for o in self.outcomes])

@@ -57,7 +57,18 @@ def _rerun(subject: str, cohort: Cohort, assessment: Assessment) -> tuple[str, s
     )
 
 
+def _turns(subject: str, cohort: Cohort, assessment: Assessment) -> tuple[str, str]:
+    assert assessment.whole_turns is not None
+    return (
+        f"With each turn rated by its worst step, the mean of {subject} moved by "
+        f"{assessment.whole_turns.mean:+.3f}, which does not rule out a drop of "
+        f"{cohort.facts.policy.critical_mean_drop:g}.",
+        "Read the steps with the lowest deltas. If they are noise, run with more traces.",
+    )
+
+
 DOUBTS = {
+    "turns_may_be_harmed": _turns,
     "control_below_recordings": _fallen,
     "gaps_could_hide_harm": _blind,
     "too_few_distinct_traces": _copies,

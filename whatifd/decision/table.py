@@ -118,6 +118,26 @@ class Table:
         cases = cases & (self.worst == 0)
         return self.mean(row_means(self.control), cases), self.mean(row_means(self.candidate), cases)
 
+    def by_worst_step(self, turns: Integers) -> Self:
+        """A row for each numbered turn, in which each arm has the score of its worst step."""
+        table, first = self.errors_as_worst(), np.unique(turns, return_index=True)[1]
+        arms = row_means(table.control), row_means(table.candidate)
+        control, candidate = np.full((2, len(first)), np.nan)
+        for worst, scores in zip((control, candidate), arms, strict=True):
+            np.fmin.at(worst, turns, np.where(np.isnan(arms[1] - arms[0]), np.nan, scores))
+        none = np.full((len(first), 1), np.nan)
+        return type(self)(
+            recorded=none[:, 0],
+            control=control[:, None],
+            candidate=candidate[:, None],
+            control_again=none,
+            candidate_again=none,
+            worst=self.worst[first],
+            clusters=self.clusters[first],
+            weights=np.bincount(turns, self.weights).astype(float),
+            causes={},
+        )
+
     def first_repeats(self, count: int) -> Self:
         return replace(self, control=self.control[:, :count], candidate=self.candidate[:, :count])
 
