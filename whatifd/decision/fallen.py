@@ -61,7 +61,7 @@ class Fallen:
         table = self._table
         if not self._can_recheck:
             return row_means(table.candidate)[:, None]
-        return np.hstack([table.control[:, 1 : 1 + MOST_RECHECKS], table.control_again])
+        return np.hstack([table.control[:, 1 : 1 + MOST_RECHECKS], table.control_again[:, :MOST_RECHECKS]])
 
     @cached_property
     def _stayed(self) -> Mask:

@@ -80,9 +80,12 @@ def cohorts(report: ReportData) -> Table:
 
 
 def view_notes(report: ReportData) -> list[str]:
-    """Says so where a cohort's figures include traces that have no score."""
+    """Says so where a cohort's figures include traces that have no score, or are weighted."""
     views = ((c.name, _VIEWS[c.view]) for c in report.cohort_results if c.view in _VIEWS)
-    return [f"The {name} figures have {view}." for name, view in views]
+    notes = [f"The {name} figures have {view}." for name, view in views]
+    if len({row.trace_id for row in report.traces}) < len(report.traces):
+        notes.append("The counts are of turns or steps. Means and shares count each trace once.")
+    return notes
 
 
 def _estimate(delta: Estimate | None) -> list[str]:

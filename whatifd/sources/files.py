@@ -100,7 +100,8 @@ class FileStream(Stream):
             is_cases = not file.named and self._holds_cases(file, top)
             raise (SourceError if is_cases else NotARecordError)(
                 f"{top[0][0]}: this is no known trace format, and has no input or messages{_hint(top)}. "
-                "Map your own names with source.fields, such as fields: {input: my_question}."
+                "Map your own names with source.fields, such as fields: {input: my_question}, or for a "
+                "conversation {messages: my_turns}. With no config, write --field messages=my_turns."
                 + (f" {_LEAVE_OUT}" if is_cases else "")
             )
         return found, chain(top, records)

@@ -85,8 +85,8 @@ class Replay:
             `overrides.<key>`. `None` where that cannot be seen.
         code_ran: What of the project a Python worker had used by the end of this replay, by its path from
             the config's folder: `file` was opened, `folder/` had many files opened, `file::` was imported,
-            and `file::name` was entered. `UNSEEN_CODE` says that more may have run in another process.
-            `None` where that cannot be seen.
+            `file::name` was entered, and `file::12` is a branch that was taken, by its first line.
+            `UNSEEN_CODE` says that more may have run in another process. `None` where that cannot be seen.
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
     """
 

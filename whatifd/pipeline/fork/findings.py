@@ -49,9 +49,9 @@ def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> It
         yield "Each step was judged from the recorded path, so mistakes that build on each other do not show."
     if rechecks := sum(len(attempts) for result in results for attempts in result.again.values()):
         yield (
-            f"{rechecks:,} more replays checked cases whose control fell below its recording or that "
-            "lacked a "
-            "score. They could block a Ship, and are not among the traces' results."
+            f"{rechecks:,} more replays checked cases that lacked a score, whose control fell below its "
+            "recording, or that fell where the change reached only some. They could block a Ship, and are "
+            "not among the traces' results."
         )
     if config.control.accept_gap:
         yield "control.accept_gap is set, so harm could hide in cases where the control fails too."

@@ -88,7 +88,10 @@ class Keys:
     def _base_code(self) -> str:
         config = self._config
         tree = git.tree_of(config.folder, self._control.ref or "HEAD")
-        return digest(tree, self._project.packages, config.target.runner, endpoints())
+        tools = self._control.unpaired_tools
+        return digest(
+            tree, tools.wrapped if tools else (), self._project.packages, config.target.runner, endpoints()
+        )
 
     @cached_property
     def _scorer_code(self) -> str:

@@ -1,7 +1,6 @@
 """What is known of each case, filled in as it lands, and the outcomes that follow from it."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,7 @@ from math import fsum
 from whatifd.config import Config
 from whatifd.contract import ReplayOutput
 from whatifd.decision import MetricSpec, slices_of
+from whatifd.decision.drift import shares_of
 from whatifd.pipeline.fork.lost import is_lost
 from whatifd.scoring.values import Grade
 from whatifd.types.case import Arm, Case, Fault, Replay
@@ -102,7 +102,7 @@ class Suite:
                 self._sources[name] = metric.name, part
                 self.metrics.append(MetricSpec(name, metric.weight / len(parts), metric.gate))
         self._weights = {metric.name: metric.weight for metric in self.metrics if metric.weight}
-        self._shares = _shares([result.case for result in results])
+        self._shares = shares_of(result.key for result in results)
 
     @cached_property
     def _contents(self) -> dict[str, str]:
@@ -162,21 +162,6 @@ class Suite:
             if metric in attempt.grades
             else Missing.UNKNOWN
         )
-
-
-def _shares(cases: Sequence[Case]) -> dict[CaseKey, float]:
-    """Each trace counts once, and its turns equally. Of a turn's steps, the answer carries half."""
-    traces: defaultdict[str, defaultdict[int, list[Case]]] = defaultdict(lambda: defaultdict(list))
-    for case in cases:
-        traces[case.trace.trace_id][case.turn].append(case)
-    shares: dict[CaseKey, float] = {}
-    for trace_id, turns in traces.items():
-        for turn, steps in turns.items():
-            is_answer = [not (case.recorded and case.recorded.tool_spans) for case in steps]
-            alike = Counter(is_answer)
-            for case, kind in zip(steps, is_answer, strict=True):
-                shares[trace_id, turn, case.step] = 1 / (len(turns) * len(alike) * alike[kind])
-    return shares
 
 
 def _contents(traces: Sequence[Trace], *, gets_metadata: bool) -> dict[str, str]:

@@ -17,6 +17,7 @@ from whatifd.pipeline.fork.estimate import Estimate, at_most, estimate, needs_sc
 from whatifd.pipeline.fork.exercise import arms_are_alike, control_method, differs
 from whatifd.pipeline.fork.options import ForkOptions, ForkResult
 from whatifd.pipeline.fork.preflight import preflight
+from whatifd.pipeline.fork.reach import reach_rechecks
 from whatifd.pipeline.fork.setup import Setup, set_up
 from whatifd.pipeline.fork.state import Run
 from whatifd.pipeline.fork.unchanged import agent_is_unchanged
@@ -104,6 +105,8 @@ async def _run_looks(run: Run, tasks: list[Task], expected: Estimate) -> None:
         await setup.work.finish(tasks, progress.advance)
         decision = run.evidence().decide()
         tasks = _rechecks(run, decision) or _next_look(run, decision)
+        if not tasks and decision.verdict_state != "dont_ship":
+            tasks = reach_rechecks(setup.work, run.results)
         if not (tasks or decision.undecided):
             return
         expected = await _estimate(setup, tasks)
