@@ -247,3 +247,12 @@ def test_scores_against_an_expected_answer_since_corrected_are_dropped(experimen
         )
         verdicts.append(experiment.run().verdict_state)
     assert verdicts == ["dont_ship", "ship"]
+
+
+def test_data_that_a_run_writes_does_not_make_a_new_experiment(experiment, unlucky, monkeypatch):
+    experiment.set(change={"system_prompt": "Be kind."})
+    monkeypatch.setenv("HIT", " ".join(unlucky[0][:6]))
+    assert experiment.run().verdict_state == "dont_ship"
+    experiment.write("calls.jsonl", "{}\n")
+    monkeypatch.setenv("HIT", "")
+    assert experiment.run().verdict_state != "ship"

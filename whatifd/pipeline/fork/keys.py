@@ -17,6 +17,8 @@ from whatifd.store.project import Project
 from whatifd.types.case import Case
 from whatifd.types.hashing import digest
 
+_WRITTEN_BY_RUNS = (".jsonl", ".ndjson", ".csv", ".db", ".sqlite", ".sqlite3", ".pkl", ".out")
+
 
 def run_identity(config: Config) -> str:
     """What two runs must share for one to resume the other. Limits and reporting may differ."""
@@ -34,12 +36,17 @@ class Keys:
         self.is_blind = False
 
     def replay(self, case: Case, arm: str, repeat: int, job: Request | ReplayConfig) -> str:
+        is_base = arm == "control" and self._control.mode == "ref"
+        code = None if isinstance(job, Request) else self._base_code if is_base else self.agent_code
+        return digest(self.attempt(case, arm, repeat, job), code)
+
+    def attempt(self, case: Case, arm: str, repeat: int, job: Request | ReplayConfig) -> str:
+        """What a replay is given, apart from the user's code."""
         trace = case.trace
         if isinstance(job, Request):
             agent: object = (endpoints(job.model), self._config.target.max_steps)
         else:
-            code = self._base_code if arm == "control" and self._control.mode == "ref" else self.agent_code
-            agent = (code, case.input, trace.tools)
+            agent = (case.input, trace.tools)
         simulated_from = trace.messages if self._simulator else None
         place = (trace.trace_id, case.turn, case.step, arm, repeat, case.matches_loosely)
         return digest("replay", self._replay_settings, place, job, agent, case.recorded_calls, simulated_from)
@@ -67,9 +74,21 @@ class Keys:
     def experiment(self) -> str:
         """What the runs whose evidence adds up have in common, besides each case's own keys."""
         config = self._config
-        code = None if config.target.kind == "builtin" else self.agent_code
-        metrics = {metric.name: (self._metric(metric), metric.weight) for metric in config.scorer.all_metrics}
-        return digest("experiment", code, config.change.model_dump(), self._control.mode, metrics)
+        target, scorer, mode = config.target, config.scorer, self._control.mode
+        code: list[object] = [__version__, self._base_code if mode == "ref" else None]
+        if target.kind != "builtin":
+            code += [target.runner, self._lasting(target.watch, key="target.watch")]
+        if any(metric.score_fn for metric in scorer.all_metrics):
+            code.append(self._lasting(scorer.watch, key="scorer.watch"))
+        metrics = {metric.name: (metric_definition(metric), metric.weight) for metric in scorer.all_metrics}
+        judge = (scorer.judge_model, endpoints(scorer.judge_model))
+        return digest("experiment", code, endpoints(), config.change.model_dump(), mode, metrics, judge)
+
+    def _lasting(self, watch: list[str] | None, *, key: str) -> str:
+        """The code without the data that a run may write, which would make each run a new experiment."""
+        files = () if watch else self._project.everything or ()
+        written = [path for path in files if path.suffix in _WRITTEN_BY_RUNS]
+        return self._seen(self._project.identity(watch, key=key, without=written))
 
     def _metric(self, metric: MetricConfig) -> str:
         if metric.name not in self._metrics:

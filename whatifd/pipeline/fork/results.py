@@ -25,7 +25,7 @@ Score = float | Missing
 class Attempt:
     """One output of one arm. It comes from a `replay` or the recording; a baseline run's has only `given`.
 
-    `key` is the replay's key in the store, and `run` the run that made it.
+    `key` tells what the replay was given, and `run` is the run that made it.
     """
 
     output: ReplayOutput | None = None

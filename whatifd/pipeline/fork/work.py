@@ -189,7 +189,7 @@ class Work:
     def _attempt(self, task: Task, case: Case, arm: str, repeat: int) -> Attempt:
         job = self.job(case, arm)
         key = self.keys.replay(case, arm, repeat, job)
-        attempt = Attempt(key=key)
+        attempt = Attempt(key=self.keys.attempt(case, arm, repeat, job))
         self._replay_keys[arm].append(key)
         if found := self.store.find(key, "replay", Replay, reuse=self.keys.may_reuse_replays):
             _fill(attempt, found.value, found.run)
