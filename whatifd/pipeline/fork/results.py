@@ -1,6 +1,7 @@
 """What is known of each case, filled in as it lands, and the outcomes that follow from it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
