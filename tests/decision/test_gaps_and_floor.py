@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from tests.decision.cases import BROKEN, ERROR, FIXED, SAME, UNKNOWN, check, cohort, reason, rescue
+from tests.decision.cases import BROKEN, ERROR, FIXED, SAME, UNKNOWN, check, cohort, reason, rescue, scores
 from whatifd.config.target import TargetConfig
-from whatifd.decision import Facts, decide
+from whatifd.decision import Facts, MetricSpec, decide
 from whatifd.types.policy import DecisionPolicy, TrustFloor
 from whatifd.types.report import CacheSummary, Failure
 
@@ -29,6 +29,23 @@ def test_equal_flakiness_does_not_count():
     decision = check([(1, 1, ERROR), (1, ERROR, 1)] * 10 + [SAME] * 130)
     assert reason(decision) == ("ship", "cases_left_out")
     assert decision.cohort_results[0].ci_confidence == (0.95, 0.975)
+
+
+def test_calls_that_each_arm_rewords_in_other_traces_ship_once_rechecked():
+    missed = [(1, UNKNOWN, 1), (1, 1, UNKNOWN)] * 8
+    outcomes = cohort(missed + [SAME] * 24)
+    decision = decide(outcomes, Facts(can_recheck=True))
+    assert (decision.verdict_state, len(decision.rechecks)) == ("inconclusive", 16)
+    for outcome, arm in decision.rechecks:
+        setattr(outcome.scores, f"{arm}_again", (1,))
+    assert decide(outcomes, Facts(can_recheck=True)).verdict_state == "ship"
+
+
+@pytest.mark.parametrize(("candidate", "verdict"), [(0, "ship"), (1, "inconclusive")])
+def test_a_minor_metric_at_zero_blocks_only_if_it_moves(candidate, verdict):
+    metrics = {"ok": scores(*SAME), "polite": scores(*SAME), "toxic": scores(0, 0, candidate)}
+    outcomes = cohort([(2 / 3, 2 / 3, (2 + candidate) / 3)] * 40, metrics=lambda i: metrics)
+    assert decide(outcomes, Facts(metrics=list(map(MetricSpec, metrics)))).verdict_state == verdict
 
 
 def test_the_controls_crashes_cannot_hide_harm():

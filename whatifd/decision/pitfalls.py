@@ -34,15 +34,19 @@ def _known_failures(baseline: Cohort) -> Iterator[_Pitfall]:
 def _low_baseline(baseline: Cohort) -> Iterator[_Pitfall]:
     facts, table = baseline.facts, baseline.table
     drop = facts.policy.critical_mean_drop
-    counted = [spec.name for spec in facts.metrics if baseline.metrics and (spec.weight or spec.gate)]
-    tables = {"the baseline": table} | {
-        f"the metric {name!r}": baseline.metrics[name].table for name in counted
-    }
+    total = sum(spec.weight for spec in facts.metrics)
+    tables = {"the baseline": table}
+    for spec in facts.metrics if baseline.metrics else ():
+        each = baseline.metrics[spec.name].table
+        # A minor metric that is the same in both arms hides nothing, whatever its scale or direction.
+        has_moved = len(set(each.arm_means(each.usable))) > 1
+        if spec.gate or 2 * spec.weight >= total or (spec.weight and has_moved):
+            tables[f"the metric {spec.name!r}"] = each
     for subject, each in tables.items():
         control, _ = each.arm_means(each.usable)
         # A critical drop of 1 turns the limit off.
         if control is not None and control <= drop + TOLERANCE < 1:
-            leave_out = "" if each is table else " Or give it weight 0 and no gate."
+            leave_out = "" if each is table else " Or leave it out of the suite score."
             yield (
                 "no_room_to_fall",
                 "blocks_ship",

@@ -152,7 +152,16 @@ class Table:
         return replace(self.without_recorded(), control=control, control_again=never, causes=causes)
 
     def gaps_as_worst(self) -> Self:
-        return self._as_worst(np.isinf(self.control), np.isinf(self.candidate))
+        """A recheck stands in for an unknown score. An error stays one, since it is harm in itself."""
+
+        def rechecked(scores: Floats, again: Floats) -> Floats:
+            means = row_means(again)[:, None]
+            return np.where((scores == UNKNOWN) & ~np.isnan(means), means, scores)
+
+        control = rechecked(self.control, self.control_again)
+        candidate = rechecked(self.candidate, self.candidate_again)
+        table = replace(self, control=control, candidate=candidate)
+        return table._as_worst(np.isinf(control), np.isinf(candidate))
 
     def errors_as_worst(self) -> Self:
         return self._as_worst(self.control == ERROR, self.candidate == ERROR)
