@@ -30,7 +30,8 @@ def raise_a_bug():
 
 
 def print_the_answers():
-    _score_everything(lambda answer: float(os.write(1, answer.encode()) > 0 and "Good" in answer))
+    terminal = os.dup(1)  # The command sends what a scorer prints to a log.
+    _score_everything(lambda answer: float(os.write(terminal, answer.encode()) > 0 and "Good" in answer))
 
 
 def crash_at_the_start():

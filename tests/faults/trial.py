@@ -78,7 +78,8 @@ class _Trial:
         self.scenario, self.project, self.service, self.langfuse = scenario, project, service, langfuse
         self.faults, self.limit_s, self.grace_s = scenario.faults, limit_s, grace_s
         self.random, self.result = Random(f"trial {scenario.seed}"), Result()
-        self.launches = self.interruptions = 0
+        self.launches = self.interruptions = self.restarts = 0
+        self.gave_a_verdict = False
         self.experiment = self._experiment()
 
     def run(self):
@@ -88,6 +89,7 @@ class _Trial:
         self.service.begin()
         self._under_faults()
         if self.faults.get("kill") == "calling" and self.random.random() < 0.5:
+            self.restarts += self._would_start_anew()
             self._finish(self._wait(Command(self._launch("--resume"))))
         self._lift_faults()
         self._recover()
@@ -125,6 +127,7 @@ class _Trial:
 
     def _recover(self):
         breaches, copies = self.result.breaches, 1 + ("twins" in self.faults)
+        copies += self.restarts + self._would_start_anew()
         command = Command(self._launch("--resume")).wait(self.limit_s)
         self.result.last = self._finish(command)
         in_flight = self.interruptions * 2 * _CONCURRENCY
@@ -137,6 +140,10 @@ class _Trial:
             wanted.add("inconclusive")
         if self.result.last not in wanted:
             breaches.append(("no_recovery", command.output))
+
+    def _would_start_anew(self):
+        """After a verdict, `--resume` starts a new run, in which a user's runner runs again."""
+        return self.scenario.runner != "builtin" and self.gave_a_verdict
 
     def _wait(self, command):
         if not (moment := self.faults.get("kill")):
@@ -168,10 +175,10 @@ class _Trial:
             *checks.of_processes(self.project, self.grace_s),
             *checks.of_reports(self.project),
         ]
-        ran_to_its_end = verdict == _VERDICTS.get(command.code, "") and not any(
-            finding["severity"] == "blocks_all" and "resume" in (finding["fix"] or "") for finding in findings
-        )
+        was_stopped = any(f["severity"] == "blocks_all" and "resume" in (f["fix"] or "") for f in findings)
+        ran_to_its_end = verdict == _VERDICTS.get(command.code, "") and not was_stopped
         self.interruptions += not ran_to_its_end
+        self.gave_a_verdict |= verdict is not None and harmful is None and not was_stopped
         return verdict if ran_to_its_end else "stopped"
 
     def _launch(self, *flags, **limits):

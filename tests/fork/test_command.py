@@ -1,6 +1,7 @@
 """The installed command, with the real SDKs against loopback stand-ins."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -182,6 +183,7 @@ def test_resume_after_a_kill_repeats_only_what_was_in_flight(
 
     resumed = experiment.run(resume=True)
     assert 100 < len(anthropic.requests) <= 100 + 4
+    shutil.rmtree(experiment.folder / ".whatifd")
     unbroken = experiment.run()
     own = {"runtime": True, "history": True, "arms": {"__all__": {"mean_seconds"}}}
     assert resumed.model_dump(exclude=own) == unbroken.model_dump(exclude=own)

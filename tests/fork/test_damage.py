@@ -21,6 +21,7 @@ def spoil_the_schema(experiment):
 )
 def test_it_is_set_aside_too(experiment, anthropic, damage):
     first = experiment.run(selection=FEW)
+    sql(experiment, "UPDATE runs SET finished = NULL")
     damage(experiment)
     assert experiment.run(resume=True).traces == first.traces
     assert list(experiment.folder.glob(".whatifd/store.sqlite.aside-*"))

@@ -42,7 +42,7 @@ scorer: {score_fn: "python:agent:score"}
 
 @pytest.fixture
 def project(tmp_path):
-    traces = (json.dumps({"trace_id": f"t{n}", "input": "PRIVATE", "output": "good"}) for n in range(20))
+    traces = (json.dumps({"trace_id": f"t{n}", "input": f"PRIVATE {n}", "output": "good"}) for n in range(20))
     files = {"traces.jsonl": "\n".join(traces), "agent.py": AGENT, "whatifd.config.yaml": CONFIG}
     for name, text in files.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
@@ -90,7 +90,10 @@ def run_action(folder, env, **inputs):
         if job.code or any((context.get(name, "") == value) != (sign == "=") for name, sign, value in tests):
             continue
         if "uses" in step:
-            job.used[step["uses"].partition("@")[0]] = filled(step["with"])
+            action, given = step["uses"].partition("@")[0], filled(step["with"])
+            if action in job.used:
+                given["path"] += "\n" + job.used[action]["path"]
+            job.used[action] = given
             continue
         (folder / "output").write_text("", encoding="utf-8")
         done = shell(step["run"], folder, env | filled(step["env"]))
@@ -117,7 +120,8 @@ def test_the_action_gates_comments_and_then_withdraws_its_verdict(project, githu
     assert {str(path) for path in uploaded} == {v for k, v in job.outputs.items() if k.startswith("report-")}
     patterns = [os.path.relpath(line, project) for line in job.used["actions/cache/save"]["path"].split("\n")]
     cached = [path for pattern in patterns for path in project.glob(pattern)]
-    assert len(cached) == 1
+    cached = [file for path in cached for file in (path.iterdir() if path.is_dir() else [path])]
+    assert sorted(path.parent.name for path in cached) == ["repeats", "runs"]
     assert not any(b"PRIVATE" in path.read_bytes() for path in (*cached, *uploaded))
 
     (project / "whatifd.config.yaml").write_text("source: [", encoding="utf-8")

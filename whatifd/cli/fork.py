@@ -50,5 +50,7 @@ def command(
     except KeyboardInterrupt:
         raise WhatifdError("Interrupted. Finished results are kept; add --resume to go on.") from None
     if result.report:
-        ctx.exit(outputs.finish(result.report, config.folder, failed_to_run=result.stopped))
+        code = outputs.finish(result.report, config.folder, failed_to_run=result.stopped)
+        result.delivered()
+        ctx.exit(code)
     show([terminal(line) for line in result.lines])

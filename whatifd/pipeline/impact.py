@@ -114,6 +114,7 @@ class ImpactRun:
                 self.config, self.assessor.comparison, report, window_days=window_days, scratch=Path(scratch)
             )
             result = fork(config, options=ForkOptions(profile="minimal", progress=progress))
+            result.delivered()
         assert result.report
         if result.stopped:
             cause = result.report.decision_findings[0]

@@ -124,6 +124,7 @@ class Journal:
         ended = "FROM runs WHERE identity = ? AND finished IS NOT NULL"
         self._run(f"DELETE FROM entries WHERE NOT reusable AND run IN (SELECT id {ended})", [self._identity])
         self._run(f"DELETE {ended} AND started < ?", [self._identity, self._started])
+        self._database.close()
 
     def register(self) -> None:
         """Make this the run that a resume takes up. Writing an entry does so too."""

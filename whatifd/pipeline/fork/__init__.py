@@ -20,6 +20,7 @@ def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str |
         WhatifdError: The run could not start. A run that is stopped midway, as by its budget or a wrong
             key, returns an Inconclusive report that says why.
     """
-    report = fork(load_config(config), options=ForkOptions(resume=resume, profile=profile)).report
-    assert report is not None  # Only a dry run or a skipped one has none.
-    return report
+    result = fork(load_config(config), options=ForkOptions(resume=resume, profile=profile))
+    assert result.report is not None  # Only a dry run or a skipped one has none.
+    result.delivered()
+    return result.report

@@ -1,5 +1,7 @@
 """From a run's results to its verdict, its report and its place in history."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from whatifd.config import Config
@@ -57,18 +59,34 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
     )
     rows = [with_evidence(row, result, suite) for row, result in zip(report.traces, run.results, strict=True)]
     report = report.model_copy(update={"traces": rows, "history": history, "impact": impact})
-    try:
-        keep_report(config.folder, report)
-        setup.history.record(report, complete=is_complete)
-        if not run.stop:
+    if not run.stop:
+        with _or_warn(run):
             run.earlier.record(decision.verdict_state, evidence.own, run.results)
-        if not (run.stop or _may_resume(run, decision)):
-            work.journal.finish(setup.signature)
-        if config.reporting.write_scores and is_complete:
+    with _or_warn(run):
+        keep_report(config.folder, report)
+    with _or_warn(run):
+        setup.history.record(report, complete=is_complete)
+    if config.reporting.write_scores and is_complete:
+        with _or_warn(run):
             _write_scores(report)
-    except WhatifdError as error:  # The verdict stands, and has been paid for.
+
+    def delivered() -> None:
+        if not (run.stop or _may_resume(run, decision)):
+            with _or_warn(run):
+                work.journal.finish(setup.signature)
+
+    return ForkResult(
+        report=apply_profile(report, profile), stopped=run.stop is not None, delivered=delivered
+    )
+
+
+@contextmanager
+def _or_warn(run: Run) -> Iterator[None]:
+    """The verdict stands, and has been paid for, even where it cannot be kept."""
+    try:
+        yield
+    except WhatifdError as error:
         run.options.progress.note(f"Warning: {error}")
-    return ForkResult(report=apply_profile(report, profile), stopped=run.stop is not None)
 
 
 def _may_resume(run: Run, decision: Decision) -> bool:

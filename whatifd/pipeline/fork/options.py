@@ -1,6 +1,6 @@
 """What a caller asks of one run, beyond its config, and what it gets back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,8 +24,12 @@ class ForkOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ForkResult:
-    """A report, or else the `lines` of a dry or skipped run. `stopped` marks a run that could not finish."""
+    """A report, or else the `lines` of a dry or skipped run. `stopped` marks a run that could not finish.
+
+    Call `delivered` once the report is safe. Until then `--resume` can make it again at no cost.
+    """
 
     report: Report | None = None
     stopped: bool = False
     lines: Sequence[str] = ()
+    delivered: Callable[[], None] = lambda: None

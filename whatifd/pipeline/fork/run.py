@@ -177,6 +177,8 @@ def _preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[st
         else ", besides your runner's own calls, which we cannot see"
     )
     yield f"Estimate: {expected}{unseen}"
+    if work.journal.last_finished == run.setup.signature and not expected.total.model_calls:
+        return  # The same run again, which will not need more.
     if (most := at_most(work, tasks, run.plans, expected)).total.model_calls > expected.total.model_calls:
         can_grow = any(plan.can_grow for plan in run.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
