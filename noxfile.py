@@ -72,7 +72,9 @@ def phoenix(session):
     python = str(server / ("Scripts" if sys.platform == "win32" else "bin") / "python")
     packages = ["arize-phoenix", "opentelemetry-sdk<1.46"]  # Phoenix 20 fails to import with a later one.
     session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
-    session.run("pytest", "-m", "external", "tests/formats/test_phoenix.py", env={"PHOENIX_PYTHON": python})
+    session.run(
+        "pytest", "-m", "external", "tests/traces/formats/test_phoenix.py", env={"PHOENIX_PYTHON": python}
+    )
 
 
 @nox.session
@@ -86,7 +88,7 @@ def frameworks(session):
 def ray(session):
     """The Ray engine on a real cluster of two nodes on loopback."""
     session.install("-e", ".[test,ray]")
-    session.run("pytest", "-m", "external", "tests/cluster", *session.posargs)
+    session.run("pytest", "-m", "external", "tests/engines/ray", *session.posargs)
 
 
 @nox.session

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import WHATIFD, row, timed
-from tests.formats.dialects import DIALECTS
-from tests.formats.scenario import RECORDED
-from tests.formats.test_langfuse import ROWS
+from tests.traces.formats.dialects import DIALECTS
+from tests.traces.formats.scenario import RECORDED
+from tests.traces.formats.test_langfuse import ROWS
 
 BARE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 IDS = re.compile(r'("(?:id|traceId|trace_id|parent_run_id|parentObservationId)": ")')

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import WHATIFD, row, timed
-from whatifd.store.history.runs import RunStore
-from whatifd.types.history import CaseScores, RunRecord
+from whatifd.history.records import CaseScores, RunRecord
+from whatifd.history.store import RunStore
 
 # What fork asks of its history. The first line is what it has imported by then.
 FORK_PART = """
-import whatifd.config, whatifd.pipeline.assemble
+import whatifd.config, whatifd.report.assemble
 import sys
 from whatifd.types.manifest import RunManifest
-from whatifd.types.outcome import ArmScores, Outcome
+from whatifd.verdict.outcome import ArmScores, Outcome
 
 config = whatifd.config.load_config("whatifd.config.yaml")
 arms = ArmScores(recorded=None, control=(0.85,), candidate=(0.85,))
@@ -25,7 +25,7 @@ outcomes = [
     for n in range(int(sys.argv[1]))
 ]
 if sys.argv[2] == "with":
-    from whatifd.pipeline.history import open_history
+    from whatifd.history.line import open_history
 
     runtime = RunManifest(branch="main")
     open_history(config, runtime).compare(outcomes, runtime)

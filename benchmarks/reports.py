@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.timing import WHATIFD, row, timed
 from tests.report.samples import full_report
-from whatifd.pipeline.publish import keep_report, write_reports
 from whatifd.report.privacy import apply_profile
+from whatifd.report.publish import keep_report, write_reports
 
 FILLER = "The parcel left our depot on Monday and should be with you soon. " * 3
 

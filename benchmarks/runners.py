@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import Timing, row
-from tests.runners.harness import case, runner_in, write
+from tests.replay.harness import case, runner_in, write
 from tests.standins.anthropic import Anthropic
 from whatifd.contract import ReplayConfig
 

@@ -11,14 +11,14 @@ from pathlib import Path
 from benchmarks.timing import row, timed
 from tests.standins.langfuse import Langfuse
 from whatifd.config import load_config
-from whatifd.sources import open_sample
+from whatifd.traces.adapters import open_sample
 
 FILTER = "score-above:0.8,since:7d"
 LOOP = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.loads(line)"
 SELECT = f"""
 import sys
 from whatifd.config import load_config
-from whatifd.sources import open_sample
+from whatifd.traces import open_sample
 config = load_config({{
     "experiment_shape": "regression_check",
     "source": {{"path": sys.argv[1]}},

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.experiment import Experiment
+from tests.project import Experiment
 from tests.standins.anthropic import Anthropic
 
 ROOT = Path(__file__).parent.parent

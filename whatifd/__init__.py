@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whatifd.api import run_experiment
     from whatifd.contract import replayable
-    from whatifd.pipeline import run_experiment, run_pipeline
+    from whatifd.errors import ConfigError, WhatifdError
+    from whatifd.pipeline import run_pipeline
     from whatifd.report.result import Report
-    from whatifd.types.errors import ConfigError, WhatifdError
-    from whatifd.types.outcome import Scores
-    from whatifd.types.trace import Trace
+    from whatifd.traces.trace import Trace
+    from whatifd.verdict.outcome import Scores
 
 __version__ = "1.1.0"
 __all__ = [
@@ -25,13 +26,13 @@ __all__ = [
 
 # Production agents import this package for `replayable`, so names load on first use.
 _HOMES = {
-    "ConfigError": "types.errors",
+    "ConfigError": "errors",
     "Report": "report.result",
-    "Scores": "types.outcome",
-    "Trace": "types.trace",
-    "WhatifdError": "types.errors",
+    "Scores": "verdict.outcome",
+    "Trace": "traces.trace",
+    "WhatifdError": "errors",
     "replayable": "contract",
-    "run_experiment": "pipeline",
+    "run_experiment": "api",
     "run_pipeline": "pipeline",
 }
 

@@ -101,4 +101,4 @@ def replayable(tool: Any = None, /, *, name: str | None = None) -> Any:
         return partial(replayable, name=name)
     if not os.environ.get("WHATIFD_REPLAY"):
         return tool
-    return import_module("whatifd.replay.worker.tools").served_from_recording(tool, name)
+    return import_module("whatifd.replay.workers.tools").served_from_recording(tool, name)

@@ -10,8 +10,8 @@ from itertools import permutations
 
 import numpy as np
 
-from whatifd.decision import MetricSpec
-from whatifd.types.outcome import ArmScores, Causes, Missing, Outcome
+from whatifd.verdict.facts import MetricSpec
+from whatifd.verdict.outcome import ArmScores, Causes, Missing, Outcome
 
 CRASH, MISS, LOST = -1.0, -2.0, -3.0
 _GAPS = {CRASH: Missing.ERROR, MISS: Missing.UNKNOWN, LOST: Missing.UNKNOWN}

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtr
 
-from whatifd.decision import CohortPlan, Facts, decide
 from whatifd.stats import look_sizes
+from whatifd.verdict.decide import decide
+from whatifd.verdict.facts import CohortPlan, Facts
 
 PROMISE = 0.05
 HARM = 0.15

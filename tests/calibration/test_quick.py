@@ -7,8 +7,8 @@ import pytest
 
 from tests.calibration.scenarios import SIMULATED, Scenario, coin, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, Tally, tally
-from whatifd.types.outcome import Missing
 from whatifd.types.policy import DecisionPolicy
+from whatifd.verdict.outcome import Missing
 
 
 def assert_promises(scenario):

@@ -8,7 +8,7 @@ import yaml
 
 from tests.conftest import ROOT
 from tests.docs.generate import pages
-from tests.experiment import merged
+from tests.project import merged
 from whatifd import ConfigError
 from whatifd.cli import cli
 from whatifd.config import load_config

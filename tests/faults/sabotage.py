@@ -53,7 +53,7 @@ def store_nothing():
 
 
 def write_half_reports():
-    from whatifd.pipeline import publish
+    from whatifd.report import publish
 
     def write(path, text):
         path.parent.mkdir(exist_ok=True)

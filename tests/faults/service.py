@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from random import Random
 
-from tests.experiment import PROMPT
 from tests.faults.scenario import RUNNER_FAULTS, SERVICE_FAULTS
+from tests.project import PROMPT
 from tests.standins.anthropic import Anthropic, error, grade, is_judge, judged, message, text
 from tests.standins.server import Reply
 

@@ -14,15 +14,15 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
-from tests.experiment import Experiment, trace
 from tests.faults import checks, disk
 from tests.faults.command import Command, Launch
 from tests.faults.scenario import RUNNER_FAULTS
 from tests.faults.service import PRIVATE, SHORT_TIMEOUT_S, Service
+from tests.project import Experiment, trace
 from tests.standins.langfuse import Langfuse, rate_limited, unavailable
 from tests.standins.server import Reply
 from whatifd.config import load_config
-from whatifd.sources import open_sample
+from whatifd.traces.adapters import open_sample
 
 _TRACES, _FIXED = 36, 24
 _CONCURRENCY = 4

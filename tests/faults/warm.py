@@ -7,7 +7,7 @@ from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
 
-from tests.experiment import Experiment
+from tests.project import Experiment
 from tests.standins.anthropic import Anthropic
 
 _MODULES = (
@@ -16,11 +16,11 @@ _MODULES = (
     "pytest",
     "tests.faults.command",
     "whatifd.cli.fork",
-    "whatifd.replay.pool",
+    "whatifd.replay.runners.process",
     "whatifd.report.html",
     "whatifd.report.markdown",
     "whatifd.report.terminal",
-    "whatifd.sources.langfuse.pool",
+    "whatifd.traces.live.langfuse.pool",
 )
 
 gc.disable()

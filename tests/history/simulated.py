@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from whatifd.config import load_config
-from whatifd.decision import Facts, MetricSpec
-from whatifd.pipeline.assemble import build_report
-from whatifd.pipeline.history import open_history
+from whatifd.history.line import open_history
+from whatifd.report.assemble import build_report
 from whatifd.types.manifest import Fingerprints, RunManifest
 from whatifd.types.methodology import ControlMethod
-from whatifd.types.outcome import ArmScores, Missing, Outcome
+from whatifd.verdict.facts import Facts, MetricSpec
+from whatifd.verdict.outcome import ArmScores, Missing, Outcome
 
 _SAME = dict.fromkeys(Fingerprints.model_fields, "0")
 _minutes = count()

@@ -4,8 +4,8 @@ import pytest
 
 from tests.history.simulated import Project, run_id, severities
 from whatifd import WhatifdError
-from whatifd.pipeline.history_runs import pin, unpin
-from whatifd.types.outcome import Missing
+from whatifd.history.listing import pin, unpin
+from whatifd.verdict.outcome import Missing
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import pytest
 
 from tests.history.simulated import Project, run_id, severities
 from whatifd.config.history import HistoryConfig
-from whatifd.decision.decay import decay_of, fell
-from whatifd.decision.drift import Side
-from whatifd.pipeline.history_runs import pin, unpin
-from whatifd.report.history import markdown_lines
-from whatifd.types.history import CaseScores
+from whatifd.history.decay import decay_of, fell
+from whatifd.history.drift import Side
+from whatifd.history.listing import pin, unpin
+from whatifd.history.records import CaseScores
+from whatifd.history.render import markdown_lines
 
 STEPS = [0.96**step for step in range(6)]
 

@@ -3,8 +3,8 @@
 import json
 
 from whatifd.config import load_config
-from whatifd.pipeline.impact import open_impact
-from whatifd.types.trace import Trace
+from whatifd.impact.run import open_impact
+from whatifd.traces.trace import Trace
 
 
 def tool(name, properties=None, required=(), description="", **keywords):

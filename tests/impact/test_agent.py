@@ -3,8 +3,8 @@
 import pytest
 
 from tests.impact.helpers import assess, severities, tool, trace, turn
-from whatifd.report.impact import markdown_lines, terminal_lines
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
+from whatifd.impact.render import markdown_lines, terminal_lines
 
 
 @pytest.mark.parametrize(

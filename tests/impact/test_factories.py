@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.impact.helpers import assess, trace, turn, write
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
 
 TYPED = '''
 import atexit, os, threading, time

@@ -2,8 +2,8 @@ import pytest
 
 from tests.impact.helpers import assess, assessor, severities, tool, trace, turn
 from tests.standins.server import Reply, StandIn
-from whatifd.types.errors import ConfigError
-from whatifd.types.trace import Trace
+from whatifd.errors import ConfigError
+from whatifd.traces.trace import Trace
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
 

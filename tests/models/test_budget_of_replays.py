@@ -3,9 +3,9 @@ from contextlib import suppress
 
 import pytest
 
+from whatifd.base.usage import Usage
+from whatifd.errors import RunStoppedError
 from whatifd.models.budget import Budget
-from whatifd.types.case import Usage
-from whatifd.types.errors import RunStoppedError
 
 
 def waves(budget, cost_of, *, replays=32):

@@ -7,12 +7,12 @@ import textwrap
 
 import pytest
 
-from tests.experiment import codes, trace
+from tests.project import codes, trace
 from tests.standins import openai
 from tests.standins.anthropic import ended, error, text, tool_use
+from whatifd.base.usercode import fault_from
 from whatifd.models.endings import without_thinking
-from whatifd.replay.worker.plan import PROTOCOL
-from whatifd.usercode import fault_from
+from whatifd.replay.workers.plan import PROTOCOL
 
 CLEAN = {"metrics": [{"name": "clean", "check": {"not_contains": "BAD"}}]}
 

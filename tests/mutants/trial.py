@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from tests.experiment import merged
 from tests.faults.command import Command, Launch
 from tests.mutants import agent
 from tests.mutants.harms import BAD_TOOLS, BAD_WORDS, Mutant, mutants
 from tests.mutants.model import Model
 from tests.mutants.setups import CONTROLS, RUNNERS, SCORERS, Setup
 from tests.mutants.traffic import traces
+from tests.project import merged
 from tests.slips.project import DONT_SHIP, SHIP, Project
 
 _LIMIT_S = 300

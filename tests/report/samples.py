@@ -3,13 +3,15 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from whatifd.decision import Facts, MetricSpec
-from whatifd.pipeline.assemble import build_report
-from whatifd.types import history, impact
+from whatifd.history import records as history
+from whatifd.impact import records as impact
+from whatifd.report.assemble import build_report
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, Spend
 from whatifd.types.manifest import RunManifest
-from whatifd.types.outcome import ArmScores, Missing, Outcome
-from whatifd.types.report import ArmEvidence, ArmStats, CallEvidence, Evidence, Failure, Spend
-from whatifd.types.verdict import Finding, Look
+from whatifd.verdict.facts import Facts, MetricSpec
+from whatifd.verdict.observed import ArmStats, Failure
+from whatifd.verdict.outcome import ArmScores, Missing, Outcome
+from whatifd.verdict.records import Finding, Look
 
 BROKEN = {"ship": 0, "inconclusive": 0.1, "dont_ship": 0.4}
 

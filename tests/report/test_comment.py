@@ -4,7 +4,7 @@ from tests.report.samples import full_report, impact_report
 from tests.standins.forges import COMMIT, TOKEN, GitHub, GitLab
 from tests.standins.server import Reply
 from whatifd.report.privacy import apply_profile
-from whatifd.types.verdict import Finding
+from whatifd.verdict.records import Finding
 
 STRANGER = {"id": 2, "type": "User"}
 HOSTS = {"github": GitHub, "personal-token": lambda: GitHub(personal_token=True), "gitlab": GitLab}

@@ -6,9 +6,9 @@ import pytest
 
 from tests.report.samples import full_report
 from whatifd import Report
-from whatifd.pipeline.publish import keep_report
+from whatifd.errors import WhatifdError
 from whatifd.report.kept import CONTENT_FILE, drop_unused, rebuild, verify
-from whatifd.types.errors import WhatifdError
+from whatifd.report.publish import keep_report
 
 LONG = 'Long é "text" {"$piece":["' + "0" * 32 + '"]} ' + "and more " * 100
 

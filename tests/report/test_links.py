@@ -1,6 +1,6 @@
 import pytest
 
-from whatifd.types.credentials import shown_command, shown_link, with_bare_urls
+from whatifd.base.credentials import shown_command, shown_link, with_bare_urls
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ import pytest
 
 from tests.report.samples import full_report, with_everything
 from whatifd import Report
-from whatifd.pipeline.publish import keep_report, write_reports
 from whatifd.report.masking import mask
 from whatifd.report.privacy import EXCERPT_CHARS, apply_profile
-from whatifd.types.verdict import Finding
+from whatifd.report.publish import keep_report, write_reports
+from whatifd.verdict.records import Finding
 
 ADDRESS, KEY, PHONE, MARKER = "jo.bloggs@mail.example", "sk-ant-api03-Zx81kQ", "+44 20 7946 0958", "XYZZY"
 PLANTED = f"{MARKER} {ADDRESS} {KEY} {PHONE}"

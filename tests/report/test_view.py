@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from tests.report.samples import evidence, full_report
-from whatifd.pipeline.publish import keep_report
 from whatifd.report.alignment import aligned_calls
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence
 from whatifd.report.privacy import apply_profile
-from whatifd.types.report import ArmEvidence, CallEvidence, Evidence
+from whatifd.report.publish import keep_report
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from textwrap import dedent
 
-from tests.experiment import Experiment, trace
+from tests.project import Experiment, trace
 
 SHIP, DONT_SHIP, INCONCLUSIVE = 0, 1, 2
 

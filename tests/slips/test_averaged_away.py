@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import COMMAND
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import AGENT, DONT_SHIP, INCONCLUSIVE, SHIP
 from tests.standins.anthropic import text, tool_use
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SCORER, SHIP
 from tests.standins.anthropic import grade, judged, text
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 
 AGENT = """

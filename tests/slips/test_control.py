@@ -4,7 +4,7 @@ import venv
 
 import pytest
 
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import AGENT, DONT_SHIP, INCONCLUSIVE, SHIP
 
 BROKEN = AGENT.replace('"HARM" in', '"HARM" not in')

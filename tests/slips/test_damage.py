@@ -11,7 +11,7 @@ from textwrap import dedent
 import pytest
 
 from tests.conftest import COMMAND
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import DONT_SHIP, SHIP
 
 SLOW_SOURCES = {

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.experiment import LOOKUP, trace
 from tests.impact import helpers
+from tests.project import LOOKUP, trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 
 

@@ -1,6 +1,6 @@
 """Ship needs a change that ran."""
 
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 
 WITH_TOOL = """

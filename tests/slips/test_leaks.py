@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.experiment import trace
+from tests.project import trace
 from tests.slips.project import DONT_SHIP, SHIP
 
 SECRET = "hunter2"

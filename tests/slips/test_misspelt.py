@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from tests.experiment import LOOKUP, trace
+from tests.project import LOOKUP, trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 from whatifd import ConfigError, Trace, run_pipeline
 from whatifd.config import load_config
-from whatifd.pipeline.fork import ForkOptions, fork
+from whatifd.experiment.fork import fork
+from whatifd.experiment.options import ForkOptions
 
 
 def records(count=40):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.fork.test_real_transcripts import repeater
+from tests.experiment.test_real_transcripts import repeater
 from tests.slips.project import DONT_SHIP, SHIP
 from tests.standins.anthropic import grade, judged, text
 

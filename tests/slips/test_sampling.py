@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.experiment import LOOKUP, PROMPT, trace
+from tests.project import LOOKUP, PROMPT, trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SCORER, SHIP
 from whatifd import Trace
 from whatifd.replay.cases import cases_of

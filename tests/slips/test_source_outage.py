@@ -2,7 +2,7 @@
 
 import json
 
-from tests.experiment import LOOKUP, trace
+from tests.project import LOOKUP, trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 
 PROVIDER = """

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests.experiment import trace
-from tests.runners.test_edits import CHILD
+from tests.project import trace
+from tests.replay.test_edits import CHILD
 from tests.slips.project import INCONCLUSIVE, SHIP
 from tests.slips.test_control import WRITING
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.experiment import PROMPT, trace
+from tests.project import PROMPT, trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 from tests.standins.anthropic import obedient_agent, text
 from whatifd import ConfigError, Trace

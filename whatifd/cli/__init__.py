@@ -9,7 +9,7 @@ import click
 
 from whatifd import __version__
 from whatifd.cli.process import stop_on_signals, take_streams
-from whatifd.types.errors import WhatifdError
+from whatifd.errors import WhatifdError
 
 # Each is the `command` of the module of that name.
 COMMANDS = {
@@ -67,7 +67,7 @@ def run(arguments: list[str] | None = None) -> int:
     except MemoryError:
         _complain("There is not enough memory. Give whatifd more, or give it fewer or smaller traces.")
     except BaseException as error:
-        from whatifd.usercode import describe
+        from whatifd.base.usercode import describe
 
         if os.environ.get("WHATIFD_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)

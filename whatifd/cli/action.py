@@ -9,10 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from whatifd.base.hashing import digest
+from whatifd.base.home import home_of
 from whatifd.report.ci import append_to, current_job, warning
 from whatifd.report.text import markdown, terminal
-from whatifd.types.hashing import digest
-from whatifd.types.home import home_of
 
 _SWITCH = ("true", "false")
 _CHOICES = {

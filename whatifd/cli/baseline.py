@@ -8,11 +8,11 @@ import click
 from whatifd.cli.options import config_option
 from whatifd.cli.outputs import show
 from whatifd.config import load_config
-from whatifd.pipeline import history_runs
-from whatifd.report.history import SOURCES
-from whatifd.report.history_runs import described
+from whatifd.history import listing as history_runs
+from whatifd.history.render import SOURCES
+from whatifd.history.render_runs import described
+from whatifd.history.store import RunStore
 from whatifd.report.text import terminal
-from whatifd.store.history.runs import RunStore
 
 
 def _say(*lines: str) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import click
 
+from whatifd.base.home import home_of
 from whatifd.cli.options import DEFAULT_CONFIG, config_option
+from whatifd.errors import WhatifdError
 from whatifd.report import kept
 from whatifd.report.text import columns, terminal
-from whatifd.store import upkeep
+from whatifd.store import maintenance
 from whatifd.store.database import FILE_NAME, STALE_DAYS, DamagedError, Database
-from whatifd.types.errors import WhatifdError
-from whatifd.types.home import home_of
 from whatifd.types.policy import TrustFloor
 
 _EXPIRY_DAYS = TrustFloor().max_cache_age_days
@@ -49,7 +49,7 @@ def stats(config_path: Path) -> None:
     with _store(config_path) as database:
         rows = [
             [h.kind, *(f"{n:,}" for n in (h.entries, h.reusable, h.stale, h.expired)), f"{h.bytes / 1e6:.2f}"]
-            for h in upkeep.holdings(database, _EXPIRY_DAYS)
+            for h in maintenance.holdings(database, _EXPIRY_DAYS)
         ]
         header = ["Kind", "Entries", "Reusable", f"Over {STALE_DAYS} days", "Expired", "MB"]
         click.echo("\n".join([terminal(str(database.path)), *columns(header, rows, align="lrrrrr")]))
@@ -60,7 +60,7 @@ def stats(config_path: Path) -> None:
 def verify(config_path: Path) -> None:
     """Check the file, each entry's checksum and each kept run. Exits 2 if any is damaged."""
     with _store(config_path) as database:
-        click.echo(f"All {upkeep.verify(database):,} entries are whole.")
+        click.echo(f"All {maintenance.verify(database):,} entries are whole.")
         click.echo(f"All {kept.verify(database.path.parent / 'evidence'):,} kept runs are whole.")
 
 
@@ -76,7 +76,7 @@ def verify(config_path: Path) -> None:
 def prune(config_path: Path, older_than_days: float) -> None:
     """Delete old entries, with the full reports and logs of that age."""
     with _store(config_path) as database:
-        entries, files = upkeep.prune(database, older_than_days)
+        entries, files = maintenance.prune(database, older_than_days)
         kept.drop_unused(database.path.parent / "evidence")
         click.echo(f"Deleted {entries:,} entries and {files:,} files.")
 
@@ -87,4 +87,4 @@ def rebuild(config_path: Path) -> None:
     """Set the store aside, and start a new one with the entries that are whole."""
     with _store(config_path) as database:
         kept.rebuild(database.path.parent / "evidence")
-        click.echo(f"Kept {upkeep.rebuild(database):,} entries.")
+        click.echo(f"Kept {maintenance.rebuild(database):,} entries.")

@@ -31,7 +31,7 @@ def command(report: Path, mode: str, config: Path | None, kind: str, exit_code: 
     Works in GitHub Actions with GITHUB_TOKEN, and in GitLab CI with GITLAB_TOKEN. Elsewhere it prints
     the comment. If the run left no report, the comment says so in place of the earlier verdict.
     """
-    from whatifd.pipeline.comment import post_report
+    from whatifd.report.posting import post_report
 
     for line in post_report(report, config=config, kind=kind, exit_code=exit_code, mode=mode):
         click.echo(line)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from whatifd.cli import fork
-from whatifd.pipeline.starter import copy_demo
+from whatifd.init.files import copy_demo
 from whatifd.report.text import terminal
 
 

@@ -34,7 +34,7 @@ def command(
     Each is a run id, a JSON report, an Inspect log, or a table with item_id and score, and perhaps trial
     and cluster. The config is optional; its decision, trust_floor and history sections apply.
     """
-    from whatifd.pipeline.diff import run_diff
+    from whatifd.diff.run import run_diff
 
     config = config_or_defaults(config_path, settings)
     outputs.check()

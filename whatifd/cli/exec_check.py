@@ -21,7 +21,7 @@ def command(
 
     It runs the agent twice on a made-up request. Exit 0 if every check passes, and 1 if not.
     """
-    from whatifd.pipeline.exec_check import check_exec_runner
+    from whatifd.replay.runners.exec_check import check_exec_runner
 
     if not all("=" in result for result in results):
         raise click.BadParameter("write it as NAME=TEXT.", param_hint="--tool-result")

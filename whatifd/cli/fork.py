@@ -8,7 +8,7 @@ import click
 
 from whatifd.cli.options import FILE, config_option, settings_option
 from whatifd.cli.outputs import Outputs, output_options, private_output, show
-from whatifd.types.errors import WhatifdError
+from whatifd.errors import WhatifdError
 
 
 @click.command("fork")
@@ -36,7 +36,8 @@ def command(
     Exits 0 for Ship, 1 for Don't Ship, and 2 for Inconclusive or a failure to run.
     """
     from whatifd.config import load_config
-    from whatifd.pipeline.fork import ForkOptions, fork
+    from whatifd.experiment.fork import fork
+    from whatifd.experiment.options import ForkOptions
     from whatifd.report.progress import Progress
     from whatifd.report.text import terminal
 

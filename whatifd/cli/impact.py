@@ -9,15 +9,15 @@ import click
 
 from whatifd.cli.options import FILE
 from whatifd.cli.outputs import private_output, show
-from whatifd.pipeline.impact import ImpactRun, write_impact
-from whatifd.pipeline.impact_config import impact_config
-from whatifd.pipeline.publish import check_destinations
-from whatifd.report.impact import terminal_lines
+from whatifd.config.reporting import Profile
+from whatifd.errors import WhatifdError
+from whatifd.impact.config import impact_config
+from whatifd.impact.records import RANK, ImpactReport
+from whatifd.impact.render import terminal_lines
+from whatifd.impact.run import ImpactRun, write_impact
 from whatifd.report.progress import Progress
+from whatifd.report.publish import check_destinations
 from whatifd.report.text import terminal
-from whatifd.types.errors import WhatifdError
-from whatifd.types.impact import RANK, ImpactReport
-from whatifd.types.report import Profile
 
 _Command = Callable[..., None]
 

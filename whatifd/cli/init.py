@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, config_option, field_mapping, fields_option
-from whatifd.pipeline.starter import plan_starter, write_new
+from whatifd.init.files import write_new
+from whatifd.init.plan import plan_starter
 from whatifd.report.text import terminal
 
 

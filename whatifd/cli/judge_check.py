@@ -9,9 +9,9 @@ from whatifd.cli.options import FILE, config_option, scale_option, settings_opti
 from whatifd.cli.outputs import private_output, show
 
 if TYPE_CHECKING:
+    from whatifd.base.usage import Usage
     from whatifd.config import Config
-    from whatifd.types.case import Usage
-    from whatifd.types.judge_check import JudgeCheck
+    from whatifd.judge_check.records import JudgeCheck
 
 _HEADLINES = (
     "The judge notices planted damage.",
@@ -51,7 +51,7 @@ def command(
     unclear or the check could not run.
     """
     from whatifd.config import load_config
-    from whatifd.pipeline.judge_check_run import check_judge
+    from whatifd.judge_check.run import check_judge
 
     config = load_config(config_path, settings=settings)
     with private_output(config.folder):
@@ -64,10 +64,10 @@ def command(
 
 
 def _summary(check: "JudgeCheck", spent: "Usage", config: "Config") -> list[str]:
-    from whatifd.pipeline.judge_check import describe, findings_of
+    from whatifd.judge_check.findings import describe, findings_of
+    from whatifd.judge_check.store import check_path
     from whatifd.report.terminal import wrapped
     from whatifd.report.text import count, terminal
-    from whatifd.store.judge_checks import check_path
 
     headline = _DISAGREES if check.exit_code == 1 and not check.missed else _HEADLINES[check.exit_code]
     phrases, lines = describe(check), [click.style(headline, bold=True), ""]

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, FILE
-from whatifd.pipeline.impact import checked_manifest, open_manifests
-from whatifd.pipeline.impact_config import impact_config
+from whatifd.impact.config import impact_config
+from whatifd.impact.run import checked_manifest, open_manifests
 from whatifd.report.text import terminal
 
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from whatifd.base.home import open_home
 from whatifd.cli.options import FILE
 from whatifd.cli.process import output_sent_to
-from whatifd.types.errors import WhatifdError
-from whatifd.types.home import open_home
+from whatifd.errors import WhatifdError
 
 if TYPE_CHECKING:
     from whatifd.report.result import Report
@@ -47,7 +47,7 @@ class Outputs:
 
     def check(self, *inputs: Path) -> None:
         """Refuse, before anything is spent, paths that are unwritable or among the run's `inputs`."""
-        from whatifd.pipeline.publish import check_destinations
+        from whatifd.report.publish import check_destinations
 
         try:
             check_destinations(self.named, (*self.inputs, *inputs))
@@ -57,7 +57,7 @@ class Outputs:
 
     def finish(self, report: "Report", project: Path, *, failed_to_run: bool = False) -> int:
         """Write the reports, print the summary, and return the exit code."""
-        from whatifd.pipeline.publish import destinations, write_reports
+        from whatifd.report.publish import destinations, write_reports
         from whatifd.report.terminal import summary
         from whatifd.report.text import terminal
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO
 
-from whatifd.types.home import OUTPUT_DESCRIPTORS
+from whatifd.base.home import OUTPUT_DESCRIPTORS
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _CLEAN_UP_S = 1.5

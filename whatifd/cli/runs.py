@@ -26,9 +26,9 @@ from whatifd.cli.outputs import show
 @click.option("--json", "as_json", is_flag=True, help="Print the records, without their cases, as JSON.")
 def command(config_path: Path, branch: str | None, everything: bool, limit: int, as_json: bool) -> None:
     """List earlier runs, oldest first, with their trend."""
-    from whatifd.report.history_runs import run_lines
+    from whatifd.history.render_runs import run_lines
+    from whatifd.history.store import RunStore
     from whatifd.report.text import terminal
-    from whatifd.store.history.runs import RunStore
 
     config = config_or_defaults(config_path)
     store = RunStore(config.folder)

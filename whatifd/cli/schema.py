@@ -4,11 +4,11 @@ import json
 
 import click
 
+from whatifd.base.record import Record
 from whatifd.config.schema import config_schema
+from whatifd.history.records import RunRecord
+from whatifd.impact.records import ImpactReport
 from whatifd.report.result import Report
-from whatifd.types.history import RunRecord
-from whatifd.types.impact import ImpactReport
-from whatifd.types.record import Record
 
 _RECORDS: dict[str, type[Record]] = {"report": Report, "impact": ImpactReport, "run": RunRecord}
 KINDS = ["config", *_RECORDS]

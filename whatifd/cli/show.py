@@ -17,6 +17,6 @@ def command(trace: str, config_path: Path | None, run: str | None) -> None:
 
     TRACE is a trace id, or its start.
     """
-    from whatifd.pipeline.view import describe_trace
+    from whatifd.report.view import describe_trace
 
     show(describe_trace(config_path, run, trace))

@@ -13,8 +13,8 @@ from whatifd.cli.options import DEFAULT_CONFIG, FILE, field_mapping, fields_opti
 from whatifd.cli.process import reader_left
 from whatifd.config import Config, load_config
 from whatifd.config.source import Format
-from whatifd.pipeline.traces import Survey, snapshot, survey
 from whatifd.report.text import terminal
+from whatifd.traces.summary import Survey, snapshot, survey
 
 _MOST_LISTED = 12
 

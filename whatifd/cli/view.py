@@ -24,7 +24,7 @@ def command(run: str | None, config_path: Path | None, launch: bool) -> None:
     """
     import webbrowser
 
-    from whatifd.pipeline.view import write_page
+    from whatifd.report.view import write_page
 
     page = write_page(config_path, run).resolve()
     click.echo(page)

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
-from whatifd.usercode import REFERENCE
+from whatifd.base.usercode import REFERENCE
 
 
 def search_folders(base: Path, search_path: Iterable[str] = ()) -> list[Path]:

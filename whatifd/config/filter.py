@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
 
 KINDS = (
     *("score-above", "score-below", "since", "until", "tag", "not-tag", "name", "environment"),

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from whatifd.types.record import Record
+from whatifd.base.record import Record
 
 
 class HistoryConfig(Record):

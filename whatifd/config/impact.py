@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from whatifd.types.record import Record
+from whatifd.base.record import Record
 
 
 class ImpactConfig(Record):

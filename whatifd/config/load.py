@@ -10,12 +10,12 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from whatifd.base.credentials import shown_command, with_bare_urls
 from whatifd.config.conflicts import conflicts
 from whatifd.config.documents import Document, Key, parse_document, read_text
 from whatifd.config.fields import search_folders
 from whatifd.config.root import Config
-from whatifd.types.credentials import shown_command, with_bare_urls
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config
 

@@ -1,13 +1,14 @@
 """The `reporting` section."""
 
 from datetime import date, datetime
-from typing import Self, cast, get_args
+from typing import Literal, Self, cast, get_args
 
 from pydantic import Field, model_validator
 
-from whatifd.types.errors import ConfigError
-from whatifd.types.record import Record
-from whatifd.types.report import Profile
+from whatifd.base.record import Record
+from whatifd.errors import ConfigError
+
+Profile = Literal["minimal", "default", "review", "forensic"]
 
 
 class ForensicAcknowledgment(Record):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PrivateAttr
 
+from whatifd.base.record import Record
 from whatifd.config.fields import Strings, search_folders
 from whatifd.config.history import HistoryConfig
 from whatifd.config.impact import ImpactConfig
@@ -14,7 +15,6 @@ from whatifd.config.source import CohortConfig, SelectionConfig, SourceConfig
 from whatifd.config.target import ChangeConfig, ControlConfig, TargetConfig
 from whatifd.types.manifest import Shape
 from whatifd.types.policy import DecisionPolicy, TrustFloor
-from whatifd.types.record import Record
 
 
 class BudgetConfig(Record):

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from whatifd.base.record import Record
 from whatifd.config.documents import read_text
 from whatifd.config.fields import ExistingFile, PythonReference, Strings
-from whatifd.types.record import Record
 
 DEFAULT_RUBRIC = "task-quality-v1"
 READY_RUBRICS = (DEFAULT_RUBRIC, "faithfulness-v1", "helpfulness-v1", "tone-v1", "policy-v1")

@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from whatifd.base.record import Record
 from whatifd.config.fields import PythonReference, Strings
 from whatifd.config.filter import parse_filter
-from whatifd.types.errors import ConfigError
-from whatifd.types.record import Record
+from whatifd.errors import ConfigError
 
 Format = Literal["native", "langfuse", "otel", "openinference", "langsmith", "inspect", "openai", "anthropic"]
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from whatifd.base.record import Record
+from whatifd.base.usercode import REFERENCE
 from whatifd.config.fields import ExistingFile, Strings
-from whatifd.types.record import Record
-from whatifd.usercode import REFERENCE
 
 
 def find_python(name: str, folders: list[Path]) -> str | None:

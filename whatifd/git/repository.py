@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from whatifd.types.errors import WhatifdError
+from whatifd.errors import WhatifdError
 
 _TIMEOUT_S = 300
 # A git hook sets these for its own repository, and they would override the folder that we name.

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from whatifd.contract import ToolSpan
-from whatifd.types.messages import parse_structure, text_of, tool_calls_of
-from whatifd.types.trace import Trace
+from whatifd.traces.messages import parse_structure, text_of, tool_calls_of
+from whatifd.traces.trace import Trace
 
 _HANDOFF_PREFIXES = ("", "transfer_to_", "transfer_back_to_", "handoff_to_", "delegate_to_")
 _AGENT_ARGUMENTS = ("subagent_type", "subagent", "agent", "agent_name", "coworker")

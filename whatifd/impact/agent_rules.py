@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from whatifd.impact.activity import Activity
 from whatifd.impact.manifest import Manifest, Part, Schema
+from whatifd.impact.records import ChangeKind, Severity
 from whatifd.impact.rule import Hit, Probe, Rule, everywhere, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import differences
 from whatifd.impact.schemas import Checker
 from whatifd.impact.tool_rules import old_checker, summarize
-from whatifd.types.impact import ChangeKind, Severity
 
 _PROVIDER = re.compile(
     r"(?:([\w./-]+)/|(openai|anthropic|google_\w+|azure_openai|bedrock\w*|ollama|groq):)?(.*)", re.S

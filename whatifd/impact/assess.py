@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from whatifd.errors import ConfigError
 from whatifd.impact.activity import Activity
 from whatifd.impact.comparison import Comparison, Plan
+from whatifd.impact.records import RANK, Change, EvalState, ImpactReport, Severity, TraceImpact
 from whatifd.impact.rule import Hit, worst_of
 from whatifd.impact.tally import Tally
-from whatifd.types.errors import ConfigError
-from whatifd.types.impact import RANK, Change, EvalState, ImpactReport, Severity, TraceImpact
-from whatifd.types.messages import turn_bounds
-from whatifd.types.trace import Trace
+from whatifd.traces.messages import turn_bounds
+from whatifd.traces.trace import Trace
 
 _MAX_REASONS = 20
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from whatifd.base.hashing import digest
 from whatifd.config.documents import read_text
+from whatifd.errors import ConfigError
 from whatifd.impact.agent_rules import model_rules, output_rules, parameter_rules, part_rules, workflow_rules
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.prompt_rules import prompt_rules
+from whatifd.impact.records import ImpactBaseline
 from whatifd.impact.rule import Rule, everywhere, rule
 from whatifd.impact.sections import tidy
 from whatifd.impact.templates import Template, Unrendered
 from whatifd.impact.tool_rules import moved_rules, tool_rules, unserved_rule
-from whatifd.types.errors import ConfigError
-from whatifd.types.hashing import digest
-from whatifd.types.impact import ImpactBaseline
-from whatifd.types.messages import system_prompt_of
-from whatifd.types.trace import Trace
+from whatifd.traces.messages import system_prompt_of
+from whatifd.traces.trace import Trace
 
 _MAX_REMEMBERED = 512
 _MAYBE_REMOVED = rule(

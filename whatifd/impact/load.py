@@ -7,15 +7,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 from whatifd import git
+from whatifd.base.hashing import digest
+from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.config.documents import read_text
+from whatifd.errors import ConfigError, WhatifdError
 from whatifd.impact.comparison import Baseline
 from whatifd.impact.factory.launch import run_factory
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
-from whatifd.types.errors import ConfigError, WhatifdError
-from whatifd.types.hashing import digest
-from whatifd.types.home import home_of, open_home, write_whole
-from whatifd.types.impact import ImpactBaseline
+from whatifd.impact.records import ImpactBaseline
 
 _ENDINGS = (".yaml", ".yml", ".json")
 

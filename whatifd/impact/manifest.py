@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from whatifd.base.hashing import digest
 from whatifd.impact.activity import handoff_names, slug
 from whatifd.impact.sections import split_sections
-from whatifd.types.hashing import digest
 
 Schema = dict[str, Any]
 

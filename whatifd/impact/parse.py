@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from whatifd.config.documents import parse_data
+from whatifd.errors import ConfigError
 from whatifd.impact.manifest import Manifest, Part, Schema, Tool
 from whatifd.impact.schemas import canonical, listed
 from whatifd.impact.sections import tidy
-from whatifd.types.errors import ConfigError
-from whatifd.types.messages import tool_definition
+from whatifd.traces.messages import tool_definition
 
 MAX_PROMPT_CHARACTERS = 2_000_000
 _KEYS = (*Manifest.__dataclass_fields__, "system_prompt_file", "tools_file", "model_parameters")

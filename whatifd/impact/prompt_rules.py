@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from whatifd.impact.activity import Activity
+from whatifd.impact.records import ChangeKind, Severity
 from whatifd.impact.rule import Hit, Probe, Rule, everywhere, rule
 from whatifd.impact.sections import Section, SectionEdit, section_edits, split_sections, words_of
 from whatifd.impact.templates import VARIABLE
-from whatifd.types.impact import ChangeKind, Severity
 
 HEURISTIC = (
     "Which traces overlap a prompt section is a heuristic, by shared words. Any prompt edit can change any "

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from whatifd.impact.activity import Activity
-from whatifd.types.impact import RANK, Change, ChangeKind, Component, Severity
+from whatifd.impact.records import RANK, Change, ChangeKind, Component, Severity
 
 _LIKELY_RENAME = 0.6
 _MAX_RENAMES = 10

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from whatifd.impact.manifest import Schema
+from whatifd.impact.records import Severity
 from whatifd.impact.schemas import follow, listed
-from whatifd.types.impact import Severity
 
 FieldPath = tuple[str | None, ...]
 """Property names, with `None` for an array's items."""

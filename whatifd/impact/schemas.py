@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from whatifd.errors import ConfigError
 from whatifd.impact.manifest import Schema
-from whatifd.types.errors import ConfigError
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

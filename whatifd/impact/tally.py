@@ -6,8 +6,7 @@ from weakref import WeakSet
 
 from whatifd.impact.comparison import Comparison, Plan
 from whatifd.impact.prompt_rules import HEURISTIC
-from whatifd.impact.rule import Hit, worst_of
-from whatifd.types.impact import (
+from whatifd.impact.records import (
     RANK,
     Change,
     EvalCounts,
@@ -19,6 +18,7 @@ from whatifd.types.impact import (
     StructuralVerdict,
     TraceImpact,
 )
+from whatifd.impact.rule import Hit, worst_of
 
 MODEL_SWAP = "A model swap can change any answer. --behavioral-check real measures it."
 _Key = tuple[str | None, ...]

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
 
+from whatifd.errors import ConfigError
 from whatifd.impact.activity import Activity, Call
 from whatifd.impact.manifest import Manifest, Schema, Tool
+from whatifd.impact.records import Severity
 from whatifd.impact.rule import Hit, Probe, Rule, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import Difference, differences, is_left_out, spell, values_at
 from whatifd.impact.schemas import Checker
 from whatifd.impact.sections import rewritten, shared_words
-from whatifd.types.errors import ConfigError
-from whatifd.types.impact import Severity
 
 _SHOWN = 6
 

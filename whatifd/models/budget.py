@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from whatifd.base.usage import Usage
+from whatifd.errors import RunStoppedError
 from whatifd.models.call import Request
 from whatifd.models.prices import cost_usd
-from whatifd.types.case import Usage
-from whatifd.types.errors import RunStoppedError
 
 TYPICAL_OUTPUT_TOKENS = 150
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from whatifd.types.case import Fault, Usage
-from whatifd.types.messages import as_text
-from whatifd.types.trace import Message
+from whatifd.base.faults import Fault
+from whatifd.base.usage import Usage
+from whatifd.traces.messages import as_text
+from whatifd.traces.trace import Message
 
 CHARACTERS_PER_TOKEN = 3.5
 

@@ -17,8 +17,8 @@ from inspect_ai.model import (
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
 from whatifd.contract import ToolSpan
-from whatifd.types.messages import SYSTEM_ROLES, as_text, text_of, tool_calls_of
-from whatifd.types.trace import Message
+from whatifd.traces.messages import SYSTEM_ROLES, as_text, text_of, tool_calls_of
+from whatifd.traces.trace import Message
 
 # Holds a live reply whole, since a provider wants its own thinking back within a turn.
 _ORIGINAL = "inspect_message"

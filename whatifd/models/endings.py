@@ -2,8 +2,8 @@
 
 import re
 
-from whatifd.types.case import Fault
-from whatifd.types.messages import parse_structure
+from whatifd.base.faults import Fault
+from whatifd.traces.messages import parse_structure
 
 CUT = Fault(kind="error", code="reply_cut", summary="the reply was cut off at max_tokens")
 REFUSED = Fault(kind="error", code="reply_refused", summary="the model or its provider's filter refused")

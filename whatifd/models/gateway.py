@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 
+from whatifd.base.faults import Fault
+from whatifd.base.hashing import digest
+from whatifd.base.usage import Usage
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request, Transport, rough_tokens
 from whatifd.models.prices import cost_usd
 from whatifd.models.throttle import Throttle
-from whatifd.types.case import Fault, Usage
-from whatifd.types.hashing import digest
-from whatifd.types.messages import text_of
+from whatifd.traces.messages import text_of
 
 _LONG_PREFIX_MODELS = ("haiku", "opus-4-5", "opus-4-6")
 

@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from whatifd.base.faults import Fault
+from whatifd.base.hashing import digest
+from whatifd.base.usage import Usage
+from whatifd.base.usercode import OUT_OF_CREDIT, describe, fault_from, http_status, out_of_credit
+from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG
-from whatifd.types.case import Fault, Usage
-from whatifd.types.errors import RunStoppedError
-from whatifd.types.hashing import digest
-from whatifd.usercode import OUT_OF_CREDIT, describe, fault_from, http_status, out_of_credit
 
 if TYPE_CHECKING:
     from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput

@@ -15,11 +15,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from whatifd.base.faults import Fault
+from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.models.local import LocalTransport
 from whatifd.models.server import read_frame, write_frame
-from whatifd.types.case import Fault
-from whatifd.types.errors import RunStoppedError
 
 # Any other provider may hold a model in memory, or be registered by the user's code in this process.
 _HOSTED = ("anthropic", "openai", "openai-api", "google", "bedrock", "mistral", "grok", "groq", "openrouter")

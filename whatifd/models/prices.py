@@ -5,8 +5,8 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from whatifd.base.usage import Usage
 from whatifd.models.names import inspect_name
-from whatifd.types.case import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

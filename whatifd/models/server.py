@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
+from whatifd.errors import RunStoppedError
 from whatifd.models.local import LocalTransport
-from whatifd.types.errors import RunStoppedError
 
 
 def write_frame(writer: asyncio.StreamWriter, value: Any) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import TypeVar
 
-from whatifd.types.case import Fault
-from whatifd.types.errors import RunStoppedError
+from whatifd.base.faults import Fault
+from whatifd.errors import RunStoppedError
 
 T = TypeVar("T")
 

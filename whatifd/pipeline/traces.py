@@ -1,106 +1,54 @@
-"""What a source holds, as counts without trace content."""
+"""Checking the traces given to `run_pipeline`, before anything is spent on them."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from itertools import islice
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
 
-from whatifd.config import Config
-from whatifd.config.filter import has_term, parse_filter
-from whatifd.sources.adapters import open_stream
-from whatifd.sources.matching import Selector, tools_called
-from whatifd.sources.native import native_line
-from whatifd.sources.windows import widest_window
-from whatifd.types.errors import SourceError
-from whatifd.types.messages import SYSTEM_ROLES
-from whatifd.types.trace import Trace
+from whatifd.errors import SourceError
+from whatifd.traces.trace import Trace
 
 
-@dataclass
-class Survey:
-    """Each counter counts traces, but for `formats` (files) and `tools` (calls).
+@runtime_checkable
+class TraceSource(Protocol):
+    """Anything that can list its traces."""
 
-    Attributes:
-        having: How many traces have each optional part, such as a system prompt.
-        score_ranges: Each score's lowest and highest value.
-        unreplayable: The ids for each reason.
-        funnels: For each cohort, its filter's terms with how many traces each left.
-    """
-
-    description: str
-    count: int = 0
-    formats: Counter[str] = field(default_factory=Counter)
-    having: Counter[str] = field(default_factory=Counter)
-    scores: Counter[str] = field(default_factory=Counter)
-    score_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
-    tags: Counter[str] = field(default_factory=Counter)
-    models: Counter[str] = field(default_factory=Counter)
-    tools: Counter[str] = field(default_factory=Counter)
-    period: tuple[datetime, datetime] | None = None
-    unreplayable: dict[str, list[str]] = field(default_factory=dict)
-    funnels: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    def add(self, trace: Trace) -> None:
-        self.count += 1
-        own = trace.conversation[trace.history_length :]
-        parts = {
-            "an answer": any(m["role"] == "assistant" and m.get("content") for m in own),
-            "an expected answer": trace.expected is not None,
-            "a system prompt": any(m["role"] in SYSTEM_ROLES for m in trace.messages),
-            "tool definitions": trace.tools,
-            "a session": trace.session_id,
-            "a time": trace.timestamp,
-        }
-        self.having.update(part for part, present in parts.items() if present)
-        self.scores.update(trace.scores.keys())
-        self.tags.update(trace.tags)
-        self.models.update(filter(None, [trace.model]))
-        self.tools.update(tools_called(trace))
-        for name, value in trace.scores.items():
-            low, high = self.score_ranges.get(name, (value, value))
-            self.score_ranges[name] = min(low, value), max(high, value)
-        if time := trace.timestamp:
-            first, last = self.period or (time, time)
-            self.period = min(first, time), max(last, time)
-        if reason := trace.why_unreplayable:
-            self.unreplayable.setdefault(reason, []).append(trace.trace_id)
+    def iter_traces(self) -> Iterable[Trace]: ...
 
 
-def survey(config: Config) -> Survey:
-    """Read the whole source, and count what it holds and what each cohort's filter matches."""
-    affected = None
-    if config.impact and any(has_term(cohort.filter, "affected") for cohort in config.cohorts.values()):
-        from whatifd.pipeline.impact import open_impact
-
-        affected = open_impact(config).severity
-    selector = Selector(config, now=datetime.now(UTC), affected=affected)
-    stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
-    found, traces = Survey(stream.description), stream.traces()
-    while batch := list(islice(traces, 100)):
-        selector.observe(batch)
-        for cohort in selector.rules:
-            selector.match(cohort, batch)
-        for trace in batch:
-            found.add(trace)
-    if not found.count:
-        raise SourceError(
-            " ".join([f"There are no traces in {stream.description}.", *stream.notes, "Check the source."])
-        )
-    found.formats, found.notes = stream.formats, stream.notes
+def read_traces(source: Iterable[Trace] | TraceSource) -> tuple[list[Trace], int]:
+    """The distinct traces in their order, and how many exact copies were dropped."""
     try:
-        selector.settle_score_name()
-        found.funnels = {cohort: selector.funnel(cohort) for cohort in selector.rules}
-    except SourceError as error:
-        found.notes.append(str(error))
-    found.notes += selector.spelling.problems()
-    return found
+        given = source.iter_traces() if isinstance(source, TraceSource) else source
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise SourceError(
+                f"trace_source is a {type(given).__name__}. Give a list of whatifd.Trace, or an object whose "
+                "iter_traces() yields them. To read trace files, use run_experiment."
+            )
+        items = list(given)
+    except SystemExit:
+        raise SourceError("trace_source called sys.exit. Raise an exception there instead.") from None
+    traces: dict[str, Trace] = {}
+    for index, trace in enumerate(items):
+        _check(index, trace)
+        first = traces.setdefault(str(trace.trace_id), trace)
+        if first is not trace and first != trace:
+            raise SourceError(
+                f"Two different traces have the id {trace.trace_id!r}. Give each its own. Those from one "
+                "conversation can share a session_id."
+            )
+    return list(traces.values()), len(items) - len(traces)
 
 
-def snapshot(config: Config) -> tuple[Iterator[bytes], Sequence[str]]:
-    """Every trace as a line of the native format, and notes that are complete once the lines are read."""
-    now = datetime.now(UTC)
-    filters = [parse_filter(cohort.filter) for cohort in config.cohorts.values()]
-    stream = open_stream(config, widest_window(filters, now))
-    return map(native_line, stream.traces()), stream.notes
+def _check(index: int, trace: object) -> None:
+    if not isinstance(trace, Trace):
+        raise SourceError(
+            f"Item {index} of trace_source is a {type(trace).__name__}. Make it a whatifd.Trace."
+        )
+    if trace.trace_id in (None, ""):
+        raise SourceError(f"Item {index} of trace_source has no trace_id. Give each trace its own.")
+    if not isinstance(trace.tags, (list, tuple, set)) or not isinstance(trace.metadata, dict):
+        raise SourceError(f"Trace {trace.trace_id!r} needs a list for tags and a dict for metadata.")
+    if trace.cohort not in ("baseline", "failure"):
+        raise SourceError(
+            f"Trace {trace.trace_id!r} has the cohort {trace.cohort!r}. Use 'baseline' for traces that must "
+            "not get worse, and 'failure' for those that the change should fix."
+        )

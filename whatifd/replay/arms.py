@@ -7,14 +7,14 @@ from typing import Any
 from whatifd.config import Config
 from whatifd.config.documents import read_data, read_text
 from whatifd.contract import ReplayConfig
+from whatifd.errors import ConfigError
 from whatifd.models.call import Request
 from whatifd.models.names import inspect_name
+from whatifd.replay.case import Case
 from whatifd.replay.cases import recorded_request, system_texts
 from whatifd.replay.parameters import DEFAULT_MAX_TOKENS, PARAMETERS, usable_parameters
-from whatifd.types.case import Case
-from whatifd.types.errors import ConfigError
-from whatifd.types.messages import SYSTEM_ROLES, tool_definition
-from whatifd.types.trace import Message
+from whatifd.traces.messages import SYSTEM_ROLES, tool_definition
+from whatifd.traces.trace import Message
 
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
-from whatifd.types.case import Case
-from whatifd.types.hashing import digest
-from whatifd.types.messages import (
+from whatifd.replay.case import Case
+from whatifd.traces.messages import (
     SYSTEM_ROLES,
     last_answer,
     system_prompt_of,
@@ -15,7 +15,7 @@ from whatifd.types.messages import (
     tool_definition,
     turn_bounds,
 )
-from whatifd.types.trace import Message, Trace
+from whatifd.traces.trace import Message, Trace
 
 
 def cases_of(

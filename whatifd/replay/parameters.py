@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from whatifd.types.messages import parse_structure
+from whatifd.traces.messages import parse_structure
 
 DEFAULT_MAX_TOKENS = 4096
 _SPELLINGS = {

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from whatifd.base.usage import Served
 from whatifd.contract import ToolSpan
-from whatifd.types.arguments import canonical
-from whatifd.types.case import Served
-from whatifd.types.messages import as_text
+from whatifd.traces.arguments import canonical
+from whatifd.traces.messages import as_text
 
 
 class ToolSettings(Protocol):

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+from whatifd.base.faults import Fault
 from whatifd.config.scorer import ScorerConfig
 from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, without_thinking
-from whatifd.types.case import Case, Fault
-from whatifd.types.messages import as_text, text_of, tool_calls_of
+from whatifd.replay.case import Case
+from whatifd.traces.messages import as_text, text_of, tool_calls_of
 
 _INSTRUCTIONS = (
     "You stand in for a software tool in a test. The next message is JSON with the tool's definition, calls "

@@ -2,8 +2,8 @@
 
 from difflib import SequenceMatcher
 
-from whatifd.types.case import Arm
-from whatifd.types.report import Evidence
+from whatifd.report.data import Evidence
+from whatifd.verdict.outcome import Arm
 
 
 def aligned_calls(evidence: Evidence) -> list[dict[Arm, int]]:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from whatifd.report import impact, markdown, wording
+from whatifd.impact import render as impact
+from whatifd.impact.records import ImpactReport
+from whatifd.report import markdown, wording
+from whatifd.report.data import ReportData
 from whatifd.report.privacy import apply_profile, cut_impact, without_credentials
 from whatifd.report.text import code, code_block
-from whatifd.types.impact import ImpactReport
-from whatifd.types.report import ReportData
 
 _CUT = "Cut to fit. The job's artifacts hold the whole report."
 

@@ -7,10 +7,10 @@ from click import style
 
 from whatifd.report import wording
 from whatifd.report.alignment import aligned_calls
+from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.report.terminal import tabulated, wrapped
 from whatifd.report.text import score, signed, terminal
-from whatifd.types.case import Arm
-from whatifd.types.report import Evidence, ReportData, TraceResult
+from whatifd.verdict.outcome import Arm
 
 _ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 _MOST_WORDS = 5000

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from whatifd.report import charts, text, wording
 from whatifd.report.alignment import aligned_calls
-from whatifd.types.report import ReportData
+from whatifd.report.data import ReportData
 
 _PAGE = Path(__file__).parent / "page"
 

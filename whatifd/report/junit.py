@@ -3,9 +3,9 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from whatifd.report import wording
+from whatifd.report.data import ReportData
 from whatifd.report.terminal import plain_summary
 from whatifd.report.text import score, signed, visible
-from whatifd.types.report import ReportData
 
 
 def render(report: ReportData) -> str:

@@ -17,9 +17,9 @@ from typing import Any
 
 import msgspec
 
-from whatifd.types.errors import WhatifdError
-from whatifd.types.home import write_whole
-from whatifd.types.report import ReportData
+from whatifd.base.home import write_whole
+from whatifd.errors import WhatifdError
+from whatifd.report.data import ReportData
 
 VERSION = 2
 CONTENT_FILE = "content.sqlite"

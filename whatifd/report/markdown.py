@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from whatifd.report import wording
+from whatifd.report.data import ReportData, TraceResult
 from whatifd.report.text import code, code_block, count, link, markdown, prose, table
-from whatifd.types.report import ReportData, TraceResult
-from whatifd.types.verdict import Finding
+from whatifd.verdict.records import Finding
 
 _ROWS = 10
 _MARKS = {"ship": "\u2705", "dont_ship": "\u274c", "inconclusive": "\u26a0\ufe0f"}
@@ -107,11 +107,11 @@ def _traces(worst: list[TraceResult]) -> str:
 
 def _related(report: ReportData) -> Iterator[str]:
     if report.history:
-        from whatifd.report import history
+        from whatifd.history import render as history
 
         yield _section("History", "\n".join(history.markdown_lines(report.history)))
     if report.impact:
-        from whatifd.report import impact
+        from whatifd.impact import render as impact
 
         yield "\n".join(impact.markdown_lines(report.impact)).strip()
 

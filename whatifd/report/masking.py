@@ -2,7 +2,7 @@
 
 import re
 
-from whatifd.types.credentials import URL_PASSWORD
+from whatifd.base.credentials import URL_PASSWORD
 
 # Every match of _KEY holds one of these, and most prose holds none.
 _KEY_HINT = re.compile(r"[-_]|\d[A-Za-z+/]|[A-Za-z+/]\d|AIza|A[KS]IA|eyJ|Bearer|Basic")

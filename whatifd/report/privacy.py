@@ -8,11 +8,12 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel
 
+from whatifd.base.credentials import credentials, shown_command, shown_link, with_bare_urls
+from whatifd.config.reporting import Profile
+from whatifd.impact.records import ImpactReport
+from whatifd.report.data import Evidence, ReportData
 from whatifd.report.masking import mask, mask_keys
 from whatifd.report.result import Report
-from whatifd.types.credentials import credentials, shown_command, shown_link, with_bare_urls
-from whatifd.types.impact import ImpactReport
-from whatifd.types.report import Evidence, Profile, ReportData
 
 EXCERPT_CHARS = 1000
 EXCERPT_MESSAGES = 4

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from whatifd.base.collector import collector_paused
+from whatifd.errors import WhatifdError
 from whatifd.report.kept import whole_json
-from whatifd.types.collector import collector_paused
-from whatifd.types.errors import WhatifdError
 
 MAX_BYTES = 2 * 2**30
 SCHEMA_VERSION = 1

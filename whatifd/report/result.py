@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from whatifd.types.report import ReportData
+from whatifd.report.data import ReportData
 
 EXIT_CODES = {"ship": 0, "dont_ship": 1, "inconclusive": 2}
 

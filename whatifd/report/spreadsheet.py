@@ -4,8 +4,8 @@ import csv
 import io
 
 from whatifd.report import wording
+from whatifd.report.data import ReportData
 from whatifd.report.text import visible
-from whatifd.types.report import ReportData
 
 _ARMS = ("recorded", "control", "candidate")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")

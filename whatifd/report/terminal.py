@@ -8,9 +8,9 @@ from itertools import compress
 from click import style, unstyle
 
 from whatifd.report import wording
+from whatifd.report.data import ReportData
 from whatifd.report.text import columns, terminal
-from whatifd.types.report import ReportData
-from whatifd.types.verdict import Finding
+from whatifd.verdict.records import Finding
 
 _ROWS = 5
 _DISPENSABLE = ("Weight", "Stage", "Recorded", "Better", "Worse")
@@ -103,11 +103,11 @@ def _fix(finding: Finding | None) -> list[str]:
 def _related(report: ReportData) -> list[list[str]]:
     blocks = []
     if report.history:
-        from whatifd.report import history
+        from whatifd.history import render as history
 
         blocks.append(history.terminal_lines(report.history))
     if report.impact:
-        from whatifd.report import impact
+        from whatifd.impact import render as impact
 
         blocks.append(impact.terminal_lines(report.impact))
     return blocks

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+from whatifd.errors import WhatifdError
 from whatifd.report.ci import Job
-from whatifd.types.errors import WhatifdError
 
 _PAGE_SIZE = 100
 _MOST_PAGES = 100

@@ -4,10 +4,12 @@ import shlex
 from collections import defaultdict
 from typing import NamedTuple
 
+from whatifd.base.estimate import Estimate
+from whatifd.report.data import ReportData, TraceResult
 from whatifd.report.text import count, interval, score, signed
-from whatifd.types.history import CaseKey, case_label
-from whatifd.types.report import ArmStats, Failure, ReportData, TraceResult
-from whatifd.types.verdict import Estimate, Finding
+from whatifd.verdict.observed import ArmStats, Failure
+from whatifd.verdict.outcome import CaseKey, case_label
+from whatifd.verdict.records import Finding
 
 VERDICTS = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
 SEVERITIES = {

@@ -8,9 +8,9 @@ from typing import Any
 from whatifd.config.documents import read_data
 from whatifd.config.scorer import CheckConfig
 from whatifd.contract import ScoreCase
+from whatifd.errors import ConfigError
 from whatifd.scoring.judge import Rated
-from whatifd.types.arguments import canonical
-from whatifd.types.errors import ConfigError
+from whatifd.traces.arguments import canonical
 
 
 def schema_of(check: CheckConfig) -> Any:

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from whatifd.base.faults import Fault
+from whatifd.base.usercode import causes, fault_from
 from whatifd.config.scorer import MetricConfig, ScorerConfig
 from whatifd.contract import ScoreCase
+from whatifd.errors import ConfigError, RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.scoring.judge import Ask, Judge
 from whatifd.scoring.values import UnscoredError, unscored
-from whatifd.types.case import Fault
-from whatifd.types.errors import ConfigError, RunStoppedError
-from whatifd.usercode import causes, fault_from
 
 
 def adapt(found: Any, metric: MetricConfig, *, key: str) -> Callable[..., Any]:

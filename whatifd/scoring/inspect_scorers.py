@@ -21,13 +21,13 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from whatifd.base.usercode import describe
 from whatifd.contract import ReplayOutput, ScoreCase
+from whatifd.errors import ConfigError
 from whatifd.models.chat import assistant_message, from_inspect, to_inspect
 from whatifd.scoring.judge import Judge
 from whatifd.scoring.reads import unwatched
-from whatifd.types.errors import ConfigError
-from whatifd.types.messages import as_text, text_of, tool_calls_of, tool_definition
-from whatifd.usercode import describe
+from whatifd.traces.messages import as_text, text_of, tool_calls_of, tool_definition
 
 _judge: ContextVar[Judge] = ContextVar("judge")
 

@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from whatifd.base.faults import Fault
 from whatifd.config.scorer import Rating, ScorerConfig
 from whatifd.contract import ScoreCase
 from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG, without_thinking
 from whatifd.scoring.prompt import judge_messages, read_grade
 from whatifd.scoring.values import UnscoredError, to_grade, unscored
-from whatifd.types.case import Fault
-from whatifd.types.messages import as_text, text_of
-from whatifd.types.trace import Message
+from whatifd.traces.messages import as_text, text_of
+from whatifd.traces.trace import Message
 
 Ask = Callable[[Request], Awaitable[Reply | Fault]]
 

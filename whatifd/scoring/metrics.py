@@ -5,18 +5,18 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Protocol
 
+from whatifd.base.usercode import OUT_OF_CREDIT, load_object, out_of_credit
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput, ScoreCase
+from whatifd.replay.case import Case
 from whatifd.scoring.checks import check_function, schema_of
 from whatifd.scoring.functions import FunctionHost, adapt, takes_judge
 from whatifd.scoring.judge import Ask, Judge
 from whatifd.scoring.prompt import POLICY_KEY, rubric_of, sees_original
 from whatifd.scoring.reads import watched
 from whatifd.scoring.values import Grade, UnscoredError, to_grade
-from whatifd.types.case import Case
-from whatifd.types.messages import parse_structure
-from whatifd.usercode import OUT_OF_CREDIT, load_object, out_of_credit
+from whatifd.traces.messages import parse_structure
 
 
 def uses_rubric(metric: MetricConfig) -> bool:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from whatifd.base.hashing import digest
 from whatifd.config.scorer import Rating
 from whatifd.contract import ReplayOutput, ScoreCase, ToolSpan
 from whatifd.scoring.rubrics import RUBRICS
-from whatifd.types.hashing import digest
-from whatifd.types.messages import as_text, text_of
-from whatifd.types.trace import Message
+from whatifd.traces.messages import as_text, text_of
+from whatifd.traces.trace import Message
 
 _INSTRUCTIONS = """\
 You grade one response of an AI agent against a rubric.

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Protocol
 
+from whatifd.base.faults import Fault
+from whatifd.base.usage import Usage
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ScoreCase
@@ -12,7 +14,6 @@ from whatifd.models.throttle import Throttle
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.metrics import Raters, uses_rubric
 from whatifd.scoring.values import Grade
-from whatifd.types.case import Fault, Usage
 
 
 class StoredCalls(Protocol):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
+from whatifd.base.estimate import Estimate
 from whatifd.stats.saddlepoint import NORMAL, Floats
-from whatifd.types.verdict import Estimate
 
 _DRAWS = 20_000
 

@@ -12,9 +12,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from whatifd.base.estimate import Estimate
 from whatifd.stats.roots import find_root
 from whatifd.stats.saddlepoint import NORMAL, Floats, positive_score
-from whatifd.types.verdict import Estimate
 
 Integers = NDArray[np.intp]
 

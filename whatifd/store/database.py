@@ -7,8 +7,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from whatifd.types.errors import RunStoppedError, WhatifdError
-from whatifd.types.home import open_home
+from whatifd.base.home import open_home
+from whatifd.errors import RunStoppedError, WhatifdError
 
 VERSION = 1
 FILE_NAME = "store.sqlite"

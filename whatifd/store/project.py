@@ -15,11 +15,11 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from whatifd import git
+from whatifd.base.hashing import digest
+from whatifd.base.home import OUTPUT_DESCRIPTORS
 from whatifd.config import Config
 from whatifd.config.target import find_python
-from whatifd.types.errors import ConfigError
-from whatifd.types.hashing import digest
-from whatifd.types.home import OUTPUT_DESCRIPTORS
+from whatifd.errors import ConfigError
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**30

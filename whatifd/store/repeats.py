@@ -9,11 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from whatifd.types.case import Arm
-from whatifd.types.errors import WhatifdError
-from whatifd.types.home import home_of, open_home, write_whole
-from whatifd.types.outcome import Missing
-from whatifd.types.verdict import VerdictState
+from whatifd.base.home import home_of, open_home, write_whole
+from whatifd.errors import WhatifdError
+from whatifd.verdict.outcome import Arm, Missing
+from whatifd.verdict.records import VerdictState
 
 FOLDER = "repeats"
 VERSION = 1

@@ -5,8 +5,8 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
-from whatifd.types.errors import WhatifdError
-from whatifd.types.home import home_of, open_home
+from whatifd.base.home import home_of, open_home
+from whatifd.errors import WhatifdError
 
 
 def fresh_path(project: Path, folder: str, run_id: str, suffix: str) -> Path:

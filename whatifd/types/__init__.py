@@ -1,1 +1,1 @@
-"""Plain records that the stages share."""
+"""The documented settings of `run_pipeline`."""

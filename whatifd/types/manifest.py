@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from whatifd import __version__
-from whatifd.types.record import Record
+from whatifd.base.record import Record
 
 Shape = Literal["failure_rescue", "regression_check"]
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from whatifd.types.record import Record
+from whatifd.base.record import Record
 
 
 class DecisionPolicy(Record):

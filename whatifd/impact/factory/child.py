@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import whatifd
+from whatifd.base.home import write_whole
+from whatifd.base.usercode import describe, load_object
+from whatifd.errors import ConfigError
 from whatifd.impact.factory.langgraph import describe_graph
 from whatifd.impact.factory.objects import describe_mapping, is_a, is_installed, plain
 from whatifd.impact.factory.openai_agents import describe_agent
-from whatifd.types.errors import ConfigError
-from whatifd.types.home import write_whole
-from whatifd.usercode import describe, load_object
 
 
 def _describe(reference: str, folders: list[Path]) -> Any:

@@ -14,7 +14,7 @@ from whatifd.impact.factory.objects import (
     referred_to,
     schema_of,
 )
-from whatifd.types.messages import text_of
+from whatifd.traces.messages import text_of
 
 _MAX_DEPTH = 8
 _PARAMETERS = (

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from whatifd.types.errors import ConfigError
+from whatifd.errors import ConfigError
 
 
 def run_factory(

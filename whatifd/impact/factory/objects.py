@@ -12,8 +12,8 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field, PydanticUserError, TypeAdapter, create_model
 
-from whatifd.types.errors import ConfigError
-from whatifd.types.hashing import digest
+from whatifd.base.hashing import digest
+from whatifd.errors import ConfigError
 
 
 def is_a(value: object, *names: str) -> bool:

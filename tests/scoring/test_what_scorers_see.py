@@ -1,0 +1,152 @@
+"""The policy that the judge is shown, and the parts of an output that a scorer reads."""
+
+import copy
+import dataclasses
+import pickle
+import textwrap
+
+import msgspec
+import pytest
+
+from tests.project import PROMPT, codes, finding, trace
+from tests.standins.anthropic import judged, text, tool_use
+from whatifd import ConfigError
+from whatifd.config import load_config
+from whatifd.contract import ReplayOutput, ToolSpan
+from whatifd.scoring.identity import scorer_fingerprints
+from whatifd.scoring.reads import watched
+
+SCORERS = """
+import copy
+from inspect_ai.scorer import Score
+
+def texts(case): return "BAD" not in case.replayed_output.text
+def recording(case): return bool(copy.deepcopy(case).original_output.text)
+def speed(case): return case.replayed_output.metadata.get("seconds", 0) < 9
+async def graded(case, judge): return await judge.grade(case)
+async def question(state, target): return Score(value=bool(state.user_prompt.text and target.text))
+async def transcript(state, target): return Score(value=bool(state.messages))
+"""
+TOOLS = {"name": "tools", "check": {"tool_agreement": "names"}}
+
+
+def metric(name, **fields):
+    return {"name": name, "score_fn": f"python:my_scorers:{name}", **fields}
+
+
+@pytest.fixture
+def project(experiment):
+    experiment.write("my_scorers.py", textwrap.dedent(SCORERS))
+    experiment.traces(trace(n) for n in range(30))
+    return experiment
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        repr,
+        vars,
+        dataclasses.asdict,
+        dataclasses.replace,
+        copy.copy,
+        copy.deepcopy,
+        pickle.dumps,
+        msgspec.json.encode,
+    ],
+)
+def test_a_watched_output_behaves_as_a_plain_one(use):
+    plain, read = ReplayOutput("Hi", [ToolSpan("lookup")], {"a": 1}), set()
+    spy = watched(plain, read)
+    assert (isinstance(spy, ReplayOutput), read) == (True, set())
+    assert use(spy) == use(plain) if use is not pickle.dumps else pickle.loads(use(spy)) == plain
+    assert read == {"text", "tool_spans", "metadata"}
+
+
+@pytest.mark.parametrize(
+    ("metrics", "blocker"),
+    [
+        ([metric("question")], "output_not_read"),
+        ([metric("transcript")], None),
+        ([metric("graded")], None),
+        ([metric("texts"), metric("recording")], "output_not_read"),
+        ([metric("texts"), metric("recording", weight=0), metric("speed")], None),
+        ([metric("texts", weight=0), metric("speed")], "change_not_scored"),
+        ([TOOLS], "change_not_scored"),
+        ([TOOLS, metric("texts", weight=0, gate=True)], None),
+    ],
+)
+def test_a_metric_that_counts_must_read_what_changed(project, anthropic, metrics, blocker):
+    anthropic.agent = lambda body: "One" if "kind" in text(body["system"]) else "Other"
+    report = project.run(scorer={"metrics": metrics})
+    blockers = {f.code for f in report.decision_findings if f.severity == "blocks_ship"}
+    assert (blockers, report.verdict_state) == (({blocker}, "inconclusive") if blocker else (set(), "ship"))
+
+
+@pytest.mark.parametrize(
+    ("control", "candidate", "is_blocked"),
+    [
+        (lambda n: ("lookup", n), lambda n: ("lookup", n + (n % 3 == 0)), True),
+        (lambda n: ("search", n), lambda n: ("delete_account", n), True),
+        (lambda n: ("lookup", n + (n % 3 == 0)), lambda n: ("lookup", n + (n % 3 == 1)), False),
+    ],
+    ids=["other arguments", "both stray, to different tools", "both vary alike"],
+)
+def test_steps_that_call_tools_under_a_check_of_the_text(project, anthropic, control, candidate, is_blocked):
+    def agent(body):
+        number = int(text(body["messages"][0]["content"]).split()[-1])
+        name, order = (candidate if "kind" in text(body["system"]) else control)(number)
+        return "Good" if len(body["messages"]) > 1 else [tool_use(name, {"order": order})]
+
+    anthropic.agent = agent
+    project.traces(trace(n, tool=True) for n in range(30))
+    check = {"name": "clean", "check": {"not_contains": "BAD"}}
+    report = project.run(target={"fork": "step"}, scorer={"metrics": [check]})
+    assert ("change_not_scored" in codes(report)) == is_blocked
+
+
+def without_prompts(project):
+    project.traces(trace(n) | {"messages": trace(n)["messages"][1:]} for n in range(3))
+
+
+def policies(anthropic):
+    shown = {judged(body, "policy") for body in anthropic.judge_calls}
+    anthropic.requests.clear()
+    return shown
+
+
+def test_which_policy_the_judge_is_shown(project, anthropic):
+    project.traces([trace(1)])
+    project.write("policy.md", "New rules.")
+    project.run(scorer={"metrics": [metric("graded")]})
+    assert policies(anthropic) == {PROMPT}
+    metrics = [metric("graded"), {"name": "tone", "show_policy": False}]
+    project.run(scorer={"metrics": metrics, "policy_file": "policy.md"})
+    assert policies(anthropic) == {"New rules.", None}
+    with pytest.raises(ConfigError, match="policy_file has no effect"):
+        project.run(scorer={"show_policy": False})
+
+
+def test_the_controls_prompt_stands_in_for_an_unrecorded_one(project, anthropic):
+    without_prompts(project)
+    project.run(control={"system_prompt": "Old rules."})
+    assert policies(anthropic) == {"Old rules."}
+
+
+def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
+    without_prompts(project)
+    project.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt or 'Hi'")
+    report = project.run(target={"runner": "python:agent:run"})
+    assert finding(report, "judge_lacks_policy").severity == "blocks_ship"
+    assert "judge_lacks_policy" not in codes(project.run(scorer={"show_policy": False}))
+
+
+@pytest.mark.parametrize(
+    ("rating", "sees_policy"),
+    [({"name": "judge"}, True), (metric("graded"), True), (metric("texts"), False), (TOOLS, False)],
+)
+def test_the_policy_is_in_the_fingerprint_only_where_it_bears_on_scores(project, rating, sees_policy):
+    shown, hidden = (
+        scorer_fingerprints(load_config(project.set(scorer={"metrics": [rating], "show_policy": show})))
+        for show in (True, False)
+    )
+    assert (shown != hidden) == sees_policy

@@ -1,0 +1,86 @@
+"""What lies in a folder beside the traces is read, refused or passed over."""
+
+import json
+
+import pytest
+
+from tests.traces.helpers import CONVERSATION, ids, read, trace, write_lines
+from whatifd.errors import SourceError
+from whatifd.traces import records
+
+ASKED = "Where is my order"
+TOOL = {
+    "name": "lookup",
+    "description": "Find an order by its number.",
+    "parameters": {
+        "type": "object",
+        "properties": {"n": {"type": "integer", "title": "Its own id"}},
+    },
+}
+CASES = {
+    "wrapped.json": {"cases": [{"asked": ASKED}]},
+    "strings.json": [ASKED],
+    "pairs.json": [[1, ASKED]],
+    "nested.json": [{"request": {"asked": ASKED}}] * 2,
+    "tickets.json": [{"title": "Late", "description": ASKED}] * 2,
+    "keyed.json": {key: {"asked": ASKED} for key in "abc"},
+    "one.jsonl": {"asked": ASKED},
+    "null.jsonl": f"null\n{json.dumps(trace(1))}\n",
+    "strings.yaml": f"- {ASKED}\n",
+    "one.csv": f"asked\n{ASKED}\n",
+    "short.csv": "asked\nRefund?\nLate?\n",
+    "chinese.csv": "问题\n我的订单在哪里\n",
+    "pointer.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 12\n",
+}
+OTHERS = {
+    "labels.csv": "trace_id,label,notes\n" + "t1,fail,It gave the wrong date\n" * 5,
+    "tools.json": [{"type": "function", "function": TOOL}] * 5,
+    "manifest.json": {"system_prompt": "You are a support agent.", "tools": [TOOL] * 5},
+    "ids.json": ["t1", "t2", "t3"],
+    "ids.yaml": "# The ones to look at\n- t1\n- t2\n",
+    "export.json": {"note": "Exported from the staging project"},
+    "report.json": {"verdict_state": "ship", "decision_findings": [{"fix": "Add some more traces"}]},
+}
+
+
+def beside(folder, name, content):
+    write_lines(folder / "a.jsonl", [trace(0)])
+    (folder / name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_cases_in_an_unknown_shape_are_refused(tmp_path, name):
+    beside(tmp_path, name, CASES[name])
+    with pytest.raises(SourceError, match=name):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_files_are_passed_over(tmp_path, name):
+    beside(tmp_path, name, OTHERS[name])
+    assert ids(read(tmp_path)) == ["t0"]
+
+
+def test_cases_with_a_file_each_are_refused(tmp_path):
+    for name in "bcd":
+        beside(tmp_path, f"{name}.json", {"asked": ASKED})
+    with pytest.raises(SourceError, match=r"source\.fields"):
+        read(tmp_path)
+
+
+def test_rotated_logs_are_read_and_a_broken_link_is_refused(tmp_path):
+    for number, name in enumerate(("t.jsonl", "t.jsonl.1", "t.jsonl.2027-01-02", "t.jsonl.bak")):
+        write_lines(tmp_path / name, [trace(number)])
+    assert ids(read(tmp_path)) == ["t0", "t1", "t2"]
+    (tmp_path / "linked.jsonl").symlink_to(tmp_path / "gone")
+    with pytest.raises(SourceError, match=r"Cannot read .*linked\.jsonl"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("score", [0.5, float("nan")])
+def test_a_document_decoded_in_steps_reads_the_same(tmp_path, monkeypatch, score):
+    cases = [{"trace_id": f"t{n}", "messages": CONVERSATION, "scores": {"s": score}} for n in range(3)]
+    (path := tmp_path / "t.json").write_text(" " + json.dumps({"cases": cases}, indent=1), encoding="utf-8")
+    whole = read(path)
+    monkeypatch.setattr(records, "_STEP_BYTES", 1)
+    assert read(path) == whole and len(whole) == 3

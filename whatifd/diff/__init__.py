@@ -1,0 +1,1 @@
+"""`whatifd diff`: a verdict on two sets of scores."""

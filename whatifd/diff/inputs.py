@@ -1,0 +1,86 @@
+"""From a run id or a file to one side of a comparison."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from whatifd.diff.tables import read_score_table, rows_of
+from whatifd.errors import WhatifdError
+from whatifd.history.drift import Side
+from whatifd.history.lineage import find_run
+from whatifd.history.records import CaseScores, Repeats, RunRecord
+from whatifd.history.store import RunStore, read_stored
+from whatifd.report.result import Report
+from whatifd.traces.formats.inspect_logs import is_inspect
+from whatifd.verdict.observed import Failure
+from whatifd.verdict.outcome import CaseKey, Missing
+
+
+def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
+    """A file is known by its content. `scale` is the worst and best score of a table or an Inspect log."""
+    path = Path(name)
+    if not path.is_file():
+        if run := find_run(store.runs, name):
+            return Side.of(store.load(run))
+        raise WhatifdError(
+            f"{name} is neither a file nor a run in {store.folder}. List the runs with whatifd runs, and "
+            "name their config with --config."
+        )
+    is_zipped_log = path.suffix.lower() == ".eval"
+    first = {} if is_zipped_log else next((row.record for row in rows_of(path, ("item_id", "score"))), {})
+    if is_zipped_log or is_inspect(first):
+        from whatifd.diff.inspect_logs import read_inspect_scores
+
+        return read_inspect_scores(path, scale)
+    if "verdict_state" not in first:
+        return read_score_table(path, scale)
+    if "cases" in first:
+        return Side.of(read_stored(path, RunRecord))
+    report = Report.load(path)
+    # A record has each repeat, whatever the profile, and says whether the run was stopped.
+    recorded = next((run for run in store.runs if run.run_id == report.runtime.run_id), None)
+    if recorded and recorded.complete:
+        return Side.of(store.load(recorded))
+    return replace(_from_report(report, path), complete=recorded is None)
+
+
+def _from_report(report: Report, path: Path) -> Side:
+    if all(trace.candidate is None for trace in report.traces) and not report.failures:
+        raise WhatifdError(
+            f"{path} holds no scores for its cases, as under the minimal profile or with bare deltas. "
+            "Name the run's record in .whatifd/runs."
+        )
+    failures: defaultdict[CaseKey, list[Failure]] = defaultdict(list)
+    for failure in report.failures:
+        if failure.arm == "candidate":
+            failures[failure.trace_id, failure.turn, failure.step].append(failure)
+    count = report.methodology.control.repeats
+
+    def repeats(mean: float | None, key: CaseKey) -> Repeats:
+        lost = [Missing(failure.kind) for failure in failures.get(key, ())]
+        if mean is None:
+            return tuple(lost) or (Missing.UNKNOWN,)
+        return (*[mean] * max(1, count - len(lost)), *lost[: count - 1])
+
+    cases = {}
+    for trace in report.traces:
+        key = trace.trace_id, trace.turn, trace.step
+        cases[key] = CaseScores(
+            trace_id=trace.trace_id,
+            turn=trace.turn,
+            step=trace.step,
+            cohort=trace.cohort,
+            cluster=trace.cluster,
+            scores=repeats(trace.candidate, key),
+            metrics={name: repeats(scores.candidate, key) for name, scores in (trace.metrics or {}).items()},
+        )
+    metrics = [metric for cohort in report.cohort_results for metric in cohort.metrics]
+    several = len({metric.name for metric in metrics}) > 1
+    return Side(
+        name=str(path),
+        cases=cases,
+        fingerprints=report.runtime.fingerprints,
+        weights={metric.name: metric.weight for metric in metrics if several},
+        gates=[metric.name for metric in metrics if metric.gate],
+        judge_model=report.methodology.judge.model if report.methodology.judge else None,
+    )

@@ -1,0 +1,87 @@
+"""The scores in an Inspect AI log, by sample. Each epoch is a repeat, and each scorer a metric."""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log, read_eval_log_sample_summaries
+
+from whatifd.base.hashing import digest
+from whatifd.errors import SourceError
+from whatifd.history.drift import Side
+from whatifd.history.records import CaseScores
+from whatifd.scoring.values import to_grade
+from whatifd.types.manifest import Fingerprints
+from whatifd.verdict.outcome import Missing
+
+
+def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
+    try:
+        log = read_eval_log(path.resolve(), header_only=True)
+        samples = read_eval_log_sample_summaries(path.resolve())
+    except Exception as error:  # These come from Inspect's zip, JSON and model libraries, and quote the log.
+        raise SourceError(
+            f"Inspect cannot read {path} ({type(error).__name__}). Check it with inspect log dump."
+        ) from None
+    epochs: defaultdict[str, list[dict[str, float] | Missing]] = defaultdict(list)
+    for sample in samples:
+        epochs[str(sample.id)].append(_values(sample, path, scale) if sample.error is None else Missing.ERROR)
+    names = sorted(
+        {name for runs in epochs.values() for run in runs if isinstance(run, dict) for name in run}
+    )
+    if not names:
+        raise SourceError(f"{path} holds no scores. Score it with inspect score.")
+    cases = [_case(item, runs, names) for item, runs in epochs.items()]
+    return Side(
+        name=str(path),
+        cases={case.key: case for case in cases},
+        fingerprints=_fingerprints(log, samples),
+        weights=dict.fromkeys(names, 1) if len(names) > 1 else {},
+        complete=log.status == "success",
+    )
+
+
+def _values(sample: EvalSampleSummary, path: Path, scale: tuple[float, float]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for scorer, score in (sample.scores or {}).items():
+        grade = to_grade(score, scale)
+        if grade.fault and grade.fault.code == "score_out_of_range":
+            raise SourceError(
+                f"{path}: {scorer} gave a score outside {scale[0]:g}..{scale[1]:g}. Give the worst and the "
+                "best with --range, such as --range 1 5."
+            )
+        found |= {f"{scorer}.{part}" if part else scorer: value for part, value in grade.values.items()}
+    return found
+
+
+def _case(item: str, runs: list[dict[str, float] | Missing], names: list[str]) -> CaseScores:
+    def suite(run: dict[str, float]) -> float | Missing:
+        return fmean(run.values()) if len(run) == len(names) else Missing.UNKNOWN
+
+    metrics = {
+        name: tuple(run if isinstance(run, Missing) else run.get(name, Missing.UNKNOWN) for run in runs)
+        for name in names
+    }
+    scores = tuple(run if isinstance(run, Missing) else suite(run) for run in runs)
+    return CaseScores(trace_id=item, scores=scores, metrics=metrics if len(names) > 1 else None)
+
+
+def _fingerprints(log: EvalLog, samples: list[EvalSampleSummary]) -> Fingerprints:
+    spec, scorers = log.eval, log.eval.scorers or []
+    role = (spec.model_roles or {}).get("grader") or []
+    graders = [grader.model for grader in (role if isinstance(role, list) else [role])]
+    graded = [s for s in scorers if "model_graded" in s.name and not (s.options or {}).get("model")]
+    # With no grader named, Inspect has the model under test grade itself.
+    judge = graders or ([spec.model] if graded else [])
+    steps = [(step.solver, step.params) for step in log.plan.steps]
+    return Fingerprints(
+        agent=digest(spec.task, steps, log.plan.config.model_dump(mode="json", exclude_none=True)),
+        model=digest(spec.model),
+        judge=digest(judge) if scorers else None,
+        rubric=digest(sorted(digest(s.name, s.options or {}) for s in scorers)) if scorers else None,
+        cases=digest({str(s.id): (_question(s), s.target) for s in samples}),
+    )
+
+
+def _question(sample: EvalSampleSummary) -> str | list[str]:
+    return sample.input if isinstance(sample.input, str) else [message.text for message in sample.input]

@@ -1,0 +1,1 @@
+"""Where replays, model calls and scorers are executed."""

@@ -1,0 +1,1 @@
+"""A session that evaluates variants on cases, and `fork` on top of it."""

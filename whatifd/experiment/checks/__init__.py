@@ -1,0 +1,1 @@
+"""What a run must have observed before its scores can mean Ship."""

@@ -1,0 +1,189 @@
+"""Whether the change ran, whether the control lacked it, and what the run could not test."""
+
+from collections.abc import Iterator, Sequence
+
+from whatifd import git
+from whatifd.experiment.checks.canary import outputs_are_identical
+from whatifd.experiment.edits.files import Coverage
+from whatifd.experiment.evidence import replays_of
+from whatifd.experiment.results import CaseResult
+from whatifd.experiment.work import Work
+from whatifd.replay.case import Case
+from whatifd.types.methodology import ControlMethod
+from whatifd.verdict.outcome import Arm
+from whatifd.verdict.records import Finding, Severity
+
+NOT_EXERCISED = "change_not_exercised"
+_MOST_NAMES = 8
+
+
+def differs(work: Work, case: Case) -> bool:
+    return work.job(case, "control") != work.job(case, "candidate")
+
+
+def arms_are_alike(work: Work, cases: Sequence[Case]) -> bool:
+    """Whether both arms have the same code, the same packages and the same requests."""
+    same_code = (work.control.mode != "ref" or not work.control.changed) and not work.config.control.python
+    return work.control.is_replayed and same_code and not any(differs(work, case) for case in cases)
+
+
+def exercise_findings(work: Work, results: Sequence[CaseResult]) -> Iterator[Finding]:
+    if work.control.lacks_runner:
+        message = "The base commit has no such runner, so it could not be the control."
+        yield _finding("base_has_no_runner", "info", message)
+    if arms_are_alike(work, [result.case for result in results]):
+        yield _finding(
+            NOT_EXERCISED,
+            "blocks_all",
+            "Both arms had the same code and the same requests, so no change was tested.",
+            "Set what is new under change, or run on a branch that edits the agent.",
+        )
+        return
+    if any(not replay.fault for replay in replays_of(results, "candidate")):
+        coverage = _coverage(work, results)
+        yield from _key_findings(work, results, coverage)
+        yield from _edit_findings(work, results, coverage)
+        yield from _shared_edits(work, coverage)
+
+
+def control_method(work: Work, results: Sequence[CaseResult]) -> ControlMethod:
+    coverage = _coverage(work, results)
+    unknown = {key for r in results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
+    # The base's defaults lack the change only if the change came after the base.
+    is_older = work.control.mode == "ref" and (
+        coverage.ran or _prompt_is_edited(work) or git.in_pull_request()
+    )
+    return work.control.method(
+        unknown_keys=[] if is_older else sorted(unknown),
+        model=work.config.control.model,
+        repeats=work.config.target.repeats,
+        holds_edits=any(_shared_edits(work, coverage)),
+    )
+
+
+def control_limitations(work: Work) -> Iterator[str]:
+    mode, shared = work.control.mode, ["the environment"]
+    if mode == "builtin":
+        yield "The builtin runner tests prompts, models and tool definitions. Your own code was not tested."
+    elif mode in ("ref", "replay"):
+        if not work.config.control.python:
+            shared.append("the installed packages")
+        if mode == "replay":
+            shared.append("today's code")
+        yield f"Both arms shared {' and '.join(shared)}, so changes there were not tested."
+
+
+def _key_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage) -> Iterator[Finding]:
+    keys, replays = work.arms.changed_keys, replays_of(results, "candidate")
+    is_seen = all(replay.keys_read is not None for replay in replays if not replay.fault)
+    read = {key for replay in replays for key in replay.keys_read or ()}
+    if is_seen and (unread := [key for key in keys if key not in read]):
+        tested_nothing = unread == keys and not (work.control.mode == "ref" and coverage.ran)
+        cause = f"never read {', '.join(f'config.{key}' for key in unread)}"
+        fix = "Have the runner pass it to the agent, or take it out of change."
+        if work.config.target.kind == "exec":
+            cause = f"showed no sign of using {', '.join(f'replay_config.{key}' for key in unread)}"
+            fix += " If the runner does apply it, list it under keys_read in each replay_response."
+        message = f"The runner {cause}, so that part of the change was not tested."
+        yield _finding(NOT_EXERCISED, "blocks_all" if tested_nothing else "blocks_ship", message, fix)
+        return
+    if not is_seen and work.config.target.kind == "exec" and keys and outputs_are_identical(results):
+        yield _finding(
+            "outputs_identical",
+            "degrades_trust",
+            "Both arms gave the same output for every trace, and we cannot see what an exec runner reads.",
+            "Check that the runner applies replay_config.",
+        )
+
+
+def _edit_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage) -> Iterator[Finding]:
+    control, edits = work.control, work.control.edits
+    if edits is None:
+        return
+    untested, has_packages = list(coverage.untested), bool(edits.packages or work.config.control.python)
+    if work.config.target.kind == "builtin":
+        untested += edits.packages
+    elif stale := edits.packages_not_installed:
+        untested += [f"the new version of {name} (the old one is installed)" for name in stale]
+        has_packages = False
+    is_tested = coverage.ran or has_packages or any(differs(work, result.case) for result in results)
+    if work.config.target.kind == "builtin":
+        fix = (
+            "The builtin runner runs none of your code. To test it, name your own runner under target.runner."
+        )
+    elif edits.packages_not_installed:
+        fix = "Install this checkout's packages, and run again."
+    else:
+        fix = (
+            "Select traces that reach it, or cover it with your own tests. The body of a @replayable tool "
+            "does not run in a replay."
+        )
+    # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
+    needs_an_edit = control.mode == "ref" and not coverage.inert
+    if not is_tested and work.config.target.kind != "builtin" and (untested or needs_an_edit):
+        names = _listed(untested or coverage.stray or ["no file of the agent"])
+        if not untested:
+            fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."
+        message = f"No replay ran or read what was edited, so no change was tested: {names}."
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, fix)
+    elif untested:
+        message = f"The verdict does not cover these edits, which no replay ran or read: {_listed(untested)}."
+        yield _finding("edits_not_exercised", "degrades_trust", message, fix)
+
+
+def _shared_edits(work: Work, coverage: Coverage) -> Iterator[Finding]:
+    """Edits that a replayed control has too, so that their harm would look like no change."""
+    control, edits, target = work.control, work.control.edits, work.config.target
+    if control.mode not in ("ref", "replay"):
+        return
+
+    def shares(cause: str, fix: str) -> Finding:
+        message = f"{cause}, so the control is unverified and Ship also needs a pass against the recordings."
+        return _finding("control_shares_edits", "degrades_trust", message, fix)
+
+    if edits is None:
+        yield shares(
+            "The pull request's base was not found, and both arms ran today's code",
+            "Fetch the whole history (git fetch --unshallow; in GitHub Actions, fetch-depth: 0).",
+        )
+        return
+    loaded = [*coverage.ran, *coverage.inert]
+    if control.mode == "replay" and (loaded or control.lacks_runner):
+        yield shares(
+            f"Both arms ran today's code, with {_listed(loaded or ['a runner that the base lacks'])}",
+            "Commit the runner without the change, and name that commit.\ncontrol:\n  ref: <commit>"
+            if control.lacks_runner
+            else "Run the base commit as the control.\ncontrol:\n  mode: ref",
+        )
+    if edits.packages and not work.config.control.python:
+        yield shares(
+            f"Both arms had the same installed packages, though {_listed(edits.packages)} changed",
+            "Install the base commit's packages in another environment, and name it.\n"
+            "control:\n  python: ../base-venv/bin/python"
+            if target.kind == "python"
+            else "Test the change of packages by itself, apart from other edits.",
+        )
+
+
+def _coverage(work: Work, results: Sequence[CaseResult]) -> Coverage:
+    def ran(arm: Arm) -> set[str] | None:
+        seen = [replay.code_ran for replay in replays_of(results, arm) if replay.code_ran is not None]
+        return set().union(*seen) if seen else None
+
+    if work.control.edits is None:
+        return Coverage()
+    at_base = ran("control") if work.control.mode == "ref" else None
+    return work.control.edits.coverage(ran("candidate"), at_base or set())
+
+
+def _prompt_is_edited(work: Work) -> bool:
+    return work.config.change.system_prompt_file in (work.control.changed or ())
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
+def _finding(code: str, severity: Severity, message: str, fix: str | None = None) -> Finding:
+    return Finding(code=code, severity=severity, message=message, fix=fix)

@@ -1,0 +1,147 @@
+"""Checks of the config against the selected cases, made before anything is spent."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from whatifd.config import Config
+from whatifd.errors import ConfigError
+from whatifd.experiment.checks.sample import unreplayable_findings
+from whatifd.experiment.setup import Setup
+from whatifd.replay.arms import Arms
+from whatifd.replay.case import Case
+from whatifd.replay.cases import system_texts
+from whatifd.store.project import Project
+from whatifd.traces.adapters import iter_traces
+from whatifd.traces.matching import filter_names
+from whatifd.traces.messages import tool_calls_of, tool_definition
+from whatifd.traces.spelling import Name, Spelling, policy_names
+from whatifd.traces.trace import Trace
+
+
+def preflight(setup: Setup, cases: list[Case]) -> list[str]:
+    """The warnings to print. Raises `ConfigError` for a setting that cannot mean what it says."""
+    config, arms = setup.work.config, setup.work.arms
+    traces = list({case.trace.trace_id: case.trace for case in cases}.values())
+    _check_names(config, arms, traces)
+    if unpaired := setup.work.control.unpaired_tools:
+        unpaired.check(call.name for case in cases for call in case.recorded_calls)
+    if problems := [*_prompt_problems(config, arms, cases), *_unsent_overrides(config, arms, cases)]:
+        raise ConfigError("\n".join(problems))
+    gaps = unreplayable_findings(config, setup.selection.origin, len(traces))
+    return [
+        *_wiped_text(config, arms, cases),
+        *(f"Warning: this run cannot Ship. {gap.fix}" for gap in gaps if gap.severity == "blocks_ship"),
+    ]
+
+
+def _check_names(config: Config, arms: Arms, sample: list[Trace]) -> None:
+    names = [*policy_names(config.decision, "decision"), *_tool_names(config, arms)]
+    if config.source.adapter == "langfuse":  # Other sources are read whole, and checked on the way.
+        names += filter_names(config)
+    spelling = Spelling(names)
+    spelling.observe(sample)
+    if any(spelling.problems()):  # It may be only the sample that lacks a name.
+        spelling.search(iter_traces(config))
+    spelling.check()
+
+
+def _tool_names(config: Config, arms: Arms) -> Iterator[Name]:
+    code = _Code(config)
+    for tool, settings in config.target.tools.items():
+        yield Name("target.tools", tool, partial(_tools, arms), is_elsewhere=code.has)
+        for argument in settings.ignore_args:
+            key = f"target.tools.{tool}.ignore_args"
+            yield Name(key, argument, partial(_arguments, arms, tool), is_elsewhere=code.has)
+
+
+class _Code:
+    """A user's runner may have a tool or an argument that is newer than the traces."""
+
+    def __init__(self, config: Config) -> None:
+        self._project = None if config.target.kind == "builtin" else Project(config)
+
+    def has(self, name: str) -> bool:
+        word = re.compile(rb"\b%b\b" % re.escape(name.encode()))
+        for path in (self._project and self._project.everything) or ():
+            with suppress(OSError):
+                if word.search(path.read_bytes()):
+                    return True
+        return False
+
+
+def _definitions(arms: Arms, trace: Trace) -> list[dict[str, Any]]:
+    return [tool["function"] for tool in (*map(tool_definition, trace.tools), *arms.configured_tools)]
+
+
+def _tools(arms: Arms, trace: Trace) -> Iterator[str]:
+    yield from (definition["name"] for definition in _definitions(arms, trace))
+    yield from (call.name for call in tool_calls_of(trace.messages))
+
+
+def _arguments(arms: Arms, tool: str, trace: Trace) -> Iterator[str]:
+    for definition in _definitions(arms, trace):
+        if definition["name"] == tool:
+            yield from definition["parameters"].get("properties") or ()
+    for call in tool_calls_of(trace.messages):
+        if call.name == tool and isinstance(call.args, dict):
+            named = call.args.get("kwargs")
+            yield from named if isinstance(named, dict) else call.args
+
+
+def _prompt_problems(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
+    matched = {position for case in cases for position in arms.matched_edits(case)}
+    for position, edit in enumerate(config.change.prompt_edits):
+        if position in matched:
+            continue
+        advice = "Copy the text exactly; whatifd traces --jsonl prints it."
+        if any(edit.find in (case.system_prompt or "") for case in cases):
+            advice = (
+                "An edit must lie within one system message, and a runner of your own is given only the "
+                "first. Split the edit, or make it in your agent's code."
+            )
+        yield (
+            f"change.prompt_edits[{position}].find matches the system prompt of none of the "
+            f"{len(cases):,} selected cases. {advice}"
+        )
+    if _replaces_prompt(config) and 2 * sum(_repeats_later_text(arms, case) for case in cases) > len(cases):
+        yield (
+            f"change.{config.change.prompt_keys[0]} replaces only the first system message, but it also "
+            "holds most of a later one, which would still be sent as recorded. Take that text out. To "
+            "change a later message, use change.prompt_edits."
+        )
+
+
+def _replaces_prompt(config: Config) -> bool:
+    return bool(config.change.prompt_keys) and not config.change.prompt_edits
+
+
+def _repeats_later_text(arms: Arms, case: Case) -> bool:
+    """An edit to such a copy would be undone by the recorded message that follows it."""
+    first, *later = system_texts(case) or [""]
+    added = set((arms.settings(case, "candidate").system_prompt or "").splitlines()) - set(first.splitlines())
+    copied = (sum(len(line) for line in text.splitlines() if line in added) for text in later)
+    return any(2 * length > len(text) for length, text in zip(copied, later, strict=True))
+
+
+def _wiped_text(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
+    if not _replaces_prompt(config):
+        return
+    recorded = {text for case in cases for text in system_texts(case)[:1]}
+    if len(recorded) > len({arms.settings(case, "candidate").system_prompt for case in cases}):
+        yield (
+            f"Warning: the selected traces have {len(recorded):,} different system prompts, and "
+            f"change.{config.change.prompt_keys[0]} replaces each one whole. To keep the text that differs, "
+            "such as a customer's details, use change.prompt_edits."
+        )
+
+
+def _unsent_overrides(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
+    for key in config.change.overrides if config.target.kind == "builtin" and cases else ():
+        if not any(arms.sends(case, key) for case in cases):
+            yield (
+                f"change.overrides.{key}: {arms.request(cases[0], 'candidate').model} does not take this, "
+                "so it would reach no request and go untested. Remove it."
+            )

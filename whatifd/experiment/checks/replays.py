@@ -1,0 +1,77 @@
+"""What was not replayed as recorded, and the state of the store."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from whatifd.experiment.checks.exercise import control_limitations
+from whatifd.experiment.results import CaseResult
+from whatifd.experiment.selection import Origin
+from whatifd.experiment.work import Work
+from whatifd.store.database import STALE_DAYS
+from whatifd.store.project import MAX_BYTES, MAX_FILES
+from whatifd.verdict.observed import ArmStats
+from whatifd.verdict.records import Finding, Severity
+
+
+def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
+    if substitutes := [text for stats in arms if (text := _not_recorded(stats))]:
+        yield _finding(
+            "tools_not_from_recording",
+            "degrades_trust",
+            f"Some tool calls had no recorded result: {'; '.join(substitutes)}.",
+            "Where only an argument such as a timestamp differs, list it under "
+            "target.tools.<tool>.ignore_args.",
+        )
+    if stale := work.counts["stale_hits"]:
+        yield _finding(
+            "cache_stale",
+            "degrades_trust",
+            f"{stale:,} stored results were over {STALE_DAYS} days old, and a hosted model may have "
+            "drifted since.",
+            "Run with --set scorer.cache_mode=refresh.",
+        )
+    if work.keys.is_blind:
+        yield _finding(
+            "project_too_large",
+            "info",
+            f"The project has over {MAX_FILES:,} files or {MAX_BYTES // 2**30} GB, so edits to it "
+            "cannot be seen and "
+            "results that depend on your code are not reused.",
+            "Name the files that matter under target.watch and scorer.watch.",
+        )
+
+
+def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> Iterator[str]:
+    config = work.config
+    yield from origin.notes
+    yield from control_limitations(work)
+    if config.target.fork == "step":
+        yield "Each step was judged from the recorded path, so mistakes that build on each other do not show."
+    if rechecks := sum(len(attempts) for result in results for attempts in result.again.values()):
+        yield (
+            f"{rechecks:,} more replays checked cases that lacked a score, whose control fell below its "
+            "recording, or that fell where the change reached only some. They could block a Ship, and are "
+            "not among the traces' results."
+        )
+    if config.control.accept_gap:
+        yield "control.accept_gap is set, so harm could hide in cases where the control fails too."
+    if unrecorded := sum(result.case.recorded is None for result in results):
+        yield f"{unrecorded:,} cases have no recorded output, so their control stands in for the recording."
+    if work.counts["replay_hits"] and config.decision.max_latency_growth is not None:
+        yield "Replays taken from the store keep the latency of the run that made them."
+
+
+def _not_recorded(stats: ArmStats) -> str | None:
+    tools: dict[str, Counter[str]] = {}
+    for tool, counts in stats.tool_use.items():
+        for how, times in counts.items():
+            if how != "recorded":
+                tools.setdefault(how, Counter())[tool] = times
+    parts = [
+        f"{t.total():,} {how} ({', '.join(name for name, _ in t.most_common(5))})" for how, t in tools.items()
+    ]
+    return f"in the {stats.arm} {', '.join(parts)}" if parts else None
+
+
+def _finding(code: str, severity: Severity, message: str, fix: str | None = None) -> Finding:
+    return Finding(code=code, severity=severity, message=message, fix=fix)

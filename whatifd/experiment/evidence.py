@@ -1,0 +1,103 @@
+"""From each case's results to the report's failures, figures for each arm, and content."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
+
+from whatifd.base.usage import Served
+from whatifd.experiment.results import Attempt, CaseResult, Suite
+from whatifd.replay.case import Replay
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult
+from whatifd.traces.messages import as_text, text_of
+from whatifd.verdict.observed import ArmStats, Failure
+from whatifd.verdict.outcome import Arm, Missing
+
+
+def failures_of(results: Sequence[CaseResult]) -> Iterator[Failure]:
+    for result in results:
+        for arm, attempt in result.attempts():
+            faults = [
+                attempt.replay and attempt.replay.fault,
+                *(g.fault for _, g in sorted(attempt.grades.items())),
+            ]
+            for position, fault in enumerate(faults):
+                if fault:
+                    yield Failure(
+                        trace_id=result.case.trace.trace_id,
+                        turn=result.case.turn,
+                        step=result.case.step,
+                        arm=arm,
+                        stage="score" if position else "replay",
+                        code=fault.code,
+                        kind=fault.kind,
+                        summary=fault.summary,
+                        detail=fault.detail or None,
+                    )
+
+
+def replays_of(results: Sequence[CaseResult], arm: Arm) -> list[Replay]:
+    return [a.replay for result in results for name, a in result.attempts() if name == arm and a.replay]
+
+
+def arm_stats(results: Sequence[CaseResult]) -> Iterator[ArmStats]:
+    arms: tuple[Arm, ...] = ("control", "candidate")
+    for arm in arms:
+        if not (replays := replays_of(results, arm)):
+            continue
+        finished = [replay for replay in replays if not replay.fault]
+        usages = [replay.usage for replay in finished if replay.usage]
+        tool_use: defaultdict[str, Counter[Served]] = defaultdict(Counter)
+        for replay in replays:
+            for tool, counts in replay.tool_use.items():
+                tool_use[tool].update(counts)
+        yield ArmStats(
+            arm=arm,
+            replays=len(replays),
+            mean_seconds=_mean(replay.seconds for replay in finished),
+            mean_tokens=_mean(usage.input_tokens + usage.output_tokens for usage in usages),
+            mean_cost_usd=_mean(usage.cost_usd for usage in usages),
+            tool_use={tool: dict(counts) for tool, counts in sorted(tool_use.items())},
+        )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    every = list(values)
+    known = [value for value in every if value is not None]
+    return fmean(known) if known and len(known) == len(every) else None
+
+
+def with_evidence(row: TraceResult, result: CaseResult, suite: Suite) -> TraceResult:
+    case = result.case
+
+    def worst(attempts: Sequence[Attempt]) -> ArmEvidence | None:
+        scores = [-1 if isinstance(score := suite.score(attempt), Missing) else score for attempt in attempts]
+        return _arm_evidence(attempts[scores.index(min(scores))])
+
+    evidence = Evidence(
+        input=case.input.user_message,
+        history=[(str(m.get("role")), text_of(m)) for m in case.input.history if text_of(m)],
+        metadata={str(key): as_text(value) for key, value in case.trace.metadata.items()},
+        recorded=_arm_evidence(result.recorded or Attempt(case.recorded)),
+        control=worst(result.control),
+        candidate=worst(result.candidate),
+    )
+    recorded = row.control if result.control[0] is result.recorded else row.recorded
+    return row.model_copy(update={"evidence": evidence, "recorded": recorded})
+
+
+def _arm_evidence(attempt: Attempt) -> ArmEvidence | None:
+    output = attempt.output or (attempt.replay and attempt.replay.output)
+    if not output:
+        return None
+    reasons = {name: grade.reasoning for name, grade in sorted(attempt.grades.items()) if grade.reasoning}
+    lines = [f"{name}: {text}" if len(attempt.grades) > 1 else text for name, text in reasons.items()]
+    calls = [
+        CallEvidence(
+            name=span.name,
+            args=as_text(span.args),
+            output=None if span.output is None else as_text(span.output),
+            error=span.error,
+        )
+        for span in output.tool_spans
+    ]
+    return ArmEvidence(text=output.text, tool_calls=calls, reasoning="\n".join(lines) or None)

@@ -1,0 +1,95 @@
+"""A run's replays, scores and judge calls in the store, with counts of what was reused."""
+
+from collections import Counter
+from typing import TypeVar
+
+from whatifd.base.faults import Fault
+from whatifd.errors import RunStoppedError
+from whatifd.experiment.keys import Keys
+from whatifd.experiment.outage_gaps import is_lost
+from whatifd.experiment.replayer import was_refused
+from whatifd.models.budget import Budget
+from whatifd.models.call import Reply, Request
+from whatifd.replay.case import Replay
+from whatifd.scoring.judge import Ask
+from whatifd.scoring.values import Grade
+from whatifd.store.journal import Found, Journal
+
+T = TypeVar("T", Replay, Grade)
+
+
+class ResultStore:
+    """`counts` has the fields of a `CacheSummary`."""
+
+    def __init__(self, journal: Journal, budget: Budget, *, is_on: bool) -> None:
+        self.journal, self._budget, self._is_on = journal, budget, is_on
+        self.counts = Counter[str]()
+
+    def find(self, key: str, kind: str, shape: type[T], *, reuse: bool) -> Found[T] | None:
+        found = self.journal.find(key, shape, reuse=reuse)
+        if found and found.is_own:  # Counted as the unbroken run would have.
+            self._count_miss(kind, is_reusable=reuse and _is_a_result(found.value))
+            if found.value.usage:
+                self._budget.charge(found.value.usage)
+        elif found:
+            self.counts[f"{kind}_hits"] += 1
+            self.note_age(found.is_stale, found.is_expired)
+        return found
+
+    def keep(self, key: str, kind: str, value: T, *, reusable: bool) -> bool:
+        """Whether a later run can have it as it is.
+
+        A resumed run keeps a fault too, unless it came from outside.
+        """
+        is_result = _is_a_result(value)
+        self._count_miss(kind, is_reusable=reusable and is_result)
+        if is_lost(value.fault) or was_refused(value.fault):
+            return False
+        return self.write(key, kind, value, reusable=reusable and is_result) and is_result
+
+    def write(self, key: str, kind: str, value: object, *, reusable: bool) -> bool:
+        try:
+            return self.journal.keep(key, kind, value, reusable=reusable)
+        except RunStoppedError as stop:
+            self._budget.halt(stop)
+            raise
+
+    def note_age(self, is_stale: bool, is_expired: bool) -> None:
+        self.counts.update(stale_hits=int(is_stale), expired_hits=int(is_expired))
+
+    def _count_miss(self, kind: str, *, is_reusable: bool) -> None:
+        self.counts.update(
+            {f"{kind}_misses": int(self._is_on), "writes": int(self.journal.writes and is_reusable)}
+        )
+
+
+class JudgeCalls:
+    """The calls to the judge that a `score_fn` makes for one output."""
+
+    def __init__(self, store: ResultStore, keys: Keys, trace_id: str) -> None:
+        self._store, self._keys, self._trace_id = store, keys, trace_id
+        self._times_asked = Counter[str]()
+        self._new: dict[str, Reply] = {}
+
+    async def ask(self, request: Request, send: Ask) -> Reply | Fault:
+        # A function that asks one question several times wants several opinions.
+        first = self._keys.judge_call(request, self._trace_id, 0)
+        key = self._keys.judge_call(request, self._trace_id, self._times_asked[first])
+        self._times_asked[first] += 1
+        if found := self._store.journal.find(key, Reply):
+            self._store.note_age(found.is_stale, found.is_expired)
+            return found.value
+        reply = await send(request)
+        if isinstance(reply, Reply):
+            self._new[key] = reply
+        return reply
+
+    def keep(self) -> None:
+        """Call this once the replies have led to a score. Others would fail again in every run."""
+        for key, reply in self._new.items():
+            self._store.write(key, "call", reply, reusable=True)
+
+
+def _is_a_result(value: Replay | Grade) -> bool:
+    """A call that the recording lacks is what the agent chose to do. No other fault is ever reused."""
+    return value.fault is None or value.fault.code == "tool_cache_miss"

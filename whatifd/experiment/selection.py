@@ -1,0 +1,164 @@
+"""The traces of one run, cut into cases: from the source, an interrupted run, or an earlier report."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from whatifd.config import Config
+from whatifd.config.filter import has_term
+from whatifd.errors import ConfigError, SourceError
+from whatifd.experiment.options import ForkOptions
+from whatifd.replay.arms import UnreplayableError
+from whatifd.replay.case import Case
+from whatifd.replay.cases import cases_of
+from whatifd.report.result import Report
+from whatifd.store.journal import Journal
+from whatifd.traces.adapters import fetch_traces, open_sample
+from whatifd.traces.sample import Sample
+from whatifd.traces.trace import Trace
+from whatifd.verdict.records import Finding
+
+if TYPE_CHECKING:
+    from whatifd.impact.run import Assessor
+
+NOT_REPLAYABLE = "traces_not_replayable"
+_MOST_PASSED_OVER = 1000
+_HAND_PICKED = Finding(
+    code="traces_hand_picked",
+    severity="blocks_ship",
+    message="These traces were picked with --trace, so they say nothing of the others.",
+    fix="For a verdict, run whatifd fork without --from-report.",
+)
+
+
+@dataclass
+class Origin:
+    """What a report says of the source. `unreplayable` has the reason for each trace passed over."""
+
+    description: str
+    matched: dict[str, int]
+    score_name: str | None = None
+    notes: list[str] = field(default_factory=list)
+    unreplayable: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def reasons(self) -> str:
+        common = Counter(self.unreplayable.values()).most_common(5)
+        return ", ".join(f"{times:,} because {reason}" for reason, times in common)
+
+
+@dataclass
+class _Batch:
+    traces: list[Trace]
+    origin: Origin
+
+
+class Selection:
+    """`check` raises `UnreplayableError` for a case that the arms cannot be built for.
+
+    `findings` say why the traces of an earlier report are no fair sample.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        options: ForkOptions,
+        journal: Journal,
+        check: Callable[[Case], object],
+        assessor: "Assessor | None",
+    ) -> None:
+        self._config, self._options, self._journal = config, options, journal
+        self._check, self._assessor = check, assessor
+        self._taken: dict[str, list[list[Case]]] = {cohort: [] for cohort in config.cohorts}
+        self._seen: set[str] = set()
+        self._asked = dict.fromkeys(config.cohorts, 0)
+        self._turns: dict[str, list[int]] = {}
+        self.findings = [_HAND_PICKED] if options.trace_ids else []
+        self._listed = self._from_report() if options.from_report else None
+        self.origin = (
+            Origin("the traces of an earlier report", {}) if self._listed is not None else Origin("", {})
+        )
+
+    def take(self, cohort: str, count: int) -> list[list[Case]]:
+        """The cases of each of the first `count` traces that can be replayed, or of all that there are."""
+        taken, key = self._taken[cohort], f"sample:{cohort}:{len(self._taken[cohort])}"
+        while len(taken) < count and (stored := self._journal.find(key, _Batch, reuse=False)):
+            self.origin = stored.value.origin
+            self._accept(stored.value.traces)
+            key = f"sample:{cohort}:{len(taken)}"
+        if len(taken) < count and (fresh := self._draw(cohort, count)) and not self._options.dry_run:
+            self._journal.keep(key, "traces", _Batch(fresh, self.origin))
+        if not taken and not self._options.trace_ids:
+            raise SourceError(f"No trace in the {cohort} cohort can be replayed: {self.origin.reasons}.")
+        return taken[:count]
+
+    def _draw(self, cohort: str, count: int) -> list[Trace]:
+        taken, fresh = self._taken[cohort], list[Trace]()
+        while len(taken) < count and self._asked[cohort] < 5 * count + _MOST_PASSED_OVER:
+            start = self._asked[cohort]
+            self._asked[cohort] += count - len(taken)
+            if not (traces := self._first(cohort, self._asked[cohort])[start:]):
+                break
+            fresh += self._accept(traces)
+        return fresh
+
+    def _first(self, cohort: str, count: int) -> list[Trace]:
+        if self._listed is not None:
+            return [trace for trace in self._listed if trace.cohort == cohort][:count]
+        sample = self._sample
+        traces = sample.take(cohort, count)
+        passed_over = self.origin.unreplayable | sample.unreplayable
+        self.origin = Origin(sample.description, sample.matched, sample.score_name, sample.notes, passed_over)
+        return traces
+
+    def _accept(self, traces: list[Trace]) -> list[Trace]:
+        accepted = []
+        for trace in traces:
+            if trace.trace_id in self._seen:
+                continue
+            self._seen.add(trace.trace_id)
+            cases = self._cases(trace)
+            try:
+                for case in cases:
+                    self._check(case)
+            except UnreplayableError as error:
+                self.origin.unreplayable[trace.trace_id] = str(error)
+            else:
+                self._taken[trace.cohort].append(cases)
+                accepted.append(trace)
+        return accepted
+
+    def _cases(self, trace: Trace) -> list[Case]:
+        config, among = self._config, self._turns.get(trace.trace_id, [])
+        if self._assessor and not among and has_term(config.cohorts[trace.cohort].filter, "affected"):
+            among = self._assessor.affected_turns(trace)
+        return cases_of(
+            trace, turns=config.source.turns, fork=config.target.fork, seed=config.selection.seed, among=among
+        )
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return open_sample(self._config, affected=self._assessor.severity if self._assessor else None)
+
+    def _from_report(self) -> list[Trace]:
+        path, wanted = self._options.from_report, self._options.trace_ids
+        report = Report.load(str(path))
+        if not wanted:
+            self.findings += [
+                f for f in report.decision_findings if f.code in (NOT_REPLAYABLE, _HAND_PICKED.code)
+            ]
+        rows = [row for row in report.traces if not wanted or row.trace_id in wanted]
+        cohorts = {row.trace_id: row.cohort for row in rows}
+        if absent := [trace_id for trace_id in wanted if trace_id not in cohorts]:
+            raise ConfigError(f"{path} has no trace {absent[0]!r}. Take an id from its traces.")
+        if not rows:
+            raise ConfigError(f"{path} lists no traces, as under the minimal profile. Use a fuller report.")
+        if (names := set(cohorts.values())) - set(self._taken) or not (wanted or names == set(self._taken)):
+            raise ConfigError(f"{path} is of another experiment_shape. Use the config that made it.")
+        for row in rows:
+            self._turns.setdefault(row.trace_id, []).append(row.turn or 0)
+        return [
+            replace(trace, cohort=cohorts[trace.trace_id]) for trace in fetch_traces(self._config, cohorts)
+        ]

@@ -1,0 +1,39 @@
+"""Whether `--if-changed` may skip a run."""
+
+import yaml
+
+from whatifd import git
+from whatifd.config import Config
+from whatifd.experiment.control import Control
+from whatifd.store.project import Project
+
+
+def agent_is_unchanged(config: Config, project: Project, control: Control) -> bool:
+    """Whether the code, its packages, its manifest and the runner's command are as at the base commit."""
+    if control.changed is None or control.edits is None:
+        return config.target.kind == "builtin"
+    if control.edits.base and _settings_differ(config, control.edits.base):
+        return False
+    if config.target.kind != "builtin" and control.edits.packages:
+        return False
+    watched = config.target.watch and project.watched(config.target.watch, key="target.watch")
+    return not any(not watched or path in watched or not path.exists() for path in control.changed)
+
+
+def _settings_differ(config: Config, base: str) -> bool:
+    changed = set(git.changed_files(config.folder, base))
+    manifest = config.impact.manifest if config.impact else None
+    if manifest and any((folder / manifest).resolve() in changed for folder in config.folders):
+        return True
+    path = config.path and config.path.resolve()
+    if not (path and path in changed and (old := git.read_at(config.folder, base, path))):
+        return False
+    return _runner(old) != _runner(path.read_bytes())
+
+
+def _runner(content: bytes) -> object:
+    try:
+        target = yaml.safe_load(content).get("target") or {}
+        return target.get("runner"), target.get("python")
+    except (yaml.YAMLError, AttributeError):
+        return None

@@ -1,0 +1,1 @@
+"""Run records, baselines, and how a run compares with earlier ones."""

@@ -1,0 +1,56 @@
+"""A baseline run as the control."""
+
+import re
+from functools import cached_property
+
+from whatifd.config import Config
+from whatifd.contract import ReplayOutput, ToolSpan
+from whatifd.errors import WhatifdError
+from whatifd.experiment.results import Attempt
+from whatifd.history.line import Line
+from whatifd.replay.case import Case
+from whatifd.report.result import Report
+from whatifd.store.reports import full_reports
+from whatifd.verdict.outcome import CaseKey, Missing
+
+_REDACTED = re.compile(r"\[(key|credential)\]")
+
+
+class BaselineControl:
+    """Gives the baseline's scores. Where the judge has changed, it gives its outputs, to be judged again."""
+
+    def __init__(self, config: Config, line: Line, run_id: str) -> None:
+        self._config, self._line, self._run_id = config, line, run_id
+
+    @property
+    def is_rejudged(self) -> bool:
+        return not self._line.same_judge and bool(self._outputs)
+
+    def attempts(self, case: Case) -> list[Attempt] | None:
+        """One for each repeat, or `None` for a case that the baseline lacks."""
+        key = case.trace.trace_id, case.turn, case.step
+        given = [self._line.control_scores(*key, repeat) for repeat in range(self._config.target.repeats)]
+        if given[0] is None:
+            return None
+        if self.is_rejudged and key in self._outputs:
+            return [Attempt(output=self._outputs[key]) for _ in given]
+        return [Attempt(given=scores or {"": Missing.UNKNOWN}) for scores in given]
+
+    @cached_property
+    def _outputs(self) -> dict[CaseKey, ReplayOutput]:
+        try:
+            report = Report.load(full_reports(self._config.folder, self._run_id)[0])
+        except WhatifdError:
+            return {}
+        if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.
+            return {}
+        outputs = {
+            (row.trace_id, row.turn, row.step): ReplayOutput(
+                arm.text,
+                [ToolSpan(call.name, call.args, call.output, error=call.error) for call in arm.tool_calls],
+            )
+            for row in report.traces
+            if row.candidate is not None and row.evidence and (arm := row.evidence.candidate)
+        }
+        # To drop only the altered outputs would leave their cases with no control, and hide harm to them.
+        return {} if _REDACTED.search(repr(outputs)) else outputs

@@ -1,0 +1,122 @@
+"""A run's history and its comparison with a baseline, for Markdown and for terminals."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from whatifd.history.records import Aspect, Comparison, Decay, Delta, Difference, History
+from whatifd.report import text
+from whatifd.verdict.outcome import case_label
+
+SHOWN_CASES = 5
+_BARS = "▁▂▃▄▅▆▇█"
+_LEAST_SPAN = 0.1
+SOURCES = {
+    "pinned": "the pinned run",
+    "same_branch": "the last passing run on this branch",
+    "fallback_branch": "the last passing run on the fallback branch",
+    "any_branch": "the last passing run",
+}
+
+Escape = Callable[[str], str]
+Table = Callable[[Sequence[str], list[list[str]], str], list[str]]
+
+
+def markdown_lines(history: History) -> list[str]:
+    """Paragraphs and tables, without a heading. Empty for a first run."""
+    blocks = _blocks(history, text.code, lambda header, rows, align: text.table(header, rows, align=align))
+    return [line for block in blocks for line in ("", *block)][1:]
+
+
+def terminal_lines(history: History) -> list[str]:
+    """The same as plain text. Empty for a first run."""
+    blocks = _blocks(history, str, lambda header, rows, align: text.columns(header, rows, align=align))
+    return [text.terminal(line) for block in blocks for line in block]
+
+
+def trend_line(scores: Sequence[float]) -> str:
+    """A bar for each score. The bars span at least 0.1, so that a flat line looks flat."""
+    span = max(max(scores) - min(scores), _LEAST_SPAN)
+    low = (max(scores) + min(scores) - span) / 2
+    bars = "".join(_BARS[round((score - low) / span * (len(_BARS) - 1))] for score in scores)
+    return f"Trend over {len(scores)} runs: {bars} {text.score(scores[0])} to {text.score(scores[-1])}"
+
+
+def percent(relative: float | None) -> str:
+    """A relative move with its sign, or a dash where there is none."""
+    if relative is None:
+        return "-"
+    return f"{relative:+.1%}" if round(relative, 3) else "0.0%"
+
+
+def changes_sentence(changes: Mapping[Aspect, Difference]) -> str:
+    """Such as `Changed: agent. Same: model, cases, judge. Not known: data.`"""
+    titles = {"changed": "Changed", "same": "Same", "unknown": "Not known"}
+    groups = {title: [a for a, found in changes.items() if found == kind] for kind, title in titles.items()}
+    return " ".join(f"{title}: {', '.join(aspects)}." for title, aspects in groups.items() if aspects)
+
+
+def _blocks(history: History, name: Escape, table: Table) -> list[list[str]]:
+    blocks = []
+    if comparison := history.comparison:
+        source = f", {SOURCES[history.baseline_source]}" if history.baseline_source else ""
+        blocks += [[f"Against {name(comparison.before)}{source}. {changes_sentence(comparison.changes)}"]]
+        blocks += _comparison(comparison, name, table)
+        if (decay := history.decay) and decay.status != "clean" and decay.best_run_id != comparison.before:
+            blocks += [[_decay(decay, name)]]
+    if history.trend and history.score is not None:
+        blocks += [[trend_line([*(point.score for point in history.trend), history.score])]]
+    return blocks
+
+
+def _comparison(comparison: Comparison, name: Escape, table: Table) -> list[list[str]]:
+    blocks = []
+    if comparison.rejudged:
+        blocks += [["Its outputs were scored again, as this run's were."]]
+    elif comparison.changes["judge"] == "changed":
+        blocks += [["Its scores come from another judge or rubric, so they are not compared."]]
+    if comparison.suite:
+        rows = [_row("suite", comparison.suite), *(_row(name(m.name), m) for m in comparison.metrics)]
+        blocks += [
+            table(["Score", "Before", "After", "Delta", "Relative", "Interval", "Status"], rows, "lrrrr")
+        ]
+    if fallen := [case for case in comparison.cases if case.status in ("warning", "critical")]:
+        rows = [
+            [
+                name(case_label(case.trace_id, case.turn, case.step)),
+                text.score(case.before),
+                text.score(case.after),
+                text.signed(case.delta),
+                percent(case.relative),
+                str(case.status),
+            ]
+            for case in fallen[:SHOWN_CASES]
+        ]
+        rose = sum((case.delta or 0) > 0 for case in comparison.cases)
+        shown = f" The {SHOWN_CASES} largest drops:" if len(fallen) > SHOWN_CASES else ""
+        total = text.count(len(comparison.cases), "case")
+        blocks += [[f"Of {total}, {len(fallen):,} fell by more than the tolerance and {rose:,} rose.{shown}"]]
+        blocks += [table(["Case", "Before", "After", "Delta", "Relative", "Status"], rows, "lrrrr")]
+    for title, labels in (("New", comparison.new_cases), ("Removed", comparison.removed_cases)):
+        if labels:
+            more = f" and {len(labels) - SHOWN_CASES:,} more" if len(labels) > SHOWN_CASES else ""
+            blocks += [[f"{title} cases: {', '.join(map(name, labels[:SHOWN_CASES]))}{more}"]]
+    return blocks
+
+
+def _row(title: str, delta: Delta) -> list[str]:
+    return [
+        title,
+        f"{delta.before:.3f}",
+        f"{delta.after:.3f}",
+        text.signed(delta.delta),
+        percent(delta.relative),
+        text.interval(delta.ci_lower, delta.ci_upper),
+        f"{delta.status}, within noise" if delta.within_noise else delta.status,
+    ]
+
+
+def _decay(decay: Decay, name: Escape) -> str:
+    status = decay.status if decay.flagged else f"within the luck of the best of {decay.comparisons} runs"
+    return (
+        f"Against the best earlier baseline, {name(decay.best_run_id)}: {decay.before:.3f} to "
+        f"{decay.after:.3f} ({percent(decay.relative)}), {status}. {changes_sentence(decay.changes)}"
+    )

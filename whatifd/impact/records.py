@@ -1,0 +1,102 @@
+"""The result of `whatifd impact`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from whatifd.base.record import Record
+
+Severity = Literal["high", "medium", "low"]
+StructuralVerdict = Literal["high", "medium", "low", "no_change", "first_run"]
+EvalVerdict = Literal["regression_likely", "expected_impact", "clean"]
+EvalState = Literal["passing", "failing", "unscored"]
+Component = Literal["model", "parameters", "prompt", "tool", "skill", "subagent", "output_schema", "workflow"]
+ChangeKind = Literal["added", "removed", "modified", "unserved"]
+
+RANK: dict[str | None, int] = {"high": 3, "medium": 2, "low": 1, "no_change": 0, "first_run": 0, None: 0}
+
+
+class SeverityCounts(Record):
+    """Traces, each counted once, at its worst severity."""
+
+    high: int = 0
+    medium: int = 0
+    low: int = 0
+
+
+class EvalCounts(Record):
+    """The affected traces, by their recorded scores."""
+
+    passing: int = 0
+    failing: int = 0
+    unscored: int = 0
+
+
+class Change(Record):
+    """One difference between the baseline and the candidate."""
+
+    component: Component
+    name: str | None = Field(None, description="The tool, skill, subagent or prompt section.")
+    kind: ChangeKind = Field(
+        description="unserved: recorded use that the candidate refuses; no baseline says why."
+    )
+    summary: str
+    severity: Severity = Field(description="The worst for any trace; with no traces, the worst it could be.")
+    counts: SeverityCounts = Field(default_factory=SeverityCounts, description="The traces that it touches.")
+    renamed_to: str | None = Field(None, description="The likely new name of something removed.")
+    share_rewritten: float | None = Field(None, description="Of a prompt section's words, from 0 to 1.")
+
+
+class TraceImpact(Record):
+    """One affected trace."""
+
+    trace_id: str
+    severity: Severity
+    reasons: list[str] = Field(description="The worst first. They hold names and JSON paths, never values.")
+    turns: list[int] = Field(default_factory=list, description="From 0; empty where all or none are touched.")
+    eval_state: EvalState = "unscored"
+    url: str | None = None
+    excerpt: str | None = Field(None, description="Trace content: only under review and forensic.")
+
+
+class ImpactBaseline(Record):
+    """What the candidate was compared with."""
+
+    source: Literal["file", "ref", "base", "traces", "recorded", "none"]
+    description: str
+    hash: str | None = None
+
+
+class BehavioralCheck(Record):
+    """What replaying the high and medium traces would take (`mock`), or what it found (`real`)."""
+
+    mode: Literal["mock", "real"]
+    traces: int = Field(description="The high and medium traces that can be replayed.")
+    share_of_traffic: float
+    model_calls: int = Field(description="Estimated, for one turn of each of those: both arms and the judge.")
+    cost_usd: float | None = Field(description="Estimated likewise. None where a price is unknown.")
+    verdict_state: Literal["ship", "dont_ship", "inconclusive"] | None = None
+    summary: str | None = None
+    run_id: str | None = Field(None, description="For whatifd view and whatifd show.")
+
+
+class ImpactReport(Record):
+    """Which recorded traces a change to the agent's manifest touches."""
+
+    schema_version: Literal[1] = 1
+    experiment: str
+    structural_verdict: StructuralVerdict
+    eval_verdict: EvalVerdict
+    verified: bool = Field(True, description="False where there were no traces, so the diff alone decided.")
+    candidate_hash: str
+    baseline: ImpactBaseline
+    changes: list[Change] = Field(default_factory=list)
+    prompt_share_rewritten: float | None = Field(None, description="Of the whole prompt, from 0 to 1.")
+    unknown: list[str] = Field(default_factory=list, description="What could not be compared, and why.")
+    traces_read: int = 0
+    window_days: float | None = None
+    counts: SeverityCounts = Field(default_factory=SeverityCounts, description="low includes the unaffected.")
+    eval_counts: EvalCounts = Field(default_factory=EvalCounts)
+    traces: list[TraceImpact] = Field(default_factory=list, description="The affected ones, the worst first.")
+    behavioral_check: BehavioralCheck | None = None
+    notes: list[str] = Field(default_factory=list)

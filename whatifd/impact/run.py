@@ -1,0 +1,178 @@
+"""`whatifd impact` and `whatifd manifest`, and the impact section of `fork`."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from whatifd.base.credentials import credentials
+from whatifd.base.home import write_whole
+from whatifd.config import Config
+from whatifd.config.impact import ImpactConfig
+from whatifd.config.reporting import Profile
+from whatifd.errors import ConfigError, SourceError, WhatifdError
+from whatifd.impact.assess import Assessor
+from whatifd.impact.comparison import Comparison
+from whatifd.impact.load import Manifests
+from whatifd.impact.records import RANK, ImpactReport, TraceImpact
+from whatifd.impact.render import markdown_lines
+from whatifd.impact.replay import REPLAY_SUFFIX, ReplayEstimate, replay_config
+from whatifd.impact.schemas import Checker
+from whatifd.impact.tally import MODEL_SWAP
+from whatifd.impact.tool_rules import argument_checker
+from whatifd.replay.workers.plan import SWITCHES
+from whatifd.report.masking import mask
+from whatifd.report.privacy import without_credentials
+from whatifd.report.progress import Progress
+from whatifd.traces.adapters import iter_traces
+from whatifd.traces.messages import text_of, turn_bounds
+from whatifd.traces.paths import find_files
+from whatifd.traces.trace import Trace
+
+__all__ = ["Assessor", "ImpactRun", "checked_manifest", "open_impact", "open_manifests", "write_impact"]
+
+_LIVE_WINDOW_DAYS = 30
+_EXCERPT_CHARS = 200
+
+
+def open_impact(config: Config) -> Assessor:
+    """Load the config's manifest and its baseline. Nothing is recorded, and no row has an excerpt."""
+    return _assessor(config, open_manifests(config))
+
+
+def open_manifests(config: Config) -> Manifests:
+    settings = _settings(config)
+    return Manifests(
+        settings.manifest,
+        folders=config.folders,
+        experiment=config.experiment.removesuffix(REPLAY_SUFFIX),
+        timeout_s=settings.factory_seconds,
+        # Tracing is off, but a factory builds the agent that production would.
+        env={name: value for name, value in SWITCHES.items() if name != "WHATIFD_REPLAY"},
+    )
+
+
+def checked_manifest(manifests: Manifests) -> dict[str, object]:
+    """The candidate as a manifest file with its hashes, once each of its schemas is known to be valid."""
+    candidate = manifests.candidate
+    for tool in candidate.callable_tools.values():
+        argument_checker(tool)
+        Checker(tool.returns or {}, f"The return schema of {tool.name}")
+    Checker(candidate.output_schema or {}, "The output schema")
+    return candidate.to_document()
+
+
+class ImpactRun:
+    """One run of the command. Its manifests are read when it is made, and its traces by `assess`."""
+
+    def __init__(self, config: Config, *, profile: Profile | None = None) -> None:
+        self.config = config
+        self._profile = config.reporting.profile_for(profile)
+        self._secrets = credentials()
+        self.manifests = open_manifests(config)
+        self.assessor = _assessor(config, self.manifests, lists_traces=self._profile != "minimal")
+
+    def assess(self, *, window_days: float | None, estimate: bool, record: bool) -> ImpactReport:
+        """Read the traces and judge the change. With `estimate`, also count what a replay would take."""
+        config, source = self.config, self.config.source
+        is_live = source.adapter in ("langfuse", "phoenix") and not source.spans_provider
+        replays = ReplayEstimate(config, self.assessor.comparison)
+
+        def on_affected(trace: Trace, row: TraceImpact) -> TraceImpact:
+            if estimate and row.severity != "low":
+                replays.add(trace, row.turns)
+            if self._profile in ("review", "forensic"):
+                return row.model_copy(update={"excerpt": self._excerpt(trace, row)})
+            return row
+
+        report = self.assessor.report(iter_traces(config, window_days=window_days), on_affected=on_affected)
+        notes = list(report.notes)
+        if is_live and report.traces_read >= source.max_scan:
+            notes.append(f"Only {source.max_scan:,} traces were read. Raise source.max_scan to read more.")
+        if record and self._may_record(report):
+            self.manifests.record(deployed=False)
+            notes.append(
+                "The manifest was recorded, and later runs compare with it where nothing else is known."
+            )
+        is_touched = report.counts.high + report.counts.medium > 0
+        update = {
+            "notes": notes,
+            "window_days": window_days or (_LIVE_WINDOW_DAYS if is_live else None),
+            "behavioral_check": replays.check(report.traces_read) if estimate and is_touched else None,
+        }
+        return without_credentials(report.model_copy(update=update))
+
+    def replay(self, report: ImpactReport, *, window_days: float | None, progress: Progress) -> ImpactReport:
+        """Hand the high and medium traces to `fork`, and add its verdict. A run that is stopped raises."""
+        if not (check := report.behavioral_check):
+            return report
+        if not check.traces:
+            raise SourceError("No affected trace can be replayed. Run whatifd traces to see why.")
+        from whatifd.experiment.fork import fork
+        from whatifd.experiment.options import ForkOptions
+
+        with tempfile.TemporaryDirectory(prefix="whatifd-impact-") as scratch:
+            config = replay_config(
+                self.config, self.assessor.comparison, report, window_days=window_days, scratch=Path(scratch)
+            )
+            result = fork(config, options=ForkOptions(profile="minimal", progress=progress))
+            result.delivered()
+        assert result.report
+        if result.stopped:
+            cause = result.report.decision_findings[0]
+            raise WhatifdError(f"The replay stopped. {cause.message} {cause.fix}")
+        found = {
+            "mode": "real",
+            "verdict_state": result.report.verdict_state,
+            "summary": result.report.summary,
+            "run_id": result.report.runtime.run_id,
+        }
+        notes = [note for note in report.notes if note != MODEL_SWAP]
+        return report.model_copy(update={"behavioral_check": check.model_copy(update=found), "notes": notes})
+
+    def inputs(self) -> list[Path]:
+        """The files that this run reads."""
+        config = self.config
+        traces = find_files(config.source.path, config.folders) if config.source.adapter == "file" else []
+        return [*filter(None, [config.path]), *self.manifests.files, *(file.path for file in traces)]
+
+    def _may_record(self, report: ImpactReport) -> bool:
+        """Only a first, harmless manifest, so that no baseline takes in the change under test."""
+        return (
+            report.baseline.source in ("none", "traces")
+            and not self.manifests.has_record
+            and RANK[report.structural_verdict] < RANK["medium"]
+        )
+
+    def _excerpt(self, trace: Trace, row: TraceImpact) -> str | None:
+        if not (bounds := turn_bounds(trace)):
+            return None
+        text = text_of(trace.conversation[bounds[row.turns[0] if row.turns else 0][0]])
+        for secret in self._secrets:
+            text = text.replace(secret, "[credential]")
+        return text if self._profile == "forensic" else mask(text[: 10 * _EXCERPT_CHARS])[:_EXCERPT_CHARS]
+
+
+def write_impact(report: ImpactReport, paths: Mapping[str, Path]) -> None:
+    """Write the report to the paths named for `json` and `md`."""
+    for kind, path in paths.items():
+        text = report.model_dump_json(indent=1) if kind == "json" else "\n".join(markdown_lines(report))
+        write_whole(path, text + "\n")
+
+
+def _settings(config: Config) -> ImpactConfig:
+    if config.impact is None:
+        raise ConfigError("The config names no manifest. Set impact.manifest, or pass --candidate.")
+    return config.impact
+
+
+def _assessor(config: Config, manifests: Manifests, *, lists_traces: bool | None = None) -> Assessor:
+    settings = _settings(config)
+    baseline = manifests.baseline(settings.baseline)
+    return Assessor(
+        comparison=Comparison(manifests.candidate, baseline, threshold=settings.prompt_threshold),
+        experiment=config.experiment,
+        score_name=config.selection.score_name,
+        pass_score=settings.pass_score,
+        notes=tuple(manifests.notes),
+        lists_traces=config.reporting.profile != "minimal" if lists_traces is None else lists_traces,
+    )

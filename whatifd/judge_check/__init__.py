@@ -1,0 +1,1 @@
+"""`whatifd judge-check`: measuring a scorer, and what that means for a verdict."""

@@ -1,0 +1,84 @@
+"""Calling a `delta_fn` on each trace, in the caller's process."""
+
+import asyncio
+import contextvars
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from whatifd.base.event_loop import run_to_end
+from whatifd.base.faults import Fault
+from whatifd.base.usercode import fault_from
+from whatifd.errors import WhatifdError
+from whatifd.traces.trace import Trace
+
+_ATTEMPTS = 3
+_LONGEST_WAIT_S = 30
+_PLAIN = (float, int, type(None))
+
+
+def call_on_each(
+    delta_fn: Callable[[Trace], object], traces: Sequence[Trace], concurrency: int
+) -> list[object]:
+    """What each call returned, or the `Fault` that it raised. Outages are retried at lower concurrency."""
+    results = _call_once(delta_fn, traces, concurrency)
+    for attempt in range(1, _ATTEMPTS):
+        outages = {i: r for i, r in enumerate(results) if isinstance(r, Fault) and r.transient}
+        if not outages:
+            break
+        waits = [attempt / 2 if f.retry_after_s is None else f.retry_after_s for f in outages.values()]
+        time.sleep(min(max(waits), _LONGEST_WAIT_S))
+        again = _call_once(delta_fn, [traces[i] for i in outages], max(1, concurrency >> attempt))
+        for index, result in zip(outages, again, strict=True):
+            results[index] = result
+    return results
+
+
+def _call_once(
+    delta_fn: Callable[[Trace], object], traces: Sequence[Trace], concurrency: int
+) -> list[object]:
+    def call(trace: Trace) -> object:
+        try:
+            return delta_fn(trace)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            return _fault(error)
+
+    if concurrency == 1 or inspect.iscoroutinefunction(delta_fn):
+        results = [call(trace) for trace in traces]
+    else:
+        context = contextvars.copy_context()
+        with ThreadPoolExecutor(concurrency) as pool:
+            results = list(pool.map(lambda trace: context.copy().run(call, trace), traces))
+    # A lambda around an async function is only known by what it returns.
+    pending = {i: r for i, r in enumerate(results) if not isinstance(r, _PLAIN) and inspect.isawaitable(r)}
+    try:
+        if pending:
+            run_to_end(_await_each(pending, results, concurrency))
+    except SystemExit:
+        raise WhatifdError(
+            "A task that delta_fn started called sys.exit. Raise an exception there."
+        ) from None
+    finally:
+        for coroutine in filter(inspect.iscoroutine, pending.values()):
+            coroutine.close()
+    return results
+
+
+async def _await_each(pending: dict[int, Awaitable[object]], results: list[object], concurrency: int) -> None:
+    queue, run = iter(pending.items()), asyncio.current_task()
+
+    async def work() -> None:
+        for index, awaitable in queue:
+            try:
+                results[index] = await awaitable
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
+                if run and (run.cancelling() or run.done()):
+                    raise
+                results[index] = _fault(error)
+
+    await asyncio.gather(*(work() for _ in range(min(concurrency, len(pending)))))
+
+
+def _fault(error: BaseException) -> Fault:
+    return fault_from(error, code="delta_fn_exception")

@@ -1,0 +1,61 @@
+"""The unit of replay, and what a replay of it gives."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from whatifd.base.faults import Fault
+from whatifd.base.usage import Served, Usage
+from whatifd.contract import ReplayOutput, ToolSpan, TraceInput
+from whatifd.traces.trace import Message, Trace
+
+UNSEEN_CODE = "*"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    """One turn of a trace, or one model call in it.
+
+    Attributes:
+        turn: The turn's index in the trace, from 0.
+        step: The model call's index in the turn, or `None` for the whole turn.
+        messages: All that the agent had seen at the fork, without the system prompt.
+        recorded: What the agent did next, or `None` where nothing was recorded.
+        recorded_calls: The turn's tool calls, which a replay's calls are served from.
+        matches_loosely: A call with no recorded result gets that of the nearest call to the same tool.
+    """
+
+    trace: Trace
+    cohort: str
+    turn: int
+    step: int | None
+    input: TraceInput
+    system_prompt: str | None
+    messages: list[Message]
+    recorded: ReplayOutput | None
+    recorded_calls: list[ToolSpan]
+    matches_loosely: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Replay:
+    """One run of one arm on one case. With a `fault`, any `output` is evidence only and is not scored.
+
+    Attributes:
+        tool_use: For each tool, how many calls were served in each way.
+        keys_read: The parts of its `ReplayConfig` that a runner read: `system_prompt`, `model`,
+            `overrides.<key>`. `None` where that cannot be seen.
+        code_ran: What of the project a Python worker had used by the end of this replay, by its path from
+            the config's folder: `file` was opened, `folder/` had many files opened, `file::` was imported,
+            `file::name` was entered, and `file::12` is a branch that was taken, by its first line.
+            `UNSEEN_CODE` says that more may have run in another process. `None` where that cannot be seen.
+        reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
+    """
+
+    output: ReplayOutput | None = None
+    fault: Fault | None = None
+    seconds: float = 0.0
+    usage: Usage | None = None
+    reported_usage: dict[str, Any] | None = None
+    tool_use: dict[str, dict[Served, int]] = field(default_factory=dict)
+    keys_read: list[str] | None = None
+    code_ran: list[str] | None = None

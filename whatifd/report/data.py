@@ -1,0 +1,116 @@
+"""A run's report. The object and its JSON have the same names."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from whatifd.base.record import Record
+from whatifd.config.reporting import Profile
+from whatifd.history.records import History
+from whatifd.impact.records import ImpactReport
+from whatifd.types.manifest import RunManifest, Shape
+from whatifd.types.methodology import Methodology
+from whatifd.types.policy import DecisionPolicy, TrustFloor
+from whatifd.verdict.observed import ArmStats, CacheSummary, Failure
+from whatifd.verdict.outcome import Arm, CaseKey
+from whatifd.verdict.records import CohortResult, Finding, VerdictState
+
+
+class CallEvidence(Record):
+    """One tool call, with its arguments and result as text."""
+
+    name: str
+    args: str
+    output: str | None
+    error: bool = False
+
+
+class ArmEvidence(Record):
+    """What one arm answered, and why it got its score. With repeats, the one that scored lowest."""
+
+    text: str
+    tool_calls: list[CallEvidence] = Field(default_factory=list)
+    reasoning: str | None = None
+
+
+class Evidence(Record):
+    """A case's content."""
+
+    input: str
+    history: list[tuple[str, str]] = Field(default_factory=list, description="Role and text.")
+    metadata: dict[str, str] = Field(default_factory=dict)
+    recorded: ArmEvidence | None = None
+    control: ArmEvidence | None = None
+    candidate: ArmEvidence | None = None
+
+    @property
+    def arms(self) -> dict[Arm, ArmEvidence]:
+        """The arms that gave an output."""
+        every: dict[Arm, ArmEvidence | None] = {
+            "recorded": self.recorded,
+            "control": self.control,
+            "candidate": self.candidate,
+        }
+        return {name: arm for name, arm in every.items() if arm}
+
+
+class MetricScores(Record):
+    """One metric's scores for one case, averaged over repeats."""
+
+    recorded: float | None
+    control: float | None
+    candidate: float | None
+
+
+class TraceResult(Record):
+    """One case's suite scores, averaged over repeats."""
+
+    trace_id: str
+    cohort: str
+    recorded: float | None
+    control: float | None
+    candidate: float | None
+    delta: float | None
+    turn: int | None = None
+    step: int | None = None
+    cluster: int | None = Field(None, description="Cases with the same number were resampled together.")
+    url: str | None = None
+    metrics: dict[str, MetricScores] | None = None
+    evidence: Evidence | None = Field(None, description="Trace content: only under review and forensic.")
+
+    @property
+    def case(self) -> CaseKey:
+        return self.trace_id, self.turn, self.step
+
+
+class Spend(Record):
+    """What this run paid for. Results taken from the store cost nothing."""
+
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="None where a price is unknown.")
+    unseen: str | None = Field(None, description="The calls that these figures leave out.")
+
+
+class ReportData(Record):
+    """The verdict, with its evidence and its method."""
+
+    schema_version: Literal[1] = 1
+    verdict_state: VerdictState
+    summary: str = Field(description="The reason for the verdict, in one sentence.")
+    experiment_shape: Shape
+    profile: Profile = "default"
+    cohort_results: list[CohortResult]
+    decision_findings: list[Finding]
+    failures: list[Failure] = Field(default_factory=list)
+    traces: list[TraceResult]
+    arms: list[ArmStats] = Field(default_factory=list)
+    spend: Spend | None = None
+    cache_summary: CacheSummary = Field(default_factory=CacheSummary)
+    impact: ImpactReport | None = None
+    history: History | None = None
+    trust_floor: TrustFloor
+    decision_policy: DecisionPolicy
+    runtime: RunManifest
+    methodology: Methodology

@@ -1,0 +1,69 @@
+"""Finding a kept run, and showing its evidence."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+from whatifd.base.home import home_of, write_whole
+from whatifd.errors import WhatifdError
+from whatifd.report.evidence import trace_lines
+from whatifd.report.result import Report
+from whatifd.store.reports import fresh_path, full_reports, mentions
+
+
+def write_page(config: Path | None, run: str | None) -> Path:
+    """Write the HTML report of a run, by default the newest, inside `.whatifd/`."""
+    path, report = _newest(config, run)
+    if path.parent.parent.name == ".whatifd":
+        page = path.with_suffix(".html")
+        for earlier in path.parent.parent.glob("evidence/*.html"):  # Each is a whole copy of its run.
+            if earlier.with_suffix(".json").exists():  # Else it could not be made again.
+                earlier.unlink(missing_ok=True)
+    else:
+        page = fresh_path(_project(config), "reports", report.runtime.run_id, ".html")
+    write_whole(page, report.to_html())
+    return page
+
+
+def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
+    """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
+    for _, report in _runs(config, run, mentioning=trace_id):
+        ids = list(dict.fromkeys(trace.trace_id for trace in report.traces))
+        matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
+        if len(matches) > 1:
+            some = ", ".join(matches[:3])
+            raise WhatifdError(f"Several traces start with {trace_id!r}, such as {some}. Name one.")
+        if matches:
+            cases = [trace_lines(report, trace) for trace in report.traces if trace.trace_id == matches[0]]
+            return [line for lines in cases for line in ("", *lines)][1:]
+    close = get_close_matches(trace_id, {trace.trace_id for trace in _newest(config, run)[1].traces}, 1)
+    advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
+    raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
+
+
+def _project(config: Path | None) -> Path:
+    """The config's folder; without one, the folder here or one below that was last run in."""
+    if config:
+        return config.parent
+    kept = home_of(Path()) / "evidence"
+    below = [] if kept.is_dir() else list(Path().glob(f"*/{kept.as_posix()}"))
+    return max(below, key=lambda folder: folder.stat().st_mtime_ns, default=kept).parent.parent
+
+
+def _newest(config: Path | None, run: str | None) -> tuple[Path, Report]:
+    for found in _runs(config, run):
+        return found
+    raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
+
+
+def _runs(config: Path | None, run: str | None, *, mentioning: str = "") -> Iterator[tuple[Path, Report]]:
+    """The named run or report file; or else the config's runs, newest first."""
+    if run and (run.endswith(".json") or "/" in run):
+        yield Path(run), Report.load(run)
+        return
+    name = config.name if config and not run else ""
+    for path in full_reports(_project(config), run):
+        if mentions(path, name, mentioning):
+            report = Report.load(path)
+            if name in ("", Path(report.runtime.config_path or "").name):
+                yield path, report

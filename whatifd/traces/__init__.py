@@ -1,0 +1,1 @@
+"""Where traces come from, and how each cohort is drawn from them."""

@@ -1,0 +1,109 @@
+"""From a config's `source` section to its traces."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+
+from whatifd.base.credentials import with_bare_urls
+from whatifd.config import Config
+from whatifd.errors import SourceError
+from whatifd.traces.files import FileStream
+from whatifd.traces.header_scan import skimmer
+from whatifd.traces.live.windows import LOOKBACK, Window, widest_window
+from whatifd.traces.matching import Affected, Selector
+from whatifd.traces.providers import provided_stream
+from whatifd.traces.sample import Pool, Sample
+from whatifd.traces.scan import ScanPool
+from whatifd.traces.stream import HeldStream, Stream
+from whatifd.traces.trace import Trace
+
+
+def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
+    """Select the cohorts. Raises `SourceError` if one has no trace to replay.
+
+    `affected` gives a trace's severity for the filter term `affected:`.
+    """
+    selector = Selector(config, now=datetime.now(UTC), affected=affected)
+    pool: Pool
+    if config.source.adapter == "langfuse":
+        from whatifd.traces.live.langfuse.pool import LangfusePool
+
+        pool = LangfusePool(config, selector)
+    else:
+        stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
+        skim = skimmer(stream, selector.reads) if isinstance(stream, FileStream) else None
+        most = max(cohort.max_limit or cohort.limit for cohort in config.cohorts.values())
+        pool = ScanPool(stream, selector, most=most, skim=skim)
+    sample = Sample(pool, selector)
+    for name, cohort in config.cohorts.items():
+        sample.require(name, cohort.limit)
+    return sample
+
+
+def iter_traces(config: Config, *, window_days: float | None = None) -> Iterator[Trace]:
+    """Every trace once, in file order, or those of the last `window_days`.
+
+    A trace without a timestamp is in every window. A live source looks back 30 days unless told, and gives
+    at most `source.max_scan` traces.
+    """
+    now = datetime.now(UTC)
+    since = now - (LOOKBACK if window_days is None else timedelta(days=min(window_days, 36500)))
+    traces = open_stream(config, Window(since, now)).traces()
+    if window_days is None:
+        return traces
+    return (trace for trace in traces if trace.timestamp is None or trace.timestamp >= since)
+
+
+def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
+    """These traces, in this order. Raises `SourceError` if the source lacks any."""
+    wanted = dict.fromkeys(trace_ids)
+    if config.source.adapter == "langfuse":
+        from whatifd.traces.live.langfuse.project import Project
+
+        project = Project(config)
+        where, traces = project.description, project.traces_by_id(list(wanted))
+    else:
+        stream = open_stream(config, Window(datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC)))
+        where, traces = stream.description, [t for t in stream.traces() if t.trace_id in wanted]
+    found = {trace.trace_id: trace for trace in traces}
+    if missing := [trace_id for trace_id in wanted if trace_id not in found]:
+        raise SourceError(
+            f"{len(missing)} of the {len(wanted)} traces are not in {where}, such as {missing[0]!r}. "
+            "Use the source that they were selected from."
+        )
+    return [found[trace_id] for trace_id in wanted]
+
+
+def source_urls(config: Config) -> list[str]:
+    """A live source's base URL. Makes no request."""
+    if config.source.adapter == "langfuse":
+        from whatifd.traces.live.langfuse.client import base_url
+
+        return [base_url()]
+    if config.source.adapter == "phoenix" and not config.source.spans_provider:
+        from whatifd.traces.live.phoenix import phoenix_url
+
+        return [phoenix_url()]
+    return []
+
+
+def open_stream(config: Config, window: Window) -> Stream:
+    """The whole source. Only a live one is held to the window."""
+    source = config.source
+    if source.adapter == "file":
+        return FileStream(config)
+    if source.spans_provider or source.traces_provider:
+        return provided_stream(config)
+    if source.adapter == "langfuse":
+        from whatifd.traces.live.langfuse.project import LangfuseStream
+
+        return LangfuseStream(config, window)
+    from whatifd.traces.live.phoenix import fetch_phoenix_traces, phoenix_url
+
+    project = source.project or "default"
+    traces = fetch_phoenix_traces(
+        project=project, since=window.start, until=window.end, max_scan=source.max_scan
+    )
+    where = f"Phoenix project {project} at {with_bare_urls(phoenix_url())}"
+    stream = HeldStream(where, "phoenix", placed := [(where, trace) for trace in traces])
+    stream.note(window.note(scanned=len(placed), complete=len(placed) < source.max_scan))
+    return stream

@@ -1,0 +1,185 @@
+"""The one step that turns a trace's spans into a conversation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from whatifd.traces.formats.application import (
+    application_answer,
+    application_request,
+    outer_spans,
+    told_messages,
+)
+from whatifd.traces.formats.messages import give_ids, missing_attachment
+from whatifd.traces.formats.payloads import Payload, model_parameters, read_system, read_tools
+from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
+from whatifd.traces.formats.tool_uses import ToolUse, tool_uses
+from whatifd.traces.formats.values import blank, total
+from whatifd.traces.messages import text_of
+from whatifd.traces.trace import Message, Trace
+
+
+@dataclass(slots=True)
+class Recording:
+    """All that the records say about one trace. `whole` is the trace's own input and output."""
+
+    trace: Trace
+    spans: dict[str, Span] = field(default_factory=dict)
+    whole: Span | None = None
+    scored_at: dict[str, datetime] = field(default_factory=dict)
+
+    def describe(self, *, outranks: bool = False, tags: list[str] | None = None, **facts: Any) -> None:
+        """Note facts about the trace. The first to give one stands, unless a later one outranks it."""
+        self.trace.tags += [tag for tag in dict.fromkeys(tags or ()) if tag not in self.trace.tags]
+        for name, value in facts.items():
+            known = getattr(self.trace, name)
+            if isinstance(value, dict):
+                setattr(self.trace, name, known | value if outranks else value | known)
+            elif not blank(value) and (outranks or known is None):
+                setattr(self.trace, name, value)
+
+    def score(self, name: str | None, value: float | None, time: datetime | None = None) -> None:
+        if name and value is not None and (time or NO_TIME) >= self.scored_at.get(name, NO_TIME):
+            self.trace.scores[name], self.scored_at[name] = value, time or NO_TIME
+
+
+class Recordings(dict[str, Recording]):
+    """Recordings by trace id, in order of first appearance."""
+
+    def __missing__(self, trace_id: str) -> Recording:
+        return self.setdefault(trace_id, Recording(Trace(trace_id=trace_id)))
+
+    def traces(self) -> Iterator[Trace]:
+        """Each trace that is more than a score, letting go of its spans."""
+        for trace_id in list(self):
+            recording = self.pop(trace_id)
+            if recording.spans or recording.whole:
+                yield _assemble(recording)
+
+
+def _assemble(recording: Recording) -> Trace:
+    trace, spans = recording.trace, arrange(list(recording.spans.values()))
+    calls = model_calls(spans)
+    own = [call for call in calls if not call.delegated] or calls
+    outer = [*filter(None, [recording.whole]), *outer_spans(spans, own)]
+    request, answer = application_request(outer, own), application_answer(outer, own)
+    lead = _lead(own, request, answer)
+    opening, trace.history_length = _opening(lead, request, outer)
+    if opening:
+        # An application that was called once had one turn, whatever it told its model on the way.
+        later = {} if any(span.inputs for span in outer) or not lead else _later_turns(lead, own)
+        traced = calls or any(span.kind == "tool" for span in spans)
+        uses = tool_uses(calls, spans, [] if traced else told_messages(outer, request))
+        uses = [use for use in uses if not (answer and _is_answer(use, calls))]
+        trace.messages = [*opening, *_work(uses, later)]
+        trace.messages += [{"role": "assistant", "content": answer}] if answer else []
+        give_ids(trace.messages)
+    if lead := lead or next(iter(own), None):
+        trace.tools, trace.model = lead.tools, lead.span.model
+        trace.model_parameters = model_parameters(lead.span.parameters)
+    if not trace.tools:
+        described = (tool for span in spans if span.kind != "model" for tool in read_tools(span.tools))
+        trace.tools = list({tool["function"]["name"]: tool for tool in described}.values())
+    trace.model = trace.model or next((span.model for span in spans if span.model), None)
+    trace.usage = total(call.span.usage for call in calls) or next((s.usage for s in outer if s.usage), {})
+    trace.timestamp = trace.timestamp or next((span.start for span in spans if span.start > NO_TIME), None)
+    if not opening:
+        trace.unreplayable = "the tracer recorded no user message; content capture may be off"
+    elif lead and lead.continues_elsewhere:
+        trace.unreplayable = "its earlier turns are kept by the model's provider, not in the trace"
+    else:
+        trace.unreplayable = missing_attachment(opening)
+    return trace
+
+
+def _lead(calls: list[ModelCall], request: Payload | None, answer: str | None) -> ModelCall | None:
+    """The call that shows the agent's prompt and history: not a router or a guard that ran before it."""
+    asked = [call for call in calls if call.questions]
+    if not asked:
+        return None
+    question = _last_question(request.messages) if request else asked[0].questions[-1]
+    answering = next((call for call in reversed(asked) if call.text == answer), asked[-1])
+    thread = [call for call in asked if call.system == answering.system]
+    quoting = [call for call in (*thread, *asked) if request and question in call.questions[-1]]
+    if quoting and answering.text == answer:
+        return quoting[0]
+    return next((call for call in (*thread, *asked) if question == call.questions[-1]), (quoting or asked)[0])
+
+
+def _last_question(messages: list[Message]) -> str:
+    return next(text for m in reversed(messages) if m["role"] == "user" and (text := text_of(m)))
+
+
+def _opening(lead: ModelCall | None, request: Payload | None, outer: list[Span]) -> tuple[list[Message], int]:
+    """The conversation up to the user's message, and how much of it is history."""
+    messages = lead.request if lead else request.messages if request else []
+    system = [message for message in messages if message["role"] == "system"]
+    stated = (read_system(span.system) for span in reversed(outer))
+    system = system or (request.system if request else []) or next(filter(None, stated), [])
+    messages = [message for message in messages if message["role"] != "system"]
+    users = [index for index, message in enumerate(messages) if message["role"] == "user"]
+    if not users:
+        return [], 0
+    question = _last_question(request.messages) if request else None
+    end = start = next(
+        (index for index in reversed(users) if text_of(messages[index]) == question), users[-1]
+    )
+    while start - 1 in users:
+        start -= 1
+    asked = messages[start : end + 1]
+    if request and question and not all(message in request.messages for message in asked):
+        asked = _as_asked(question, asked)
+    return [*system, *messages[:start], *asked], len(system) + start if start else 0
+
+
+def _as_asked(question: str, shown: list[Message]) -> list[Message]:
+    """The user's own words, with the prompt that the application made of them as `rendered`."""
+    if not all(isinstance(message["content"], str) for message in shown):
+        return shown
+    rendered = "\n\n".join(message["content"] for message in shown)
+    if rendered.strip() == question.strip():
+        return shown
+    return [{"role": "user", "content": question, "rendered": rendered}]
+
+
+def _later_turns(lead: ModelCall, calls: list[ModelCall]) -> dict[ModelCall, list[Message]]:
+    """For each call that adds a user's message to the lead's thread, the last answer and that message."""
+    turns, previous = {}, lead
+    for call in calls[calls.index(lead) + 1 :]:
+        known, questions = previous.questions, call.questions
+        if call.system == lead.system and questions[: len(known)] == known:
+            if len(questions) > len(known) and previous.text and not previous.tool_calls:
+                asked = [message for message in call.request if message["role"] == "user"]
+                turns[call] = [{"role": "assistant", "content": previous.text}, *asked[len(known) :]]
+            previous = call
+    return turns
+
+
+def _is_answer(use: ToolUse, calls: list[ModelCall]) -> bool:
+    """Whether a call was a way to get structured output: nothing ran it, and its thread ended there."""
+    if use.shown or use.span or not use.asked_by:
+        return False
+    return all(call.system != use.asked_by.system for call in calls[calls.index(use.asked_by) + 1 :])
+
+
+def _work(uses: list[ToolUse], later: dict[ModelCall, list[Message]]) -> Iterator[Message]:
+    """Tool calls with their results, and any later turns between them."""
+    turns = list(later.items())
+    ids: set[str | None] = {None}
+    for number, use in enumerate(uses, start=1):
+        use.call["id"] = f"use_{number}" if use.call["id"] in ids else use.call["id"]
+        ids.add(use.call["id"])
+    for _, grouped in groupby(uses, key=lambda use: use.batch):
+        batch = list(grouped)
+        while turns and turns[0][0].span.start <= batch[0].start:
+            yield from turns.pop(0)[1]
+        asked_by = batch[0].asked_by
+        text = asked_by.text if asked_by and not asked_by.delegated else None
+        yield {"role": "assistant", "content": text or None, "tool_calls": [use.call for use in batch]}
+        for use in batch:
+            if result := use.result:
+                yield {**result, "tool_call_id": use.call["id"], "name": use.name}
+    for _, messages in turns:
+        yield from messages

@@ -1,0 +1,232 @@
+"""A span's attributes and events, under the GenAI, OpenInference and vendors' conventions."""
+
+from functools import cache
+from typing import Any
+
+from whatifd.traces.formats.assembly import Recording
+from whatifd.traces.formats.spans import Kind, Span
+from whatifd.traces.formats.values import (
+    Record,
+    blank,
+    decode,
+    first,
+    label,
+    mapping,
+    number,
+    objects,
+    strings,
+    token_counts,
+)
+
+Event = tuple[str, Record]
+
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("llm", "generation", "chat", "chat_model", "completion"), "model"),
+    **dict.fromkeys(("text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(("evaluator", "guardrail", "embedding", "embeddings"), "check"),
+}
+_KIND_KEYS = (
+    "openinference.span.kind",
+    "langfuse.observation.type",
+    "gen_ai.operation.name",
+    "llm.request.type",
+    "traceloop.span.kind",
+    "langsmith.span.kind",
+    "mlflow.spanType",
+)
+_MODEL_KEYS = (
+    "gen_ai.request.model",
+    "llm.model_name",
+    "gen_ai.response.model",
+    "ai.model.id",
+    "langfuse.observation.model.name",
+)
+_INPUT_KEYS = (
+    "gen_ai.tool.call.arguments",
+    "ai.toolCall.args",
+    "gcp.vertex.agent.tool_call_args",
+    "tool_arguments",
+    "input.value",
+    "gen_ai.input.messages",
+    "llm.input_messages",
+    "gen_ai.prompt",
+    "llm.prompts",
+    "ai.prompt.messages",
+    "ai.prompt",
+    "gcp.vertex.agent.llm_request",
+    "langfuse.observation.input",
+    "langfuse.trace.input",
+    "traceloop.entity.input",
+    "mlflow.spanInputs",
+    "request_data",
+)
+_OUTPUT_KEYS = (
+    "gen_ai.tool.call.result",
+    "ai.toolCall.result",
+    "gcp.vertex.agent.tool_response",
+    "tool_response",
+    "output.value",
+    "gen_ai.output.messages",
+    "llm.output_messages",
+    "gen_ai.completion",
+    "gcp.vertex.agent.llm_response",
+    "langfuse.observation.output",
+    "langfuse.trace.output",
+    "traceloop.entity.output",
+    "mlflow.spanOutputs",
+    "response_data",
+    "final_result",
+)
+_TOOLS_KEYS = ("gen_ai.tool.definitions", "llm.tools", "ai.prompt.tools", "llm.request.functions")
+_CALL_ID_KEYS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+_FACTS = {
+    "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id"),
+    "user_id": ("user.id", "langfuse.user.id", "enduser.id"),
+    "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
+    "release": ("langfuse.release", "service.version"),
+}
+_METADATA_KEYS = ("metadata", "langfuse.trace.metadata", "traceloop.association.properties")
+_SCORE_LISTS = ("evaluations", "trace.evaluations", "annotations")
+_HIDDEN = ("__REDACTED__", "<redacted>")
+
+
+class Attributes:
+    """Attributes by dotted name, whether an exporter flattened them, nested them or did some of each."""
+
+    def __init__(self, raw: Record) -> None:
+        self.tree = _nest(raw)
+
+    def get(self, *names: str) -> Any:
+        return next(iter(self.all(*names)), None)
+
+    def all(self, *names: str) -> list[Any]:
+        found = []
+        for path in _paths(names):
+            node: Any = self.tree
+            for key in path:
+                if not isinstance(node, dict) or key not in node:
+                    break
+                node = node[key]
+            else:
+                if not blank(node) and node not in _HIDDEN:
+                    found.append(_listed(node))
+        return found
+
+    def label(self, *names: str) -> str | None:
+        values = (decode(value) for value in self.all(*names))
+        return next((str(value) for value in values if isinstance(value, str | int)), None)
+
+
+@cache
+def _paths(names: tuple[str, ...]) -> list[list[str]]:
+    return [name.split(".") for name in names]
+
+
+def _nest(flat: Record) -> Record:
+    """Longer names go first, so that `ai.prompt.messages` is not hidden by `ai.prompt`."""
+    tree: Record = {}
+    for name in sorted(flat, key=len, reverse=True):
+        value = flat[name]
+        if blank(value) or value in _HIDDEN:
+            continue
+        *path, leaf = name.split(".")
+        node = tree
+        for key in path:
+            if not isinstance(node.get(key), dict):
+                node[key] = {}
+            node = node[key]
+        if isinstance(value, dict):
+            node[leaf] = {**value, **mapping(node.get(leaf))}
+        else:
+            node.setdefault(leaf, value)
+    return tree
+
+
+def _listed(node: Any) -> Any:
+    """Numbered keys as lists, in the order of their numbers."""
+    if isinstance(node, list):
+        return [_listed(_nest(item) if _is_flat(item) else item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node and all(key.isdecimal() for key in node):
+        return [_listed(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
+    return {key: _listed(value) for key, value in node.items()}
+
+
+def _is_flat(item: Any) -> bool:
+    prefixes = ("message.", "message_content.", "tool_call.", "tool.")
+    return isinstance(item, dict) and any(key.startswith(prefixes) for key in item)
+
+
+def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> None:
+    """Add what the attributes and events say to a span."""
+    events = [*events, *((label(e, "event.name") or "", e) for e in objects(attributes.get("events")))]
+    span.model = span.model or attributes.label(*_MODEL_KEYS)
+    if span.kind == "other":
+        span.kind = _kind(attributes, span.model)
+    for source in (attributes, *(Attributes(body) for name, body in events if name.startswith("gen_ai."))):
+        span.inputs += [value for value in source.all(*_INPUT_KEYS) if span.kind == "tool" or value != "{}"]
+        span.outputs += [value for value in source.all(*_OUTPUT_KEYS) if span.kind == "tool" or value != "{}"]
+        span.system = span.system or source.get("gen_ai.system_instructions", "system_prompt")
+        span.tools = span.tools or source.get(*_TOOLS_KEYS)
+    if reply := mapping(attributes.get("ai.response")):
+        text = first(reply, "text", "object")
+        span.outputs.append({"role": "assistant", "content": text, "tool_calls": reply.get("toolCalls")})
+    _read_message_events(span, events)
+    if span.kind == "tool":
+        span.name = attributes.label("gen_ai.tool.name", "tool.name", "ai.toolCall.name") or span.name
+        span.call_id = span.call_id or attributes.label(*_CALL_ID_KEYS)
+        schema = mapping(attributes.get("gen_ai.tool.json_schema", "tool.parameters"))
+        if "properties" in schema:
+            description = attributes.get("gen_ai.tool.description", "tool.description")
+            span.tools = [{"name": span.name, "description": description, "parameters": schema}]
+        if attributes.get("gen_ai.tool.status") == "error":
+            span.error = span.error or "The tool failed."
+    else:
+        usage = mapping(attributes.get("gen_ai.usage", "llm.token_count"))
+        span.usage = span.usage or token_counts({k: v for k, v in usage.items() if "cache" not in k})
+        span.parameters = span.parameters or mapping(
+            attributes.get("llm.invocation_parameters", "gen_ai.request")
+        )
+        span.tools = span.tools or span.parameters.get("tools")
+        span.tools = span.tools or mapping(attributes.get("model_request_parameters")).get("function_tools")
+        span.system = span.system or span.parameters.get("system")
+
+
+def _kind(attributes: Attributes, model: str | None) -> Kind:
+    if named := attributes.label(*_KIND_KEYS):
+        return KINDS.get(named.lower(), "other")
+    if attributes.label("gen_ai.tool.name", "ai.toolCall.name"):
+        return "tool"
+    return "model" if model else "other"
+
+
+def _read_message_events(span: Span, events: list[Event]) -> None:
+    """The older convention: one event for each message, and one for the reply."""
+    messages = []
+    for name, body in events:
+        body = {**body, **mapping(body.get("gen_ai.event.content"))}
+        if name == "gen_ai.choice":
+            reply = decode(first(body, "message", "content"))
+            is_bare = span.kind == "model" and not isinstance(reply, dict)
+            message = {"role": "assistant", **({"content": reply} if is_bare else mapping(reply))}
+            span.outputs += [] if blank(reply) else [message if span.kind == "model" else reply]
+        elif name.startswith("gen_ai.") and name.endswith(".message"):
+            messages.append({"role": name.split(".")[1], **body})
+    if messages:
+        span.inputs.append(messages[0].get("content") if span.kind == "tool" else messages)
+
+
+def read_facts(recording: Recording, attributes: Attributes, *, is_root: bool) -> None:
+    """Note what a span says about its whole trace."""
+    metadata = {k: v for value in attributes.all(*_METADATA_KEYS) for k, v in mapping(value).items()}
+    recording.describe(
+        outranks=is_root,
+        tags=strings(attributes.get("tag.tags", "langfuse.trace.tags")),
+        metadata=metadata if is_root else {},
+        **{fact: attributes.label(*names) for fact, names in _FACTS.items()},
+    )
+    for entry in (entry for listed in attributes.all(*_SCORE_LISTS) for entry in objects(listed)):
+        score = mapping(first(entry, "evaluation", "annotation")) or entry
+        recording.score(label(score, "name"), number(score.get("score")))

@@ -1,0 +1,121 @@
+"""OpenAI and Anthropic transcripts, and logs of requests with their responses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.messages import is_message, missing_attachment
+from whatifd.traces.formats.payloads import model_parameters, read_reply, read_request
+from whatifd.traces.formats.streams import whole_response
+from whatifd.traces.formats.values import (
+    Record,
+    dig,
+    first,
+    label,
+    mapping,
+    moment,
+    number,
+    objects,
+    strings,
+    token_counts,
+)
+from whatifd.traces.messages import as_text
+from whatifd.traces.trace import Message, Trace
+
+_NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt", "expected_answer"}
+_SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
+_ROLES = ("system", "user", "assistant", "tool")
+_REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
+
+
+def _request(record: Record) -> Record:
+    """The object that holds the messages: the record, or the body of the request that it logs."""
+    if "messages" in record:
+        return record
+    request = mapping(first(record, *_REQUEST_KEYS))
+    body = _body(request)
+    request = body if isinstance(body, dict) else request
+    return request if "messages" in request or request.keys() >= {"model", "input"} else {}
+
+
+def _body(message: Any) -> Any:
+    """The body of an HTTP request or response, as loggers and cassettes keep it."""
+    body = first(mapping(message), "body", "parsed_body", "json")
+    return message if body is None else whole_response(dig(body, "string") or body)
+
+
+def session_of_message(record: Record) -> str | None:
+    """The conversation of a record that is a single message."""
+    return label(record, *_SESSION_KEYS) if is_message(record) else None
+
+
+def chat_format(record: Record) -> str | None:
+    if session_of_message(record):
+        return "anthropic" if "message" in record else "openai"
+    request = {} if "messages" in record and record.keys() & _NATIVE_KEYS else _request(record)
+    messages = request.get("messages")
+    if not request or (
+        request is record and not (isinstance(messages, list) and any(map(is_message, messages)))
+    ):
+        return None
+    is_anthropic = "system" in request or "claude" in str(request.get("model"))
+    return "anthropic" if is_anthropic else "openai"
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A conversation as one record shows it. `logged` is true of a request, and false of a transcript."""
+
+    trace: Trace
+    logged: bool
+    response_id: str | None
+    continues: str | None
+
+
+def read_snapshot(record: Record) -> Snapshot | None:
+    """`None` for a logged request that was no model call. The trace's id is the record's own, or empty."""
+    if not (request := _request(record)):
+        if "request" in record:
+            return None
+        raise SourceError("This record has no messages, and no request that holds them. Check source.format.")
+    response = whole_response(_body(first(record, "response", "response_body")))
+    sent, body = read_request(request), mapping(response)
+    failed = body.get("error") or (number(dig(record, "response", "status_code")) or 0) >= 400
+    messages: list[Message] = [
+        *sent.system,
+        *sent.messages,
+        *([] if failed else read_reply(response).messages),
+    ]
+    if not sent.structured and request is record and record["messages"]:
+        raise SourceError("This record's messages have no roles, such as user and assistant.")
+    metadata = mapping(record.get("metadata") or request.get("metadata"))
+    facts = metadata | record
+    scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
+    scores |= {name: number(record[name]) for name in ("score", "reward") if name in record}
+    expected = first(record, "expected", "expected_output", "ideal")
+    trace = Trace(
+        trace_id=label(record, "trace_id", "custom_id", "id") or "",
+        history_length=min(max(int(number(record.get("history_length")) or 0), 0), len(messages)),
+        messages=messages,
+        tools=sent.tools,
+        expected=None if expected is None else as_text(expected),
+        timestamp=moment(first(record, "timestamp", "created_at") or first(body, "created", "created_at")),
+        session_id=label(facts, *_SESSION_KEYS),
+        user_id=label(facts, "user_id"),
+        name=label(record, "name"),
+        environment=label(facts, "environment"),
+        release=label(facts, "release"),
+        tags=strings(record.get("tags")),
+        metadata=metadata,
+        scores={name: value for name, value in scores.items() if value is not None},
+        model=label(request, "model") or label(body, "model"),
+        model_parameters=model_parameters(request),
+        usage=token_counts(body.get("usage") or record.get("usage")),
+        unreplayable=_unknown_role(request) or missing_attachment(messages),
+    )
+    return Snapshot(trace, request is not record or "response" in record, label(body, "id"), sent.continues)
+
+
+def _unknown_role(request: Record) -> str | None:
+    known = all(is_message(raw) for raw in objects(request.get("messages")) if raw.get("role") not in _ROLES)
+    return None if known else "a message has a role other than system, user, assistant or tool"

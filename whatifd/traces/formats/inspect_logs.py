@@ -1,0 +1,102 @@
+"""Inspect AI's evaluation logs, through Inspect's own reader."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.messages import give_ids, missing_attachment, read_messages
+from whatifd.traces.formats.payloads import model_parameters, read_tools
+from whatifd.traces.formats.values import Record, dig, moment, number, total
+from whatifd.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from inspect_ai.log import EvalLog, EvalSample
+
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "no": 0.0}
+_UNUSED_FIELDS = {"store", "timelines"}
+
+
+def is_inspect(record: Record) -> bool:
+    return isinstance(spec := record.get("eval"), dict) and "task" in spec and "model" in spec
+
+
+def read_inspect_records(records: Iterable[Record]) -> Iterator[Trace]:
+    """Logs that are already decoded. Inspect upgrades an old log only as it reads a file."""
+    for record in records:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "log.json")
+            path.write_text(json.dumps(record, default=str), encoding="utf-8")
+            yield from read_inspect_log(path)
+
+
+def read_inspect_log(path: str | Path) -> Iterator[Trace]:
+    """One trace for each sample and epoch of a `.eval` or `.json` log. Epochs share a session."""
+    from inspect_ai.log import read_eval_log
+
+    try:
+        log = read_eval_log(Path(path).resolve(), resolve_attachments=True, exclude_fields=_UNUSED_FIELDS)
+    except Exception as error:
+        # Inspect lets the errors of its zip, JSON and model libraries through, and they quote the log.
+        raise SourceError(
+            f"Inspect cannot read this log ({type(error).__name__}). Try `inspect log dump` on it."
+        ) from None
+    for sample in log.samples or ():
+        yield _trace(log, sample)
+
+
+def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
+    raws = [_message(message.model_dump(mode="json", exclude_none=True)) for message in sample.messages]
+    messages = read_messages(raws)
+    give_ids(messages)
+    first_call = next((event for event in sample.events if event.event == "model"), None)
+    tools = (
+        [tool.model_dump(mode="json", exclude_none=True) for tool in first_call.tools] if first_call else []
+    )
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    given = 0 if isinstance(sample.input, str) else len(sample.input)
+    asked = [index for index, message in enumerate(messages[: given + 1]) if message["role"] == "user"]
+    usages = (
+        {
+            "input_tokens": usage.total_tokens - usage.output_tokens,
+            "output_tokens": usage.output_tokens,
+        }
+        for model, usage in sample.model_usage.items()
+        if model == log.eval.model
+    )
+    return Trace(
+        trace_id=f"{log.eval.task_id or log.eval.run_id}-{sample.id}-{sample.epoch}",
+        messages=messages,
+        history_length=asked[-1] if len(asked) > 1 and given > 1 else 0,
+        tools=read_tools(tools),
+        expected="\n".join(targets) or None,
+        timestamp=moment(str(first_call.timestamp if first_call else log.eval.created)),
+        session_id=f"{log.eval.task}-{sample.id}",
+        name=log.eval.task,
+        tags=list(log.eval.tags or ()),
+        metadata=sample.model_dump(mode="json", include={"metadata"})["metadata"],
+        scores=_scores({name: score.value for name, score in (sample.scores or {}).items()}),
+        model=log.eval.model,
+        model_parameters=model_parameters(log.plan.config.model_dump(mode="json", exclude_none=True)),
+        usage=total(usages),
+        unreplayable=missing_attachment(messages),
+    )
+
+
+def _message(raw: Record) -> Record:
+    if error := dig(raw, "error", "message"):
+        return {**raw, "content": error, "is_error": True}
+    return raw
+
+
+def _scores(values: dict[str, Any]) -> dict[str, float]:
+    """Grades and numbers. A score with several values gives `scorer.key` for each."""
+    scores: dict[str, float] = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            scores |= _scores({f"{name}.{key}": inner for key, inner in value.items()})
+        elif (score := _GRADES.get(str(value), number(value))) is not None:
+            scores[name] = score
+    return scores

@@ -1,0 +1,173 @@
+"""Langfuse's traces, observations and scores, from its API and all of its exports."""
+
+from collections.abc import Iterable, Iterator
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.assembly import Recording, Recordings
+from whatifd.traces.formats.attributes import KINDS, Attributes, read_attributes
+from whatifd.traces.formats.spans import NO_TIME, Span
+from whatifd.traces.formats.values import (
+    Record,
+    blank,
+    decode,
+    first,
+    folded,
+    label,
+    mapping,
+    moment,
+    number,
+    objects,
+    strings,
+    token_counts,
+    truthy,
+    word,
+)
+from whatifd.traces.trace import Trace
+
+_TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid", "comments"}
+_TRACE_COLUMNS = {"name", "userid", "sessionid", "tags", "metadata"}
+_TRACER_METADATA = ("attributes", "resourceAttributes", "scope")
+_NO_NUMBER = ("categorical", "text", "correction")
+
+
+def _row_type(row: Record) -> str | None:
+    if row.keys() >= {"id", "traceid", "type", "starttime"}:
+        return "observation"
+    if row.keys() >= {"name", "value"} and row.keys() & {"datatype", "source"}:
+        return "score" if row.keys() & {"traceid", "subject", "datatype"} else None
+    is_marked = len(row.keys() & _TRACE_MARKS) > 1 or isinstance(row.get("observations"), list)
+    if row.keys() >= {"id", "timestamp"} and (is_marked or row.keys() >= _TRACE_COLUMNS):
+        return "trace"
+    return None
+
+
+def _unpack(record: Record) -> list[Record]:
+    """The rows of a single-trace download, a session download or a page from the API."""
+    if isinstance(trace := record.get("trace"), dict):
+        return [trace, *objects(record.get("observations")), *objects(record.get("scores"))]
+    keys = ("data", "traces", "observations", "scores")
+    return [row for key in keys if isinstance(record.get(key), list) for row in objects(record[key])]
+
+
+def is_langfuse(record: Record) -> bool:
+    return _row_type(folded(record)) is not None or any(map(is_langfuse, _unpack(record)[:2]))
+
+
+def read_langfuse(records: Iterable[Record]) -> Iterator[Trace]:
+    recordings = Recordings()
+    for record in records:
+        _add(recordings, record)
+    yield from recordings.traces()
+
+
+def _add(recordings: Recordings, record: Record) -> None:
+    row = folded(record)
+    row_type = _row_type(row) or ("trace" if "id" in row and "traceid" not in row else None)
+    if row_type == "score":
+        _add_score(recordings, row)
+    elif row_type is None:
+        if not (rows := _unpack(record)) and record.get("data") != []:
+            raise SourceError("This is no Langfuse trace, observation or score. Check source.format.")
+        for inner in rows:
+            _add(recordings, inner)
+    elif trace_id := label(row, "id" if row_type == "trace" else "traceid"):
+        (_add_trace if row_type == "trace" else _add_observation)(recordings[trace_id], row)
+        _add_score_columns(recordings[trace_id], record)
+    else:
+        raise SourceError("This Langfuse row has no trace id. Export it again with its ids.")
+
+
+def _describe(recording: Recording, row: Record, *, name: str | None, is_root: bool) -> None:
+    metadata = mapping(row.get("metadata")) if is_root else {}
+    recording.describe(
+        outranks=is_root and (recording.whole is None or "traceid" not in row),
+        name=name,
+        session_id=label(row, "sessionid"),
+        user_id=label(row, "userid"),
+        environment=label(row, "environment"),
+        release=label(row, "release"),
+        tags=strings(first(row, "tags", "tracetags")),
+        metadata={k: v for k, v in metadata.items() if k.split(".")[0] not in _TRACER_METADATA},
+    )
+
+
+def _content(value: object) -> list[object]:
+    return [] if value in (None, "", "null") else [value]
+
+
+def _add_trace(recording: Recording, row: Record) -> None:
+    known = recording.whole or Span()
+    recording.whole = Span(
+        inputs=_content(row.get("input")) or known.inputs,
+        outputs=_content(row.get("output")) or known.outputs,
+    )
+    _describe(recording, row, name=label(row, "name"), is_root=True)
+    recording.describe(timestamp=moment(row.get("timestamp")))
+    for observation in objects(row.get("observations")):
+        _add_observation(recording, folded(observation))
+    for score in objects(row.get("scores")):
+        _score(recording, folded(score))
+
+
+def _add_observation(recording: Recording, row: Record) -> None:
+    failed = word(row.get("level")) == "error"
+    span = Span(
+        id=label(row, "id") or "",
+        parent_id=label(row, "parentobservationid"),
+        kind=KINDS.get(word(row.get("type")), "other"),
+        name=label(row, "name") or "",
+        start=moment(row.get("starttime")) or NO_TIME,
+        inputs=_content(row.get("input")),
+        outputs=_content(row.get("output")),
+        model=label(row, "model", "providedmodelname"),
+        parameters=mapping(row.get("modelparameters")),
+        usage=_usage(row),
+        error=(label(row, "statusmessage") or "The tool failed.") if failed else None,
+    )
+    metadata = mapping(row.get("metadata"))
+    span.tools = metadata.get("tools")
+    # Spans that came in through OpenTelemetry keep their attributes, which may say more than the columns.
+    if attributes := mapping(metadata.get("attributes")):
+        read_attributes(span, Attributes(attributes), [])
+    known = recording.spans.get(span.id)
+    if not known or len(span.inputs + span.outputs) >= len(known.inputs + known.outputs):
+        recording.spans[span.id] = span
+    is_root = span.parent_id is None or truthy(row.get("isrootobservation"))
+    name = label(row, "tracename") or (span.name if is_root else None)
+    _describe(recording, row, name=name, is_root=is_root)
+
+
+def _usage(row: Record) -> dict[str, int]:
+    """Langfuse counts cached and reasoning tokens apart from `input` and `output`."""
+    details = mapping(first(row, "usagedetails", "usage"))
+    counts = {
+        f"{side}_tokens": int(sum(number(count) or 0 for key, count in details.items() if side in key))
+        for side in ("input", "output")
+    }
+    return counts if any(counts.values()) else token_counts(details)
+
+
+def _add_score(recordings: Recordings, row: Record) -> None:
+    subject = folded(mapping(row.get("subject")))
+    trace_id = label(subject, "id" if subject.get("kind") == "trace" else "traceid") or label(row, "traceid")
+    if trace_id:
+        _score(recordings[trace_id], row)
+
+
+def _score(recording: Recording, row: Record) -> None:
+    if word(row.get("datatype")) not in _NO_NUMBER:
+        time = moment(first(row, "timestamp", "createdat"))
+        recording.score(label(row, "name"), number(row.get("value")), time)
+
+
+def _add_score_columns(recording: Recording, record: Record) -> None:
+    """A table export has a column for each score name, which holds a list of values."""
+    for name, cell in record.items():
+        if (
+            isinstance(cell, list | str)
+            and not blank(cell)
+            and name.lower() not in ("input", "output", "tags")
+        ):
+            values = decode(cell) if cell[0] == "[" else cell
+            if isinstance(values, list) and values and all(isinstance(v, int | float) for v in values):
+                recording.score(name, number(values[-1]))

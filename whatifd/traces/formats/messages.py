@@ -1,0 +1,222 @@
+"""Messages in any dialect, turned into the OpenAI chat shape."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.parts import (
+    ATTACHMENT,
+    CALL_TYPES,
+    RESULT_TYPES,
+    is_part,
+    read_part,
+    tool_call,
+    tool_result,
+)
+from whatifd.traces.formats.values import Record, decode_repr, dig, first, label, mapping, objects
+from whatifd.traces.messages import as_text
+from whatifd.traces.trace import Message
+
+ROLES = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+    "agent": "assistant",
+    "bot": "assistant",
+    "chatbot": "assistant",
+    "gpt": "assistant",
+    "tool": "tool",
+    "function": "tool",
+    "tool-call": "assistant",
+    "tool-response": "user",
+}
+_CONTENT_KEYS = ("content", "parts", "contents", "blocks", "text", "value", "refusal")
+_PLAIN_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "is_error", "rendered"}
+
+
+def normalize_messages(value: Any) -> list[Message]:
+    """A list of messages in any dialect, in the OpenAI chat shape and without thinking.
+
+    Raises `SourceError` if an item is no message.
+    """
+    value = decode_repr(value)
+    if isinstance(value, list) and all(map(_is_plain, value)):
+        return value
+    if not isinstance(value, list) or not all(is_message(item) for item in value):
+        raise SourceError(
+            "The messages are not a list of objects that each have a role: system, user, assistant or tool."
+        )
+    messages = read_messages(value)
+    give_ids(messages)
+    return messages
+
+
+def _is_plain(raw: Any) -> bool:
+    if type(raw) is not dict or not raw.keys() <= _PLAIN_KEYS:
+        return False
+    role, calls = raw.get("role"), raw.get("tool_calls")
+    if role == "assistant" and calls and type(calls) is list:
+        return isinstance(raw.get("content"), str | None) and all(map(_is_plain_call, calls))
+    if type(raw.get("content")) is not str or "tool_calls" in raw:
+        return False
+    return role in ("user", "assistant", "system") or (
+        role == "tool" and type(raw.get("tool_call_id")) is str
+    )
+
+
+def _is_plain_call(call: Any) -> bool:
+    try:
+        function = call["function"]
+        return type(call["id"]) is type(function["name"]) is type(function["arguments"]) is str
+    except (TypeError, KeyError):
+        return False
+
+
+def _unwrap(raw: Any) -> Record:
+    """The message inside a choice, a serialised LangChain object or a (role, content) pair."""
+    if isinstance(raw, list) and len(raw) == 2:
+        return {"role": raw[0], "content": raw[1]}
+    if not isinstance(raw, dict):
+        return {}
+    if "role" in raw:
+        return raw
+    if "message.role" in raw:
+        return {key.removeprefix("message."): value for key, value in raw.items()}
+    if isinstance(inner := raw.get("kwargs"), dict) and isinstance(path := raw.get("id"), list) and path:
+        return {"type": path[-1], **inner}
+    if isinstance(inner := first(raw, "message", "data"), dict):
+        return {"type": raw.get("type"), **_unwrap(inner)}
+    return raw
+
+
+def _role(raw: Record) -> str | None:
+    name = label(raw, "role") or (label(raw, "type", "from") if raw.keys() & _CONTENT_KEYS else None) or ""
+    return ROLES.get(name) or ROLES.get(name.strip().lower().removeprefix("messagerole.").split("message")[0])
+
+
+def _is_item(raw: Record) -> bool:
+    """Whether this is one of the Responses API's items that have no role."""
+    kind = label(raw, "type") or ""
+    return kind in CALL_TYPES or kind in RESULT_TYPES or kind.endswith(("reasoning", "_call", "_reference"))
+
+
+def is_message(raw: Any) -> bool:
+    raw = _unwrap(raw)
+    return _role(raw) is not None or _is_item(raw)
+
+
+def read_messages(raws: list[Any]) -> list[Message]:
+    """The messages among `raws`. Tool calls and results that had no id have `None`."""
+    messages: list[Message] = []
+    called: set[str] = set()
+    for raw in raws:
+        for message in _copy(raw) if _is_plain(raw) else _read(_unwrap(raw), called):
+            if calls := message.get("tool_calls"):
+                called.update(call["function"]["name"] for call in calls)
+                if messages and messages[-1]["role"] == "assistant" and not message["content"]:
+                    messages[-1]["tool_calls"] = messages[-1].get("tool_calls", []) + calls
+                    continue
+            messages.append(message)
+    return messages
+
+
+def _copy(plain: Message) -> Iterable[Message]:
+    """The quick way for a message that has the right shape already."""
+    content = plain.get("content")
+    if "tool_calls" in plain:
+        calls = [call for call in map(tool_call, plain["tool_calls"]) if call]
+        return [{"role": "assistant", "content": content or None, "tool_calls": calls}]
+    return [dict(plain)] if content and not content.startswith("[{") else _read(plain, set())
+
+
+def _read(raw: Record, called: set[str]) -> Iterator[Message]:
+    role = _role(raw)
+    if role is None and label(raw, "role") in called:
+        role, raw = "tool", {**raw, "name": raw["role"]}
+    if role is None:
+        if _is_item(raw):
+            yield from from_parts("assistant", [raw])
+        return
+    content = first(raw, *_CONTENT_KEYS)
+    if isinstance(content, str) and content.startswith(('[{"', "[{'")):
+        content = _encoded_parts(content)
+    parts = content if isinstance(content, list) else [content]
+    if role == "tool":
+        results = [message for message in from_parts("", parts) if message["role"]]
+        call_id = label(raw, "tool_call_id") or dig(raw, "additional_kwargs", "tool_call_id")
+        yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
+        return
+    if not all(isinstance(part, str | None) or is_part(part) or "type" in mapping(part) for part in parts):
+        parts = [as_text(content)]
+    for message in from_parts(role, parts, _listed_calls(raw)):
+        if isinstance(raw.get("rendered"), str):
+            message["rendered"] = raw["rendered"]
+        yield message
+
+
+def _encoded_parts(content: str) -> Any:
+    """Attributes hold only strings, so some tracers write a message's parts as JSON."""
+    parts = decode_repr(content)
+    return parts if isinstance(parts, list) and all(map(is_part, parts)) else content
+
+
+def _listed_calls(raw: Record) -> list[Record]:
+    keys = ("tool_calls", "toolCalls", "function_call")
+    listed = first(raw, *keys) or first(mapping(raw.get("additional_kwargs")), *keys)
+    return [call for call in map(tool_call, objects(listed)) if call] if listed else []
+
+
+def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -> Iterator[Message]:
+    """The tool results among the parts, and one message for the rest."""
+    parts = [part for part in map(read_part, raws) if part]
+    results = [part for part in parts if "role" in part]
+    calls = listed or [part for part in parts if "function" in part]
+    shown = [part for part in parts if "role" not in part and "function" not in part]
+    all_text = all(part["type"] == "text" for part in shown)
+    message: Message = {"role": role, "content": "\n".join(p["text"] for p in shown) if all_text else shown}
+    if calls:
+        yield {"role": "assistant", "content": message["content"] or None, "tool_calls": calls}
+    yield from results
+    if not calls and (shown or (role == "user" and not results)):
+        yield message
+
+
+def exchanges(messages: list[Message]) -> list[tuple[int, Record, Message | None]]:
+    """Each tool call, with its message's index and its result.
+
+    A result answers a call of the latest request: by id, else by name, else the earliest. Tracers lose
+    ids, and some put one id on a call and another on its result.
+    """
+    found: list[tuple[int, Record, Message | None]] = []
+    waiting: list[int] = []
+    for index, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            waiting = list(range(len(found), len(found) + len(calls)))
+            found += [(index, call, None) for call in calls]
+        elif message["role"] == "tool" and waiting:
+            call_id, name = message.get("tool_call_id"), message.get("name")
+            by_id = (at for at in waiting if call_id and found[at][1]["id"] == call_id)
+            by_name = (at for at in waiting if found[at][1]["function"]["name"] == name)
+            at = next(by_id, None)
+            at = next(by_name, waiting[0]) if at is None else at
+            waiting.remove(at)
+            found[at] = (*found[at][:2], message)
+    return found
+
+
+def give_ids(messages: list[Message]) -> None:
+    """Give each call an id that its result shares."""
+    for number, (_, call, result) in enumerate(exchanges(messages), start=1):
+        call["id"] = call["id"] or (result or {}).get("tool_call_id") or f"call_{number}"
+        if result:
+            result["tool_call_id"] = call["id"]
+
+
+def missing_attachment(messages: list[Message]) -> str | None:
+    """The reason not to replay a conversation in which the user sent something that was not kept."""
+    lost = any(m["role"] == "user" and ATTACHMENT["text"] in as_text(m["content"]) for m in messages)
+    return "the user sent an attachment that the trace does not hold" if lost else None

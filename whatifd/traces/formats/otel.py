@@ -1,0 +1,195 @@
+"""OpenTelemetry spans in any envelope: OTLP/JSON, Jaeger, flat lists and Phoenix's exports."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from whatifd.base.hashing import digest
+from whatifd.errors import SourceError
+from whatifd.traces.formats.assembly import Recordings
+from whatifd.traces.formats.attributes import KINDS, Attributes, Event, read_attributes, read_facts
+from whatifd.traces.formats.spans import NO_TIME, Span
+from whatifd.traces.formats.values import (
+    Record,
+    decode_repr,
+    dig,
+    first,
+    folded,
+    items,
+    label,
+    mapping,
+    moment,
+    number,
+    objects,
+    word,
+)
+from whatifd.traces.trace import Trace
+
+_GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans", "data", "traces")
+_LOG_GROUPS = ("resourcelogs", "scopelogs", "logrecords")
+_ATTRIBUTE_KEYS = ("attributes", "spanattributes", "tags")
+_START_KEYS = ("starttimeunixnano", "starttime", "timestamp", "timeunixnano", "observedtimeunixnano")
+_ERROR_CODES = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
+
+
+def _span_id(row: Record) -> str | None:
+    return _hex(
+        label(row, "spanid", "context.spanid") or label(folded(mapping(row.get("context"))), "spanid")
+    )
+
+
+def _hex(identifier: str | None) -> str | None:
+    """An id as tracers show it. Generic protobuf JSON writes it in base64."""
+    if identifier and len(identifier) in (12, 24) and identifier.endswith("="):
+        try:
+            return base64.b64decode(identifier).hex()
+        except ValueError:
+            return identifier
+    return identifier and identifier.removeprefix("0x")
+
+
+def _is_span(row: Record) -> bool:
+    has_detail = row.keys() & {"starttime", "starttimeunixnano", "attributes", "spanattributes", "spankind"}
+    return bool(_span_id(row) and (has_detail or any(key.startswith("attributes.") for key in row)))
+
+
+def is_otel(record: Record) -> bool:
+    row = folded(record)
+    if row.keys() & {"resourcespans", "resourcelogs", "resourcemetrics"} or _is_span(row):
+        return True
+    groups = (row[key] for key in _GROUPS if isinstance(row.get(key), list | dict))
+    return any(is_otel(inner) for group in groups for inner in objects(items(group)[:1]))
+
+
+def read_otel(records: Iterable[Record]) -> Iterator[Trace]:
+    reader = _Reader()
+    for record in records:
+        if not is_otel(record) and not folded(record).keys() & set(_GROUPS):
+            raise SourceError("This is no OpenTelemetry span or batch of spans. Check source.format.")
+        reader.add(record, {})
+    yield from reader.traces()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.recordings = Recordings()
+        self.logged: dict[tuple[str, str], dict[str, Event]] = {}
+
+    def add(self, record: Record, resource: Record) -> None:
+        row = folded(record)
+        stated = mapping(row.get("resource"))
+        resource = resource | _pairs(stated.get("attributes") or row.get("resourceattributes"))
+        if "body" in row or "eventname" in row:
+            self._add_log(row)
+        elif _is_span(row):
+            self._add_span(record, row, resource)
+            for child in objects(first(row, "childspans", "children")):
+                self.add(child, resource)
+        else:
+            for key in (*_GROUPS, *_LOG_GROUPS):
+                for inner in objects(row.get(key)):
+                    self.add(inner, resource)
+
+    def _add_span(self, record: Record, row: Record, resource: Record) -> None:
+        context = folded(mapping(row.get("context")))
+        trace_id = _hex(label(row, "traceid", "context.traceid") or label(context, "traceid"))
+        if not trace_id:
+            raise SourceError("This span has no trace id. Export it again with its ids.")
+        raw = _pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
+        attributes = Attributes(resource | raw)
+        events = [_event(event) for event in objects(first(row, "events", "spanevents", "logs"))]
+        references = [folded(reference) for reference in objects(row.get("references"))] or [{}]
+        span = Span(
+            id=_span_id(row) or "",
+            parent_id=_hex(label(row, "parentspanid", "parentid") or label(references[0], "spanid")),
+            kind=KINDS.get(word(row.get("spankind")), "other"),
+            name=label(row, "name", "operationname", "spanname") or "",
+            start=moment(first(row, *_START_KEYS)) or NO_TIME,
+            error=_error(row, raw, events),
+        )
+        recording = self.recordings[trace_id]
+        if span.parent_id is None:
+            recording.describe(name=span.name)
+        read_attributes(span, attributes, events)
+        read_facts(recording, attributes, is_root=span.parent_id is None)
+        recording.spans[span.id] = span
+        for event in events:
+            self._add_evaluation(trace_id, event, span.start)
+        for annotation in objects(first(row, "annotations", "spanannotations")):
+            time = moment(first(annotation, "updated_at", "created_at"))
+            score = first(mapping(annotation.get("result")) or annotation, "score")
+            recording.score(label(annotation, "name"), number(score), time)
+
+    def _add_log(self, row: Record) -> None:
+        """Messages and evaluations may be log records, which name their span."""
+        if trace_id := _hex(label(row, "traceid")):
+            name, body = _event(row)
+            event = name, mapping(_any_value(row.get("body"))) | body
+            self._add_evaluation(trace_id, event, moment(first(row, *_START_KEYS)))
+            # Records may repeat, and a message may too, but not at the same instant.
+            self.logged.setdefault((trace_id, _span_id(row) or ""), {})[digest(row)] = event
+
+    def _add_evaluation(self, trace_id: str, event: Event, time: Any) -> None:
+        name, body = event
+        if name == "gen_ai.evaluation.result":
+            value = number(body.get("gen_ai.evaluation.score.value"))
+            self.recordings[trace_id].score(label(body, "gen_ai.evaluation.name"), value, time)
+
+    def traces(self) -> Iterator[Trace]:
+        for (trace_id, span_id), events in self.logged.items():
+            if span := self.recordings[trace_id].spans.get(span_id):
+                read_attributes(span, Attributes({}), list(events.values()))
+        return self.recordings.traces()
+
+
+def _attribute_columns(record: Record) -> Record:
+    """A data frame's `attributes.` columns, under their own names even if the header was retyped."""
+    columns = {}
+    for key, value in record.items():
+        prefix, _, name = key.strip().partition(".")
+        if name and prefix.lower() == "attributes":
+            columns[(name if prefix.islower() else name.lower()).replace(" ", "_")] = _cell(value)
+    return columns
+
+
+def _cell(value: Any) -> Any:
+    """A data frame's empty cells are NaN, and its CSV prints lists as Python does."""
+    if isinstance(value, str):
+        return decode_repr(value) if value.startswith("[{") and "message." in value[:20] else value
+    return None if value != value else value
+
+
+def _pairs(value: Any) -> Record:
+    """Attributes from an object, or from the lists of keys and values that OTLP and Jaeger write."""
+    if found := mapping(value):
+        return found
+    return {str(pair["key"]): _any_value(pair.get("value")) for pair in objects(value) if "key" in pair}
+
+
+def _any_value(value: Any) -> Any:
+    if not isinstance(value, dict) or len(value) != 1:
+        return value
+    ((kind, inner),) = value.items()
+    if kind.startswith("array"):
+        return [_any_value(item) for item in objects(dig(inner, "values"))]
+    if kind.startswith("kvlist"):
+        return _pairs(dig(inner, "values"))
+    if kind.startswith("int") and (whole := number(inner)) is not None:
+        return int(whole)
+    return inner if kind.endswith(("Value", "_value")) else value
+
+
+def _event(event: Record) -> Event:
+    row = folded(event)
+    body = _pairs(first(row, "attributes", "fields"))
+    return label(row, "eventname", "name") or label(body, "event.name", "event") or "", body
+
+
+def _error(row: Record, attributes: Record, events: list[Event]) -> str | None:
+    status = folded(mapping(row.get("status")))
+    code = first(status, "code", "statuscode") or row.get("statuscode") or attributes.get("otel.status_code")
+    if str(code).upper() not in _ERROR_CODES and attributes.get("error") is not True:
+        return None
+    raised = (label(body, "exception.message") for name, body in events if name == "exception")
+    stated = label(status, "message", "description") or label(row, "statusmessage")
+    return next(raised, None) or stated or label(attributes, "otel.status_description") or "The tool failed."

@@ -1,0 +1,130 @@
+"""One piece of a message in any dialect: text, an attachment, a tool call or a tool result."""
+
+from typing import Any
+
+from whatifd.traces.formats.values import Record, blank, decode, dig, first, label, mapping, truthy
+from whatifd.traces.messages import as_text
+from whatifd.traces.trace import Message
+
+TEXT_TYPES = {"text", "input_text", "output_text", "refusal"}
+CALL_TYPES = {"tool_use", "tool_call", "tool-call", "function_call", "custom_tool_call"}
+RESULT_TYPES = {
+    "tool_result",
+    "tool-result",
+    "tool_call_response",
+    "function_result",
+    "function_call_output",
+    "custom_tool_call_output",
+}
+_MEDIA_TYPES = {"image", "image_url", "input_image", "input_file", "audio", "video", "blob", "uri", "file"}
+_MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData", "image", "document", "video"}
+_CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
+_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+_ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+_PYDANTIC_AI_TYPES = {"tool-return": "tool-result", "user-prompt": "text", "system-prompt": "text"}
+
+ATTACHMENT = {"type": "text", "text": "[an attachment that the trace does not hold]"}
+
+
+def read_part(raw: Any) -> Record | None:
+    """An OpenAI content part, tool call or tool message. `None` for thinking and the like."""
+    if not isinstance(raw, dict):
+        return None if blank(raw) else {"type": "text", "text": as_text(raw)}
+    if "message_content" in raw:
+        return read_part(raw["message_content"])
+    kind = label(raw, "type", "block_type", "part_kind") or ""
+    kind = _PYDANTIC_AI_TYPES.get(kind, kind)
+    if call := first(raw, *_CALL_KEYS):
+        return tool_call(mapping(call))
+    if result := first(raw, *_RESULT_KEYS):
+        return tool_result(mapping(result))
+    if kind in RESULT_TYPES:
+        return tool_result(raw)
+    if kind in CALL_TYPES or "toolName" in raw or (kind == "function" and dig(raw, "function", "arguments")):
+        return tool_call(raw)
+    if kind in TEXT_TYPES or (not kind and isinstance(raw.get("text"), str)):
+        text = None if raw.get("thought") else first(raw, "text", "content", "refusal")
+        return None if text is None else {"type": "text", "text": as_text(text)}
+    if kind in _MEDIA_TYPES or kind in ("document", "input_audio") or first(raw, *_MEDIA_KEYS):
+        return _media(raw, kind)
+    return None
+
+
+def is_part(raw: Any) -> bool:
+    """Whether a list's item is a piece of a message, and not the application's own data."""
+    if not isinstance(raw, dict):
+        return False
+    kind = label(raw, "type") or ""
+    hidden = "thinking" in kind or "reasoning" in kind or "tool" in kind
+    if hidden or raw.get("thought") or "reasoningContent" in raw or "cachePoint" in raw:
+        return True
+    if not kind and "text" in raw:
+        return not {key for key, value in raw.items() if value} - {"text", "thought_signature", "block_type"}
+    return kind in TEXT_TYPES or read_part(raw) is not None
+
+
+def tool_call(raw: Record) -> Record | None:
+    raw = mapping(raw.get("tool_call")) or raw
+    function = raw.get("function")
+    body = function if isinstance(function, dict) else raw
+    name = label(body, "name", "toolName", "tool_name", "function")
+    if name is None:
+        return None
+    arguments = first(body, "arguments", "args", "input", "tool_kwargs")
+    return {
+        "id": label(raw, *_ID_KEYS),
+        "type": "function",
+        "function": {"name": name, "arguments": "{}" if arguments is None else as_text(arguments)},
+    }
+
+
+def tool_result(raw: Record) -> Message:
+    value = next((raw[k] for k in ("content", "response", "result", "output") if raw.get(k) is not None), "")
+    text, failed = result_text(value)
+    message: Message = {"role": "tool", "tool_call_id": label(raw, *_ID_KEYS), "content": text}
+    if name := label(raw, "name", "toolName", "tool_name"):
+        message["name"] = name
+    if failed or truthy(first(raw, "is_error", "isError")) or raw.get("status") == "error":
+        message["is_error"] = True
+    return message
+
+
+def result_text(value: Any) -> tuple[str, bool]:
+    """A tool's result without the wrapping that a protocol put around it, and whether it failed."""
+    if isinstance(value, list) and value and all(map(_is_result_block, value)):
+        blocks = (first(block, "text", "json", "content") for block in value)
+        return "\n".join(as_text(block) for block in blocks if block is not None), False
+    if isinstance(value, dict):
+        kind = label(value, "type") or ""
+        if value.keys() == {"type", "value"} and kind.endswith(("text", "json", "content")):
+            return result_text(value["value"])[0], kind.startswith("error")
+        if isinstance(value.get("content"), list) and value.keys() <= {"content", "isError", "is_error"}:
+            return result_text(value["content"])[0], truthy(first(value, "isError", "is_error"))
+    return as_text(value), False
+
+
+def _is_result_block(block: Any) -> bool:
+    if not isinstance(block, dict):
+        return False
+    if label(block, "type") in TEXT_TYPES:
+        return "text" in block or "content" in block
+    return list(block) in (["text"], ["json"]) or (block.get("type") == "image" and "source" in block)
+
+
+def _media(raw: Record, kind: str) -> Record:
+    """An image that can be sent again, a text document as text, and else a placeholder."""
+    if kind in ("input_audio", "file") and isinstance(raw.get(kind), dict):
+        return {"type": kind, kind: raw[kind]}
+    source = mapping(first(raw, "source", "inline_data", "inlineData")) or raw
+    media_type = label(source, "media_type", "mime_type", "mimeType") or ""
+    data = label(source, "data", "content", "base64")
+    if data and source.get("type") == "text":
+        return {"type": "text", "text": data}
+    link = decode(first(source, "image_url", "image", "url", "uri"))
+    url = dig(link, "url") or dig(link, "image", "url") or link
+    if data and media_type.startswith("image/") and not data.startswith("@@@"):
+        url = f"data:{media_type};base64,{data}"
+    is_image = "image" in kind or media_type.startswith("image/")
+    if is_image and isinstance(url, str) and url.startswith(("data:", "http")):
+        return {"type": "image_url", "image_url": {"url": url}}
+    return dict(ATTACHMENT)

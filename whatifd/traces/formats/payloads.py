@@ -1,0 +1,218 @@
+"""What was sent to a model or an application, and what came back, in any provider's shape."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
+from whatifd.traces.formats.parts import is_part
+from whatifd.traces.formats.values import (
+    Record,
+    blank,
+    decode,
+    decode_repr,
+    dig,
+    first,
+    folded,
+    is_printed_object,
+    items,
+    label,
+    mapping,
+    number,
+    objects,
+    strings,
+)
+from whatifd.traces.messages import as_text, tool_definition
+from whatifd.traces.trace import Message
+
+_MESSAGE_KEYS = ("messages", "contents", "input", "prompt", "prompts", "new_message")
+_SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions", "system_prompt")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
+_REPLY_LISTS = ("choices", "candidates", "generations")
+_REPLY_KEYS = ("message", "content", "output", "completion", "text", "response")
+_REPLY_MARKS = {"raw", "usage", "model", "finish_reason", "stop_reason", "tool_calls", "toolCalls", "index"}
+_NUMBER_SETTINGS = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+_LIMIT_SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_OTHER_SETTINGS = ("tool_choice", "response_format", "reasoning_effort", "thinking", "output_config")
+_SETTINGS = folded({name: name for name in (*_NUMBER_SETTINGS, *_LIMIT_SETTINGS, *_OTHER_SETTINGS)})
+_SETTINGS |= dict.fromkeys(("stop", "stopsequences"), "stop_sequences")
+_ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.A | re.I | re.M)
+
+
+@dataclass(slots=True)
+class Payload:
+    """Messages and tool definitions.
+
+    Attributes:
+        structured: False where bare text was taken for a message.
+        continues: The id of an earlier response, whose conversation the provider keeps.
+    """
+
+    messages: list[Message] = field(default_factory=list)
+    tools: list[Record] = field(default_factory=list)
+    system: list[Message] = field(default_factory=list)
+    structured: bool = False
+    continues: str | None = None
+
+
+def read_request(value: Any) -> Payload:
+    """A request body, a list of messages or a bare prompt."""
+    value = decode_repr(value)
+    if isinstance(value, str):
+        return Payload(_prompt(value))
+    if isinstance(value, dict) and not is_message(value):
+        return _body(value)
+    raws = items(value)
+    if len(raws) == 1 and isinstance(raws[0], list) and not is_message(raws[0]):
+        raws = raws[0]
+    if not any(map(is_message, raws)):
+        is_prompt = raws and all(isinstance(raw, str) or is_part(raw) for raw in raws)
+        is_prompt = is_prompt and not is_printed_object(raws[0])
+        return Payload(list(from_parts("user", raws)) if is_prompt else [])
+    # LangChain's handler lists tool definitions as tool messages that answer no call.
+    listed = [raw["content"] for raw in raws if _is_definition(raw)]
+    messages = read_messages([raw for raw in raws if not _is_definition(raw)] if listed else raws)
+    return Payload(messages, read_tools(listed), structured=True)
+
+
+def _body(body: Record) -> Payload:
+    inner = first(body, *_MESSAGE_KEYS)
+    if inner is None and ("args" in body or "kwargs" in body):
+        wrapped = (read_request(value) for value in (body.get("kwargs"), *items(body.get("args"))))
+        return max(wrapped, key=lambda payload: (payload.structured, len(payload.messages)))
+    payload = read_request(inner)
+    if not payload.messages and isinstance(inner, str):
+        payload.messages = _prompt(inner)
+    settings = {**mapping(body.get("config")), **body}
+    payload.system = read_system(first(settings, *_SYSTEM_KEYS)) or payload.system
+    tools = first(settings, "tools", "functions") or dig(body, "toolConfig", "tools")
+    payload.tools = read_tools(tools) or payload.tools
+    payload.continues = label(body, "previous_response_id")
+    return payload
+
+
+def _prompt(text: str) -> list[Message]:
+    """Bare text as the user's message, unless it is a chat printed as `role: text` lines."""
+    if not _ROLE_LINE.match(text):
+        return [{"role": "user", "content": text}] if text.strip() else []
+    pieces = _ROLE_LINE.split(text)[1:]
+    turns = [
+        (ROLES[role.casefold()], body.strip()) for role, body in zip(pieces[::2], pieces[1::2], strict=True)
+    ]
+    kept = [{"role": role, "content": body} for role, body in turns if role != "tool" and body != "None"]
+    return read_messages(kept)
+
+
+def _is_definition(raw: Any) -> bool:
+    if not isinstance(raw, dict) or raw.get("role") != "tool" or raw.get("tool_call_id"):
+        return False
+    content = raw.get("content")
+    return isinstance(content, dict) and bool(content.keys() & {"function", "toolSpec", *_SCHEMA_KEYS})
+
+
+def read_system(value: Any) -> list[Message]:
+    if blank(value):
+        return []
+    parts = decode(value)
+    if isinstance(parts, dict):
+        parts = first(parts, "parts", "content")
+    is_parts = isinstance(parts, list) and all(isinstance(part, str) or is_part(part) for part in parts)
+    return read_messages([{"role": "system", "content": parts if is_parts else as_text(value)}])
+
+
+def read_tools(value: Any) -> list[Record]:
+    """Function definitions in the OpenAI chat shape. Tools that the provider runs itself are left out."""
+    tools = []
+    for raw in objects(value):
+        if group := first(raw, "function_declarations", "functionDeclarations"):
+            tools += read_tools(group)
+            continue
+        body = mapping(first(raw, "function", "toolSpec") or dig(raw, "tool", "json_schema")) or raw
+        body = mapping(body.get("function")) or body
+        schema = mapping(first(body, *_SCHEMA_KEYS))
+        if (name := label(body, "name")) and (schema or body.get("type") in (None, "function", "custom")):
+            schema = _lower_types(mapping(schema.get("json")) or schema)
+            description = label(body, "description")
+            tools.append(tool_definition({"name": name, "description": description, "parameters": schema}))
+    return tools
+
+
+def _lower_types(schema: Any) -> Any:
+    """Gemini writes `OBJECT` and `STRING`, which JSON Schema does not know."""
+    if not isinstance(schema, dict) or not str(schema.get("type")).isupper():
+        return schema
+    lowered = {**schema, "type": str(schema["type"]).lower()}
+    if "items" in schema:
+        lowered["items"] = _lower_types(schema["items"])
+    if "properties" in schema:
+        lowered["properties"] = {k: _lower_types(v) for k, v in mapping(schema["properties"]).items()}
+    return lowered
+
+
+def model_parameters(raw: Record) -> Record:
+    """The settings that shape an answer. Tracers file content and request headers beside them."""
+    found = {}
+    for key, value in folded(raw).items():
+        if (name := _SETTINGS.get(key)) and not blank(setting := _setting(name, decode(value))):
+            found[name] = setting
+    return found
+
+
+def _setting(name: str, value: Any) -> Any:
+    if name in _OTHER_SETTINGS:
+        return value
+    if name == "stop_sequences":
+        return strings(value)
+    amount = number(value)
+    if amount is None or (name.startswith("max_") and amount <= 0):
+        return None
+    return amount if amount % 1 else int(amount)
+
+
+def read_reply(value: Any) -> Payload:
+    """A response body, messages, parts or bare text. Any other JSON is the answer itself."""
+    decoded = decode_repr(value)
+    if blank(decoded) or decoded in ("None", "null"):
+        return Payload()
+    messages = _reply_messages(decoded)
+    if messages is None:
+        text = decoded if isinstance(decoded, str) else as_text(value)
+        if not isinstance(decoded, str) and text.startswith('"'):
+            text = as_text(decoded)
+        return Payload([{"role": "assistant", "content": text}])
+    # The Responses API repeats the instructions and tools, and some tracers keep only that copy.
+    body = mapping(decoded)
+    tools, system = read_tools(body.get("tools")), read_system(body.get("instructions"))
+    return Payload(messages, tools, system, True, label(body, "previous_response_id"))
+
+
+def _reply_messages(value: Any) -> list[Message] | None:
+    if isinstance(value, list) and value:
+        if any(map(is_message, value)):
+            return read_messages(value)
+        if all(map(is_part, value)):
+            return list(from_parts("assistant", value))
+        return _reply_messages(value[0]) if len(value) == 1 else None
+    if not isinstance(value, dict):
+        return None
+    if is_message(value):
+        return read_messages([value])
+    if listed := items(first(value, *_REPLY_LISTS)):
+        choice = mapping(items(listed[0])[0] if items(listed[0]) else None)
+        return _reply_messages({"index": 0, **choice})
+    if first(value, "tool_calls", "toolCalls", "function_call", "parts"):
+        return read_messages([{**value, "role": "assistant"}])
+    for key in ("messages", *_REPLY_KEYS):
+        inner = value.get(key)
+        if isinstance(inner, dict | list) and (found := _reply_messages(inner)) is not None:
+            return found
+    is_envelope = value.keys() & _REPLY_MARKS or sum(not blank(field) for field in value.values()) == 1
+    inner = first(value, *_REPLY_KEYS)
+    if is_envelope and isinstance(inner, str):
+        parts = decode(inner)
+        return (_reply_messages(parts) if isinstance(parts, list) else None) or read_messages(
+            [{"role": "assistant", "content": inner}]
+        )
+    if isinstance(inner, dict) and value.keys() & _REPLY_MARKS:
+        return read_messages([{**inner, "role": "assistant"}])
+    return None

@@ -1,0 +1,151 @@
+"""The spans that every tracer's envelope is read into, and the model calls among them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from whatifd.traces.formats.payloads import Payload, read_reply, read_request, read_system, read_tools
+from whatifd.traces.formats.values import Record
+from whatifd.traces.messages import system_prompt_of, text_of
+from whatifd.traces.trace import Message
+
+Kind = Literal["model", "tool", "check", "other"]
+"""A `check` is an evaluator, a guardrail or an embedding: nothing in it is the agent's own work."""
+
+_DEEPEST = 200
+NO_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class Span:
+    """One step. `inputs` and `outputs` hold every copy that the tracer kept, still encoded."""
+
+    id: str = ""
+    parent_id: str | None = None
+    kind: Kind = "other"
+    name: str = ""
+    start: datetime = NO_TIME
+    inputs: list[Any] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)
+    system: Any = None
+    tools: Any = None
+    model: str | None = None
+    parameters: Record = field(default_factory=dict)
+    usage: dict[str, int] = field(default_factory=dict)
+    call_id: str | None = None
+    error: str | None = None
+    parent: "Span | None" = field(default=None, repr=False)
+
+    def ancestors(self) -> list["Span"]:
+        """Nearest first."""
+        found: list[Span] = []
+        span = self.parent
+        while span and len(found) < _DEEPEST:
+            found.append(span)
+            span = span.parent
+        return found
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class ModelCall:
+    """One request to a model. A `delegated` call was made inside a tool, as by a sub-agent."""
+
+    span: Span
+    request: list[Message]
+    system: str | None
+    tools: list[Record]
+    text: str
+    tool_calls: list[Record]
+    structured: bool
+    delegated: bool
+    continues_elsewhere: bool
+
+    @property
+    def questions(self) -> list[str]:
+        return [text_of(message) for message in self.request if message["role"] == "user"]
+
+
+def arrange(spans: list[Span]) -> list[Span]:
+    """Link spans to their parents, leave out checks, and sort by start with parents first."""
+    by_id = {span.id: span for span in spans}
+    for span in spans:
+        parent = by_id.get(span.parent_id) if span.parent_id else None
+        if parent and parent is not span and span not in parent.ancestors():
+            span.parent = parent
+    kept = [span for span in spans if all(s.kind != "check" for s in (span, *span.ancestors()))]
+    return sorted(kept, key=lambda span: (span.start, len(span.ancestors())))
+
+
+def best_request(span: Span) -> Payload:
+    """The fullest copy of a span's input, with the system prompt and tools of any copy."""
+    copies = [read_request(value) for value in span.inputs] or [Payload()]
+    best = max(copies, key=lambda copy: (copy.structured, sum(m["role"] != "system" for m in copy.messages)))
+    prompts = (copy.system or [m for m in copy.messages if m["role"] == "system"] for copy in copies)
+    best.system = best.system or read_system(span.system) or next(filter(None, prompts), [])
+    best.tools = next((copy.tools for copy in copies if copy.tools), []) or read_tools(span.tools)
+    best.continues = next((copy.continues for copy in copies if copy.continues), None)
+    return best
+
+
+def best_reply(span: Span) -> Payload:
+    def fullness(copy: Payload) -> tuple[bool, int, bool]:
+        calls = sum(len(message.get("tool_calls", ())) for message in copy.messages)
+        return copy.structured and bool(copy.messages), calls, any(map(text_of, copy.messages))
+
+    copies = [read_reply(value) for value in span.outputs] or [Payload()]
+    best = max(copies, key=fullness)
+    best.system = next((copy.system for copy in copies if copy.system), [])
+    best.tools = next((copy.tools for copy in copies if copy.tools), [])
+    best.continues = next((copy.continues for copy in copies if copy.continues), None)
+    return best
+
+
+def model_calls(spans: list[Span]) -> list[ModelCall]:
+    """Each request once, though a framework and the client under it may both have recorded it."""
+    inner: dict[Span, list[Span]] = {span: [] for span in spans if span.kind == "model"}
+    for span in inner:
+        outer = next((s for s in span.ancestors() if s.kind != "other"), None)
+        if outer in inner:
+            inner[outer].append(span)
+    calls = []
+    for span in (span for span, children in inner.items() if not children):
+        copies = [span]
+        for outer in (s for s in span.ancestors() if s.kind != "other"):
+            if inner.get(outer) != copies[-1:]:
+                break
+            copies.append(outer)
+        calls.append(_merge([_read_call(copy) for copy in copies]))
+    return calls
+
+
+def _read_call(span: Span) -> ModelCall:
+    request, reply = best_request(span), best_reply(span)
+    messages = request.messages
+    if not any(message["role"] == "system" for message in messages):
+        messages = [*(request.system or reply.system), *messages]
+    roles = [message["role"] for message in reply.messages]
+    asked = max((index for index, role in enumerate(roles) if role == "user"), default=-1)
+    said = [message for message in reply.messages[asked + 1 :] if message["role"] == "assistant"]
+    return ModelCall(
+        span=span,
+        request=messages,
+        system=system_prompt_of(messages),
+        tools=request.tools or reply.tools,
+        text=next(filter(None, map(text_of, reversed(said))), ""),
+        tool_calls=[call for message in said for call in message.get("tool_calls", ())],
+        structured=request.structured,
+        delegated=any(outer.kind == "tool" for outer in span.ancestors()),
+        continues_elsewhere=bool(request.continues or reply.continues),
+    )
+
+
+def _merge(copies: list[ModelCall]) -> ModelCall:
+    call = max(copies, key=lambda copy: (copy.structured, len(copy.request)))
+    reply = max(copies, key=lambda copy: (len(copy.tool_calls), bool(copy.text)))
+    call.text, call.tool_calls = reply.text, reply.tool_calls
+    for copy in copies:
+        call.tools = call.tools or copy.tools
+        call.span.model = call.span.model or copy.span.model
+        call.span.usage = call.span.usage or copy.span.usage
+        call.span.parameters = call.span.parameters or copy.span.parameters
+    return call

@@ -1,0 +1,163 @@
+"""Tolerant access to decoded records, whose fields tracers spell and encode in many ways."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from whatifd.errors import SourceError
+from whatifd.traces import values
+from whatifd.traces.messages import as_text
+
+Record = dict[str, Any]
+
+_LONGEST_REPR = 1_000_000
+_PRINTED_OBJECT = re.compile(r"<[\w.]+( object .*)?>$|\w+\(\w+=|role=['<]")
+_CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_TOKENS = {
+    "input_tokens": ("input_tokens", "prompt_tokens", "prompt", "prompt_token_count", "inputTokens"),
+    "output_tokens": (
+        "output_tokens",
+        "completion_tokens",
+        "completion",
+        "candidates_token_count",
+        "outputTokens",
+    ),
+}
+
+
+def blank(value: Any) -> bool:
+    """Whether a field holds nothing. Zero and false are something."""
+    return not value and not isinstance(value, int | float)
+
+
+def first(record: Record, *keys: str) -> Any:
+    """The value of the first of these keys that holds something."""
+    for key in keys:
+        if key in record and not blank(record[key]):
+            return record[key]
+    return None
+
+
+def label(record: Record, *keys: str) -> str | None:
+    """An id or a name, as text."""
+    value = first(record, *keys)
+    return str(value) if isinstance(value, str | int) else None
+
+
+@lru_cache(maxsize=4096)
+def _fold(key: str) -> str:
+    return str(key).lower().replace("_", "").replace(" ", "").replace("-", "")
+
+
+def folded(record: Record) -> Record:
+    """The record with `traceId`, `trace_id` and `Trace ID` all spelled `traceid`."""
+    return {_fold(key): value for key, value in record.items()}
+
+
+def decode(value: Any) -> Any:
+    """What a string holds under any layers of JSON quoting. Other text comes back unchanged."""
+    while isinstance(value, str) and value.lstrip()[:1] in ('"', "{", "["):
+        try:
+            value = msgspec.json.decode(value)
+        except (ValueError, RecursionError):
+            break
+    return value
+
+
+def decode_repr(value: Any) -> Any:
+    """Like `decode`, and also reads the Python dicts and lists that some tracers print."""
+    value = decode(value)
+    if isinstance(value, str) and value.startswith(("{'", "[{'", "['")) and len(value) < _LONGEST_REPR:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return json.loads(as_text(ast.literal_eval(value)))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return value
+    return value
+
+
+def mapping(value: Any) -> Record:
+    """The object that a field holds, or else an empty one."""
+    value = decode_repr(value)
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    """The list that a field holds. A lone value is a list of one."""
+    value = decode_repr(value)
+    return value if isinstance(value, list) else [] if blank(value) else [value]
+
+
+def objects(value: Any) -> list[Record]:
+    """The objects in the list that a field holds."""
+    return [found for item in items(value) if (found := mapping(item))]
+
+
+def strings(value: Any) -> list[str]:
+    return [item for item in items(value) if isinstance(item, str)]
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = mapping(value).get(key)
+    return value
+
+
+def word(value: Any) -> str:
+    """One of a fixed set of words, however it was typed."""
+    return str(value).strip().lower()
+
+
+def truthy(value: Any) -> bool:
+    return word(value) in ("true", "1")
+
+
+def number(value: Any) -> float | None:
+    """A finite number, with a boolean as 1 or 0. Anything else is `None`."""
+    if isinstance(value, str):
+        value = {"true": "1", "false": "0"}.get(value.strip().lower(), value.replace(",", "."))
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return result if math.isfinite(result) else None
+
+
+def moment(value: Any) -> datetime | None:
+    """A time, if the field holds one. No zone means UTC."""
+    if not value or value == "0":
+        return None
+    try:
+        return values.timestamp(value)
+    except (ValueError, OSError) as error:
+        raise SourceError(f"This record's time {error}") from None
+
+
+def is_printed_object(value: Any) -> bool:
+    """Whether text is what Python prints for an object that a tracer could not serialise."""
+    return isinstance(value, str) and _PRINTED_OBJECT.match(value) is not None
+
+
+def token_counts(value: Any) -> dict[str, int]:
+    """Any provider's usage as `input_tokens`, cached ones included, and `output_tokens`."""
+    usage = mapping(value)
+    counts = {name: number(first(usage, *keys)) for name, keys in _TOKENS.items()}
+    if counts["input_tokens"] is not None:
+        counts["input_tokens"] += sum(number(usage.get(key)) or 0 for key in _CACHED_TOKENS)
+    return {name: int(count) for name, count in counts.items() if count is not None}
+
+
+def total(usages: Iterable[dict[str, int]]) -> dict[str, int]:
+    sums: dict[str, int] = {}
+    for usage in usages:
+        for name, count in usage.items():
+            sums[name] = sums.get(name, 0) + count
+    return sums

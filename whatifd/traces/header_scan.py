@@ -1,0 +1,91 @@
+"""Matching native JSON Lines without building the messages of the traces that are not picked."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+
+from whatifd.traces.files import FileStream, read_records
+from whatifd.traces.matching import NEED_CONTENT
+from whatifd.traces.native import NAMES, NativeReader
+from whatifd.traces.records import TraceFile
+from whatifd.traces.scan import Batch, RepeatedIdsError, whole_batches
+from whatifd.traces.trace import Trace
+
+_LABELS = ("name", "environment", "release", "model")
+
+
+def skimmer(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
+    """A fast reader for filters that read these kinds of term, if all the files are native JSON Lines."""
+    if stream.source.fields or reads & NEED_CONTENT:
+        return None
+    reader, decoders = NativeReader({}), {}
+    for file in stream.files:
+        first = next(file.records(reader.is_header), None) if file.syntax() == "lines" else None
+        if not first or stream.recognise([first], reader) != "native":
+            return None
+        inert = (key for key in reader.layout(tuple(first[1])).extras if reader.layout((key,)).extras)
+        decoders[file] = () if "metadata" in reads else tuple(inert)
+    by_extras = {extras: _decoder(extras, reads) for extras in set(decoders.values())}
+    return partial(_skim, stream, {file: by_extras[extras] for file, extras in decoders.items()})
+
+
+def _decoder(extras: tuple[str, ...], reads: set[str]) -> Callable[[bytes], Any]:
+    """Decodes what filters read, and refuses a line that the full reader might take another way."""
+    typed: dict[str, tuple[Any, Any]] = {
+        "timestamp": (datetime | None, None),
+        "tags": (tuple[str, ...], ()),
+        "scores": (dict[str, float | bool], {}),
+        **{name: (str | None, None) for name in _LABELS if name in reads},
+        **({"metadata": (dict[str, Any], {})} if "metadata" in reads else {}),
+    }
+    names = {f"extra_{n}": key for n, key in enumerate(extras) if key.isprintable() and not {*key} & {*'\\"'}}
+    fields = [
+        (name, *typed.get(name, (msgspec.Raw, None))) for name in (*NAMES, *names) if name != "trace_id"
+    ]
+    head = msgspec.defstruct(
+        "Head",
+        [("trace_id", Annotated[str, msgspec.Meta(min_length=1)]), *fields],
+        rename=names,
+        forbid_unknown_fields=True,
+        gc=False,
+        eq=False,
+    )
+    return msgspec.json.Decoder(head).decode
+
+
+def _skim(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]]) -> Iterator[Batch]:
+    import numpy as np
+
+    reader, hashes = NativeReader({}), array("q")
+    stream.formats = Counter(native=len(decoders))
+    for file, decode in decoders.items():
+        for first, lines in file.blocks():
+            try:
+                heads = list(map(decode, lines))
+                batches = [(heads, partial(_loader, reader, file, first, lines, heads))]
+            except (ValueError, RecursionError):
+                batches = list(whole_batches(_whole(reader, file, first, lines)))  # type: ignore[arg-type]
+            for batch in batches:
+                hashes.extend([hash(trace.trace_id) for trace in batch[0]])
+                yield batch
+    ordered = np.sort(np.asarray(hashes))
+    if (ordered[1:] == ordered[:-1]).any():
+        raise RepeatedIdsError
+
+
+def _loader(
+    reader: NativeReader, file: TraceFile, first: int, lines: list[bytes], heads: list[Any], head: Any
+) -> Callable[[], Trace]:
+    index = heads.index(head)
+    line = lines[index]
+    return lambda: next(_whole(reader, file, first + index, [line]))
+
+
+def _whole(reader: NativeReader, file: TraceFile, first: int, lines: list[bytes]) -> Iterator[Trace]:
+    records = (record for n, line in enumerate(lines, first) for record in file.line_records(n, line))
+    return (trace for _, trace in read_records("native", records, reader))

@@ -1,0 +1,153 @@
+"""Drawing cohorts from a live project in few requests.
+
+A cohort starts as leads: trace ids in seeded order. A lead whose head passes the filter joins the queue,
+and only the traces that are drawn from the queue are read whole.
+"""
+
+from whatifd.config import Config
+from whatifd.config.filter import Term, parse_filter
+from whatifd.errors import SourceError
+from whatifd.traces.live.langfuse.project import SLICES, Listing, Project
+from whatifd.traces.live.langfuse.routes import IDS_PER_REQUEST, ScoreQuery
+from whatifd.traces.live.windows import Window, window_of
+from whatifd.traces.matching import FAILING_BELOW, NEED_CONTENT, Selector
+from whatifd.traces.trace import Trace
+
+_NOT_IN_HEADS = NEED_CONTENT | {"model"}
+_MOST_SCORE_REQUESTS = 6
+
+
+class LangfusePool:
+    def __init__(self, config: Config, selector: Selector) -> None:
+        self._selector = selector
+        self._project = Project(config, score_name=selector.score_name)
+        self._with_scores = selector.reads_scores or selector.score_name is not None
+        self._windows = {name: window_of(terms, selector.now) for name, terms in selector.terms.items()}
+        self.description = self._project.description
+        self.matched = dict.fromkeys(selector.terms, 0)
+        self.notes: list[str] = []
+        self._leads: dict[str, list[str]] = {}
+        self._queues: dict[str, list[str]] = {name: [] for name in selector.terms}
+        self._boolean_names: set[str] = set()
+
+        listings = self._list()
+        if self._with_scores:
+            self._learn_scores(listings)
+        for name, cohort in config.cohorts.items():
+            self._fill(name, listings[name], cohort.max_limit or cohort.limit)
+
+    def draw(self, cohort: str, count: int) -> list[Trace]:
+        queue = self._queues[cohort]
+        unsure = any(rule.reads & _NOT_IN_HEADS for rule in self._selector.rules[cohort])
+        # A few spare traces cost less than another request for those that cannot be replayed.
+        size = IDS_PER_REQUEST if unsure else min(count + count // 8 + 2, IDS_PER_REQUEST)
+        while queue or self._leads[cohort]:
+            while len(queue) < count and self._leads[cohort]:
+                self._check(cohort, IDS_PER_REQUEST)
+            ids, queue[:size] = queue[:size], []
+            matches = self._selector.match(cohort, list(self._project.traces(ids)))
+            self.matched[cohort] -= len(ids) - len(matches)
+            if matches:
+                return matches
+        return []
+
+    def _list(self) -> dict[str, Listing]:
+        def query(cohort: str) -> tuple[Window, tuple[Term, ...]]:
+            return self._windows[cohort], self._project.narrowing(self._selector.terms[cohort])
+
+        slices = SLICES if len(set(map(query, self._windows))) == 1 else SLICES // 2 + 1
+        asked: dict[object, Listing] = {}
+        listings = {}
+        for cohort, terms in self._selector.terms.items():
+            listing = asked.get(query(cohort)) or self._project.listing(
+                self._windows[cohort], terms, slices=slices
+            )
+            if not listing.ids:
+                raise self._why_unlisted(cohort)
+            listings[cohort] = asked[query(cohort)] = listing
+        return listings
+
+    def _why_unlisted(self, cohort: str) -> SourceError:
+        window, terms = self._windows[cohort], self._selector.terms[cohort]
+        narrowing = self._project.narrowing(terms)
+        needed = next(
+            (
+                n
+                for n in range(len(narrowing))
+                if not self._project.listing(window, narrowing[:n], most=1).ids
+            ),
+            len(narrowing),
+        )
+        times = ",".join(term.text for term in terms if term.kind in ("since", "until"))
+        cause = narrowing[needed - 1].text if needed else times or "since:30d (the default)"
+        return SourceError(
+            f"The {cohort} cohort is empty: '{cause}' left no trace in {self.description} {window}. "
+            f"Change selection.{cohort}_cohort.filter, or check the keys."
+        )
+
+    def _learn_scores(self, listings: dict[str, Listing]) -> None:
+        """Read the scores of listings that are whole, and enough of the others to know the names."""
+        selector, project, chosen = self._selector, self._project, self._selector.score_name
+        for cohort, listing in sorted(listings.items(), key=lambda item: -len(item[1].ids)):
+            window = self._windows[cohort]
+            if not listing.complete:
+                self._learn_names(window, chosen)
+                continue
+            if window.end == selector.now and not project.narrowing(selector.terms[cohort]):
+                project.read_scores(listing.ids, window.start)
+            selector.observe(project.heads(listing.ids, window.start, with_scores=True))
+        if chosen and chosen not in selector.score_names:
+            self._learn_names(window, None)  # For the error to list.
+        selector.settle_score_name()
+
+    def _learn_names(self, window: Window, name: str | None) -> None:
+        scores = self._project.newest_scores(Window(window.start, self._selector.now), name)
+        self._selector.observe([Trace(trace_id="", scores={score["name"]: 0 for score in scores})])
+        self._boolean_names |= {score["name"] for score in scores if score.get("dataType") == "BOOLEAN"}
+
+    def _fill(self, cohort: str, listing: Listing, wanted: int) -> None:
+        queue = self._queues[cohort]
+        self._leads[cohort] = self._in_order(listing.ids)
+        cheap = listing.complete or not self._with_scores
+        self._check(cohort, len(listing.ids) if cheap else IDS_PER_REQUEST)
+        if not cheap and len(queue) * _MOST_SCORE_REQUESTS < wanted and (rare := self._rare_leads(cohort)):
+            listing = rare
+            self._leads[cohort] = self._in_order(list(set(rare.ids) - set(queue)))
+        while len(queue) < wanted and self._leads[cohort]:
+            self._check(cohort, IDS_PER_REQUEST)
+        note = self._windows[cohort].note(scanned=len(listing.ids), complete=listing.complete)
+        if self._leads[cohort] or self._selector.reads & _NOT_IN_HEADS:
+            note += (
+                " Candidates were checked only until the sample was full, so the count of matches is rough."
+            )
+        self.notes.append(f"{cohort.capitalize()} cohort: {note}")
+
+    def _rare_leads(self, cohort: str) -> Listing | None:
+        """Where few traces have the wanted score, ask for the scores first."""
+        terms, window, name = self._selector.terms[cohort], self._windows[cohort], self._selector.score_name
+        by_default = cohort == "failure" and not terms
+        low = max((term.number for term in terms if term.kind == "score-above"), default=None)
+        high = min(
+            (t.number for t in terms if t.kind == "score-below"),
+            default=FAILING_BELOW if by_default else None,
+        )
+        found = []
+        if name and (low, high) != (None, None):
+            query = ScoreQuery(name, low, high, name in self._boolean_names)
+            found.append(self._project.scored(window, query, slices=SLICES - 2))
+        if by_default:
+            found.append(self._project.listing(window, parse_filter("tag:failure"), slices=SLICES // 2))
+        ids = [trace_id for listing in found for trace_id in listing.ids]
+        return Listing(ids, all(listing.complete for listing in found)) if found else None
+
+    def _check(self, cohort: str, count: int) -> None:
+        leads, window = self._leads[cohort], self._windows[cohort]
+        ids, leads[:count] = leads[:count], []
+        heads = self._project.heads(ids, window.start, with_scores=self._with_scores)
+        heads = [head for head in heads if head.timestamp and head.timestamp >= window.start]
+        matches = self._selector.match(cohort, heads, without=_NOT_IN_HEADS)
+        self._queues[cohort] += [head.trace_id for head in matches]
+        self.matched[cohort] += len(matches)
+
+    def _in_order(self, ids: list[str]) -> list[str]:
+        return [trace_id for _, trace_id in sorted(zip(self._selector.ranks(ids), ids, strict=True))]

@@ -1,0 +1,139 @@
+"""Traces from a Phoenix server, through its official client."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats import assemble
+from whatifd.traces.trace import Trace
+
+if TYPE_CHECKING:
+    import httpx
+    from phoenix.client import Client
+
+_URL_VARIABLES = ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_BASE_URL")
+_TIMEOUT_S = 60
+_SLICES = 20
+_TRACES_PER_REQUEST = 50
+_MOST_SPANS = 500_000
+
+
+def phoenix_url() -> str:
+    """The server's address, from the variables that Phoenix's own libraries read."""
+    for name in _URL_VARIABLES:
+        if url := os.environ.get(name, "").strip():
+            if not url.startswith(("http://", "https://")):
+                raise SourceError(f"{name} must start with http:// or https://.")
+            return url.rstrip("/").removesuffix("/v1/traces")
+    raise SourceError("Set PHOENIX_ENDPOINT to your Phoenix server's address, such as http://localhost:6006.")
+
+
+def fetch_phoenix_traces(
+    *, project: str, since: datetime, until: datetime | None, max_scan: int
+) -> Iterator[Trace]:
+    """At most `max_scan` whole traces, spread over the window, with their annotations as scores."""
+    url = phoenix_url()
+    try:
+        import httpx
+        from phoenix.client import Client
+        from phoenix.client.exceptions import PhoenixException
+    except ImportError:
+        raise SourceError(
+            "Reading from Phoenix needs its client: pip install arize-phoenix-client."
+        ) from None
+    transport = httpx.HTTPTransport(retries=2)
+    try:
+        with httpx.Client(base_url=url, headers=_headers(), timeout=_TIMEOUT_S, transport=transport) as http:
+            reader = _Project(Client(http_client=http), http, quote(project, safe=""))
+            ids = reader.spread_ids(since, until or datetime.now(UTC), max_scan)
+            for start in range(0, len(ids), _TRACES_PER_REQUEST):
+                yield from reader.traces(ids[start : start + _TRACES_PER_REQUEST])
+    except httpx.HTTPStatusError as error:
+        raise SourceError(_refusal(error.response.status_code, project)) from None
+    except (httpx.HTTPError, httpx.InvalidURL, PhoenixException, ValueError, KeyError, TypeError) as error:
+        host = urlsplit(url).netloc.rpartition("@")[2]
+        raise SourceError(
+            f"Phoenix at {host} could not be read ({type(error).__name__}). "
+            "Check PHOENIX_ENDPOINT and PHOENIX_API_KEY, and that the server is up to date and running."
+        ) from None
+
+
+def _headers() -> dict[str, str]:
+    from phoenix.client.utils.config import get_env_client_headers
+
+    return get_env_client_headers()
+
+
+def _refusal(status: int, project: str) -> str:
+    if status in (401, 403):
+        return f"Phoenix refused the request ({status}). Set PHOENIX_API_KEY to a key that can read it."
+    if status == 404:
+        return f"Phoenix has no project {project!r}. Check source.project and PHOENIX_ENDPOINT."
+    return f"Phoenix answered with status {status}. Try again, or look at the server's log."
+
+
+class _Project:
+    def __init__(self, client: "Client", http: "httpx.Client", name: str) -> None:
+        self.client, self.http, self.name = client, http, name
+
+    def _ids(self, window: tuple[datetime, datetime], limit: int) -> list[str]:
+        found = self.client.traces.get_traces(
+            project_identifier=self.name,
+            start_time=window[0],
+            end_time=window[1],
+            limit=limit,
+            timeout=_TIMEOUT_S,
+        )
+        return [trace["trace_id"] for trace in found]
+
+    def spread_ids(self, since: datetime, until: datetime, limit: int) -> list[str]:
+        """Every trace if they fit. Else each slice of the window gets a share, and quiet ones pass it on."""
+        if len(ids := self._ids((since, until), limit + 1)) <= limit:
+            return ids
+        count = min(_SLICES, limit)
+        busy = list(pairwise(since + (until - since) * step / count for step in range(count + 1)))[::-1]
+        found: dict[tuple[datetime, datetime], list[str]] = {}
+        share = 0
+        while busy and (room := limit - sum(map(len, found.values()))) > 0:
+            share += -(-room // len(busy))
+            found |= {window: self._ids(window, share) for window in busy}
+            busy = [window for window in busy if len(found[window]) == share]
+        ranked = sorted((rank, trace_id) for ids in found.values() for rank, trace_id in enumerate(ids))
+        return [trace_id for _, trace_id in ranked[:limit]]
+
+    def traces(self, ids: list[str]) -> Iterator[Trace]:
+        spans = self.client.spans.get_spans(
+            project_identifier=self.name, trace_ids=ids, limit=_MOST_SPANS, timeout=_TIMEOUT_S
+        )
+        of_spans = self.client.spans.get_span_annotations(
+            spans=spans, project_identifier=self.name, timeout=_TIMEOUT_S
+        )
+        notes: dict[str, list[Any]] = {}
+        for note in of_spans:
+            notes.setdefault(note["span_id"], []).append(note)
+        for entry in self._trace_annotations(ids):
+            notes.setdefault(entry["trace_id"], []).append(entry)
+        rows = (
+            {
+                **span,
+                "annotations": notes.pop(span["context"]["span_id"], [])
+                + notes.pop(span["context"]["trace_id"], []),
+            }
+            for span in spans
+        )
+        return assemble("otel", rows)
+
+    def _trace_annotations(self, ids: list[str]) -> Iterator[dict[str, Any]]:
+        """The client can write these, and has no call to read them."""
+        query: dict[str, Any] = {"trace_ids": ids, "limit": 1000}
+        while True:
+            reply = self.http.get(f"v1/projects/{self.name}/trace_annotations", params=query)
+            page = reply.raise_for_status().json()
+            yield from page["data"]
+            if page.get("next_cursor") in (None, "", query.get("cursor")):
+                return
+            query["cursor"] = page["next_cursor"]

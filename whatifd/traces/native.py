@@ -1,0 +1,235 @@
+"""Native traces, golden sets and plain tables: one record to one `Trace`, and back."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from whatifd.base.hashing import digest
+from whatifd.errors import SourceError
+from whatifd.traces import values
+from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
+from whatifd.traces.tables import Row
+from whatifd.traces.trace import Trace
+
+SCHEMA_VERSION = 1
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
+    **dict.fromkeys(("model", "url", "unreplayable"), values.label),
+    **dict.fromkeys(("output", "expected", "system_prompt"), as_text),
+    **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
+    **dict.fromkeys(("history_length", "schema_version"), values.count),
+    "input": lambda value: value,
+    "messages": values.messages,
+    "tools": values.tools,
+    "timestamp": values.timestamp,
+    "tags": values.tags,
+    "usage": values.usage,
+}
+# In order of preference, where a record has more than one.
+_OTHER_NAMES = {
+    "trace_id": ("id", "case_id", "test_id"),
+    "input": ("question", "user_message", "user_input", "query", "prompt"),
+    "output": ("actual_output", "response", "completion"),
+    "expected": (
+        "expected_output",
+        "expected_answer",
+        "ground_truth",
+        "reference",
+        "ideal",
+        "target",
+        "answer",
+    ),
+    "timestamp": ("created_at", "time", "date"),
+    "session_id": ("conversation_id", "session"),
+    "tags": ("tag",),
+    "scores": ("score",),
+}
+NAMES = {field: (field, *_OTHER_NAMES.get(field, ())) for field in (*_READERS, "scores")}
+# A key of this name keeps its meaning when `source.fields` also draws on it.
+_SHARED = ("trace_id", "session_id", "user_id", "metadata", "scores", "tags", "model", "name", "environment")
+_SCORE_COLUMN = re.compile(r"\s*scores?[.:]\s*(.+?)\s*", re.IGNORECASE)
+
+
+def plain_name(key: str) -> str:
+    """A column's name without its case, spaces or punctuation."""
+    return re.sub(r"[\s_-]", "", key).lower()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where records with one set of keys hold each field. A path is a key and the keys below it."""
+
+    paths: dict[str, list[tuple[str, ...]]]
+    extras: list[str]
+
+
+class NativeReader:
+    """Reads records under `source.fields`. A record without an id gets one made from its content."""
+
+    def __init__(self, fields: dict[str, list[str]]) -> None:
+        self.fields = fields
+        self.layout = lru_cache(256)(self._layout)
+        self._versions: dict[str, tuple[int, ...]] = {}
+        self._found: set[tuple[str, ...]] = set()
+
+    def is_header(self, cells: Iterable[str]) -> bool:
+        """Whether a table's row names the column of an id or a conversation."""
+        paths = self.layout(tuple(cells)).paths
+        return any(field in paths for field in ("trace_id", "input", "messages"))
+
+    def accepts(self, record: dict[str, Any]) -> bool:
+        paths = self.layout(tuple(record)).paths
+        return any(field in paths for field in ("input", "messages", "unreplayable"))
+
+    def read(self, record: dict[str, Any]) -> Trace:
+        layout = self.layout(tuple(record))
+        found: dict[str, Any] = {"scores": {}, "tags": [], "metadata": {}}
+        for key in layout.extras:
+            if record[key] not in (None, ""):
+                found["metadata"][key.strip()] = record[key]
+        for field, paths in layout.paths.items():
+            for path in paths:
+                if (value := self._follow(record, path, field)) is not None:
+                    try:
+                        self._store(found, field, path, value, record)
+                    except ValueError as error:
+                        raise SourceError(f"{'.'.join(path).strip()} {error}") from None
+        trace = _build(found)
+        if not trace.trace_id:
+            base = digest(trace.conversation, trace.expected)[:16]
+            # One conversation with other scores or times is numbered; exact repeats share an id.
+            versions, version = self._versions.get(base, ()), hash(digest(trace))
+            if version not in versions:
+                self._versions[base] = versions = (*versions, version)
+            number = versions.index(version) + 1
+            trace.trace_id = base if number == 1 else f"{base}-{number}"
+        return trace
+
+    def check_mapping(self) -> None:
+        """Once all is read, refuse a mapped name that no record had."""
+        for field, names in self.fields.items():
+            for name in names:
+                if not any(plain_name(".".join(path)) == plain_name(name) for path in self._found):
+                    raise SourceError(f"source.fields.{field}: no record has {name!r}. Check the name.")
+
+    def _layout(self, keys: tuple[str, ...]) -> Layout:
+        plain = {plain_name(key): key for key in reversed(keys)} | {key: key for key in keys}
+        paths: dict[str, list[tuple[str, ...]]] = {}
+        for field, names in self.fields.items():
+            for name in names:
+                first, *below = [name] if plain_name(name) in plain else name.split(".")
+                if (key := plain.get(first, plain.get(plain_name(first)))) is not None:
+                    paths.setdefault(field, []).append((key, *below))
+        taken = {path[0] for found in paths.values() for path in found}
+        for field, others in NAMES.items():
+            # A table's own url column is content, and must not reach a report as the trace's link.
+            if field in self.fields or (field == "url" and "trace_id" not in keys):
+                continue
+            present = (plain.get(name, plain.get(plain_name(name))) for name in others)
+            if key := next((k for k in present if k and (k not in taken or k == field in _SHARED)), None):
+                paths[field] = [(key,)]
+                taken.add(key)
+        # Beside a reference, an answer is what the agent said. Alone, it is the reference.
+        if "output" not in {*paths, *self.fields} and (key := plain.get("answer")) and key not in taken:
+            paths["output"] = [(key,)]
+            taken.add(key)
+        for key in keys:
+            if key not in taken and (column := _SCORE_COLUMN.fullmatch(key)):
+                paths[f"scores.{column[1]}"] = [(key,)]
+                taken.add(key)
+        return Layout(paths, [key for key in keys if key not in taken])
+
+    def _follow(self, record: dict[str, Any], path: tuple[str, ...], field: str) -> Any:
+        value = record[path[0]]
+        for key in path[1:]:
+            value = parse_structure(value)
+            if (
+                isinstance(value, list)
+                and re.fullmatch(r"-?[0-9]{1,9}", key)
+                and -len(value) <= int(key) < len(value)
+            ):
+                value = value[int(key)]
+            elif isinstance(value, dict) and key in value:
+                value = value[key]
+            else:
+                return None
+        if field in self.fields:
+            self._found.add(path)
+        if isinstance(record, Row) and isinstance(value, str):
+            text = value.replace("\r\n", "\n") if field in ("input", "output", "expected") else value.strip()
+            return text if value.strip() else None
+        return None if value == "" and field != "output" else value
+
+    def _store(
+        self, found: dict[str, Any], field: str, path: tuple[str, ...], value: Any, record: Any
+    ) -> None:
+        group, _, name = field.partition(".")
+        if group == "scores":
+            value = parse_structure(value)
+            own = "score" if field not in self.fields and not name else name or path[-1].strip()
+            comma = isinstance(record, Row) and record.decimal_comma
+            for key, raw in value.items() if isinstance(value, dict) else [(own, value)]:
+                if (number := values.score(raw, decimal_comma=comma)) is not None:
+                    found["scores"][key] = number
+        elif group == "metadata":
+            whole = not name and (field not in self.fields or isinstance(parse_structure(value), dict))
+            found["metadata"] |= values.mapping(value) if whole else {name or path[-1].strip(): value}
+        elif field == "tags":
+            found["tags"] += values.tags(value)
+        elif field not in found:
+            found[field] = _READERS[field](value)
+        elif field in ("trace_id", "session_id"):
+            found[field] += f"-{values.label(value)}"
+        elif field == "messages":
+            found[field] += values.messages(value)
+        else:
+            found[field] = f"{as_text(found[field])}\n\n{as_text(value)}"
+
+
+def _build(found: dict[str, Any]) -> Trace:
+    if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
+        raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
+    prompt, asked = found.pop("system_prompt", None), found.pop("input", None)
+    trace = Trace(trace_id=found.pop("trace_id", ""), **found)
+    if not trace.messages and (said := _as_conversation(asked)):
+        trace.messages = said
+        if "history_length" not in found:
+            trace.history_length = max((n for n, m in enumerate(said) if m["role"] == "user"), default=0)
+    elif asked is not None:
+        trace.input = as_text(asked)
+    if trace.messages and trace.output is not None and trace.messages[-1]["role"] != "assistant":
+        trace.messages.append({"role": "assistant", "content": trace.output})
+    if trace.history_length > len(trace.conversation):
+        raise SourceError("history_length is more than the number of messages. Correct it.")
+    if prompt and system_prompt_of(trace.messages) is None:
+        trace.messages = [{"role": "system", "content": prompt}, *trace.conversation]
+        trace.history_length += bool(trace.history_length)
+    if trace.url and not trace.url.startswith(("https://", "http://")):
+        trace.url = None
+    return trace
+
+
+def _as_conversation(asked: Any) -> list[dict[str, Any]]:
+    """The messages of an input that is itself a conversation."""
+    asked = parse_structure(asked)
+    said = asked.get("messages") if isinstance(asked, dict) else asked
+    if isinstance(said, list) and said and all(isinstance(m, dict) and "role" in m for m in said):
+        try:
+            return values.messages(said)
+        except ValueError as error:
+            raise SourceError(f"input {error}") from None
+    return []
+
+
+def native_line(trace: Trace) -> bytes:
+    """A trace as one line of the native format, without its empty fields."""
+    record = msgspec.to_builtins(trace, enc_hook=str) | {"messages": trace.conversation}
+    if not trace.conversation:
+        record["unreplayable"] = trace.why_unreplayable
+    kept = {key: value for key, value in record.items() if value and key not in ("cohort", "input", "output")}
+    return msgspec.json.encode({**kept, "schema_version": SCHEMA_VERSION}) + b"\n"

@@ -1,0 +1,106 @@
+"""What a source holds, as counts without trace content."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import islice
+
+from whatifd.config import Config
+from whatifd.config.filter import has_term, parse_filter
+from whatifd.errors import SourceError
+from whatifd.traces.adapters import open_stream
+from whatifd.traces.live.windows import widest_window
+from whatifd.traces.matching import Selector, tools_called
+from whatifd.traces.messages import SYSTEM_ROLES
+from whatifd.traces.native import native_line
+from whatifd.traces.trace import Trace
+
+
+@dataclass
+class Survey:
+    """Each counter counts traces, but for `formats` (files) and `tools` (calls).
+
+    Attributes:
+        having: How many traces have each optional part, such as a system prompt.
+        score_ranges: Each score's lowest and highest value.
+        unreplayable: The ids for each reason.
+        funnels: For each cohort, its filter's terms with how many traces each left.
+    """
+
+    description: str
+    count: int = 0
+    formats: Counter[str] = field(default_factory=Counter)
+    having: Counter[str] = field(default_factory=Counter)
+    scores: Counter[str] = field(default_factory=Counter)
+    score_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    tags: Counter[str] = field(default_factory=Counter)
+    models: Counter[str] = field(default_factory=Counter)
+    tools: Counter[str] = field(default_factory=Counter)
+    period: tuple[datetime, datetime] | None = None
+    unreplayable: dict[str, list[str]] = field(default_factory=dict)
+    funnels: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, trace: Trace) -> None:
+        self.count += 1
+        own = trace.conversation[trace.history_length :]
+        parts = {
+            "an answer": any(m["role"] == "assistant" and m.get("content") for m in own),
+            "an expected answer": trace.expected is not None,
+            "a system prompt": any(m["role"] in SYSTEM_ROLES for m in trace.messages),
+            "tool definitions": trace.tools,
+            "a session": trace.session_id,
+            "a time": trace.timestamp,
+        }
+        self.having.update(part for part, present in parts.items() if present)
+        self.scores.update(trace.scores.keys())
+        self.tags.update(trace.tags)
+        self.models.update(filter(None, [trace.model]))
+        self.tools.update(tools_called(trace))
+        for name, value in trace.scores.items():
+            low, high = self.score_ranges.get(name, (value, value))
+            self.score_ranges[name] = min(low, value), max(high, value)
+        if time := trace.timestamp:
+            first, last = self.period or (time, time)
+            self.period = min(first, time), max(last, time)
+        if reason := trace.why_unreplayable:
+            self.unreplayable.setdefault(reason, []).append(trace.trace_id)
+
+
+def survey(config: Config) -> Survey:
+    """Read the whole source, and count what it holds and what each cohort's filter matches."""
+    affected = None
+    if config.impact and any(has_term(cohort.filter, "affected") for cohort in config.cohorts.values()):
+        from whatifd.impact.run import open_impact
+
+        affected = open_impact(config).severity
+    selector = Selector(config, now=datetime.now(UTC), affected=affected)
+    stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
+    found, traces = Survey(stream.description), stream.traces()
+    while batch := list(islice(traces, 100)):
+        selector.observe(batch)
+        for cohort in selector.rules:
+            selector.match(cohort, batch)
+        for trace in batch:
+            found.add(trace)
+    if not found.count:
+        raise SourceError(
+            " ".join([f"There are no traces in {stream.description}.", *stream.notes, "Check the source."])
+        )
+    found.formats, found.notes = stream.formats, stream.notes
+    try:
+        selector.settle_score_name()
+        found.funnels = {cohort: selector.funnel(cohort) for cohort in selector.rules}
+    except SourceError as error:
+        found.notes.append(str(error))
+    found.notes += selector.spelling.problems()
+    return found
+
+
+def snapshot(config: Config) -> tuple[Iterator[bytes], Sequence[str]]:
+    """Every trace as a line of the native format, and notes that are complete once the lines are read."""
+    now = datetime.now(UTC)
+    filters = [parse_filter(cohort.filter) for cohort in config.cohorts.values()]
+    stream = open_stream(config, widest_window(filters, now))
+    return map(native_line, stream.traces()), stream.notes

@@ -1,0 +1,70 @@
+"""Whether the control is below its recordings for good, or only by chance."""
+
+from functools import cached_property
+
+import numpy as np
+
+from whatifd.base.estimate import TOLERANCE
+from whatifd.stats.saddlepoint import Floats
+from whatifd.verdict.gaps import MOST_RECHECKS
+from whatifd.verdict.table import Mask, Table, row_counts, row_means
+
+MOST_FALLEN = 0.2
+"""The share of a cohort that may stay fallen. On real trials of a noisy agent, 14% does."""
+
+MOST_TRACES = 40
+# Of the cases that fell by chance, far fewer than this stay fallen: 38% on those trials.
+_STEADY = 0.8
+
+
+class Fallen:
+    """The cases whose control scored over `drop` below the recording. Up to 40 such traces are checked.
+
+    Where no case can be replayed again, the candidate stands for a second replay.
+    """
+
+    def __init__(self, table: Table, drop: float, *, can_recheck: bool) -> None:
+        self._table, self._can_recheck = table, can_recheck
+        self._limit = table.recorded - drop - TOLERANCE
+        first = table.control[:, 0]
+        first = np.where(np.isfinite(first), first, row_means(table.control))
+        fell = first < self._limit
+        self._checked = (np.cumsum(fell * table.weights) <= MOST_TRACES + TOLERANCE) & ~np.isnan(
+            first - self._limit
+        )
+        self._fell = fell & self._checked
+
+    @cached_property
+    def share(self) -> float:
+        """The share of the checked cases that stayed fallen."""
+        return self._table.mean(self._stayed.astype(float), self._checked) or 0.0
+
+    @property
+    def rechecks(self) -> Mask:
+        """The cases to replay again. There are none once too few are left to matter."""
+        is_open = self._can_recheck and self.share > MOST_FALLEN + TOLERANCE
+        return np.asarray(self._stayed & (row_counts(self._later) < MOST_RECHECKS) & is_open)
+
+    def is_broken(self, level: float) -> bool:
+        """Too many stayed fallen: beyond chance, or else more steadily than noise could explain."""
+        if self.share <= MOST_FALLEN + TOLERANCE or self.rechecks.any():
+            return False
+        table, stayed = self._table, self._stayed.astype(float)
+        steadiness = table.sample(stayed, self._fell, low=0)
+        if not self._can_recheck:
+            return steadiness.above(_STEADY, level)
+        return steadiness.mean >= _STEADY or table.sample(stayed, self._checked, low=0).above(
+            MOST_FALLEN, level
+        )
+
+    @cached_property
+    def _later(self) -> Floats:
+        table = self._table
+        if not self._can_recheck:
+            return row_means(table.candidate)[:, None]
+        return np.hstack([table.control[:, 1 : 1 + MOST_RECHECKS], table.control_again[:, :MOST_RECHECKS]])
+
+    @cached_property
+    def _stayed(self) -> Mask:
+        recovered = np.isfinite(self._later) & (self._later >= self._limit[:, None])
+        return np.asarray(self._fell & ~recovered.any(axis=1))

@@ -1,0 +1,172 @@
+"""One metric's scores in one cohort, as arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whatifd.base.estimate import TOLERANCE
+from whatifd.stats import Sample
+from whatifd.stats.intervals import Integers
+from whatifd.stats.saddlepoint import Floats
+from whatifd.verdict.outcome import ArmScores, Causes, Missing
+
+Mask = NDArray[np.bool_]
+ERROR, UNKNOWN = -np.inf, np.inf
+
+
+def _matrix(
+    rows: Sequence[Sequence[float | Missing]], worst: Floats, *, may_be_empty: bool = False
+) -> Floats:
+    """One row for each case and a column for each repeat, with NaN past the end of a short row."""
+    error, unknown = Missing.ERROR, Missing.UNKNOWN
+    flat = [ERROR if s is error else UNKNOWN if s is unknown else s for row in rows for s in row]
+    lengths = np.array([len(row) for row in rows], dtype=np.intp)[:, None]
+    columns = np.arange(lengths.max(initial=1))
+    matrix = np.full((len(rows), len(columns)), np.nan)
+    matrix[columns < lengths] = flat
+    valid = (matrix >= worst[:, None] - TOLERANCE) & (matrix <= 1 + TOLERANCE) | (matrix == ERROR)
+    matrix[~valid & (columns < np.maximum(lengths, 0 if may_be_empty else 1))] = UNKNOWN
+    return matrix
+
+
+def row_means(matrix: Floats) -> Floats:
+    """Each row's mean over its finite entries, or NaN where it has none."""
+    known = np.isfinite(matrix)
+    counts = known.sum(axis=1)
+    means: Floats = np.where(known, matrix, 0).sum(axis=1) / np.where(counts, counts, np.nan)
+    return means
+
+
+def row_counts(matrix: Floats) -> Integers:
+    """How many replays each row holds, scored or not."""
+    counts: Integers = (~np.isnan(matrix)).sum(axis=1)
+    return counts
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A row for each case. A score that is missing is `ERROR` or `UNKNOWN`.
+
+    Attributes:
+        recorded: NaN where a case has no separate recorded score.
+        worst: The lowest score that a case's candidate can have: 0, or -1 where only a delta is known.
+        causes: Why scores are missing, by row.
+    """
+
+    recorded: Floats
+    control: Floats
+    candidate: Floats
+    control_again: Floats
+    candidate_again: Floats
+    worst: Floats
+    clusters: Integers
+    weights: Floats
+    causes: Mapping[int, Causes]
+
+    @classmethod
+    def of(
+        cls, scores: Sequence[ArmScores], clusters: Integers, weights: Floats, causes: Mapping[int, Causes]
+    ) -> Self:
+        zero = np.zeros(len(scores))
+        worst = zero - [s.delta_only for s in scores]
+        return cls(
+            recorded=row_means(_matrix([() if s.recorded is None else (s.recorded,) for s in scores], zero)),
+            control=_matrix([s.control for s in scores], zero),
+            candidate=_matrix([s.candidate for s in scores], worst),
+            control_again=_matrix([s.control_again for s in scores], zero, may_be_empty=True),
+            candidate_again=_matrix([s.candidate_again for s in scores], zero, may_be_empty=True),
+            worst=worst,
+            clusters=clusters,
+            weights=weights,
+            causes=causes,
+        )
+
+    @property
+    def usable(self) -> Mask:
+        """The cases whose control is scored, and whose candidate is scored or an error."""
+        return np.asarray(np.isfinite(self.control).any(axis=1) & (self.candidate < UNKNOWN).any(axis=1))
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isinf(self.control).any() or np.isinf(self.candidate).any())
+
+    @property
+    def control_has_errors(self) -> bool:
+        return bool((self.control == ERROR).any())
+
+    @property
+    def has_errors(self) -> bool:
+        return self.control_has_errors or bool((self.candidate == ERROR).any())
+
+    def sample(self, values: Floats, cases: Mask, *, low: float = -1, high: float = 1) -> Sample:
+        return Sample.of(values[cases], self.clusters[cases], self.weights[cases], low=low, high=high)
+
+    def mean(self, values: Floats, cases: Mask | bool = True) -> float | None:
+        """The weighted mean over those of `cases` whose value is not NaN, if there are any."""
+        known = cases & ~np.isnan(values)
+        return (
+            round(float(np.average(values[known], weights=self.weights[known])), 12) if known.any() else None
+        )
+
+    def arm_means(self, cases: Mask) -> tuple[float | None, float | None]:
+        """The control's and the candidate's mean over those of `cases` whose scores are known."""
+        cases = cases & (self.worst == 0)
+        return self.mean(row_means(self.control), cases), self.mean(row_means(self.candidate), cases)
+
+    def by_worst_step(self, turns: Integers) -> Self:
+        """A row for each numbered turn, in which each arm has the score of its worst step."""
+        table, first = self.errors_as_worst(), np.unique(turns, return_index=True)[1]
+        arms = row_means(table.control), row_means(table.candidate)
+        control, candidate = np.full((2, len(first)), np.nan)
+        for worst, scores in zip((control, candidate), arms, strict=True):
+            np.fmin.at(worst, turns, np.where(np.isnan(arms[1] - arms[0]), np.nan, scores))
+        none = np.full((len(first), 1), np.nan)
+        return type(self)(
+            recorded=none[:, 0],
+            control=control[:, None],
+            candidate=candidate[:, None],
+            control_again=none,
+            candidate_again=none,
+            worst=self.worst[first],
+            clusters=self.clusters[first],
+            weights=np.bincount(turns, self.weights).astype(float),
+            causes={},
+        )
+
+    def first_repeats(self, count: int) -> Self:
+        return replace(self, control=self.control[:, :count], candidate=self.candidate[:, :count])
+
+    def without_recorded(self) -> Self:
+        return replace(self, recorded=np.full_like(self.recorded, np.nan))
+
+    def against_recordings(self) -> Self:
+        """The table with each recording in the place of its control."""
+        control = np.where(np.isnan(self.recorded), UNKNOWN, self.recorded)[:, None]
+        causes = {row: replace(cause, control="no recording") for row, cause in self.causes.items()}
+        never = np.full_like(control, np.nan)
+        return replace(self.without_recorded(), control=control, control_again=never, causes=causes)
+
+    def gaps_as_worst(self) -> Self:
+        """A recheck stands in for an unknown score. An error stays one, since it is harm in itself."""
+
+        def rechecked(scores: Floats, again: Floats) -> Floats:
+            means = row_means(again)[:, None]
+            return np.where((scores == UNKNOWN) & ~np.isnan(means), means, scores)
+
+        control = rechecked(self.control, self.control_again)
+        candidate = rechecked(self.candidate, self.candidate_again)
+        table = replace(self, control=control, candidate=candidate)
+        return table._as_worst(np.isinf(control), np.isinf(candidate))
+
+    def errors_as_worst(self) -> Self:
+        return self._as_worst(self.control == ERROR, self.candidate == ERROR)
+
+    def _as_worst(self, control: Mask, candidate: Mask) -> Self:
+        return replace(
+            self,
+            control=np.where(control, 0, self.control),
+            candidate=np.where(candidate, self.worst[:, None], self.candidate),
+        )
