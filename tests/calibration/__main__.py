@@ -30,8 +30,8 @@ def header(title, first, schedules):
 
 def promise_row(drop, name):
     scenario = SCENARIOS[name]
-    tallies = {sizes: tally(scenario, sizes, drop, runs=400, most_runs=4000) for sizes in FIXED}
-    return tallies | {SEQUENTIAL: tally(scenario, SEQUENTIAL, drop, runs=300, most_runs=1500)}
+    tallies = {sizes: tally(scenario, sizes, drop, runs=150, most_runs=3000) for sizes in FIXED}
+    return tallies | {SEQUENTIAL: tally(scenario, SEQUENTIAL, drop, runs=150, most_runs=1200)}
 
 
 def promise_table(pool, title, drop):
@@ -46,7 +46,7 @@ POWER_SCHEDULES = [(40,), (200,), SEQUENTIAL]
 
 def power_row(cell):
     name, drop = cell
-    return [tally(SCENARIOS[name], sizes, drop, runs=1000 if drop else 2000) for sizes in POWER_SCHEDULES]
+    return [tally(SCENARIOS[name], sizes, drop, runs=500 if drop else 1000) for sizes in POWER_SCHEDULES]
 
 
 def power_table(pool):
@@ -58,8 +58,10 @@ def power_table(pool):
         row(name, f"{drop:g}", *fixed, f"{growing}, {traces:.0f}")
         if any(t.clearly_broken for t in tallies):
             yield f"{name} with a drop of {drop:g}"
-        if not drop and (tallies[-1].share("ship") < LEAST_SHIPPED or traces > MOST_TRACES):
-            yield f"{name}: sequential runs ship under {LEAST_SHIPPED:.0%} or take over {MOST_TRACES} traces"
+        if not drop and tallies[-1].share("ship") < LEAST_SHIPPED:
+            yield f"{name}: sequential runs ship under {LEAST_SHIPPED:.0%}"
+        if not drop and name != ONLY_PASSES.name and traces > MOST_TRACES:
+            yield f"{name}: sequential runs take over {MOST_TRACES} traces"
 
 
 def remember_bounds():

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtr
@@ -10,6 +10,7 @@ from scipy.special import bdtr
 from whatifd.stats import look_sizes
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import CohortPlan, Facts
+from whatifd.verdict.outcome import ArmScores, Outcome
 
 PROMISE = 0.05
 HARM = 0.15
@@ -67,12 +68,18 @@ def _revealed(outcome, control, candidate):
     """The outcome with only that many of each arm's spare replays."""
 
     def cut(s):
-        return replace(
-            s, control_again=s.control_again[:control], candidate_again=s.candidate_again[:candidate]
-        )
+        again = {"control_again": s.control_again[:control], "candidate_again": s.candidate_again[:candidate]}
+        return ArmScores(recorded=s.recorded, control=s.control, candidate=s.candidate, **again)
 
-    metrics = outcome.metrics and {name: cut(scores) for name, scores in outcome.metrics.items()}
-    return replace(outcome, scores=cut(outcome.scores), metrics=metrics)
+    return Outcome(
+        trace_id=outcome.trace_id,
+        cohort=outcome.cohort,
+        cluster=outcome.cluster,
+        content=outcome.content,
+        causes=outcome.causes,
+        scores=cut(outcome.scores),
+        metrics=outcome.metrics and {name: cut(scores) for name, scores in outcome.metrics.items()},
+    )
 
 
 def tally(scenario, sizes, drop, *, runs, most_runs=0):
