@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from whatifd.contract import replayable
     from whatifd.errors import ConfigError, WhatifdError
     from whatifd.pipeline import run_pipeline
-    from whatifd.report.result import Report
+    from whatifd.result import Report
     from whatifd.traces.trace import Trace
     from whatifd.verdict.outcome import Scores
 
@@ -27,7 +27,7 @@ __all__ = [
 # Production agents import this package for `replayable`, so names load on first use.
 _HOMES = {
     "ConfigError": "errors",
-    "Report": "report.result",
+    "Report": "result",
     "Scores": "verdict.outcome",
     "Trace": "traces.trace",
     "WhatifdError": "errors",

@@ -3,7 +3,7 @@
 from whatifd.config import ConfigSource, load_config
 from whatifd.experiment.fork import fork
 from whatifd.experiment.options import ForkOptions
-from whatifd.report.result import Report
+from whatifd.result import Report
 
 
 def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str | None = None) -> Report:

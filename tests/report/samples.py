@@ -7,6 +7,7 @@ from whatifd.history import records as history
 from whatifd.impact import records as impact
 from whatifd.report.assemble import build_report
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, Spend
+from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.facts import Facts, MetricSpec
 from whatifd.verdict.observed import ArmStats, Failure
@@ -79,6 +80,7 @@ def full_report(verdict="dont_ship", *, size=40, note="", label="", **runtime):
     report = build_report(
         outcomes,
         facts,
+        kind=Report,
         runtime=RunManifest(
             **{"experiment": f"{label}support", "config_path": "whatifd.config.yaml", **runtime}
         ),

@@ -5,6 +5,12 @@ from pathlib import Path
 import click
 
 from whatifd.cli.options import FILE
+from whatifd.impact import render
+from whatifd.impact.records import ImpactReport
+from whatifd.report.comment import Comment
+from whatifd.report.posting import post_report
+from whatifd.report.reading import read_json, validated
+from whatifd.result import Report
 
 
 @click.command()
@@ -31,7 +37,12 @@ def command(report: Path, mode: str, config: Path | None, kind: str, exit_code: 
     Works in GitHub Actions with GITHUB_TOKEN, and in GitLab CI with GITLAB_TOKEN. Elsewhere it prints
     the comment. If the run left no report, the comment says so in place of the earlier verdict.
     """
-    from whatifd.report.posting import post_report
-
-    for line in post_report(report, config=config, kind=kind, exit_code=exit_code, mode=mode):
+    for line in post_report(report, _load, config=config, kind=kind, exit_code=exit_code, mode=mode):
         click.echo(line)
+
+
+def _load(path: Path) -> Report | Comment:
+    data = read_json(path)
+    if "structural_verdict" in data:
+        return render.comment(validated(ImpactReport, data, path))
+    return validated(Report, data, path)

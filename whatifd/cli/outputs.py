@@ -18,7 +18,7 @@ from whatifd.cli.process import output_sent_to
 from whatifd.errors import WhatifdError
 
 if TYPE_CHECKING:
-    from whatifd.report.result import Report
+    from whatifd.report.result import BaseReport
 
 _FORMATS = {
     "json": "Write the JSON report here, not in .whatifd/reports.",
@@ -55,7 +55,7 @@ class Outputs:
             self._settled.update(self.paths)
             raise
 
-    def finish(self, report: "Report", project: Path, *, failed_to_run: bool = False) -> int:
+    def finish(self, report: "BaseReport", project: Path, *, failed_to_run: bool = False) -> int:
         """Write the reports, print the summary, and return the exit code."""
         from whatifd.report.publish import destinations, write_reports
         from whatifd.report.terminal import summary

@@ -8,7 +8,7 @@ from whatifd.base.record import Record
 from whatifd.config.schema import config_schema
 from whatifd.history.records import RunRecord
 from whatifd.impact.records import ImpactReport
-from whatifd.report.result import Report
+from whatifd.result import Report
 
 _RECORDS: dict[str, type[Record]] = {"report": Report, "impact": ImpactReport, "run": RunRecord}
 KINDS = ["config", *_RECORDS]

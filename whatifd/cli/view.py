@@ -25,8 +25,9 @@ def command(run: str | None, config_path: Path | None, launch: bool) -> None:
     import webbrowser
 
     from whatifd.report.view import write_page
+    from whatifd.result import Report
 
-    page = write_page(config_path, run).resolve()
+    page = write_page(config_path, run, Report).resolve()
     click.echo(page)
     if launch and not webbrowser.open(page.as_uri()):
         click.echo("No browser was found. Open that file in one.", err=True)

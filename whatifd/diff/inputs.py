@@ -10,7 +10,7 @@ from whatifd.history.drift import Side
 from whatifd.history.lineage import find_run
 from whatifd.history.records import CaseScores, Repeats, RunRecord
 from whatifd.history.store import RunStore, read_stored
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.traces.formats.inspect_logs import is_inspect
 from whatifd.verdict.observed import Failure
 from whatifd.verdict.outcome import CaseKey, Missing
@@ -36,7 +36,7 @@ def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
         return read_score_table(path, scale)
     if "cases" in first:
         return Side.of(read_stored(path, RunRecord))
-    report = Report.load(path)
+    report = BaseReport.load(path)
     # A record has each repeat, whatever the profile, and says whether the run was stopped.
     recorded = next((run for run in store.runs if run.run_id == report.runtime.run_id), None)
     if recorded and recorded.complete:
@@ -44,7 +44,7 @@ def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
     return replace(_from_report(report, path), complete=recorded is None)
 
 
-def _from_report(report: Report, path: Path) -> Side:
+def _from_report(report: BaseReport, path: Path) -> Side:
     if all(trace.candidate is None for trace in report.traces) and not report.failures:
         raise WhatifdError(
             f"{path} holds no scores for its cases, as under the minimal profile or with bare deltas. "

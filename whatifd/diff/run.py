@@ -14,7 +14,7 @@ from whatifd.history.store import RunStore
 from whatifd.judge_check.findings import known_quality
 from whatifd.report.assemble import build_report
 from whatifd.report.privacy import apply_profile
-from whatifd.report.result import Report
+from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.types.methodology import ControlMethod, JudgeMethod
 from whatifd.verdict.facts import Facts, MetricSpec
@@ -71,6 +71,7 @@ def run_diff(
             *(replace(outcome, cohort="baseline") for outcome in missing),
         ],
         facts,
+        kind=Report,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),
         judge=JudgeMethod(description=f"That of {after.name}.", model=after.judge_model, **quality)
         if after.judge_model or quality

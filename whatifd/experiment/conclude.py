@@ -20,7 +20,7 @@ from whatifd.report.assemble import build_report
 from whatifd.report.data import Spend
 from whatifd.report.privacy import apply_profile
 from whatifd.report.publish import keep_report
-from whatifd.report.result import Report
+from whatifd.result import Report
 from whatifd.scoring.identity import judge_method
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.decide import decide
@@ -48,6 +48,7 @@ def conclude(run: Run, profile: Profile, *, seconds: float) -> ForkResult:
     report = build_report(
         outcomes,
         facts,
+        kind=Report,
         runtime=runtime,
         decision=_only_the_cause(decision, facts) if run.stop else decision,
         judge=judge_method(config, runtime.fingerprints, was_called=calls_judge),

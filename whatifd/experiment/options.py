@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from whatifd.report.progress import Progress
-from whatifd.report.result import Report
+from whatifd.result import Report
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from whatifd.experiment.options import ForkOptions
 from whatifd.replay.arms import UnreplayableError
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.store.journal import Journal
 from whatifd.traces.adapters import fetch_traces, open_sample
 from whatifd.traces.sample import Sample
@@ -144,7 +144,7 @@ class Selection:
 
     def _from_report(self) -> list[Trace]:
         path, wanted = self._options.from_report, self._options.trace_ids
-        report = Report.load(str(path))
+        report = BaseReport.load(str(path))
         if not wanted:
             self.findings += [
                 f for f in report.decision_findings if f.code in (NOT_REPLAYABLE, _HAND_PICKED.code)

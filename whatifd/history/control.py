@@ -9,7 +9,7 @@ from whatifd.errors import WhatifdError
 from whatifd.experiment.results import Attempt
 from whatifd.history.line import Line
 from whatifd.replay.case import Case
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.store.reports import full_reports
 from whatifd.verdict.outcome import CaseKey, Missing
 
@@ -39,7 +39,7 @@ class BaselineControl:
     @cached_property
     def _outputs(self) -> dict[CaseKey, ReplayOutput]:
         try:
-            report = Report.load(full_reports(self._config.folder, self._run_id)[0])
+            report = BaseReport.load(full_reports(self._config.folder, self._run_id)[0])
         except WhatifdError:
             return {}
         if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.

@@ -1,11 +1,13 @@
 """Run records, and the comparison of one run with another."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field
 
 from whatifd.base.record import Record
+from whatifd.config.reporting import Profile
+from whatifd.report.section import Section
 from whatifd.types.manifest import Fingerprints, Shape
 from whatifd.verdict.outcome import CaseKey, Missing
 from whatifd.verdict.records import VerdictState
@@ -137,7 +139,7 @@ class TrendPoint(Record):
     score: float
 
 
-class History(Record):
+class History(Section):
     """How a run stands against the earlier runs of its experiment."""
 
     score: float | None = Field(None, description="This run's suite score, with errors as 0.")
@@ -147,3 +149,10 @@ class History(Record):
     baseline_source: BaselineSource | None = Field(None, description="None without a baseline, and in diff.")
     comparison: Comparison | None = None
     decay: Decay | None = None
+
+    def cut(self, profile: Profile) -> Self:
+        """The minimal profile names no case."""
+        if profile != "minimal" or not self.comparison:
+            return self
+        no_cases = self.comparison.model_copy(update={"cases": [], "new_cases": [], "removed_cases": []})
+        return self.model_copy(update={"comparison": no_cases})

@@ -1,6 +1,7 @@
-"""A run's history and its comparison with a baseline, for Markdown and for terminals."""
+"""A run's history and its comparison with a baseline, for Markdown, terminals and the page."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from whatifd.history.records import Aspect, Comparison, Decay, Delta, Difference, History
 from whatifd.report import text
@@ -21,15 +22,20 @@ Table = Callable[[Sequence[str], list[list[str]], str], list[str]]
 
 
 def markdown_lines(history: History) -> list[str]:
-    """Paragraphs and tables, without a heading. Empty for a first run."""
+    """A heading, paragraphs and tables. Empty for a first run."""
     blocks = _blocks(history, text.code, lambda header, rows, align: text.table(header, rows, align=align))
-    return [line for block in blocks for line in ("", *block)][1:]
+    return ["### History", *(line for block in blocks for line in ("", *block))] if blocks else []
 
 
 def terminal_lines(history: History) -> list[str]:
     """The same as plain text. Empty for a first run."""
     blocks = _blocks(history, str, lambda header, rows, align: text.columns(header, rows, align=align))
     return [text.terminal(line) for block in blocks for line in block]
+
+
+def page_template(history: History) -> Path | None:
+    """None for a first run."""
+    return Path(__file__).with_name("section.html") if history.trend or history.comparison else None
 
 
 def trend_line(scores: Sequence[float]) -> str:

@@ -1,10 +1,13 @@
 """The result of `whatifd impact`."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from whatifd.base.record import Record
+from whatifd.config.reporting import Profile
+from whatifd.report.privacy import excerpt, with_safe_link
+from whatifd.report.section import Section
 
 Severity = Literal["high", "medium", "low"]
 StructuralVerdict = Literal["high", "medium", "low", "no_change", "first_run"]
@@ -80,7 +83,7 @@ class BehavioralCheck(Record):
     run_id: str | None = Field(None, description="For whatifd view and whatifd show.")
 
 
-class ImpactReport(Record):
+class ImpactReport(Section):
     """Which recorded traces a change to the agent's manifest touches."""
 
     schema_version: Literal[1] = 1
@@ -100,3 +103,13 @@ class ImpactReport(Record):
     traces: list[TraceImpact] = Field(default_factory=list, description="The affected ones, the worst first.")
     behavioral_check: BehavioralCheck | None = None
     notes: list[str] = Field(default_factory=list)
+
+    def cut(self, profile: Profile) -> Self:
+        """Excerpts are masked under review and dropped under default. The minimal profile names no trace."""
+        traces = []
+        for trace in [] if profile == "minimal" else self.traces:
+            if trace.excerpt and profile != "forensic":
+                shown = excerpt(trace.excerpt) if profile == "review" else None
+                trace = trace.model_copy(update={"excerpt": shown})
+            traces.append(with_safe_link(trace))
+        return self.model_copy(update={"traces": traces})

@@ -1,6 +1,10 @@
-"""An impact report as Markdown and for the terminal."""
+"""An impact report as Markdown, for the terminal and for the page."""
+
+from pathlib import Path
 
 from whatifd.impact.records import BehavioralCheck, Change, ImpactReport, TraceImpact
+from whatifd.report.comment import Comment
+from whatifd.report.privacy import without_credentials
 from whatifd.report.text import code, columns, count, link, markdown, table, terminal
 
 _CHANGES = 30
@@ -44,6 +48,16 @@ def terminal_lines(impact: ImpactReport) -> list[str]:
         lines += _more(impact.traces, _TRACES)
     notes = [terminal(f"Note: {note}") for note in impact.notes[:_NOTES]]
     return [*lines, "", *notes] if notes else lines
+
+
+def page_template(impact: ImpactReport) -> Path:
+    return Path(__file__).with_name("section.html")
+
+
+def comment(impact: ImpactReport) -> Comment:
+    """Without excerpts, since the file does not say whether they were masked."""
+    impact = without_credentials(impact.cut("default"))
+    return Comment("\n".join(markdown_lines(impact)).split("\n\n"), impact.experiment)
 
 
 def _title(impact: ImpactReport) -> str:

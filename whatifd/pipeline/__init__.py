@@ -17,7 +17,7 @@ from whatifd.pipeline.scores import ScoreReader
 from whatifd.pipeline.traces import TraceSource, read_traces
 from whatifd.report.assemble import build_report
 from whatifd.report.privacy import apply_profile
-from whatifd.report.result import Report
+from whatifd.result import Report
 from whatifd.traces.spelling import Spelling, policy_names
 from whatifd.traces.trace import Trace
 from whatifd.types.manifest import RunManifest, Shape
@@ -104,6 +104,7 @@ def _report(
     return build_report(
         outcomes,
         replace(facts, control=_control(reader), failures=reader.failures),
+        kind=Report,
         runtime=runtime,
         judge=told.judge,
         limitations=told.limitations,

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from math import fsum
+from typing import TypeVar
 
 from whatifd.report.data import MetricScores, Spend, TraceResult
 from whatifd.report.methodology import derive_methodology
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.types.manifest import RunManifest
 from whatifd.types.methodology import JudgeMethod
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import Decision, Facts
 from whatifd.verdict.outcome import ArmScores, Missing, Outcome
+
+_Report = TypeVar("_Report", bound=BaseReport)
 
 
 def build_report(
@@ -23,13 +26,14 @@ def build_report(
     limitations: Sequence[str] = (),
     urls: Mapping[str, str] | None = None,
     spend: Spend | None = None,
-) -> Report:
+    kind: type[_Report] = BaseReport,  # type: ignore[assignment]
+) -> _Report:
     """The uncut report, marked `forensic`. Pass it through `apply_profile` before it leaves the process."""
     decision = decision or decide(outcomes, facts)
     clusters: dict[str, int] = {}
     urls = urls or {}
     traces = [_row(o, clusters.setdefault(o.cluster, len(clusters)), urls.get(o.trace_id)) for o in outcomes]
-    return Report(
+    return kind(
         verdict_state=decision.verdict_state,
         summary=decision.summary,
         experiment_shape=facts.shape,

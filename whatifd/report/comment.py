@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from whatifd.impact import render as impact
-from whatifd.impact.records import ImpactReport
 from whatifd.report import markdown, wording
 from whatifd.report.data import ReportData
-from whatifd.report.privacy import apply_profile, cut_impact, without_credentials
+from whatifd.report.privacy import apply_profile
 from whatifd.report.text import code, code_block
 
 _CUT = "Cut to fit. The job's artifacts hold the whole report."
@@ -47,12 +45,6 @@ def _reproduce(report: ReportData, file_name: str) -> str:
     lines = code_block("\n".join([*commands, wording.command(report, "view")]), "sh")
     source = f"get {code(file_name)} from the job's artifacts"
     return f"To run the same traces on your machine, or only the worst, {source}:\n\n{lines}"
-
-
-def for_impact(report: ImpactReport) -> Comment:
-    """Without excerpts, since the file does not say whether they were masked."""
-    report = without_credentials(cut_impact(report, lambda excerpt: None))
-    return Comment("\n".join(impact.markdown_lines(report)).split("\n\n"), report.experiment)
 
 
 def without_report(config: str, *, failed: bool) -> Comment:

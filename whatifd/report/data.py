@@ -1,19 +1,20 @@
 """A run's report. The object and its JSON have the same names."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 
 from whatifd.base.record import Record
 from whatifd.config.reporting import Profile
-from whatifd.history.records import History
-from whatifd.impact.records import ImpactReport
+from whatifd.report.section import Renderer, Section
 from whatifd.types.manifest import RunManifest, Shape
 from whatifd.types.methodology import Methodology
 from whatifd.types.policy import DecisionPolicy, TrustFloor
 from whatifd.verdict.observed import ArmStats, CacheSummary, Failure
 from whatifd.verdict.outcome import Arm, CaseKey
 from whatifd.verdict.records import CohortResult, Finding, VerdictState
+
+SECTION_FIELDS = ("impact", "history")
 
 
 class CallEvidence(Record):
@@ -94,7 +95,13 @@ class Spend(Record):
 
 
 class ReportData(Record):
-    """The verdict, with its evidence and its method."""
+    """The verdict, with its evidence and its method.
+
+    Attributes:
+        renderers: Each section that this class reads and shows, by its field's name.
+    """
+
+    renderers: ClassVar[tuple[tuple[str, Renderer], ...]] = ()
 
     schema_version: Literal[1] = 1
     verdict_state: VerdictState
@@ -108,9 +115,19 @@ class ReportData(Record):
     arms: list[ArmStats] = Field(default_factory=list)
     spend: Spend | None = None
     cache_summary: CacheSummary = Field(default_factory=CacheSummary)
-    impact: ImpactReport | None = None
-    history: History | None = None
+    impact: SerializeAsAny[Section] | None = None
+    history: SerializeAsAny[Section] | None = None
     trust_floor: TrustFloor
     decision_policy: DecisionPolicy
     runtime: RunManifest
     methodology: Methodology
+
+    @property
+    def sections(self) -> dict[str, Section]:
+        """The features' sections that the report has, by field name."""
+        return {name: value for name, value in self if isinstance(value, Section)}
+
+    @property
+    def shown_sections(self) -> list[tuple[Renderer, Section]]:
+        """Those that this class can render, in reading order."""
+        return [(renderer, self.sections[name]) for name, renderer in self.renderers if name in self.sections]

@@ -1,18 +1,20 @@
 """The report as one page. Charts and tables are drawn here; the script draws only the traces."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
 from html import escape
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from pydantic_core import to_json
 
 from whatifd.report import charts, text, wording
 from whatifd.report.alignment import aligned_calls
 from whatifd.report.data import ReportData
+from whatifd.report.section import Section
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -28,6 +30,7 @@ def render(report: ReportData) -> str:
     return page.render(
         report=report,
         deltas=deltas,
+        sections=list(_sections(report)),
         style=_joined("base.css", "charts.css", "traces.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -42,6 +45,18 @@ def framed(report: ReportData) -> str:
         f'<iframe title="whatifd report" sandbox="allow-scripts allow-popups allow-popups-to-escape-sandbox" '
         f'style="width:100%;height:720px;border:0" srcdoc="{escape(render(report))}"></iframe>'
     )
+
+
+def _sections(report: ReportData) -> Iterator[tuple[str, Section, Template]]:
+    renderers = dict(report.renderers)
+    for name, section in report.sections.items():
+        if name in renderers and (path := renderers[name].page_template(section)):
+            yield name, section, _template(path)
+
+
+@cache
+def _template(path: Path) -> Template:
+    return _environment().from_string(path.read_text(encoding="utf-8"))
 
 
 def _rows(report: ReportData) -> list[dict[str, Any]]:

@@ -35,7 +35,7 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
         _section("Worst traces", _traces(worst)),
         _section("Missing results", _table(wording.failures(report))),
         advice,
-        *_related(report),
+        *("\n".join(renderer.markdown_lines(section)) for renderer, section in report.shown_sections),
         _folded("Slices", _table(wording.slices(report))),
         _folded("Looks", _table(wording.looks(report))),
         _folded(
@@ -103,17 +103,6 @@ def _traces(worst: list[TraceResult]) -> str:
     for row, trace in zip(cells, worst, strict=False):
         row[0] = link(row[0], trace.url)
     return _laid_out(source, cells, len(worst))
-
-
-def _related(report: ReportData) -> Iterator[str]:
-    if report.history:
-        from whatifd.history import render as history
-
-        yield _section("History", "\n".join(history.markdown_lines(report.history)))
-    if report.impact:
-        from whatifd.impact import render as impact
-
-        yield "\n".join(impact.markdown_lines(report.impact)).strip()
 
 
 def _evidence(report: ReportData) -> Iterator[str]:

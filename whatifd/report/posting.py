@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,10 @@ from pathlib import Path
 from whatifd.base.hashing import digest
 from whatifd.errors import WhatifdError
 from whatifd.git import head_commit
-from whatifd.impact.records import ImpactReport
 from whatifd.report import comment as bodies
 from whatifd.report.ci import Job, append_to, current_job, warning
 from whatifd.report.comment import Comment
-from whatifd.report.reading import read_json, validated
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.report.text import code, link
 from whatifd.report.threads import Thread, ThreadError, retried, thread_of
 
@@ -34,15 +32,22 @@ class _Post:
 
 
 def post_report(
-    path: Path, *, config: Path | None, kind: str, exit_code: int | None, mode: str
+    path: Path,
+    load: Callable[[Path], BaseReport | Comment],
+    *,
+    config: Path | None,
+    kind: str,
+    exit_code: int | None,
+    mode: str,
 ) -> Iterator[str]:
     """Post the report, or that there is none, and yield lines for the log. A host's refusal is a warning.
 
+    `load` reads the file. It gives a finished comment for a report that has no verdict.
     Raises `WhatifdError` if the file is not this run's report, unless `exit_code` accounts for that.
     """
     job, problem = current_job(), None
     try:
-        post = _read(path, config, exit_code, job)
+        post = _checked(load(path), path, config, exit_code, job)
     except WhatifdError as error:
         if not job:
             raise
@@ -63,12 +68,11 @@ def post_report(
         yield warning(str(problem))
 
 
-def _read(path: Path, config: Path | None, exit_code: int | None, job: Job | None) -> _Post:
-    data = read_json(path)
-    if "structural_verdict" in data:
-        comment = bodies.for_impact(validated(ImpactReport, data, path))
-        return _Post(comment, "impact", config or Path("whatifd.config.yaml"))
-    report = validated(Report, data, path)
+def _checked(
+    report: BaseReport | Comment, path: Path, config: Path | None, exit_code: int | None, job: Job | None
+) -> _Post:
+    if isinstance(report, Comment):
+        return _Post(report, "impact", config or Path("whatifd.config.yaml"))
     commit = report.runtime.commit
     if job and commit and commit not in job.commits and commit != head_commit(Path.cwd()):
         raise WhatifdError(

@@ -2,37 +2,51 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar, cast, get_args
+from typing import Any, Protocol, Self, TypeVar, cast, get_args
 
 from pydantic import BaseModel
 
 from whatifd.base.credentials import credentials, shown_command, shown_link, with_bare_urls
 from whatifd.config.reporting import Profile
-from whatifd.impact.records import ImpactReport
 from whatifd.report.data import Evidence, ReportData
 from whatifd.report.masking import mask, mask_keys
-from whatifd.report.result import Report
+from whatifd.report.section import Section
 
 EXCERPT_CHARS = 1000
 EXCERPT_MESSAGES = 4
 
 _T = TypeVar("_T")
-_Linked = TypeVar("_Linked", Report, ImpactReport)
+_Report = TypeVar("_Report", bound=ReportData)
+_Whole = TypeVar("_Whole", bound=ReportData | Section)
+_Row = TypeVar("_Row", bound="_Linked")
 _PROFILES: tuple[Profile, ...] = get_args(Profile)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def apply_profile(report: ReportData, profile: Profile) -> Report:
+class _Linked(Protocol):
+    @property
+    def trace_id(self) -> str: ...
+
+    @property
+    def url(self) -> str | None: ...
+
+    def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
+
+
+def apply_profile(report: _Report, profile: Profile) -> _Report:
     """A copy that holds no more than `profile` allows, and no credential under any profile."""
-    cut = Report.model_construct(**dict(report))
     if _PROFILES.index(profile) < _PROFILES.index(report.profile):
-        cut = _CUTS[profile](cut).model_copy(update={"profile": profile})
-    runtime = cut.runtime
+        report = _CUTS[profile](report)
+        report = report.model_copy(update={"profile": profile, **_cut_sections(report, profile)})
+    runtime = report.runtime
     named = {key: _rewrite(getattr(runtime, key), _shown_origin) for key in ("source", "runner")}
-    update = {"runtime": runtime.model_copy(update=named), "impact": cut.impact and _safe_links(cut.impact)}
-    return without_credentials(cut.model_copy(update=update))
+    return without_credentials(report.model_copy(update={"runtime": runtime.model_copy(update=named)}))
+
+
+def _cut_sections(report: ReportData, profile: Profile) -> dict[str, Section]:
+    return {name: section.cut(profile) for name, section in report.sections.items()}
 
 
 def _shown_origin(text: str) -> str:
@@ -41,17 +55,22 @@ def _shown_origin(text: str) -> str:
     return mask_keys(with_bare_urls(text))
 
 
-def _safe_links(report: _Linked) -> _Linked:
-    traces = [
-        t if (url := t.url and shown_link(t.url, t.trace_id)) == t.url else t.model_copy(update={"url": url})
-        for t in report.traces
-    ]
-    return report.model_copy(update={"traces": traces})
+def with_safe_link(row: _Row) -> _Row:
+    """A trace's row, without the credentials in its link."""
+    url = row.url and shown_link(row.url, row.trace_id)
+    return row if url == row.url else row.model_copy(update={"url": url})
 
 
-def without_credentials(record: _Linked) -> _Linked:
+def _with_safe_links(record: _Whole) -> _Whole:
+    if isinstance(record, Section):
+        return record.cut("forensic")
+    traces = list(map(with_safe_link, record.traces))
+    return cast(_Whole, record.model_copy(update={"traces": traces, **_cut_sections(record, "forensic")}))
+
+
+def without_credentials(record: _Whole) -> _Whole:
     """The report without its links' or this process's credentials, or text that UTF-8 cannot hold."""
-    record, secrets = _safe_links(record), credentials()
+    record, secrets = _with_safe_links(record), credentials()
     try:
         written = record.model_dump_json()
         if not any(json.dumps(secret, ensure_ascii=False)[1:-1] in written for secret in secrets):
@@ -67,7 +86,7 @@ def without_credentials(record: _Linked) -> _Linked:
     return _rewrite(record, clean)
 
 
-def _review(report: Report) -> Report:
+def _review(report: _Report) -> _Report:
     # Credentials go first, since an excerpt could cut one in half.
     report = without_credentials(report)
     traces = [t.model_copy(update={"evidence": t.evidence and _excerpts(t.evidence)}) for t in report.traces]
@@ -75,36 +94,21 @@ def _review(report: Report) -> Report:
     failures = [
         f.model_copy(update={"detail": f.detail and mask(f.detail)[-EXCERPT_CHARS:]}) for f in report.failures
     ]
-    impact = report.impact and cut_impact(report.impact, _excerpt)
     masked = _rename_slices(report, lambda value, number: mask(value)[:EXCERPT_CHARS])
-    return masked.model_copy(update={"traces": traces, "failures": failures, "impact": impact})
+    return masked.model_copy(update={"traces": traces, "failures": failures})
 
 
-def _default(report: Report) -> Report:
+def _default(report: _Report) -> _Report:
     traces = [t.model_copy(update={"evidence": None}) if t.evidence else t for t in report.traces]
     failures = [f.model_copy(update={"detail": None}) for f in report.failures]
-    impact = report.impact and cut_impact(report.impact, lambda excerpt: None)
     numbered = _rename_slices(report, lambda value, number: f"(value {number})")
-    return numbered.model_copy(update={"traces": traces, "failures": failures, "impact": impact})
+    return numbered.model_copy(update={"traces": traces, "failures": failures})
 
 
-def _minimal(report: Report) -> Report:
+def _minimal(report: _Report) -> _Report:
     report = _default(report.model_copy(update={"traces": [], "failures": []}))
     cohorts = [cohort.model_copy(update={"slices": []}) for cohort in report.cohort_results]
-    impact = report.impact and report.impact.model_copy(update={"traces": []})
-    history = report.history
-    if history and history.comparison:
-        no_cases = history.comparison.model_copy(update={"cases": [], "new_cases": [], "removed_cases": []})
-        history = history.model_copy(update={"comparison": no_cases})
-    return report.model_copy(
-        update={"cohort_results": cohorts, "arms": [], "impact": impact, "history": history}
-    )
-
-
-def cut_impact(impact: ImpactReport, cut: Callable[[str], str | None]) -> ImpactReport:
-    """The impact report with `cut` applied to each excerpt."""
-    traces = [t.model_copy(update={"excerpt": cut(t.excerpt)}) if t.excerpt else t for t in impact.traces]
-    return impact.model_copy(update={"traces": traces})
+    return report.model_copy(update={"cohort_results": cohorts, "arms": []})
 
 
 _CUTS = {"review": _review, "default": _default, "minimal": _minimal}
@@ -116,11 +120,12 @@ def _excerpts(evidence: Evidence) -> Evidence:
     metadata = {
         k: "[key]" if mask_keys(f"{k}=value") != f"{k}=value" else v for k, v in recent.metadata.items()
     }
-    return _rewrite(recent.model_copy(update={"metadata": metadata}), _excerpt)
+    return _rewrite(recent.model_copy(update={"metadata": metadata}), excerpt)
 
 
 @lru_cache(256)  # The arms of one case repeat each other.
-def _excerpt(text: str) -> str:
+def excerpt(text: str) -> str:
+    """The start of a text, masked."""
     # Mask past the cut, so that no address is cut down to a part that the patterns miss.
     masked = mask(text[: 2 * EXCERPT_CHARS])
     return (
@@ -128,7 +133,7 @@ def _excerpt(text: str) -> str:
     )
 
 
-def _rename_slices(report: Report, rename: Callable[[str, int], str]) -> Report:
+def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Report:
     """Replace the value in each `metadata.<key>:<value>`, wherever the report repeats the name."""
     names = dict.fromkeys(
         s.name for cohort in report.cohort_results for s in cohort.slices if s.name.startswith("metadata.")

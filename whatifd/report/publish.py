@@ -10,7 +10,7 @@ from whatifd.errors import WhatifdError
 from whatifd.report.data import ReportData
 from whatifd.report.kept import write_kept
 from whatifd.report.privacy import apply_profile
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.store.reports import fresh_path
 
 _ALWAYS = ("json", "md")
@@ -46,7 +46,7 @@ def _is_writable(path: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def destinations(report: Report, project: Path, named: Mapping[str, Path]) -> dict[str, Path]:
+def destinations(report: BaseReport, project: Path, named: Mapping[str, Path]) -> dict[str, Path]:
     """The path for each format. JSON and Markdown get a new one in `.whatifd/` unless named."""
     run_id = report.runtime.run_id
     return {
@@ -55,7 +55,7 @@ def destinations(report: Report, project: Path, named: Mapping[str, Path]) -> di
     }
 
 
-def write_reports(report: Report, paths: Mapping[str, Path]) -> None:
+def write_reports(report: BaseReport, paths: Mapping[str, Path]) -> None:
     """Write each format to its path. One that fails does not stop the others."""
     problems = []
     for kind, path in paths.items():
@@ -67,6 +67,6 @@ def write_reports(report: Report, paths: Mapping[str, Path]) -> None:
         raise WhatifdError("\n".join(problems))
 
 
-def _render(report: Report, kind: str) -> str:
+def _render(report: BaseReport, kind: str) -> str:
     text: str = import_module(f"whatifd.report.{_RENDERERS[kind]}").render(report)
     return text

@@ -1,14 +1,14 @@
-"""The report that a run returns."""
+"""A report with its formats. `whatifd.Report` adds the features' sections."""
 
 from pathlib import Path
 from typing import Self
 
-from whatifd.report.data import ReportData
+from whatifd.report.data import SECTION_FIELDS, ReportData
 
 EXIT_CODES = {"ship": 0, "dont_ship": 1, "inconclusive": 2}
 
 
-class Report(ReportData):
+class BaseReport(ReportData):
     """The verdict, with its evidence and its method. The object and its JSON have the same names."""
 
     @property
@@ -45,7 +45,8 @@ class Report(ReportData):
         """Read a JSON report. Raises `WhatifdError` if the file is not one."""
         from whatifd.report.reading import read_json, validated
 
-        return validated(cls, read_json(Path(path)), Path(path))
+        unread = set(SECTION_FIELDS) - {name for name, _ in cls.renderers}
+        return validated(cls, read_json(Path(path)) | dict.fromkeys(unread), Path(path))
 
     def _repr_html_(self) -> str:
         from whatifd.report.html import framed

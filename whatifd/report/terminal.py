@@ -37,7 +37,7 @@ def summary(report: ReportData) -> list[str]:
         [line for finding in wording.other_findings(report) for line in _finding(finding)],
         tabulated(wording.traces(worst[:_ROWS])) + _more(len(worst) - _ROWS),
         tabulated(wording.failures(report)),
-        *_related(report),
+        *(renderer.terminal_lines(section) for renderer, section in report.shown_sections),
         _closing(report, worst[0].trace_id if worst else None),
     ]
     return [line for block in blocks if block for line in ("", *block)][1:]
@@ -98,19 +98,6 @@ def _fix(finding: Finding | None) -> list[str]:
     step, config = wording.fix_of(finding)
     lines = wrapped(f"Next: {step}", "  ") if step else []
     return lines + ["    " + terminal(line) for line in config.splitlines()]
-
-
-def _related(report: ReportData) -> list[list[str]]:
-    blocks = []
-    if report.history:
-        from whatifd.history import render as history
-
-        blocks.append(history.terminal_lines(report.history))
-    if report.impact:
-        from whatifd.impact import render as impact
-
-        blocks.append(impact.terminal_lines(report.impact))
-    return blocks
 
 
 def _closing(report: ReportData, worst_id: str | None) -> list[str]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from whatifd.base.home import home_of, write_whole
 from whatifd.errors import WhatifdError
 from whatifd.report.evidence import trace_lines
-from whatifd.report.result import Report
+from whatifd.report.result import BaseReport
 from whatifd.store.reports import fresh_path, full_reports, mentions
 
 
-def write_page(config: Path | None, run: str | None) -> Path:
+def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> Path:
     """Write the HTML report of a run, by default the newest, inside `.whatifd/`."""
-    path, report = _newest(config, run)
+    path, report = _newest(config, run, kind)
     if path.parent.parent.name == ".whatifd":
         page = path.with_suffix(".html")
         for earlier in path.parent.parent.glob("evidence/*.html"):  # Each is a whole copy of its run.
@@ -27,7 +27,7 @@ def write_page(config: Path | None, run: str | None) -> Path:
 
 def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
     """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
-    for _, report in _runs(config, run, mentioning=trace_id):
+    for _, report in _runs(config, run, BaseReport, mentioning=trace_id):
         ids = list(dict.fromkeys(trace.trace_id for trace in report.traces))
         matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
         if len(matches) > 1:
@@ -50,20 +50,24 @@ def _project(config: Path | None) -> Path:
     return max(below, key=lambda folder: folder.stat().st_mtime_ns, default=kept).parent.parent
 
 
-def _newest(config: Path | None, run: str | None) -> tuple[Path, Report]:
-    for found in _runs(config, run):
+def _newest(
+    config: Path | None, run: str | None, kind: type[BaseReport] = BaseReport
+) -> tuple[Path, BaseReport]:
+    for found in _runs(config, run, kind):
         return found
     raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
 
 
-def _runs(config: Path | None, run: str | None, *, mentioning: str = "") -> Iterator[tuple[Path, Report]]:
+def _runs(
+    config: Path | None, run: str | None, kind: type[BaseReport], *, mentioning: str = ""
+) -> Iterator[tuple[Path, BaseReport]]:
     """The named run or report file; or else the config's runs, newest first."""
     if run and (run.endswith(".json") or "/" in run):
-        yield Path(run), Report.load(run)
+        yield Path(run), kind.load(run)
         return
     name = config.name if config and not run else ""
     for path in full_reports(_project(config), run):
         if mentions(path, name, mentioning):
-            report = Report.load(path)
+            report = kind.load(path)
             if name in ("", Path(report.runtime.config_path or "").name):
                 yield path, report

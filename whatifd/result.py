@@ -1,0 +1,16 @@
+"""The report that a run returns: the core's, with the features' sections."""
+
+from whatifd.history import render as history_render
+from whatifd.history.records import History
+from whatifd.impact import render as impact_render
+from whatifd.impact.records import ImpactReport
+from whatifd.report.result import BaseReport
+
+
+class Report(BaseReport):
+    """The verdict, with its evidence and its method. The object and its JSON have the same names."""
+
+    renderers = (("history", history_render), ("impact", impact_render))
+
+    impact: ImpactReport | None = None
+    history: History | None = None
