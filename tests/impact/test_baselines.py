@@ -132,13 +132,31 @@ def test_a_factory_at_the_base_runs_that_commits_code(git, tmp_path, monkeypatch
     assert (report.baseline.source, report.changes[0].kind, report.counts.high) == ("base", "removed", 1)
 
 
-def test_a_factory_that_reaches_todays_code_leaves_the_base_unknown(git, tmp_path):
+def test_a_factory_that_imports_by_a_fixed_path_gets_that_commits_code(git, tmp_path):
     write(tmp_path / "factory.py", f"import sys\nsys.path.insert(0, {str(tmp_path / 'lib')!r})\n{FACTORY}")
     write(tmp_path / "lib/shop/tools.py", "TOOLS = ['refund']")
     commit(git)
     git("checkout", "-b", "feature")
     write(tmp_path / "lib/shop/tools.py", "TOOLS = []")
     commit(git)
+    report = assess(tmp_path, "python:factory:build", None, CALL)
+    assert (report.baseline.source, report.changes[0].kind, report.counts.high) == ("base", "removed", 1)
+
+
+@pytest.mark.parametrize(
+    "tools", ["json.load(open({file!r}))", "runpy.run_path({file!r} + '.py')['TOOLS']"], ids=["data", "code"]
+)
+def test_a_factory_that_reads_todays_files_leaves_the_base_unknown(git, tmp_path, tools):
+    def offer(names):
+        write(tmp_path / "tools", str(names).replace("'", '"'))
+        write(tmp_path / "tools.py", f"TOOLS = {names}")
+        commit(git)
+
+    tools = tools.format(file=str(tmp_path / "tools"))
+    write(tmp_path / "factory.py", f"import json, runpy\ndef build(): return dict(tools={tools})")
+    offer(["refund"])
+    git("checkout", "-b", "feature")
+    offer([])
     report = assess(tmp_path, "python:factory:build", None, CALL)
     assert (report.baseline.source, report.structural_verdict) == ("none", "high")
     assert "from the working tree" in report.notes[0]

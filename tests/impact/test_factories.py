@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.impact.helpers import assess, trace, turn, write
+from tests.replay.harness import eventually, is_gone
 from whatifd.errors import ConfigError
 
 TYPED = '''
@@ -60,6 +61,25 @@ def test_a_factory_that_fails_is_a_failure_to_run(tmp_path, impact, body, messag
     assert code == 2
     assert message in printed
     assert "ann@" not in printed
+
+
+def test_a_process_that_a_factory_detaches_ends_with_it(tmp_path, whatifd):
+    start = "subprocess.Popen(['sleep', '60'], start_new_session=True).pid"
+    write(tmp_path / "shop.py", f"import subprocess\ndef build(): return dict(workflow=str({start}))")
+    pid = json.loads(whatifd("manifest", "python:shop:build").stdout)["workflow"]
+    assert eventually(lambda: is_gone(pid))
+
+
+@pytest.mark.parametrize(("field", "kind"), [("tools", "FunctionTool"), ("handoffs", "Handoff")])
+def test_an_agents_sdk_that_hides_subagents_elsewhere_is_refused(tmp_path, field, kind):
+    source = (
+        f"class {kind}: pass\n"
+        "class AgentBase: name, tools, handoffs = 'Shop', [], []\n"
+        f"agent = AgentBase()\nagent.{field} = [{kind}()]\n"
+    )
+    write(tmp_path / "shop.py", source)
+    with pytest.raises(ConfigError, match=f"cannot read this version's {kind}"):
+        assess(tmp_path, "python:shop:agent")
 
 
 def test_a_factory_that_hangs_is_stopped(tmp_path):

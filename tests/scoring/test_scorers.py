@@ -1,3 +1,4 @@
+import contextvars
 import json
 import textwrap
 
@@ -214,3 +215,13 @@ def test_an_unreadable_reply_is_neither_zero_nor_a_pass(experiment, anthropic):
 )
 def test_reading_the_judges_reply(reply, score):
     assert (read_grade(reply) or {}).get("score") == score
+
+
+def test_inspects_private_way_to_set_the_default_model_is_still_there():
+    """Without it, an Inspect scorer's calls would not go to the configured judge."""
+    from inspect_ai.model import GenerateConfig, get_model
+    from inspect_ai.model._model import init_active_model
+
+    model, context = get_model("mockllm/model", memoize=False), contextvars.copy_context()
+    context.run(init_active_model, model, GenerateConfig())
+    assert context.run(get_model) is model

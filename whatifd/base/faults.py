@@ -9,7 +9,7 @@ class Fault:
     """Why a replay or a score is missing.
 
     Attributes:
-        kind: An `error` is the arm's own doing. `unknown` is not: a tool miss, an outage, no grade.
+        kind: An `error` is the variant's own doing. `unknown` is not: a tool miss, an outage, no grade.
         code: Such as `runner_exception`, `runner_timeout`, `runner_died` or `tool_cache_miss`.
         summary: Fit for any report: an exception's type with file and line, or a tool's name.
         detail: May hold trace content, such as the exception's text.

@@ -99,7 +99,7 @@ def http_status(error: BaseException) -> int | None:
 
 
 def fault_from(error: BaseException, *, code: str, kind: Literal["error", "unknown"] = "error") -> Fault:
-    """An exception as a fault. An outage behind it makes it transient, and not the arm's own error."""
+    """An exception as a fault. An outage behind it makes it transient, and not the variant's error."""
     status = http_status(error)
     summary = describe(error) + (f" (HTTP {status})" if status else "")
     if any(map(_is_out_of_credit, [*causes(error), *causes(error.__context__)])):

@@ -1,4 +1,4 @@
-"""Where a run's replays, model calls and scorers are executed."""
+"""Executes replays, model calls and scorers on this machine."""
 
 from whatifd.base.home import open_home
 from whatifd.config import Config

@@ -16,6 +16,7 @@ from whatifd.impact.factory.launch import run_factory
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.records import ImpactBaseline
+from whatifd.replay.workers.startup.sitecustomize import BaseCode
 
 _ENDINGS = (".yaml", ".yml", ".json")
 
@@ -105,7 +106,7 @@ class Manifests:
         with git.checkout(folder, commit) as copy:
             tree = git.repo_root(folder) or folder
             try:
-                raw = self._run_factory(self._reference, moved=(tree, copy))
+                raw = self._run_factory(self._reference, base=BaseCode(str(tree), str(copy.resolve())))
             except ConfigError as error:
                 raise ConfigError(
                     f"At the commit {commit[:8]}: {str(error).replace(str(copy), '.')}"

@@ -2,12 +2,13 @@
 
 import asyncio
 import inspect
+import sys
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from whatifd.base.clock import time_limit
 from whatifd.base.faults import Fault
 from whatifd.base.usercode import causes, fault_from
 from whatifd.config.scorer import MetricConfig, ScorerConfig
@@ -22,10 +23,12 @@ def adapt(found: Any, metric: MetricConfig, *, key: str) -> Callable[..., Any]:
     """The object that `score_fn` names, as a function of `(case)` or `(case, judge)`."""
     if not callable(found):
         raise ConfigError(f"{key}: {metric.score_fn} is not a function. Name one that takes a ScoreCase.")
-    if _is_inspect_scorer(found):
+    has_state = list(inspect.signature(found).parameters)[:2] == ["state", "target"]
+    if has_state or _is_registered_with_inspect(found):
         from whatifd.scoring.inspect_scorers import as_score_fn
 
-        return as_score_fn(found, metric.score_args, key=key)
+        is_made = has_state or inspect.iscoroutinefunction(found)
+        return as_score_fn(found, metric.score_args, is_made=is_made, key=key)
     if metric.score_args:
         raise ConfigError(
             f"{key}: score_args is for Inspect scorers, and {metric.score_fn} is none. Remove it."
@@ -37,9 +40,15 @@ def adapt(found: Any, metric: MetricConfig, *, key: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def _is_inspect_scorer(found: Any) -> bool:
-    made = list(inspect.signature(found).parameters)[:2] == ["state", "target"]
-    return made or hasattr(found, "__registry_info__")
+def _is_registered_with_inspect(found: Any) -> bool:
+    if "inspect_ai" not in sys.modules:
+        return False
+    from inspect_ai.util import registry_info
+
+    try:
+        return bool(registry_info(found))
+    except ValueError:
+        return False
 
 
 def takes_judge(function: Callable[..., Any]) -> bool:
@@ -47,25 +56,6 @@ def takes_judge(function: Callable[..., Any]) -> bool:
     return any(
         p.name == "judge" or (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD) for p in second
     )
-
-
-class _Clock:
-    """The time that one score has used. It stands still while the judge's calls queue or back off."""
-
-    def __init__(self) -> None:
-        self._used = 0.0
-        self._since = 0.0
-        self._holds = 1
-
-    def hold(self) -> None:
-        self._used, self._holds = self.seconds, self._holds + 1
-
-    def release(self, add_s: float = 0.0) -> None:
-        self._used, self._since, self._holds = self.seconds + add_s, time.monotonic(), self._holds - 1
-
-    @property
-    def seconds(self) -> float:
-        return self._used + (0 if self._holds else time.monotonic() - self._since)
 
 
 class FunctionHost:
@@ -79,12 +69,12 @@ class FunctionHost:
         self, function: Callable[..., Any], metric: MetricConfig, case: ScoreCase, ask: Ask
     ) -> Any:
         """The function's result. Raises `UnscoredError` where it has none."""
-        main, clock = asyncio.get_running_loop(), _Clock()
+        main = asyncio.get_running_loop()
         done: Future[tuple[Any, BaseException | None]] = Future()
         stops: list[RunStoppedError] = []
 
         async def ask_on_main(request: Request) -> Reply | Fault:
-            clock.hold()
+            clock.pause()  # Queueing and back-off are not the function's time.
             reply = None
             try:
                 reply = await ask(request)
@@ -93,7 +83,7 @@ class FunctionHost:
                 stops.append(stop)  # The function may swallow it, and return a score that means nothing.
                 raise
             finally:
-                clock.release(reply.seconds if isinstance(reply, Reply) else 0)
+                clock.resume(add_s=reply.seconds if isinstance(reply, Reply) else 0)
 
         async def relay(request: Request) -> Reply | Fault:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask_on_main(request), main))
@@ -103,7 +93,7 @@ class FunctionHost:
 
         async def as_coroutine() -> None:
             if done.set_running_or_notify_cancel():
-                clock.release()
+                clock.resume()
                 try:
                     done.set_result((await function(*arguments), None))
                 except BaseException as error:
@@ -111,7 +101,7 @@ class FunctionHost:
 
         def as_thread() -> None:
             done.set_running_or_notify_cancel()
-            clock.release()
+            clock.resume()
             try:
                 result = function(*arguments)
                 done.set_result((asyncio.run(result) if inspect.iscoroutine(result) else result, None))
@@ -119,18 +109,23 @@ class FunctionHost:
                 done.set_result((None, error))
 
         loop = task = None
-        if inspect.iscoroutinefunction(function):
-            task = asyncio.run_coroutine_threadsafe(as_coroutine(), loop := self._shared_loop())
-        else:
-            threading.Thread(target=as_thread, daemon=True).start()
         finished = asyncio.wrap_future(done)
         try:
-            while not finished.done():
-                await asyncio.wait([finished], timeout=max(0.01, self._timeout_s - clock.seconds))
-                if loop and not finished.done() and not await self._responds(loop) and done.cancel():
-                    return await self.call(function, metric, case, ask)  # It never got to start.
-                if clock.seconds >= self._timeout_s and not finished.done():
-                    raise UnscoredError(unscored("score_timeout", f"no score in {self._timeout_s:g} s"))
+            async with time_limit(self._timeout_s) as clock:
+                clock.pause()  # Until the function starts.
+                if inspect.iscoroutinefunction(function):
+                    task = asyncio.run_coroutine_threadsafe(as_coroutine(), loop := self._shared_loop())
+                else:
+                    threading.Thread(target=as_thread, daemon=True).start()
+                while not finished.done():
+                    await asyncio.wait([finished], timeout=self._timeout_s)
+                    if loop and not finished.done() and not await self._responds(loop) and done.cancel():
+                        return await self.call(function, metric, case, ask)  # It never got to start.
+        except TimeoutError:
+            if loop:
+                await self._responds(loop)  # Gives the loop up, if this function is blocking it.
+            if not finished.done():
+                raise UnscoredError(unscored("score_timeout", f"no score in {self._timeout_s:g} s")) from None
         finally:
             finished.cancel()
             if task:

@@ -16,7 +16,7 @@ from inspect_ai.model import (
     get_model,
     modelapi,
 )
-from inspect_ai.model._model import init_active_model
+from inspect_ai.model._model import init_active_model  # Nothing public sets the default model.
 from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 from inspect_ai.tool import ToolChoice, ToolInfo
@@ -46,17 +46,14 @@ class _ConfiguredJudge(ModelAPI):
 
 
 def as_score_fn(
-    found: Any, arguments: dict[str, Any], *, key: str
+    found: Any, arguments: dict[str, Any], *, is_made: bool, key: str
 ) -> Callable[[ScoreCase, Judge], Awaitable[Any]]:
     """From an `@scorer` factory, or a scorer that one made."""
     model = get_model(
         "whatifd/judge", config=GenerateConfig(max_retries=0, max_connections=4096), memoize=False
     )
     scorer = found
-    if list(inspect.signature(found).parameters)[:2] != [
-        "state",
-        "target",
-    ] and not inspect.iscoroutinefunction(found):
+    if not is_made:
         try:
             scorer = found(**arguments)
         except TypeError as error:

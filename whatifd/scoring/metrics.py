@@ -38,7 +38,10 @@ def score_case(
     *,
     control_prompt: str | None = None,
 ) -> ScoreCase:
-    """What a scorer sees. Nothing in it tells the arm. `control_prompt` stands in for an unrecorded one."""
+    """What a scorer sees. Nothing in it tells the variant.
+
+    `control_prompt` stands in for a system prompt that was not recorded.
+    """
     policy = metric.policy_text or case.system_prompt or control_prompt
     extras = {
         "expected": case.trace.expected,

@@ -1,4 +1,4 @@
-"""The pipeline's three executors, each a front for its embedded twin on the nodes."""
+"""Hands replays, model calls and scorers to an embedded engine on each node of a Ray cluster."""
 
 import asyncio
 from contextlib import ExitStack, suppress
@@ -25,7 +25,7 @@ from whatifd.scoring.values import Grade
 
 
 class RayEngine:
-    """Each arm has actors of its own, so that a scorer that crashes takes no replay with it."""
+    """Each variant has actors of its own, so that a scorer that crashes takes no replay with it."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -45,12 +45,12 @@ class RayEngine:
             await self.transport.close()
             await _close(self._shared, self._logs)
 
-    def _hosts(self, arm: str | None, code: Code, *, most: int) -> Hosts:
+    def _hosts(self, variant: str | None, code: Code, *, most: int) -> Hosts:
         config = self._config
 
         def job() -> Job:
             return Job(
-                arm=arm,
+                variant=variant,
                 config=freeze(config),
                 parcel=pack(config, code.checkout),
                 cwd=Path.cwd(),

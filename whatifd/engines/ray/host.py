@@ -56,10 +56,10 @@ class Host:
             self._logs = open_home(self._config.folder, "logs")
             _print_to(self._logs / "nodes.log")
             self._engine = EmbeddedEngine(self._config)
-            if job.arm:
+            if job.variant:
                 checkout = job.checkout and copy.place(job.checkout)
                 self._runner = self._engine.workers(
-                    job.arm, Code(checkout=checkout, python=job.python), self._simulate
+                    job.variant, Code(checkout=checkout, python=job.python), self._simulate
                 )
                 await self._runner.start()
         except Exception as error:

@@ -28,7 +28,7 @@ class _Member:
     node: str
     cpus: float
     actor: Any
-    tending: "asyncio.Task[None]" = field(init=False)
+    supervising: "asyncio.Task[None]" = field(init=False)
     is_ready: bool = False
     running: int = 0
     given: int = 0
@@ -46,16 +46,13 @@ class Hosts:
         self._numbers = count()
         self._error: Exception | None = None
         self._changed = asyncio.Event()
-        self._recruiting: asyncio.Task[None] | None = None
+        self._watching: asyncio.Task[None] | None = None
         self._has_started = False
-        self._headless: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-    def warm(self) -> None:
-        self._recruiting = self._recruiting or asyncio.create_task(self._recruit())
+        self._head_lost: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def ready(self) -> list[_Member]:
-        """The first time it waits for every node, so that one that cannot run the job costs nothing."""
-        self.warm()
+        """The first call waits for every node, so that one which cannot run the job fails before any work."""
+        self._watching = self._watching or asyncio.create_task(self._watch_nodes())
         while True:
             if self._error:
                 raise self._error
@@ -104,9 +101,9 @@ class Hosts:
     async def close(self) -> list[dict[str, str]]:
         """End the actors, and give each one's logs."""
         members, self._members = list(self._members.values()), {}
-        for task in filter(None, (self._recruiting, *(member.tending for member in members))):
+        for task in filter(None, (self._watching, *(member.supervising for member in members))):
             task.cancel()
-        return await asyncio.gather(*map(self._dismiss, members))
+        return await asyncio.gather(*map(self._close_member, members))
 
     async def _call_on(
         self,
@@ -132,7 +129,7 @@ class Hosts:
             event = await self._get(actor.call.remote(number, *call))
             while isinstance(event, Question):
                 answer(event)
-                event = await self._get_paid_for(actor.wait.remote(number), asked)
+                event = await self._get_despite_stop(actor.wait.remote(number), asked)
             if getattr(getattr(event, "fault", None), "code", None) == "runner_died":
                 await asyncio.sleep(_MOMENT_S)  # A node that is going down may end the runner first.
                 await self._get(actor.version.remote())
@@ -143,20 +140,20 @@ class Hosts:
         finally:
             member.running -= 1
 
-    async def _recruit(self) -> None:
+    async def _watch_nodes(self) -> None:
         try:
             job = await asyncio.to_thread(self._make_job)
             self._files = self._ray.put(job.parcel.files)
             self._job = replace(job, parcel=replace(job.parcel, files={}))
             while self._has_head():
-                self._fill(await asyncio.to_thread(self._ray.nodes))
+                self._add_members(await asyncio.to_thread(self._ray.nodes))
                 await asyncio.sleep(_LOOK_EVERY_S)
         except self._ray.exceptions.RayError as error:
             self._fail(_no_nodes(f"The Ray cluster stopped answering ({type(error).__name__})."))
         except Exception as error:
             self._fail(error)
 
-    def _fill(self, nodes: list[dict[str, Any]]) -> None:
+    def _add_members(self, nodes: list[dict[str, Any]]) -> None:
         cpus = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes if node["Alive"]}
         usable = [n for n in cpus if cpus[n] and self._failed_starts.get(n, 0) < _FAILED_STARTS]
         if not usable:
@@ -166,9 +163,9 @@ class Hosts:
                 there = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
                 actor = self._actor_class.options(scheduling_strategy=there).remote()
                 member = self._members[node] = _Member(node, cpus[node], actor)
-                member.tending = asyncio.create_task(self._tend(member))
+                member.supervising = asyncio.create_task(self._supervise(member))
 
-    async def _tend(self, member: _Member) -> None:
+    async def _supervise(self, member: _Member) -> None:
         """Set an actor up, and then see that it keeps answering."""
         actor = member.actor
         try:
@@ -193,7 +190,7 @@ class Hosts:
     def _drop(self, member: _Member) -> None:
         if self._members.get(member.node) is member:
             del self._members[member.node]
-            member.tending.cancel()
+            member.supervising.cancel()
             self._kill(member)
             self._changed.set()
 
@@ -202,21 +199,21 @@ class Hosts:
             self._ray.kill(member.actor)
 
     def _has_head(self) -> bool:
-        if not (self._headless.done() or head_is_up(self._ray)):
-            self._headless.set_result(None)
+        if not (self._head_lost.done() or head_is_up(self._ray)):
+            self._head_lost.set_result(None)
             self._fail(_no_nodes("The Ray cluster's head node stopped answering."))
-        return not self._headless.done()
+        return not self._head_lost.done()
 
     async def _get(self, reference: Any) -> Any:
         """Ray's future is never cancelled, since it would log an error when the result came."""
         result = asyncio.wrap_future(reference.future())
         result.add_done_callback(lambda done: done.cancelled() or done.exception())
-        await asyncio.wait([result, self._headless], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([result, self._head_lost], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
             raise self._ray.exceptions.RayError
         return result.result()
 
-    async def _get_paid_for(self, reference: Any, asked: _Asked) -> Any:
+    async def _get_despite_stop(self, reference: Any, asked: _Asked) -> Any:
         """When the run stops, a result whose model calls are all made gets a moment to arrive and be kept."""
         try:
             return await self._get(reference)
@@ -234,7 +231,7 @@ class Hosts:
         self._error = self._error or error
         self._changed.set()
 
-    async def _dismiss(self, member: _Member) -> dict[str, str]:
+    async def _close_member(self, member: _Member) -> dict[str, str]:
         logs: dict[str, str] = {}
         with suppress(self._ray.exceptions.RayError, TimeoutError):
             logs = await asyncio.wait_for(self._get(member.actor.close.remote()), _CLOSE_S)

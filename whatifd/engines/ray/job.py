@@ -1,7 +1,6 @@
 """A run's config and project, and setting them up in a node's process."""
 
 import io
-import json
 import os
 import pickle
 import shlex
@@ -12,8 +11,8 @@ from typing import Any
 
 from whatifd.config import Config
 from whatifd.engines.ray.packing import Files, Parcel
-from whatifd.engines.ray.startup import sitecustomize
 from whatifd.git.repository import git
+from whatifd.replay.workers.startup.sitecustomize import ORIGINAL_VARIABLE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +20,11 @@ class Job:
     """All paths are the driver's. `parcel` is without its `files`, which are sent once to each node.
 
     Attributes:
-        arm: The arm whose runner is wanted, or `None` for model calls and scorers.
+        variant: The name of the variant whose runner is wanted, or `None` for model calls and scorers.
         config: From `freeze`.
     """
 
-    arm: str | None
+    variant: str | None
     config: bytes
     parcel: Parcel
     cwd: Path
@@ -72,6 +71,8 @@ class Copy:
         self._set_import_path()
         if job.checkout:
             git(self.place(job.tree), "init", "--quiet")  # The control's checks ask git about the tree.
+            if job.tree.exists():
+                os.environ[ORIGINAL_VARIABLE] = str(job.tree)
         return config
 
     def _set_import_path(self) -> None:
@@ -80,10 +81,6 @@ class Copy:
         copied = [moved for entry in job.parcel.import_path if (moved := self._moved(entry)) != entry]
         sys.path[:] = dict.fromkeys([*copied, *map(self._moved, sys.path)])
         inherited = [*copied, self._moved_list(os.environ.get("PYTHONPATH", ""))]
-        if job.checkout and job.tree.exists():
-            inherited.insert(0, str(Path(sitecustomize.__file__).parent))
-            trees = [str(job.tree), str(self.place(job.checkout))]
-            os.environ[sitecustomize.TREES_VARIABLE] = json.dumps(trees)
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, inherited))
 
     def _config(self) -> Config:

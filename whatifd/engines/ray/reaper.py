@@ -7,9 +7,10 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 
 import psutil
+
+from whatifd.replay.workers.descendants import kill_all
 
 _MARK = "WHATIFD_NODE_FOLDER"
 
@@ -19,7 +20,7 @@ class Reaper:
 
     def __init__(self, folder: str) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, folder],
+            [sys.executable, "-P", "-m", __name__, folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -32,16 +33,6 @@ class Reaper:
         self._process.communicate()
 
 
-def _sweep(folder: str) -> None:
-    ended: set[psutil.Process] = set()
-    while found := {p for p in psutil.process_iter() if _is_marked(p, folder)} - ended:
-        ended |= found
-        for process in found:
-            with suppress(psutil.Error):
-                process.kill()
-    shutil.rmtree(folder, ignore_errors=True)
-
-
 def _is_marked(process: psutil.Process, folder: str) -> bool:
     try:
         return process.environ().get(_MARK) == folder
@@ -51,4 +42,5 @@ def _is_marked(process: psutil.Process, folder: str) -> bool:
 
 if __name__ == "__main__" and not os.fork():
     sys.stdin.read()
-    _sweep(sys.argv[1])
+    kill_all(lambda: (process for process in psutil.process_iter() if _is_marked(process, sys.argv[1])))
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -3,33 +3,24 @@
 import inspect
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from whatifd.impact.factory.objects import (
     describe_tool,
     fingerprint,
     is_a,
-    is_installed,
+    private_attribute,
     referred_to,
     schema_of,
 )
+from whatifd.replay.workers.startup.sitecustomize import is_installed
 from whatifd.traces.messages import text_of
 
 _MAX_DEPTH = 8
-_PARAMETERS = (
-    *(
-        "temperature",
-        "top_p",
-        "top_k",
-        "max_tokens",
-        "max_completion_tokens",
-        "max_output_tokens",
-        "seed",
-        "stop",
-    ),
-    *("frequency_penalty", "presence_penalty", "reasoning_effort", "reasoning", "thinking", "verbosity"),
-)
+_PARAMETERS = """
+    temperature top_p top_k max_tokens max_completion_tokens max_output_tokens seed stop
+    frequency_penalty presence_penalty reasoning_effort reasoning thinking verbosity
+"""
 _PROMPT_WORDS = ("prompt", "instructions", "system")
 _HOLDERS = ("func", "afunc", "bound", "steps", "messages", "runnable")
 
@@ -50,7 +41,8 @@ class _Node:
         if depth > _MAX_DEPTH or id(value) in self.seen:
             return
         if isinstance(value, str):
-            self.prompts += [value] if " " in value and any(w in name.lower() for w in _PROMPT_WORDS) else []
+            if " " in value and any(word in name.lower() for word in _PROMPT_WORDS):
+                self.prompts.append(value)
             return
         self.seen[id(value)] = value
         if is_a(value, "BaseChatModel"):
@@ -98,11 +90,7 @@ class _Node:
 
     def _referred_to(self, function: Any) -> list[tuple[str, Any]]:
         code = getattr(function, "__code__", None)
-        if (
-            code
-            and not code.co_filename.startswith("<")
-            and not is_installed(Path(code.co_filename).resolve())
-        ):
+        if code and not code.co_filename.startswith("<") and not is_installed(code.co_filename):
             self.code.add(fingerprint(function))
             return [
                 *referred_to(function).items(),
@@ -114,8 +102,8 @@ class _Node:
     def parts(self) -> dict[str, Any]:
         parts: dict[str, Any] = {"system_prompt": "\n\n".join(dict.fromkeys(self.prompts)) or None}
         for model in self.models[:1]:
-            values = {key: getattr(model, key, None) for key in _PARAMETERS}
-            named = model._get_ls_params()
+            values = {key: getattr(model, key, None) for key in _PARAMETERS.split()}
+            named = private_attribute(model, "_get_ls_params")()
             provider, name = named.get("ls_provider"), named.get("ls_model_name")
             parts["model"] = f"{provider}/{name}" if name else type(model).__name__
             parts["parameters"] = {key: value for key, value in values.items() if value is not None}

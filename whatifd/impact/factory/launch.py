@@ -2,15 +2,14 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from whatifd.errors import ConfigError
+from whatifd.replay.workers.startup.sitecustomize import STOP_VARIABLE, BaseCode
 
 
 def run_factory(
@@ -19,25 +18,27 @@ def run_factory(
     folders: list[Path],
     timeout_s: float,
     env: dict[str, str],
-    moved: tuple[Path, Path] | None = None,
+    base: BaseCode | None = None,
 ) -> Any:
-    """The mapping that the factory describes. `moved` is a work tree and the checkout to run in its place."""
+    """The mapping that the factory describes, in the working tree or else at the `base` commit."""
+    from whatifd.replay.workers.descendants import kill_session
+
+    cwd = str(Path.cwd())
+    if base:
+        folders = [Path(base.moved(str(folder.resolve()))) for folder in folders]
+        cwd = base.moved(cwd) if Path(base.moved(cwd)).is_dir() else base.copy
+        env = base.environment() | env
     with tempfile.TemporaryDirectory(prefix="whatifd-manifest-") as scratch:
-        answer = Path(scratch) / "answer.json"
-        request = {"reference": reference, "folders": folders, "moved": moved, "answer": answer}
+        answer, stop = Path(scratch, "answer.json"), Path(scratch, "stop.json")
+        request = {"reference": reference, "folders": folders, "base": base and base.copy, "answer": answer}
+        command = [sys.executable, "-P", "-B", "-m", "whatifd.impact.factory.child"]
         child = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-B",
-                "-m",
-                "whatifd.impact.factory.child",
-                json.dumps(request, default=str),
-            ],
+            [*command, json.dumps(request, default=str)],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=os.environ | env,
+            cwd=cwd,
+            env=os.environ | env | {STOP_VARIABLE: str(stop)},
             start_new_session=True,
         )
         try:
@@ -48,21 +49,16 @@ def run_factory(
                 "running it, or raise impact.factory_seconds."
             ) from None
         finally:
-            _end(child)
+            kill_session(child.pid)
+            child.wait()
+        if stop.exists():
+            _, cause, fix = json.loads(stop.read_bytes())
+            raise ConfigError(f"{cause} {fix}")
         if not answer.exists():
             raise ConfigError(
                 f"{reference} ended its process (code {child.returncode}). Have it return the agent."
             )
-        result = json.loads(answer.read_text(encoding="utf-8"))
+        result = json.loads(answer.read_bytes())
     if "error" in result:
         raise ConfigError(result["error"])
     return result["manifest"]
-
-
-def _end(child: "subprocess.Popen[bytes]") -> None:
-    """End the factory and whatever it started."""
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-    child.kill()
-    child.wait()

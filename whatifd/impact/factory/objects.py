@@ -2,12 +2,11 @@
 
 import ast
 import inspect
-import sysconfig
 import textwrap
 from collections.abc import Callable
 from enum import Enum
 from importlib import import_module
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field, PydanticUserError, TypeAdapter, create_model
@@ -21,10 +20,14 @@ def is_a(value: object, *names: str) -> bool:
     return any(kind.__name__ in names for kind in type(value).__mro__)
 
 
-def is_installed(path: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(path.parts)) or path.is_relative_to(
-        Path(sysconfig.get_path("stdlib")).resolve()
-    )
+def private_attribute(value: object, name: str) -> Any:
+    """For what a framework offers under no public name. Raises if the name has gone."""
+    if not hasattr(value, name):
+        raise ConfigError(
+            f"whatifd cannot read this version's {type(value).__name__}, which has no {name}. Upgrade "
+            "whatifd and the framework, or have the factory return a manifest's mapping."
+        )
+    return getattr(value, name)
 
 
 def plain(value: object) -> Any:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from whatifd.impact.factory.objects import describe_tool, fingerprint, is_a
+from whatifd.impact.factory.objects import describe_tool, fingerprint, is_a, private_attribute
 
 
 def describe_agent(root: Any) -> dict[str, Any]:
@@ -11,7 +11,7 @@ def describe_agent(root: Any) -> dict[str, Any]:
     agents = {root.name: root}
     queue = [root]
     for agent in queue:
-        as_tools = [getattr(tool, "_agent_instance", None) for tool in agent.tools]
+        as_tools = [private_attribute(t, "_agent_instance") for t in agent.tools if is_a(t, "FunctionTool")]
         for other in [*map(_handed_to, agent.handoffs), *as_tools]:
             if other is not None and other.name not in agents:
                 agents[other.name] = other
@@ -23,7 +23,7 @@ def describe_agent(root: Any) -> dict[str, Any]:
 def _handed_to(handoff: Any) -> Any:
     if not is_a(handoff, "Handoff"):
         return handoff
-    reference = getattr(handoff, "_agent_ref", None)
+    reference = private_attribute(handoff, "_agent_ref")
     return reference and reference()
 
 

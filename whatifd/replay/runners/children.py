@@ -1,4 +1,4 @@
-"""Starting, talking to and ending the processes of one arm."""
+"""Starting, talking to and ending the processes of one variant."""
 
 import asyncio
 import fcntl
@@ -142,7 +142,7 @@ class Children:
         child.disconnect()
 
     def raise_if_stopped(self) -> None:
-        """Raise the reason, if any process of this arm has called the run off."""
+        """Raise the reason, if any process of this variant has called the run off."""
         if not self._stop and self._stop_file.exists():
             self._stop = RunStoppedError(*json.loads(self._stop_file.read_bytes()))
         if self._stop:

@@ -8,15 +8,15 @@ from secrets import token_hex
 from typing import Any
 
 from whatifd import __version__
+from whatifd.base.clock import Clock, time_limit
 from whatifd.base.faults import Fault
 from whatifd.base.usercode import fault_from
-from whatifd.config import Config
+from whatifd.config.target import TargetConfig
 from whatifd.contract import ReplayConfig, ReplayOutput, ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.recorded import Parameters, RecordedTools
 from whatifd.replay.runners.children import Child, ChildEndedError
-from whatifd.replay.runners.clock import Clock, time_limit
 from whatifd.replay.runners.frames import (
     FrameError,
     Hello,
@@ -49,7 +49,7 @@ async def greet(child: Child, *, seconds: float) -> Hello:
     return hello
 
 
-def lost(error: Exception) -> Fault:
+def child_fault(error: Exception) -> Fault:
     """The fault of a child that ended or broke the protocol."""
     if isinstance(error, ChildEndedError):
         return Fault(kind="error", code="runner_died", summary=f"its process {error}")
@@ -59,28 +59,27 @@ def lost(error: Exception) -> Fault:
 class Exchange:
     """Sends a request, serves its tool lookups and reads its answer. `finished` says that one came."""
 
-    def __init__(self, child: Child, case: Case, config: Config, simulate: Simulate) -> None:
+    def __init__(self, child: Child, case: Case, target: TargetConfig, simulate: Simulate) -> None:
         self.finished = False
-        self._child, self._case, self._config, self._simulate = child, case, config, simulate
+        self._child, self._case, self._target, self._simulate = child, case, target, simulate
         self._tools = RecordedTools(
-            case.recorded_calls, config.target.tools, case.trace.tools, loose=case.matches_loosely
+            case.recorded_calls, target.tools, case.trace.tools, loose=case.matches_loosely
         )
         self._spans: list[ToolSpan] = []
         self._live: dict[str | int, int] = {}
         self._gap: Fault | None = None
         self._simulating_s = 0.0
 
-    async def run(self, settings: ReplayConfig) -> Replay:
-        limit = self._config.timeouts.replay_seconds
+    async def run(self, settings: ReplayConfig, *, timeout_s: float) -> Replay:
         began = time.perf_counter()
         try:
-            async with time_limit(limit) as clock:
+            async with time_limit(timeout_s) as clock:
                 answer = await self._converse(settings, clock)
         except TimeoutError:
-            fault = Fault(kind="error", code="runner_timeout", summary=f"no answer within {limit:g} s")
+            fault = Fault(kind="error", code="runner_timeout", summary=f"no answer within {timeout_s:g} s")
             replay = Replay(fault=fault)
         except (FrameError, ChildEndedError) as error:
-            replay = Replay(fault=lost(error))
+            replay = Replay(fault=child_fault(error))
         else:
             self.finished = True
             replay = self._result(answer)
@@ -136,11 +135,12 @@ class Exchange:
         return {"hit": True, "output": text, "error": answer.error, **parsed}
 
     def _parameters(self, lookup: ToolLookup) -> Parameters | None:
-        from_python = lookup.parameters and self._config.target.kind == "python"
+        from_python = lookup.parameters and self._target.kind == "python"
         return Parameters(**lookup.parameters or {}) if from_python else None
 
     async def _simulated(self, name: str, args: Any, clock: Clock) -> str | None:
-        clock.paused, began = True, time.perf_counter()
+        clock.pause()
+        began = time.perf_counter()
         try:
             return None if self._gap else await self._simulate(self._case, name, args)
         except RunStoppedError:
@@ -149,11 +149,11 @@ class Exchange:
             self._gap = fault_from(error, code="tool_simulation_failed", kind="unknown")
             return None
         finally:
-            clock.paused = False
+            clock.resume()
             self._simulating_s += time.perf_counter() - began
 
     def _result(self, answer: ReplayResponse | ReplayError) -> Replay:
-        seen = answer.observed if self._config.target.kind == "python" else None
+        seen = answer.observed if self._target.kind == "python" else None
         if seen:
             ran = seen.code_ran and list(map(sys.intern, seen.code_ran))  # Every replay has much the same.
             replay = Replay(seconds=seen.seconds, keys_read=seen.keys_read, code_ran=ran)

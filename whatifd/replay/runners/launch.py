@@ -15,7 +15,7 @@ from whatifd.errors import ConfigError
 from whatifd.replay.code import Code
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.workers.plan import SWITCHES, Launch
-from whatifd.replay.workers.startup import sitecustomize
+from whatifd.replay.workers.startup.sitecustomize import BaseCode
 
 
 def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Path) -> Launch:
@@ -53,7 +53,7 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
 
 
 def _interpreter(config: Config, code: Code) -> str | None:
-    """The arm's own Python, if the config names one. Links are kept, since they make the environment."""
+    """The variant's own Python, if the config names one. Links are kept, since they make the environment."""
     key, name = ("control.python", code.python) if code.python else ("target.python", config.target.python)
     if not name:
         return None
@@ -95,35 +95,18 @@ def _program(launch: Launch) -> str | None:
 
 def _at_base(launch: Launch, folder: Path, checkout: Path) -> Launch:
     """The same launch, with every path into the working tree turned to the checkout."""
-    tree, copy = str(git.repo_root(folder) or folder.resolve()), str(checkout.resolve())
-    base = sitecustomize.BaseCode(tree, copy)
-
-    def moved_if_there(path: str) -> str:
-        return base.moved(path) if Path(path).is_absolute() and os.path.lexists(base.moved(path)) else path
-
-    env = {
-        name: turned
-        for name, value in os.environ.items()
-        if (turned := os.pathsep.join(map(moved_if_there, value.split(os.pathsep)))) != value
-    }
-    startup = [str(Path(sitecustomize.__file__).parent), env.get("PYTHONPATH") or os.getenv("PYTHONPATH")]
-    env |= {
-        "PYTHONPATH": os.pathsep.join(filter(None, startup)),
-        "UV_NO_SYNC": "1",  # uv run would point the shared environment at the checkout.
-        sitecustomize.TREE_VARIABLE: tree,
-        sitecustomize.COPY_VARIABLE: copy,
-    }
+    base = BaseCode(str(git.repo_root(folder) or folder.resolve()), str(checkout.resolve()))
     return replace(
         launch,
         argv=_argv_at_base(launch, base) if launch.argv else [],
         cwd=base.moved(launch.cwd),
         folders=[base.moved(folder) for folder in launch.folders],
-        env={**env, **launch.env},
+        env=base.environment() | launch.env,
         at_base=True,
     )
 
 
-def _argv_at_base(launch: Launch, base: sitecustomize.BaseCode) -> list[str]:
+def _argv_at_base(launch: Launch, base: BaseCode) -> list[str]:
     program, *words = launch.argv
     real = os.path.realpath(_program(launch) or program)
     words = [real if base.moved(real) != real else _program(launch) or program, *words]

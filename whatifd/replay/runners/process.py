@@ -3,14 +3,14 @@
 import asyncio
 import os
 
+from whatifd.base.clock import time_limit
 from whatifd.base.faults import Fault
 from whatifd.config import Config
 from whatifd.contract import ReplayConfig
 from whatifd.errors import ConfigError
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.runners.children import Child, ChildEndedError, Children
-from whatifd.replay.runners.clock import time_limit
-from whatifd.replay.runners.exchange import Exchange, greet, lost
+from whatifd.replay.runners.exchange import Exchange, child_fault, greet
 from whatifd.replay.runners.frames import FrameError, Hello
 from whatifd.replay.runners.workers import Simulate
 from whatifd.replay.workers.plan import Launch
@@ -84,8 +84,9 @@ class ProcessRunner:
         except (FrameError, ChildEndedError) as error:
             self._children.raise_if_stopped()
             where = " at the base commit" if self._launch.at_base else ""
+            cause = child_fault(error).summary
             raise ConfigError(
-                f"target.runner did not start{where}: {lost(error).summary}. Its output is in {log}."
+                f"target.runner did not start{where}: {cause}. Its output is in {log}."
             ) from None
 
     async def _new_child(self, seconds: float) -> Child:
@@ -99,9 +100,9 @@ class ProcessRunner:
 
     async def _replay_on(self, child: Child, case: Case, settings: ReplayConfig) -> Replay | None:
         """`None` where the child failed over an earlier replay, before it had read this one."""
-        exchange = Exchange(child, case, self._config, self._simulate)
+        exchange = Exchange(child, case, self._config.target, self._simulate)
         try:
-            replay = await exchange.run(settings)
+            replay = await exchange.run(settings, timeout_s=self._config.timeouts.replay_seconds)
             self._children.raise_if_stopped()
             blameless = not (exchange.finished or replay.tool_use) and child.requests > 1
             return None if blameless and child.has_unread_input else replay
@@ -130,7 +131,7 @@ class ProcessRunner:
             # Children that start together share the processors, so these get longer than the first.
             self._idle.put_nowait(await self._new_child(6 * _HELLO_S if self._launch.argv else _IMPORT_S))
         except (FrameError, ChildEndedError) as error:
-            self._idle.put_nowait(lost(error))
+            self._idle.put_nowait(child_fault(error))
         except OSError as error:
             self._idle.put_nowait(Fault(kind="unknown", code="runner_not_started", summary=str(error)))
         self._starting = self._starting - {asyncio.current_task()}

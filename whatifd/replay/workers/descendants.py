@@ -1,20 +1,37 @@
 """Ending all that a process started."""
 
+import os
+import signal
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import psutil
 
 
-def kill_descendants(pid: int) -> None:
-    """End every process below one, also those that start meanwhile."""
+def kill_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
+    """End the processes that `find` gives, and ask it again in case they started others meanwhile."""
     ended: set[psutil.Process] = set()
+    while found := set(find()) - ended:
+        ended |= found
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def kill_descendants(pid: int) -> None:
     with suppress(psutil.Error):
-        while found := set(psutil.Process(pid).children(recursive=True)) - ended:
-            ended |= found
-            for process in found:
-                with suppress(psutil.Error):
-                    process.kill()
+        kill_all(lambda: psutil.Process(pid).children(recursive=True))
+
+
+def kill_session(leader: int) -> None:
+    """End a process that began a session, with its descendants and the orphans in its group."""
+    kill_descendants(leader)
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(leader, signal.SIGTERM)
+        else:
+            os.killpg(leader, signal.SIGKILL)
 
 
 def main() -> None:

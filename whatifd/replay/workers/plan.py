@@ -39,7 +39,7 @@ SWITCHES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """How one arm's processes start.
+    """How one variant's processes start.
 
     Attributes:
         argv: An `exec:` runner's command. Empty for a Python runner.

@@ -1,4 +1,4 @@
-"""The first process of an arm. It runs no user code: it writes the log, and at the end leaves no process.
+"""A variant's first process. It runs no user code: it writes the log, and at the end leaves no process.
 
 Its stdin closes when the main process is done with it or dies, however that happens.
 """
@@ -16,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NoReturn
 
-from whatifd.replay.workers.descendants import kill_descendants
+from whatifd.replay.workers.descendants import kill_descendants, kill_session
 from whatifd.replay.workers.plan import Launch, mask_secrets, python_command
 
 _MAX_LOG_BYTES = 10 * 2**20
@@ -58,16 +58,15 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         with Path(launch.log).open("wb", buffering=0) as file:
-            _keep(output, _Log(file))
+            _copy_to_log(output, _Log(file))
     except OSError as error:
         print(f"Cannot write {launch.log}: {error.strerror}.", file=sys.stderr)
     finally:
-        kill_descendants(os.getpid())
-        os.killpg(0, signal.SIGKILL)
+        kill_session(os.getpid())
         os._exit(0)
 
 
-def _keep(output: int, log: _Log) -> None:
+def _copy_to_log(output: int, log: _Log) -> None:
     watched = [0, output]
     while 0 not in select.select(watched, [], [])[0]:
         log.add(data := os.read(output, _CHUNK))

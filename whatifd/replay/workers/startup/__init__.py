@@ -1,1 +1,1 @@
-"""A folder for `PYTHONPATH`, from which every Python process of the control arm starts."""
+"""A folder for `PYTHONPATH`, from which every Python process at the base commit starts."""

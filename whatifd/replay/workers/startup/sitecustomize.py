@@ -1,4 +1,4 @@
-"""Keeps a Python process of the control arm to the base commit's code, and stops the run if it strays.
+"""Keeps a Python process to the base commit's code, and stops the run if it strays.
 
 Any interpreter that the runner starts runs this file, so it needs only the standard library of Python 3.9.
 """
@@ -21,6 +21,8 @@ from typing import Any, NoReturn
 STOP_VARIABLE = "WHATIFD_STOP_FILE"
 TREE_VARIABLE = "WHATIFD_WORKING_TREE"
 COPY_VARIABLE = "WHATIFD_BASE_TREE"
+# A cluster's node works in a copy of the working tree, and may be able to reach the original too.
+ORIGINAL_VARIABLE = "WHATIFD_ORIGINAL_TREE"
 
 _HERE = os.path.dirname(os.path.realpath(__file__))
 _WHATIFD = os.path.realpath(os.path.join(_HERE, "../../.."))
@@ -46,7 +48,7 @@ def is_installed(path: str) -> bool:
 
 
 def _real(path: str) -> str:
-    """The path with its folders resolved. The last part may be a link to a file that both arms share."""
+    """The path with its folders resolved. The last part may be a link to a file that both trees share."""
     folder, name = os.path.split(os.path.abspath(path))
     return os.path.join(os.path.realpath(folder), name)
 
@@ -72,12 +74,33 @@ class BaseCode:
             return path
         return self.copy + real[len(self.tree) :]
 
+    def environment(self) -> dict[str, str]:
+        """The variables to set for a new process, so that it and all that it starts keep to the copy."""
+
+        def moved_if_there(path: str) -> str:
+            return self.moved(path) if os.path.isabs(path) and os.path.lexists(self.moved(path)) else path
+
+        env = {
+            name: turned
+            for name, value in os.environ.items()
+            if (turned := os.pathsep.join(map(moved_if_there, value.split(os.pathsep)))) != value
+        }
+        import_path = [_HERE, env.get("PYTHONPATH") or os.getenv("PYTHONPATH")]
+        return env | {
+            "PYTHONPATH": os.pathsep.join(filter(None, import_path)),
+            "UV_NO_SYNC": "1",  # uv run would point the shared environment at the copy.
+            TREE_VARIABLE: self.tree,
+            COPY_VARIABLE: self.copy,
+        }
+
     def install(self) -> None:
         sys.path[:] = [self.moved(entry) if os.path.isabs(entry) else entry for entry in sys.path]
         sys.meta_path.insert(0, self)
         for module in list(sys.modules.values()):
             self._check_code(getattr(module, "__dict__", {}).get("__file__") or "<none>")
         sys.addaudithook(self.audit)
+        if original := os.environ.get(ORIGINAL_VARIABLE):
+            sys.addaudithook(BaseCode(original, self.copy).audit)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name == "whatifd":
@@ -152,7 +175,7 @@ class BaseCode:
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             self._check_code(getattr(arguments[0], "co_filename", "<none>"))
-        elif event == "open" and not isinstance(arguments[0], int) and arguments[2] & os.O_ACCMODE != 1:
+        elif event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
             self._check_data(os.fsdecode(arguments[0]))
 
     def _check_code(self, path: str) -> None:
@@ -183,8 +206,8 @@ class BaseCode:
     def _stray(self, verb: str, path: str) -> NoReturn:
         stop_run(
             "control_not_isolated",
-            f"The control {verb} {os.path.relpath(_real(path), self.tree)} from the working tree and not "
-            "from the base commit, so the change would be compared with itself.",
+            f"The base commit's code {verb} {os.path.relpath(_real(path), self.tree)} from the working "
+            "tree, so the change would be compared with itself.",
             "Find the file from __file__ or the working directory, not by a fixed path.",
         )
 

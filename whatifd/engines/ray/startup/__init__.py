@@ -1,1 +1,0 @@
-"""A folder for the PYTHONPATH of the control's processes on a node."""
