@@ -86,9 +86,10 @@ def frameworks(session):
 
 @nox.session
 def ray(session):
-    """The Ray engine on a real cluster of two nodes on loopback."""
+    """The Ray engine on two real nodes, in a network namespace that has only loopback. Needs Linux."""
     session.install("-e", ".[test,ray]")
-    session.run("pytest", "-m", "external", "tests/engines/ray", *session.posargs)
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    session.run(*isolated, "pytest", "-m", "external", "tests/engines/ray", *session.posargs, external=True)
 
 
 @nox.session

@@ -1,4 +1,4 @@
-"""Starting, joining and leaving Ray."""
+"""Joining and leaving Ray."""
 
 import socket
 import subprocess
@@ -15,12 +15,10 @@ pytestmark = pytest.mark.external
 
 CALLER = """
 import ray, whatifd
-from whatifd.engines.ray.session import on_loopback
 
-with on_loopback():
-    ray.init({address!r})
-    kept = ray.put("still here")
-    print(whatifd.run_experiment("whatifd.config.yaml").verdict_state, ray.get(kept))
+ray.init({address!r})
+kept = ray.put("still here")
+print(whatifd.run_experiment("whatifd.config.yaml").verdict_state, ray.get(kept))
 """
 
 
@@ -50,40 +48,25 @@ def test_a_ray_client_address_works_for_fork_and_judge_check(experiment, anthrop
         assert (done.returncode, len(anthropic.judge_calls) >= 20) == (code, True), done.stdout + done.stderr
 
 
-@pytest.fixture
-def own_ray(experiment, monkeypatch, nodes):
-    """A config with no address, on a machine where no cluster is on record."""
-    monkeypatch.setenv("RAY_TMPDIR", str(nodes.folder / "own"))
-    monkeypatch.setenv("HOME", str(nodes.folder))
-    monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    experiment.set(execution={"engine": "ray"}, scorer={"concurrency": 1})
+@pytest.mark.parametrize("address", [None, "auto"])
+def test_the_environment_may_name_the_cluster(experiment, anthropic, nodes, whatifd, address):
+    experiment.set(execution={"engine": "ray", "address": address})
+    done = whatifd("fork", env={"RAY_ADDRESS": nodes.execution["address"]})
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_without_an_address_ray_starts_on_loopback_and_ends(own_ray, anthropic):
-    started, commands, listening = [], [], set()
-
-    def judge(body):
-        if not started:
-            started.extend([command, *command.children(recursive=True)])
-            commands.extend(" ".join(process.cmdline()) for process in started)
-            sockets = (connection for process in started for connection in process.net_connections())
-            listening.update(s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN")
-        return strict_judge(body)
-
-    anthropic.judge = judge
-    command = psutil.Popen([COMMAND, "fork"])
-    assert command.wait(300) == 0
-    assert listening == {"127.0.0.1"}
-    assert any("raylet" in line for line in commands)
-    assert not any("dashboard.py" in line for line in commands)
-    alive = psutil.wait_procs(started, timeout=20)[1]
-    assert [process for process in alive if process.status() != "zombie"] == []
+def test_ray_is_never_started(experiment, anthropic, nodes, whatifd):
+    experiment.set(execution={"engine": "ray"})
+    done = whatifd("fork", env={"RAY_ADDRESS": "local"})
+    assert (done.returncode, "is not a Ray address" in done.stderr, anthropic.requests) == (2, True, [])
 
 
-def test_losing_the_head_is_inconclusive_and_resume_completes_the_run(own_ray, experiment, anthropic):
+def test_losing_the_head_is_inconclusive_and_resume_completes_the_run(lone_head, experiment, anthropic):
+    experiment.set(execution=lone_head.execution, scorer={"concurrency": 1})
+
     def judge(body):
         if len(anthropic.judge_calls) == 5:
-            next(child for child in command.children() if child.name() == "gcs_server").kill()
+            lone_head.cluster.head_node.kill_gcs_server()
         return strict_judge(body)
 
     anthropic.judge, anthropic.latency_s = judge, 0.3
@@ -110,7 +93,7 @@ def test_an_address_where_something_else_listens_is_named(experiment, anthropic,
     assert (done.returncode, "something else listens" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("address", ["head", "head:port", "http://head:8265"])
+@pytest.mark.parametrize("address", ["local", "head", "head:port", "http://head:8265"])
 def test_a_malformed_address_is_refused(experiment, address):
     with pytest.raises(ConfigError, match="is not a Ray address"):
         experiment.run(execution={"engine": "ray", "address": address})

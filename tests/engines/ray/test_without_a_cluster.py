@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.project import trace
 from whatifd import ConfigError
 from whatifd.config import load_config
 from whatifd.engines.ray.packing import pack
+from whatifd.engines.ray.session import open_session
 
 
 def packed(experiment, checkout=None, **sections):
@@ -26,6 +28,13 @@ def test_a_missing_package_is_named_and_costs_nothing(experiment, anthropic, mon
         with pytest.raises(ConfigError, match=r"pip install 'ray\[client\]'"):
             experiment.run(execution={"engine": "ray"})
     assert not anthropic.requests
+
+
+def test_ray_imported_under_uv_run_is_not_left_to_upload_the_working_directory(experiment, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(is_initialized=lambda: False))
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    with pytest.raises(ConfigError, match="RAY_ENABLE_UV_RUN_RUNTIME_ENV=0"):
+        open_session("auto").__enter__()
 
 
 def test_the_default_engine_does_not_import_ray(experiment, whatifd):

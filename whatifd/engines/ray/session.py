@@ -1,43 +1,40 @@
-"""Joining or starting a Ray cluster, and leaving things as they were."""
+"""Joining a Ray cluster that the user started."""
 
 import importlib
 import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from whatifd.errors import ConfigError
 
 _CONNECT_S = 5
 _CLIENT_PORT = 10001
-_CONSTANTS = "ray._private.ray_constants"
-
-
-def import_ray() -> Any:
-    try:
-        return importlib.import_module("ray")
-    except ImportError:
-        raise ConfigError(
-            "execution.engine: ray needs a package that is not installed. "
-            "Run pip install 'ray[client]', or use engine: embedded."
-        ) from None
+_UV_UPLOAD = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
+_READ_ON_IMPORT = {
+    _UV_UPLOAD: "0",  # Under uv run, Ray would upload the whole working directory, with its traces.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # A driver takes its node's address, so need not look for one.
+    "RAY_NUM_REDIS_GET_RETRIES": "1",  # Ray would keep trying a dead cluster for minutes.
+}
 
 
 @contextmanager
 def open_session(address: str | None) -> Iterator[Any]:
     """Gives `ray`, connected. A session that the caller had opened is used as it is, and stays open."""
-    ray = import_ray()
-    if ray.is_initialized():
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
         yield ray
         return
-    address = _resolved(ray, address)
-    if address != "local":
+    ray = _import_ray()
+    if address is None or address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or "auto"
+    if address != "auto":
         _check_reachable(address)
     try:
         _connect(ray, address)
@@ -46,17 +43,25 @@ def open_session(address: str | None) -> Iterator[Any]:
         ray.shutdown()
 
 
-@contextmanager
-def on_loopback() -> Iterator[None]:
-    """Ray processes that start inside this listen on 127.0.0.1 alone, and contact no other host."""
-    with (
-        patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch(f"{_CONSTANTS}.ENABLE_RAY_CLUSTER", False),
-        # Ray has no switch for this process. With the dashboard and usage statistics both off, it
-        # would still start, and ask the clouds' metadata addresses where it is.
-        patch("ray._private.services.start_api_server", return_value=(None, None)),
-    ):
-        yield
+@cache
+def _import_ray() -> Any:
+    if sys.modules.get("ray") and "UV_RUN_RECURSION_DEPTH" in os.environ and _UV_UPLOAD not in os.environ:
+        raise ConfigError(
+            "Your program imported Ray under uv run, so joining would upload the whole working directory. "
+            f"Set {_UV_UPLOAD}=0, or call ray.init yourself."
+        )
+    added = {name: value for name, value in _READ_ON_IMPORT.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        return importlib.import_module("ray")
+    except ImportError:
+        raise ConfigError(
+            "execution.engine: ray needs a package that is not installed. "
+            "Run pip install 'ray[client]', or use engine: embedded."
+        ) from None
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 def head_is_up(ray: Any) -> bool:
@@ -69,18 +74,6 @@ def head_is_up(ray: Any) -> bool:
     except OSError:
         return False
     return True
-
-
-def _resolved(ray: Any, address: str | None) -> str:
-    if address not in (None, "auto"):
-        return str(address)
-    try:
-        return ray._private.services.get_ray_address_from_environment(address, None) or "local"
-    except ConnectionError:
-        raise ConfigError(
-            "execution.address: no Ray cluster is running on this machine. Start one with ray start, "
-            "give its host:port, or remove the address."
-        ) from None
 
 
 def _check_reachable(address: str) -> None:
@@ -110,24 +103,16 @@ def _speaks_grpc(connection: socket.socket) -> bool:
 
 def _connect(ray: Any, address: str) -> None:
     with ExitStack() as stack:
-        stack.enter_context(on_loopback())  # A driver that joins takes the address of its node.
-        # Under uv run, Ray would upload the whole working directory, with its traces.
-        stack.enter_context(patch(f"{_CONSTANTS}.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        if address != "local":
-            stack.enter_context(patch(f"{_CONSTANTS}.NUM_REDIS_GET_RETRIES", 1))
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        options = {"include_dashboard": False} if address == "local" else {}
         try:
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
             raise _unreachable(address, " ".join(str(error).split())[:300].rstrip(".")) from None
 
 
 def _unreachable(address: str, reason: str) -> ConfigError:
-    if address == "local":
-        return ConfigError(f"Ray did not start on this machine: {reason}. Use execution.engine: embedded.")
     return ConfigError(
-        f"Cannot join the Ray cluster at {address}: {reason}. Check it with ray status, "
-        "or correct execution.address."
+        f"Cannot join the Ray cluster at {address}: {reason}. Start one with ray start --head, check it "
+        "with ray status, or correct execution.address."
     )
