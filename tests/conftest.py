@@ -8,6 +8,7 @@ import pytest
 
 from tests.project import Experiment
 from tests.standins.anthropic import Anthropic
+from tests.warm import redirect, start_fork_server
 
 ROOT = Path(__file__).parent.parent
 # WHATIFD_COMMAND points the end-to-end tests at another installation, such as an earlier release.
@@ -33,6 +34,21 @@ def _no_real_services(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def warm_command():
+    """Model processes come from a fork server, here and in the command that this gives."""
+    if os.name != "posix":
+        yield [COMMAND]
+        return
+    address, server = start_fork_server()
+    with server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess, "Popen", redirect.redirected_popen(address))
+        launcher = (
+            [] if os.environ.get("WHATIFD_COMMAND") else [sys.executable, "-P", redirect.__file__, address]
+        )
+        yield [*launcher, COMMAND]
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Public data that lies beside the checkout."""
@@ -43,12 +59,12 @@ def shared_data():
 
 
 @pytest.fixture
-def whatifd(tmp_path):
+def whatifd(tmp_path, warm_command):
     """Run the installed command, in `tmp_path` unless told."""
 
     def run(*arguments, cwd=tmp_path, env=None):
         return subprocess.run(
-            [COMMAND, *map(str, arguments)],
+            [*warm_command, *map(str, arguments)],
             cwd=cwd,
             env={**os.environ, **(env or {})},
             capture_output=True,
@@ -63,8 +79,6 @@ def whatifd(tmp_path):
 @pytest.fixture
 def experiment(tmp_path, monkeypatch):
     """A project in `tmp_path`. Modules that it imports into this process are forgotten afterwards."""
-    import inspect_ai.model  # noqa: F401 (once loaded, in-process runs share it and start no client process)
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

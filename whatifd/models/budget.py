@@ -17,15 +17,15 @@ TYPICAL_OUTPUT_TOKENS = 150
 
 @dataclass(frozen=True, kw_only=True)
 class _Hold:
-    """The room kept for one call, or for one replay of an `arm`."""
+    """The room kept for one call, or for one replay of a `variant`."""
 
     calls: float = 0
     usd: float = 0
-    arm: str | None = None
+    variant: str | None = None
 
 
 class _ReplayCosts:
-    """What one arm's replays have reported."""
+    """What one variant's replays have reported."""
 
     def __init__(self) -> None:
         self.mean = self.most = _Hold()
@@ -57,7 +57,7 @@ class Budget:
         self._next_start = 0.0
         self._held: list[_Hold] = []
         self._replay_costs: dict[str, _ReplayCosts] = {}
-        self._widened: defaultdict[str, float] = defaultdict(float)
+        self._extra_slots: defaultdict[str, float] = defaultdict(float)
         self._reached: str | None = None
         self._halted: RunStoppedError | None = None
         self._settled = asyncio.Event()
@@ -89,42 +89,46 @@ class Budget:
         if self._max_usd is not None:
             typical = _Hold(calls=1, usd=self._price(request, TYPICAL_OUTPUT_TOKENS))
             worst = _Hold(calls=1, usd=self._price(request, request.settings["max_tokens"]))
-        while not self._has_room(typical, worst, [h for h in self._held if not (in_replay and h.arm)]):
+        while not self._has_room(typical, worst, self._held_by_calls() if in_replay else self._held):
             await self._next_settled()
         async with self._holding(worst):
             yield
 
     @asynccontextmanager
-    async def admit_replay(self, arm: str) -> AsyncIterator[None]:
+    async def admit_replay(self, variant: str) -> AsyncIterator[None]:
         """Hold room for a replay by a user's runner, which tells its cost only afterwards.
 
-        Under a limit the first replay goes alone, and each arm widens as its replays end. Each is held
-        at the most that one of its arm has cost.
+        Under a limit the first replay goes alone, and a variant may run more at once as its replays end.
+        Each is held at the most that a replay of its variant has cost.
         """
         while True:
-            # Until an arm has reported, the other's figures stand in.
-            costs = self._replay_costs.get(arm) or next(iter(self._replay_costs.values()), _ReplayCosts())
-            worst = replace(costs.most, arm=arm)
-            if self._may_start(arm) and self._has_room(costs.mean, worst, self._held):
+            # Until a variant has reported, another's figures stand in.
+            first = next(iter(self._replay_costs.values()), _ReplayCosts())
+            costs = self._replay_costs.get(variant, first)
+            worst = replace(costs.most, variant=variant)
+            if self._may_start(variant) and self._has_room(costs.mean, worst, self._held):
                 break
             await self._next_settled()
         async with self._holding(worst):
             yield
 
-    def charge_replay(self, arm: str, usage: Usage | None, *, finished: bool) -> None:
+    def charge_replay(self, variant: str, usage: Usage | None, *, finished: bool) -> None:
         """Count what a replay reported. One that finished and reported nothing suggests that none will."""
         if usage:
             self.charge(usage)
-            self._replay_costs.setdefault(arm, _ReplayCosts()).add(usage)
+            self._replay_costs.setdefault(variant, _ReplayCosts()).add(usage)
         # A crash says little about what a whole replay costs.
-        self._widened[arm] += 0.25 if not finished else 1 if self._replay_costs else 4
+        self._extra_slots[variant] += 0.25 if not finished else 1 if self._replay_costs else 4
 
-    def _may_start(self, arm: str) -> bool:
+    def _held_by_calls(self) -> list[_Hold]:
+        return [hold for hold in self._held if not hold.variant]
+
+    def _may_start(self, variant: str) -> bool:
         if self._max_usd is None and self._max_calls is None:
             return True
-        if not self._widened:
-            return not any(hold.arm for hold in self._held)
-        return sum(hold.arm == arm for hold in self._held) <= self._widened.get(arm, 0)
+        if not self._extra_slots:
+            return not any(hold.variant for hold in self._held)
+        return sum(hold.variant == variant for hold in self._held) <= self._extra_slots.get(variant, 0)
 
     def _has_room(self, typical: _Hold, worst: _Hold, held: list[_Hold]) -> bool:
         """Raises where there is none, and waiting would make none."""

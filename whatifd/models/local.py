@@ -17,7 +17,7 @@ from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG
 
 if TYPE_CHECKING:
-    from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
+    from inspect_ai.model import Model, ModelOutput
     from inspect_ai.tool import ToolInfo
 
 # These SDKs retry by themselves unless told, which would multiply our retries.
@@ -52,8 +52,7 @@ class LocalTransport:
             if (key := digest(request.tools)) not in self._tools:
                 self._tools[key] = [tool_info(tool) for tool in request.tools]
             async with asyncio.timeout(timeout_s):
-                output = await _generate(
-                    model,
+                output = await model.generate(
                     to_inspect(request.messages, cache_prefix=request.cache_prefix),
                     tools=self._tools[key],
                     config=GenerateConfig(**request.settings, cache_prompt=request.cache_prefix),
@@ -96,20 +95,6 @@ class LocalTransport:
         return self._models[name]
 
 
-async def _generate(
-    model: "Model", messages: "list[ChatMessage]", *, tools: "list[ToolInfo]", config: "GenerateConfig"
-) -> "ModelOutput":
-    """A lone question needs none of `Model.generate`'s preparation, which is a third of a call's CPU."""
-    is_lone = not tools and [message.role for message in messages] in (["user"], ["system", "user"])
-    if not (is_lone and str(model).startswith("anthropic/")):
-        return await model.generate(messages, tools=tools, config=config)
-    result = await model.api.generate(messages, [], "none", config)
-    output = result[0] if isinstance(result, tuple) else result
-    if isinstance(output, Exception):
-        raise output
-    return output
-
-
 def _no_answer(output: "ModelOutput") -> Fault | None:
     if not output.choices:
         return Fault(kind="unknown", code="model_error", summary="the reply held no message")
@@ -146,7 +131,7 @@ def _key_variable(model: str) -> str:
 
 def _fault(error: Exception, model: str) -> Fault:
     status, provider = http_status(error), model.partition("/")[0]
-    # Without a status the request was not refused, so the arm that made it is not to blame.
+    # Without a status the request was not refused, so the variant that made it is not to blame.
     fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
     if status == 402 or fault.code == OUT_OF_CREDIT:
         raise out_of_credit(f"The {provider} account", f"HTTP {status}" if status else model) from None

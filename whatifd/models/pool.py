@@ -29,6 +29,10 @@ _DIED = Fault(
 )
 
 
+def _is_local(model: str) -> bool:
+    return os.name != "posix" or model.partition("/")[0] not in _HOSTED
+
+
 class _Channel:
     """The line to one process."""
 
@@ -66,18 +70,17 @@ class _Channel:
 
 
 class ProcessTransport:
-    """Starts its processes when a hosted model is first needed, unless this one has loaded Inspect."""
+    """Starts its processes when a hosted model is first needed."""
 
     def __init__(self, log_folder: Path) -> None:
         self._log_folder = log_folder
         self._local = LocalTransport()
-        self._is_warm = "inspect_ai" in sys.modules or os.name != "posix"
         self._leaders: list[subprocess.Popen[bytes]] = []
         self._channels: list[_Channel] = []
 
     def warm(self, model: str) -> None:
         self._channels = [channel for channel in self._channels if not channel.reading.done()]
-        if self._channels or self._is_local(model):
+        if self._channels or _is_local(model):
             return
         processes = min(os.cpu_count() or 1, _MOST_PROCESSES) if sys.platform == "linux" else 1
         with ExitStack() as handed_over:
@@ -96,7 +99,7 @@ class ProcessTransport:
         self._channels = [_Channel(ours) for ours, _ in pairs]
 
     async def check(self, model: str) -> None:
-        if self._is_local(model):
+        if _is_local(model):
             await self._local.check(model)
         elif await self._channel(model).ask("check", model) is _DIED:
             raise RunStoppedError(
@@ -104,7 +107,7 @@ class ProcessTransport:
             )
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
-        if self._is_local(request.model):
+        if _is_local(request.model):
             return await self._local.send(request, timeout_s)
         reply: Reply | Fault = await self._channel(request.model).ask("send", request, timeout_s)
         return reply
@@ -118,9 +121,6 @@ class ProcessTransport:
                 os.killpg(leader.pid, signal.SIGKILL)
             leader.wait()
         await self._local.close()
-
-    def _is_local(self, model: str) -> bool:
-        return self._is_warm or model.partition("/")[0] not in _HOSTED
 
     def _channel(self, model: str) -> _Channel:
         self.warm(model)

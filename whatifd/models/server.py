@@ -12,8 +12,6 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
 from whatifd.errors import RunStoppedError
 from whatifd.models.local import LocalTransport
 
@@ -50,11 +48,12 @@ async def _serve(channel: socket.socket, transport: LocalTransport) -> None:
 
 def main(model: str, *descriptors: str) -> None:
     gc.disable()  # Imports make many objects and no garbage.
-    # Inspect parses its table of models at the first call, which takes 0.3 s with the Python parser.
-    yaml.SafeLoader = yaml.CSafeLoader  # type: ignore[assignment,misc]
     transport = LocalTransport()
     with suppress(RunStoppedError):  # Raised again, to the parent, when the model is asked for.
         transport.load(model)
+        from inspect_ai.model import get_model_info
+
+        get_model_info(model)  # Otherwise each fork would parse Inspect's table of models.
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()

@@ -1,0 +1,45 @@
+"""Hosted models are called from processes of their own."""
+
+import subprocess
+from contextlib import suppress
+from importlib import import_module
+
+import psutil
+
+from tests.conftest import COMMAND
+from tests.standins.anthropic import strict_judge
+
+
+def callers(anthropic):
+    """Fills with the commands of this process's descendants that are connected to the stand-in."""
+    commands, port = set(), int(anthropic.url.rpartition(":")[2])
+
+    def judge(body):
+        if len(anthropic.judge_calls) >= 5 and not commands:
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if any(link.raddr and link.raddr.port == port for link in process.net_connections()):
+                        commands.add(process.cmdline()[process.cmdline().index("-m") + 1])
+        return strict_judge(body)
+
+    anthropic.judge = judge
+    return commands
+
+
+def test_the_installed_command_starts_its_own(experiment, anthropic):
+    commands = callers(anthropic)
+    experiment.set()
+    done = subprocess.run([COMMAND, "fork"], capture_output=True, text=True, check=False)
+    assert (done.returncode, commands) == (0, {"whatifd.models.server"}), done.stderr
+
+
+def test_a_program_that_has_loaded_inspect_uses_them_too(experiment, anthropic):
+    import_module("inspect_ai.model")
+    commands = callers(anthropic)
+    assert (experiment.run().verdict_state, commands) == ("ship", {"tests.warm.fork_server"})
+
+
+def test_the_command_of_other_tests_has_them_forked(experiment, anthropic, whatifd):
+    commands = callers(anthropic)
+    experiment.set()
+    assert (whatifd("fork").returncode, commands) == (0, {"tests.warm.fork_server"})
