@@ -4,7 +4,7 @@ import pytest
 
 from tests.history.simulated import Project, run_id, severities
 from whatifd import WhatifdError
-from whatifd.history.listing import pin, unpin
+from whatifd.history.pins import pin, unpin
 from whatifd.verdict.outcome import Missing
 
 

@@ -7,7 +7,7 @@ from tests.history.simulated import Project, run_id, severities
 from whatifd.config.history import HistoryConfig
 from whatifd.history.decay import decay_of, fell
 from whatifd.history.drift import Side
-from whatifd.history.listing import pin, unpin
+from whatifd.history.pins import pin, unpin
 from whatifd.history.records import CaseScores
 from whatifd.history.render import markdown_lines
 

@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import subprocess
@@ -10,10 +11,10 @@ from click.testing import CliRunner
 
 from tests.conftest import ROOT
 from tests.report.samples import full_report
-from whatifd import Report, WhatifdError
+from whatifd import Report, WhatifdError, cli
 from whatifd.cli.options import config_option
 from whatifd.cli.outputs import output_options
-from whatifd.report import progress
+from whatifd.report import progress, text
 from whatifd.report.privacy import apply_profile
 
 
@@ -136,5 +137,60 @@ def test_progress_is_a_few_plain_lines_in_a_log(monkeypatch):
 
 def test_progress_is_a_bar_on_a_terminal_and_is_cleared(monkeypatch):
     shown = run_cases(Terminal(), monkeypatch, cases=4, seconds_each=1)
-    assert "[############------------] 2/4" in shown
-    assert shown.endswith("\r\x1b[K") and shown.count("\n") == 1
+    assert "\u2501" in shown and "2/4 done in 0:02" in shown
+    assert shown.endswith("\x1b[2K") and shown.rindex("\x1b[?25l") < shown.index("\x1b[?25h") < shown.index(
+        "2/4"
+    )
+    assert ": :error::a\\x1b[2J\n" in shown
+
+
+def test_a_note_above_the_bar_is_neither_markup_nor_wrapped(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    note = "[bold]a[/oops] :smile: " + "word " * 100 + "end"
+    with progress.Progress(stream := Terminal()) as shown:
+        shown.expect(2)
+        shown.note(note)
+    assert note + "\n" in stream.getvalue()
+
+
+def test_a_terminal_that_goes_away_does_not_end_the_run(monkeypatch):
+    class Gone(Terminal):
+        def write(self, text):
+            super().write(text)
+            if "1/4" in self.getvalue():
+                raise OSError(errno.EIO, "Input/output error")
+
+    assert "1/4" in run_cases(Gone(), monkeypatch, cases=4, seconds_each=1)
+
+
+@pytest.mark.parametrize(("stream", "ci"), [(io.StringIO, ""), (Terminal, "true")])
+def test_a_log_gets_each_row_whole_on_one_line(stream, ci, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream())
+    monkeypatch.setenv("CI", ci)
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    cell = "[red]a[/oops] :smile: " + "word " * 1000 + "end"
+    _, row = text.columns(["Name", "Score"], [[cell + "\x1b[2J", "1"]], align="lr")
+    assert row == cell + r"\x1b[2J      1"
+
+
+def test_a_terminal_wraps_long_cells_and_reads_no_markup(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", Terminal())
+    monkeypatch.setenv("COLUMNS", "30")
+    cell = "[red]a[/oops] :smile: \x1b[2J " + "x" * 100
+    _, *lines = text.columns(["N", "Why"], [["1", cell]])
+    assert max(map(len, lines)) <= 30
+    assert "".join("".join(lines).split()) == r"1[red]a[/oops]:smile:\x1b[2J" + "x" * 100
+
+
+def test_wide_characters_line_up_on_a_terminal(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", Terminal())
+    rows = [["\u6ce8\u6587", "1"], ["abcd", "2"]]
+    assert text.columns(["Id", "N"], rows) == ["Id    N", "\u6ce8\u6587  1", "abcd  2"]
+
+
+@pytest.mark.parametrize("command", ["##[error]", "##vso[task.complete]"])
+def test_an_error_cannot_act_as_a_ci_command(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert cli.run(["view", f"{command}.json"]) == 2
+    assert f"## {command[2:]}" in capsys.readouterr().err

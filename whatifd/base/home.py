@@ -7,6 +7,7 @@ from secrets import token_hex
 
 from whatifd.errors import WhatifdError
 
+CONFIG_NAME = "whatifd.config.yaml"
 OUTPUT_DESCRIPTORS = [1, 2]
 """What this process prints to, which may be a file in the project. The command adds its own copies."""
 

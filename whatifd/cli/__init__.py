@@ -79,10 +79,10 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def _complain(message: str) -> None:
-    # Messages name users' files and ids, which must not act as escape codes or workflow commands.
+    from whatifd.report.text import terminal
+
     for line in message.split("\n"):
-        printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-        click.echo(f"error: {printable.replace('##[', '## [')}", err=True)
+        click.echo(terminal(f"error: {line}"), err=True)
 
 
 def main() -> NoReturn:

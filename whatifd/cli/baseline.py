@@ -8,7 +8,9 @@ import click
 from whatifd.cli.options import config_option
 from whatifd.cli.outputs import show
 from whatifd.config import load_config
-from whatifd.history import listing as history_runs
+from whatifd.git import current_branch
+from whatifd.history import pins
+from whatifd.history.lineage import lineage_of
 from whatifd.history.render import SOURCES
 from whatifd.history.render_runs import described
 from whatifd.history.store import RunStore
@@ -32,7 +34,7 @@ def pin(run: str | None, config_path: Path) -> None:
 
     RUN is a run id, or the start or end of one. By default it is the latest run on this branch.
     """
-    pinned = history_runs.pin(load_config(config_path), run)
+    pinned = pins.pin(load_config(config_path), run)
     _say(
         f"Pinned {described(pinned)}.",
         f"It is the baseline of {pinned.experiment} on every branch. Commit .whatifd/runs to share it.",
@@ -44,7 +46,7 @@ def pin(run: str | None, config_path: Path) -> None:
 def unpin(config_path: Path) -> None:
     """Go back to the last passing run."""
     config = load_config(config_path)
-    if released := history_runs.unpin(config):
+    if released := pins.unpin(config):
         _say(f"Unpinned {released.run_id}. Slow decay is still measured from that run on.")
     else:
         _say(f"{config.experiment} has no pin.")
@@ -59,7 +61,8 @@ def unpin(config_path: Path) -> None:
 def show_baseline(config_path: Path, branch: str | None, as_json: bool) -> None:
     """Show the run that the next one will be compared with."""
     config = load_config(config_path)
-    lineage = history_runs.current_lineage(RunStore(config.folder), config, branch)
+    branch = branch or current_branch(config.folder)
+    lineage = lineage_of(RunStore(config.folder), config.experiment, branch, config.history)
     if as_json:
         click.echo(json.dumps(lineage.baseline and lineage.baseline.model_dump(mode="json"), indent=2))
     elif lineage.baseline and lineage.source:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from whatifd.cli.options import config_option
+from whatifd.report.text import terminal
 
 
 @click.command("exec-check", context_settings={"allow_interspersed_args": False})
@@ -29,6 +30,6 @@ def command(
     by_name = dict(result.split("=", 1) for result in results)
     checks = check_exec_runner(runner, question=question, results=by_name)
     for check in checks:
-        note = "".join(c if c.isprintable() else " " for c in " ".join(check.note.split()))
-        click.echo(f"{'ok  ' if check.passed else 'FAIL'} {check.name}: {note}")
+        note = " ".join(check.note.split())
+        click.echo(terminal(f"{'ok  ' if check.passed else 'FAIL'} {check.name}: {note}"))
     ctx.exit(0 if all(check.passed for check in checks) else 1)

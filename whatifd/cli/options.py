@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from whatifd.base.home import CONFIG_NAME
+
 if TYPE_CHECKING:
     from whatifd.config import Config
 
-DEFAULT_CONFIG = Path("whatifd.config.yaml")
+DEFAULT_CONFIG = Path(CONFIG_NAME)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 config_option = click.option(

@@ -1,6 +1,5 @@
 """From a run id or a file to one side of a comparison."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +10,8 @@ from whatifd.history.lineage import find_run
 from whatifd.history.records import CaseScores, Repeats, RunRecord
 from whatifd.history.store import RunStore, read_stored
 from whatifd.report.result import BaseReport
+from whatifd.report.wording import failures_by_case
 from whatifd.traces.formats.inspect_logs import is_inspect
-from whatifd.verdict.observed import Failure
 from whatifd.verdict.outcome import CaseKey, Missing
 
 
@@ -50,30 +49,29 @@ def _from_report(report: BaseReport, path: Path) -> Side:
             f"{path} holds no scores for its cases, as under the minimal profile or with bare deltas. "
             "Name the run's record in .whatifd/runs."
         )
-    failures: defaultdict[CaseKey, list[Failure]] = defaultdict(list)
-    for failure in report.failures:
-        if failure.arm == "candidate":
-            failures[failure.trace_id, failure.turn, failure.step].append(failure)
+    failures = failures_by_case(report)
     count = report.methodology.control.repeats
 
     def repeats(mean: float | None, key: CaseKey) -> Repeats:
-        lost = [Missing(failure.kind) for failure in failures.get(key, ())]
+        gaps = [Missing(failure.kind) for failure in failures.get(key, ()) if failure.arm == "candidate"]
         if mean is None:
-            return tuple(lost) or (Missing.UNKNOWN,)
-        return (*[mean] * max(1, count - len(lost)), *lost[: count - 1])
+            return tuple(gaps) or (Missing.UNKNOWN,)
+        return (*[mean] * max(1, count - len(gaps)), *gaps[: count - 1])
 
-    cases = {}
-    for trace in report.traces:
-        key = trace.trace_id, trace.turn, trace.step
-        cases[key] = CaseScores(
+    cases = {
+        trace.case: CaseScores(
             trace_id=trace.trace_id,
             turn=trace.turn,
             step=trace.step,
             cohort=trace.cohort,
             cluster=trace.cluster,
-            scores=repeats(trace.candidate, key),
-            metrics={name: repeats(scores.candidate, key) for name, scores in (trace.metrics or {}).items()},
+            scores=repeats(trace.candidate, trace.case),
+            metrics={
+                name: repeats(scores.candidate, trace.case) for name, scores in (trace.metrics or {}).items()
+            },
         )
+        for trace in report.traces
+    }
     metrics = [metric for cohort in report.cohort_results for metric in cohort.metrics]
     several = len({metric.name for metric in metrics}) > 1
     return Side(

@@ -8,7 +8,7 @@ from whatifd.config.reporting import Profile
 from whatifd.diff.inputs import read_side
 from whatifd.history.drift import Side, compare
 from whatifd.history.drift_findings import comparison_findings
-from whatifd.history.gaps import as_far_as, missing_outcomes
+from whatifd.history.gaps import as_far_as, missing_outcomes, paired_outcome
 from whatifd.history.records import CaseScores, Comparison, History
 from whatifd.history.store import RunStore
 from whatifd.judge_check.findings import known_quality
@@ -18,8 +18,10 @@ from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.types.methodology import ControlMethod, JudgeMethod
 from whatifd.verdict.facts import Facts, MetricSpec
-from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome
+from whatifd.verdict.outcome import CaseKey, Outcome
 from whatifd.verdict.records import Finding
+
+_ASSUMED_JUDGE = "The inputs do not show that one judge and rubric scored both. That is assumed."
 
 
 def run_diff(
@@ -60,24 +62,21 @@ def run_diff(
             *judge_findings,
         ],
     )
-    same_judge = comparison.changes["judge"] != "changed"
+    controls = {} if comparison.changes["judge"] == "changed" else before.cases
+    paired = [
+        paired_outcome(key, controls.get(key), case, after, metrics)
+        for key, case in after.cases.items()
+        if key in before.cases
+    ]
     report = build_report(
-        [
-            *(
-                _outcome(key, before, after, metrics, same_judge)
-                for key in after.cases
-                if key in before.cases
-            ),
-            *(replace(outcome, cohort="baseline") for outcome in missing),
-        ],
+        [replace(outcome, cohort="baseline") for outcome in (*paired, *missing)],
         facts,
         kind=Report,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),
         judge=JudgeMethod(description=f"That of {after.name}.", model=after.judge_model, **quality)
         if after.judge_model or quality
         else None,
-        limitations=["The inputs do not show that one judge and rubric scored both. That is assumed."]
-        * (comparison.changes["judge"] == "unknown"),
+        limitations=[_ASSUMED_JUDGE] if comparison.changes["judge"] == "unknown" else [],
     )
     profile: Profile = "minimal" if config.reporting.profile == "minimal" else "default"
     return apply_profile(report.model_copy(update={"history": History(comparison=comparison)}), profile)
@@ -87,7 +86,7 @@ def _aligned(before: Side, after: Side) -> tuple[Side, Side]:
     """Pair by trace id alone where one side knows no turns, and use the clusters of whichever has them."""
     if any(all(key[1:] == (None, None) for key in side.cases) for side in (before, after)):
         before, after = _by_trace(before), _by_trace(after)
-    if _groups(before) > _groups(after):
+    if _has_clusters(before) > _has_clusters(after):
         numbers = {key: case.cluster for key, case in before.cases.items()}
         cases = {key: replace(case, cluster=numbers.get(key)) for key, case in after.cases.items()}
         after = replace(after, cases=cases)
@@ -95,7 +94,7 @@ def _aligned(before: Side, after: Side) -> tuple[Side, Side]:
 
 
 def _without_early_stop(before: Side, after: Side, seed: int) -> Side:
-    """A run of `fork` that settled sooner than another has the front of its order, and lacks nothing."""
+    """Runs of `fork` take cases in one order, so one that stopped sooner is not missing the later ones."""
     if after.fingerprints.data is None:
         return before
     reached = as_far_as(before, after, seed=seed, cohorts=("baseline", "failure"))
@@ -115,31 +114,13 @@ def _missing_finding(before: Side, after: Side, missing: list[Outcome]) -> Findi
     )
 
 
-def _groups(side: Side) -> bool:
-    """Whether any cases share a cluster."""
+def _has_clusters(side: Side) -> bool:
     return len({side.cluster(key) for key in side.cases}) < len(side.cases)
 
 
 def _by_trace(side: Side) -> Side:
     cases: dict[CaseKey, CaseScores] = {(key[0], None, None): case for key, case in side.cases.items()}
     return replace(side, cases=cases) if len(cases) == len(side.cases) else side
-
-
-def _outcome(key: CaseKey, before: Side, after: Side, metrics: list[str], same_judge: bool) -> Outcome:
-    def arms(metric: str | None) -> ArmScores:
-        control = before.cases[key].repeats(metric) if same_judge else (Missing.UNKNOWN,)
-        return ArmScores(recorded=None, control=control, candidate=after.cases[key].repeats(metric))
-
-    return Outcome(
-        trace_id=key[0],
-        turn=key[1],
-        step=key[2],
-        cohort="baseline",
-        cluster=repr(after.cluster(key)),
-        scores=arms(None),
-        weight=after.shares[key],
-        metrics={name: arms(name) for name in metrics} or None,
-    )
 
 
 def _gaps(before: Side, after: Side, comparison: Comparison, config: Config) -> Iterator[Finding]:

@@ -27,14 +27,12 @@ def fell(deltas: Iterable[tuple[Hashable, float]], level: float) -> bool:
     totals: defaultdict[Hashable, float] = defaultdict(float)
     for cluster, delta in deltas:
         totals[cluster] += delta
-    spread = math.hypot(*totals.values())
-    return spread > TOLERANCE and sum(totals.values()) / spread < NormalDist().inv_cdf(
-        level / _SIGN_TO_NORMAL
-    )
+    norm = math.hypot(*totals.values())
+    return norm > TOLERANCE and sum(totals.values()) / norm < NormalDist().inv_cdf(level / _SIGN_TO_NORMAL)
 
 
 def contenders(baselines: Sequence[RunSummary]) -> list[RunSummary]:
-    """The runs that may be the best. Means over different cases do not rank, so each set offers its own."""
+    """The best run on each set of cases, since means over different cases cannot be ranked."""
     best: dict[str | None, RunSummary] = {}
     for run in sorted(baselines, key=lambda run: run.score or 0):
         best[run.fingerprints.cases] = run

@@ -52,7 +52,7 @@ def comparison_findings(comparison: Comparison, *, accept: str) -> Iterator[Find
 
 
 def drift_findings(comparison: Comparison, *, to_blame: bool, accept: str) -> Iterator[Finding]:
-    """For a verdict with a control of its own, which a drop from the baseline need not be the fault of."""
+    """For a verdict with its own control, where the change may not be what caused the drop."""
     suite = comparison.suite
     if suite and suite.status != "clean" and not suite.within_noise:
         yield Finding(

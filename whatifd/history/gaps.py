@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from whatifd.history.drift import Side
-from whatifd.history.records import Repeats
+from whatifd.history.records import CaseScores
 from whatifd.traces.matching import ranks
-from whatifd.verdict.outcome import ArmScores, Missing, Outcome
+from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome
 
 
 def as_far_as(before: Side, after: Side, *, seed: int, cohorts: Collection[str]) -> Side:
@@ -29,23 +29,32 @@ def as_far_as(before: Side, after: Side, *, seed: int, cohorts: Collection[str])
     return replace(before, cases=cases, fingerprints=fingerprints)
 
 
+def paired_outcome(
+    key: CaseKey,
+    control: CaseScores | None,
+    candidate: CaseScores | None,
+    source: Side,
+    metrics: Sequence[str],
+) -> Outcome:
+    """One case's scores in two runs, with its cluster and weight in `source`. `None` counts as unscored."""
+
+    def arms(metric: str | None) -> ArmScores:
+        old, new = (case.repeats(metric) if case else (Missing.UNKNOWN,) for case in (control, candidate))
+        return ArmScores(recorded=None, control=old, candidate=new)
+
+    return Outcome(
+        trace_id=key[0],
+        turn=key[1],
+        step=key[2],
+        cohort=source.cases[key].cohort,
+        cluster=repr(source.cluster(key)) if candidate else f"missing:{source.cluster(key)!r}",
+        scores=arms(None),
+        weight=source.shares[key],
+        metrics={name: arms(name) for name in metrics} or None,
+    )
+
+
 def missing_outcomes(before: Side, after: Side, metrics: Sequence[str]) -> list[Outcome]:
     """Each case that `after` lacks, as if it had been run and left unscored."""
-
-    def unscored(control: Repeats) -> ArmScores:
-        return ArmScores(recorded=None, control=control, candidate=(Missing.UNKNOWN,))
-
-    return [
-        Outcome(
-            trace_id=case.trace_id,
-            turn=case.turn,
-            step=case.step,
-            cohort=case.cohort,
-            cluster=f"missing:{before.cluster(key)!r}",
-            scores=unscored(case.scores),
-            weight=before.shares[key],
-            metrics={name: unscored(case.repeats(name)) for name in metrics} or None,
-        )
-        for key, case in before.cases.items()
-        if key not in after.cases
-    ]
+    lacking = (key for key in before.cases if key not in after.cases)
+    return [paired_outcome(key, before.cases[key], None, before, metrics) for key in lacking]

@@ -1,4 +1,4 @@
-"""Which earlier runs a new run is held to."""
+"""Which earlier runs a new run is compared with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,9 +65,11 @@ def lineage_of(store: RunStore, experiment: str, branch: str | None, config: His
 
 def _on_branch(runs: list[RunSummary], branch: str | None, fallback: str) -> list[RunSummary]:
     """The branch's runs, and the fallback's up to the branch's first pass."""
-    parted = next((i for i, run in enumerate(runs) if run.branch == branch and run.passing), len(runs))
+    first_pass = next((i for i, run in enumerate(runs) if run.branch == branch and run.passing), len(runs))
     return [
-        run for i, run in enumerate(runs) if run.branch == branch or (run.branch == fallback and i < parted)
+        run
+        for i, run in enumerate(runs)
+        if run.branch == branch or (run.branch == fallback and i < first_pass)
     ]
 
 

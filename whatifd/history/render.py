@@ -1,10 +1,11 @@
 """A run's history and its comparison with a baseline, for Markdown, terminals and the page."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from whatifd.history.records import Aspect, Comparison, Decay, Delta, Difference, History
 from whatifd.report import text
+from whatifd.report.wording import Table
 from whatifd.verdict.outcome import case_label
 
 SHOWN_CASES = 5
@@ -17,20 +18,30 @@ SOURCES = {
     "any_branch": "the last passing run",
 }
 
-Escape = Callable[[str], str]
-Table = Callable[[Sequence[str], list[list[str]], str], list[str]]
+_Block = str | Table
+_Escape = Callable[[str], str]
 
 
 def markdown_lines(history: History) -> list[str]:
     """A heading, paragraphs and tables. Empty for a first run."""
-    blocks = _blocks(history, text.code, lambda header, rows, align: text.table(header, rows, align=align))
-    return ["### History", *(line for block in blocks for line in ("", *block))] if blocks else []
+    lines = []
+    for block in _blocks(history, text.code):
+        lines += (
+            ["", block]
+            if isinstance(block, str)
+            else ["", *text.table(block.header, block.rows, align=block.align)]
+        )
+    return lines and ["### History", *lines]
 
 
 def terminal_lines(history: History) -> list[str]:
     """The same as plain text. Empty for a first run."""
-    blocks = _blocks(history, str, lambda header, rows, align: text.columns(header, rows, align=align))
-    return [text.terminal(line) for block in blocks for line in block]
+    lines = []
+    for block in _blocks(history, str):
+        lines += (
+            [block] if isinstance(block, str) else text.columns(block.header, block.rows, align=block.align)
+        )
+    return list(map(text.terminal, lines))
 
 
 def page_template(history: History) -> Path | None:
@@ -60,30 +71,25 @@ def changes_sentence(changes: Mapping[Aspect, Difference]) -> str:
     return " ".join(f"{title}: {', '.join(aspects)}." for title, aspects in groups.items() if aspects)
 
 
-def _blocks(history: History, name: Escape, table: Table) -> list[list[str]]:
-    blocks = []
+def _blocks(history: History, name: _Escape) -> Iterator[_Block]:
     if comparison := history.comparison:
         source = f", {SOURCES[history.baseline_source]}" if history.baseline_source else ""
-        blocks += [[f"Against {name(comparison.before)}{source}. {changes_sentence(comparison.changes)}"]]
-        blocks += _comparison(comparison, name, table)
+        yield f"Against {name(comparison.before)}{source}. {changes_sentence(comparison.changes)}"
+        yield from _comparison(comparison, name)
         if (decay := history.decay) and decay.status != "clean" and decay.best_run_id != comparison.before:
-            blocks += [[_decay(decay, name)]]
+            yield _decay(decay, name)
     if history.trend and history.score is not None:
-        blocks += [[trend_line([*(point.score for point in history.trend), history.score])]]
-    return blocks
+        yield trend_line([*(point.score for point in history.trend), history.score])
 
 
-def _comparison(comparison: Comparison, name: Escape, table: Table) -> list[list[str]]:
-    blocks = []
+def _comparison(comparison: Comparison, name: _Escape) -> Iterator[_Block]:
     if comparison.rejudged:
-        blocks += [["Its outputs were scored again, as this run's were."]]
+        yield "Its outputs were scored again, as this run's were."
     elif comparison.changes["judge"] == "changed":
-        blocks += [["Its scores come from another judge or rubric, so they are not compared."]]
+        yield "Its scores come from another judge or rubric, so they are not compared."
     if comparison.suite:
         rows = [_row("suite", comparison.suite), *(_row(name(m.name), m) for m in comparison.metrics)]
-        blocks += [
-            table(["Score", "Before", "After", "Delta", "Relative", "Interval", "Status"], rows, "lrrrr")
-        ]
+        yield Table(["Score", "Before", "After", "Delta", "Relative", "Interval", "Status"], rows, "lrrrr")
     if fallen := [case for case in comparison.cases if case.status in ("warning", "critical")]:
         rows = [
             [
@@ -99,13 +105,12 @@ def _comparison(comparison: Comparison, name: Escape, table: Table) -> list[list
         rose = sum((case.delta or 0) > 0 for case in comparison.cases)
         shown = f" The {SHOWN_CASES} largest drops:" if len(fallen) > SHOWN_CASES else ""
         total = text.count(len(comparison.cases), "case")
-        blocks += [[f"Of {total}, {len(fallen):,} fell by more than the tolerance and {rose:,} rose.{shown}"]]
-        blocks += [table(["Case", "Before", "After", "Delta", "Relative", "Status"], rows, "lrrrr")]
+        yield f"Of {total}, {len(fallen):,} fell by more than the tolerance and {rose:,} rose.{shown}"
+        yield Table(["Case", "Before", "After", "Delta", "Relative", "Status"], rows, "lrrrr")
     for title, labels in (("New", comparison.new_cases), ("Removed", comparison.removed_cases)):
         if labels:
             more = f" and {len(labels) - SHOWN_CASES:,} more" if len(labels) > SHOWN_CASES else ""
-            blocks += [[f"{title} cases: {', '.join(map(name, labels[:SHOWN_CASES]))}{more}"]]
-    return blocks
+            yield f"{title} cases: {', '.join(map(name, labels[:SHOWN_CASES]))}{more}"
 
 
 def _row(title: str, delta: Delta) -> list[str]:
@@ -120,7 +125,7 @@ def _row(title: str, delta: Delta) -> list[str]:
     ]
 
 
-def _decay(decay: Decay, name: Escape) -> str:
+def _decay(decay: Decay, name: _Escape) -> str:
     status = decay.status if decay.flagged else f"within the luck of the best of {decay.comparisons} runs"
     return (
         f"Against the best earlier baseline, {name(decay.best_run_id)}: {decay.before:.3f} to "

@@ -23,7 +23,9 @@ def run_lines(runs: Sequence[RunSummary], *, limit: int, pinned: str | None) -> 
     previous: dict[str | None, RunSummary] = {}
     for run in runs:
         note = "pinned" if run.run_id == pinned else "" if run.complete else "incomplete"
-        rows.append([*_facts(run), *_move(previous.get(run.branch), run), note])
+        origin = [run.run_id, run.branch or "-", (run.commit or "-")[:7]]
+        result = [VERDICTS[run.verdict_state], f"{run.case_count:,}", _score(run)]
+        rows.append([*origin, *result, *_move(previous.get(run.branch), run), note])
         if run.complete:
             previous[run.branch] = run
     shown = f"the latest {limit:,} of " if len(runs) > limit else ""
@@ -40,18 +42,6 @@ def run_lines(runs: Sequence[RunSummary], *, limit: int, pinned: str | None) -> 
 
 def _score(run: RunSummary) -> str:
     return "-" if run.score is None else f"{run.score:.3f}"
-
-
-def _facts(run: RunSummary) -> list[str]:
-    commit = (run.commit or "-")[:7]
-    return [
-        run.run_id,
-        run.branch or "-",
-        commit,
-        VERDICTS[run.verdict_state],
-        f"{run.case_count:,}",
-        _score(run),
-    ]
 
 
 def _judge(run: RunSummary) -> object:

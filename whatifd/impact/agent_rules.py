@@ -7,7 +7,7 @@ from typing import Any, Literal
 from whatifd.impact.activity import Activity
 from whatifd.impact.manifest import Manifest, Part, Schema
 from whatifd.impact.records import ChangeKind, Severity
-from whatifd.impact.rule import Hit, Probe, Rule, everywhere, likely_rename, rule, worst_of
+from whatifd.impact.rule import ChangeRule, Hit, Probe, everywhere, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import differences
 from whatifd.impact.schemas import Checker
 from whatifd.impact.tool_rules import old_checker, summarize
@@ -32,7 +32,7 @@ def _split(model: str) -> tuple[str | None, str]:
     return match[1] or match[2], match[3]
 
 
-def model_rules(old: str, new: str, *, from_trace: bool) -> Iterator[Rule]:
+def model_rules(old: str, new: str, *, from_trace: bool) -> Iterator[ChangeRule]:
     if not same_model(old, new, from_trace=from_trace):
         swap = f"{old} -> {new or 'not stated'}"
         yield rule(
@@ -40,7 +40,7 @@ def model_rules(old: str, new: str, *, from_trace: bool) -> Iterator[Rule]:
         )
 
 
-def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Rule]:
+def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[ChangeRule]:
     for name in sorted({*old, *new}):
         if old.get(name) != new.get(name):
             kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "modified"
@@ -54,7 +54,7 @@ def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Rule]:
             yield rule("parameters", name, kind, summary, "medium", probe)
 
 
-def workflow_rules(old: Any, new: Any) -> Iterator[Rule]:
+def workflow_rules(old: Any, new: Any) -> Iterator[ChangeRule]:
     if old != new:
         keys = (
             [k for k in {**old, **new} if old.get(k) != new.get(k)] if type(old) is type(new) is dict else []
@@ -67,7 +67,7 @@ def workflow_rules(old: Any, new: Any) -> Iterator[Rule]:
 
 def part_rules(
     component: Literal["skill", "subagent"], old: dict[str, Part], new: dict[str, Part]
-) -> Iterator[Rule]:
+) -> Iterator[ChangeRule]:
     """A removed skill or subagent is high for the traces that used it, and a changed one medium."""
     uses = Activity.skill_uses if component == "skill" else Activity.subagent_uses
     added = {name: part for name, part in new.items() if name not in old}
@@ -94,7 +94,7 @@ def _used(
     return lambda activity: [Hit(severity, reason, index) for index in uses(activity, name)]
 
 
-def output_rules(old: Schema | None, candidate: Manifest) -> Iterator[Rule]:
+def output_rules(old: Schema | None, candidate: Manifest) -> Iterator[ChangeRule]:
     """Validate recorded answers against a new output schema. `old` is `None` where it is unknown."""
     new = candidate.output_schema or {}
     if (old or {}) == new:

@@ -1,4 +1,4 @@
-"""Holding traces against the rules, one at a time, and adding up the result."""
+"""Applying the rules to one trace at a time, and adding up the result."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

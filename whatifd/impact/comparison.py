@@ -12,9 +12,9 @@ from whatifd.impact.agent_rules import model_rules, output_rules, parameter_rule
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.prompt_rules import prompt_rules
+from whatifd.impact.prompt_sections import tidy
 from whatifd.impact.records import ImpactBaseline
-from whatifd.impact.rule import Rule, everywhere, rule
-from whatifd.impact.sections import tidy
+from whatifd.impact.rule import ChangeRule, everywhere, rule
 from whatifd.impact.templates import Template, Unrendered
 from whatifd.impact.tool_rules import moved_rules, tool_rules, unserved_rule
 from whatifd.traces.messages import system_prompt_of
@@ -46,7 +46,7 @@ class Plan:
 
     component: str
     source: str | None
-    rules: list[Rule] = field(default_factory=list)
+    rules: list[ChangeRule] = field(default_factory=list)
     prompt_share: float = 0.0
 
 
@@ -91,7 +91,7 @@ class Comparison:
             return Plan(key, None, self._without_baseline(key))
         assert self.baseline
         source, trusted = self.baseline.origin.source, self.baseline.trusted
-        rules: Iterable[Rule]
+        rules: Iterable[ChangeRule]
         match key:
             case "system_prompt":
                 return Plan(
@@ -102,18 +102,12 @@ class Comparison:
             case "parameters":
                 rules = parameter_rules(old, new or {})
             case "tools":
-                rules = list(
-                    tool_rules(
-                        baseline.callable_tools, self.candidate.callable_tools, threshold=self._threshold
-                    )
-                )
+                tools = baseline.callable_tools, self.candidate.callable_tools
+                rules = list(tool_rules(*tools, threshold=self._threshold))
                 covered = {r.change.name or "" for r in rules if r.change.kind != "added"}
                 rules += moved_rules(baseline, self.candidate)
-                rules += (
-                    []
-                    if trusted or self.candidate.tools is None
-                    else [unserved_rule(self.candidate, skip=covered)]
-                )
+                if not trusted and self.candidate.tools is not None:
+                    rules.append(unserved_rule(self.candidate, skip=covered))
             case "skills" | "subagents":
                 rules = part_rules("skill" if key == "skills" else "subagent", old, new or {})
             case "output_schema":
@@ -122,7 +116,7 @@ class Comparison:
                 rules = workflow_rules(old, new)
         return Plan(key, source, list(rules))
 
-    def _without_baseline(self, key: str) -> list[Rule]:
+    def _without_baseline(self, key: str) -> list[ChangeRule]:
         if key == "tools" and self.candidate.tools is not None:
             return [unserved_rule(self.candidate)]
         return list(output_rules(None, self.candidate)) if key == "output_schema" else []

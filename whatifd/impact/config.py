@@ -4,10 +4,9 @@ import json
 import os
 from pathlib import Path
 
+from whatifd.base.home import CONFIG_NAME
 from whatifd.config import Config, load_config
 from whatifd.errors import ConfigError
-
-_DEFAULT = Path("whatifd.config.yaml")
 
 
 def impact_config(
@@ -37,6 +36,6 @@ def impact_config(
     settings = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value]
     if config_path is None and traces and candidate:
         return load_config({}, settings=settings)
-    if config_path is None and not _DEFAULT.exists():
-        raise ConfigError(f"There is no {_DEFAULT} here. Pass --config, or --traces and --candidate.")
-    return load_config(config_path or _DEFAULT, settings=settings)
+    if config_path is None and not Path(CONFIG_NAME).exists():
+        raise ConfigError(f"There is no {CONFIG_NAME} here. Pass --config, or --traces and --candidate.")
+    return load_config(config_path or CONFIG_NAME, settings=settings)

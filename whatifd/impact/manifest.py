@@ -6,7 +6,7 @@ from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.impact.activity import handoff_names, slug
-from whatifd.impact.sections import split_sections
+from whatifd.impact.prompt_sections import split_sections
 
 Schema = dict[str, Any]
 

@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 from whatifd.config.documents import parse_data
 from whatifd.errors import ConfigError
 from whatifd.impact.manifest import Manifest, Part, Schema, Tool
+from whatifd.impact.prompt_sections import tidy
 from whatifd.impact.schemas import canonical, listed
-from whatifd.impact.sections import tidy
 from whatifd.traces.messages import tool_definition
 
 MAX_PROMPT_CHARACTERS = 2_000_000
@@ -192,10 +192,8 @@ class Parser:
         return schema
 
     def _output_schema(self, raw: Any) -> Schema | None:
-        for wrapper in (
-            "json_schema",
-            "schema",
-        ):  # As OpenAI's response_format and Anthropic's format hold it.
+        # As OpenAI's response_format and Anthropic's format hold it.
+        for wrapper in ("json_schema", "schema"):
             raw = raw[wrapper] if isinstance(raw, dict) and isinstance(raw.get(wrapper), dict) else raw
         return None if raw is None else self._schema(raw, "output_schema")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from whatifd.impact.activity import Activity
+from whatifd.impact.prompt_sections import PromptSection, SectionEdit, section_edits, split_sections, words_of
 from whatifd.impact.records import ChangeKind, Severity
-from whatifd.impact.rule import Hit, Probe, Rule, everywhere, rule
-from whatifd.impact.sections import Section, SectionEdit, section_edits, split_sections, words_of
+from whatifd.impact.rule import ChangeRule, Hit, Probe, everywhere, rule
 from whatifd.impact.templates import VARIABLE
 
 HEURISTIC = (
@@ -33,7 +33,7 @@ response role rule safety security style system task tone tool usage voice
 _WORDS_FOR_OVERLAP = 3
 
 
-def prompt_rules(old: str, new: str, *, threshold: float, from_trace: bool) -> tuple[list[Rule], float]:
+def prompt_rules(old: str, new: str, *, threshold: float, from_trace: bool) -> tuple[list[ChangeRule], float]:
     """A rule for each edited section, and the share of the whole prompt that was rewritten.
 
     Headings that only a trace's prompt has are trace content, so with `from_trace` they are not named.
@@ -49,14 +49,14 @@ def prompt_rules(old: str, new: str, *, threshold: float, from_trace: bool) -> t
     kept = [section for section in after if section not in edited]
     words = sum(len(words_of(section.text)) for section in kept) + sum(edit.words for edit in edits)
     texts = [section.text for section in kept] + [_both_texts(edit) for edit in edits]
-    spread = Counter(term for text in texts for term in _terms(text))
+    section_counts = Counter(term for text in texts for term in _terms(text))
     titles = [s.heading for s in kept] + [_headings(edit) for edit in edits]
-    title_spread = Counter(term for title in titles for term in _terms(title or ""))
-    rules = [_rule(edit, threshold, from_trace, spread, title_spread) for edit in edits]
+    heading_counts = Counter(term for title in titles for term in _terms(title or ""))
+    rules = [_rule(edit, threshold, from_trace, section_counts, heading_counts) for edit in edits]
     return rules, sum(edit.rewritten_words for edit in edits) / max(words, 1)
 
 
-def _sides(edit: SectionEdit) -> list[Section]:
+def _sides(edit: SectionEdit) -> list[PromptSection]:
     return [section for section in (edit.new, edit.old) if section]
 
 
@@ -83,8 +83,8 @@ def _terms(text: str) -> frozenset[str]:
 
 
 def _rule(
-    edit: SectionEdit, threshold: float, from_trace: bool, spread: Counter[str], titles: Counter[str]
-) -> Rule:
+    edit: SectionEdit, threshold: float, from_trace: bool, section_counts: Counter[str], titles: Counter[str]
+) -> ChangeRule:
     name = None if from_trace and not edit.new else _sides(edit)[0].name
     kind: ChangeKind = "modified" if edit.old and edit.new else "added" if edit.new else "removed"
     summary = f"{percent(edit.share)} rewritten" if kind == "modified" else kind
@@ -95,7 +95,7 @@ def _rule(
         probe = everywhere(severity, f"{where} ({summary}) applies to every trace")
     else:
         subject = {term for term in title if titles[term] == 1} or set(title)
-        own = {term for term in _terms(_both_texts(edit)) if spread[term] == 1} - subject
+        own = {term for term in _terms(_both_texts(edit)) if section_counts[term] == 1} - subject
         probe = _overlap(Hit(severity, f"overlaps {where} ({summary})"), subject, own)
     summary += "" if name else ": a section of the recorded prompt"
     return rule("prompt", name, kind, summary, severity, probe, share_rewritten=round(edit.share, 4))

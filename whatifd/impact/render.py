@@ -6,6 +6,7 @@ from whatifd.impact.records import BehavioralCheck, Change, ImpactReport, TraceI
 from whatifd.report.comment import Comment
 from whatifd.report.privacy import without_credentials
 from whatifd.report.text import code, columns, count, link, markdown, table, terminal
+from whatifd.report.wording import VERDICTS
 
 _CHANGES = 30
 _TRACES = 10
@@ -13,7 +14,6 @@ _NOTES = 10
 _CELL = 300
 _CHANGE_HEADER = ("Severity", "Changed", "How", "Traces")
 _TRACE_HEADER = ("Trace", "Severity", "Eval", "Why")
-_VERDICTS = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
 
 
 def markdown_lines(impact: ImpactReport) -> list[str]:
@@ -94,7 +94,7 @@ def _by_score(impact: ImpactReport) -> str:
 def _replay(check: BehavioralCheck) -> str:
     scope = f"{count(check.traces, 'trace')} ({check.share_of_traffic:.1%} of traffic)"
     if check.verdict_state:
-        verdict = f"{_VERDICTS[check.verdict_state]}, which covers only the affected {scope}"
+        verdict = f"{VERDICTS[check.verdict_state]}, which covers only the affected {scope}"
         return f"{verdict}. {check.summary} For the evidence, run whatifd view {check.run_id}"
     if not check.traces:
         return "no high or medium trace can be replayed"

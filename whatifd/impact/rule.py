@@ -26,7 +26,7 @@ Probe = Callable[[Activity], Iterable[Hit]]
 
 
 @dataclass(frozen=True)
-class Rule:
+class ChangeRule:
     """The change's severity is the worst that it could do, which stands where there are no traces."""
 
     change: Change
@@ -43,7 +43,7 @@ def rule(
     *,
     renamed_to: str | None = None,
     share_rewritten: float | None = None,
-) -> Rule:
+) -> ChangeRule:
     summary += f"; probably renamed to {renamed_to}" if renamed_to else ""
     change = Change(
         component=component,
@@ -54,7 +54,7 @@ def rule(
         renamed_to=renamed_to,
         share_rewritten=share_rewritten,
     )
-    return Rule(change, probe)
+    return ChangeRule(change, probe)
 
 
 def everywhere(severity: Severity, reason: str) -> Probe:

@@ -128,12 +128,8 @@ class Checker:
 
     def _check_part(self, root: Schema, part: Schema) -> None:
         reference = part.get("$ref")
-        is_anchor = (
-            any(f"#{other.get('$anchor')}" == reference for other in _subschemas(root))
-            if reference
-            else False
-        )
-        if reference and not is_anchor and follow(root, reference) is None:
+        anchors = (f"#{other.get('$anchor')}" for other in _subschemas(root))
+        if reference and follow(root, reference) is None and reference not in anchors:
             raise ConfigError(
                 f"{self._name} has a $ref to {reference[:200]!r}, which is not part of it. References are "
                 "never fetched: put the definition under $defs."

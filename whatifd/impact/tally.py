@@ -47,7 +47,8 @@ class Tally:
             worst[_key(change)] += [hit.severity for hit in hits]
         for key, severities in worst.items():
             self._touched[key][worst_of(severities)] += 1
-        self._rows += [row] if row else []
+        if row:
+            self._rows.append(row)
 
     def report(self, experiment: str, notes: list[str]) -> ImpactReport:
         if not self._read:

@@ -6,16 +6,16 @@ from functools import cache, cached_property
 from whatifd.errors import ConfigError
 from whatifd.impact.activity import Activity, Call
 from whatifd.impact.manifest import Manifest, Schema, Tool
+from whatifd.impact.prompt_sections import rewritten, shared_words
 from whatifd.impact.records import Severity
-from whatifd.impact.rule import Hit, Probe, Rule, likely_rename, rule, worst_of
+from whatifd.impact.rule import ChangeRule, Hit, Probe, likely_rename, rule, worst_of
 from whatifd.impact.schema_diff import Difference, differences, is_left_out, spell, values_at
 from whatifd.impact.schemas import Checker
-from whatifd.impact.sections import rewritten, shared_words
 
 _SHOWN = 6
 
 
-def tool_rules(old: dict[str, Tool], new: dict[str, Tool], *, threshold: float) -> Iterator[Rule]:
+def tool_rules(old: dict[str, Tool], new: dict[str, Tool], *, threshold: float) -> Iterator[ChangeRule]:
     """A rule for each tool that was removed, changed or added."""
     added = {name: tool for name, tool in new.items() if name not in old}
     for name, tool in old.items():
@@ -28,7 +28,7 @@ def tool_rules(old: dict[str, Tool], new: dict[str, Tool], *, threshold: float) 
         yield rule("tool", name, "added", "added", "low")
 
 
-def moved_rules(old: Manifest, new: Manifest) -> Iterator[Rule]:
+def moved_rules(old: Manifest, new: Manifest) -> Iterator[ChangeRule]:
     """The tools that the agent has lost, though a skill or a subagent has them."""
     for name in old.tools or ():
         if name not in (new.tools or ()) and name in new.callable_tools:
@@ -36,7 +36,7 @@ def moved_rules(old: Manifest, new: Manifest) -> Iterator[Rule]:
             yield rule("tool", name, "modified", "moved to a skill or a subagent", "medium", probe)
 
 
-def unserved_rule(candidate: Manifest, *, skip: Collection[str] = ()) -> Rule:
+def unserved_rule(candidate: Manifest, *, skip: Collection[str] = ()) -> ChangeRule:
     """Finds the calls that the candidate cannot serve, where no baseline says what was allowed before."""
     tools = candidate.callable_tools
     checker = cache(lambda name: argument_checker(tools[name]))
@@ -80,7 +80,7 @@ def _likeness(old: Tool, new: Tool) -> float:
     return sum(alike) / len(alike) if alike else 0.5
 
 
-def _removed(tool: Tool, renamed_to: str | None) -> Rule:
+def _removed(tool: Tool, renamed_to: str | None) -> ChangeRule:
     reason = f"called the removed tool {tool.name}" + (
         f" (probably renamed to {renamed_to})" if renamed_to else ""
     )
@@ -115,7 +115,7 @@ class _ToolEdit:
         if old.returns != new.returns:
             self.general.append(("low", "return schema changed"))
 
-    def rule(self) -> Rule:
+    def rule(self) -> ChangeRule:
         texts = [d.text + self._rename_hint(d) for d in self.arguments] + [text for _, text in self.general]
         worst = [d.worst for d in self.arguments] + [severity for severity, _ in self.general]
         worst += ["medium"] if self.returns else []

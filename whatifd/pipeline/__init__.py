@@ -72,7 +72,7 @@ def run_pipeline(
     started = time.perf_counter()
     _check_calls(delta_fn, concurrency)
     floor, policy = _checked("floor", TrustFloor, floor), _checked("policy", DecisionPolicy, policy)
-    cache, told = _checked("cache_summary", CacheSummary, cache_summary), _disclosure(methodology)
+    cache, disclosure = _checked("cache_summary", CacheSummary, cache_summary), _disclosure(methodology)
     manifest = _checked("runtime", RunManifest, runtime)
     given, copies = read_traces(trace_source)
     spelling = Spelling(policy_names(policy, "policy") if given else ())
@@ -88,28 +88,22 @@ def run_pipeline(
     facts = Facts(
         shape=shape, policy=policy, floor=floor, seed=manifest.seed, cache=cache, tagged_failures=tagged
     )
-    told = _Disclosure(judge=told.judge, limitations=(*_limitations(left_out, copies), *told.limitations))
 
     results = call_on_each(delta_fn, traces, concurrency)
     manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
     with collector_paused():
-        return apply_profile(_report(traces, results, facts, manifest, told), "default")
-
-
-def _report(
-    traces: Sequence[Trace], results: Sequence[object], facts: Facts, runtime: RunManifest, told: _Disclosure
-) -> Report:
-    reader = ScoreReader(results)
-    outcomes = [_outcome(*pair, reader, facts.policy) for pair in zip(traces, results, strict=True)]
-    return build_report(
-        outcomes,
-        replace(facts, control=_control(reader), failures=reader.failures),
-        kind=Report,
-        runtime=runtime,
-        judge=told.judge,
-        limitations=told.limitations,
-        urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
-    )
+        reader = ScoreReader(results)
+        outcomes = [_outcome(*pair, reader, policy) for pair in zip(traces, results, strict=True)]
+        report = build_report(
+            outcomes,
+            replace(facts, control=_control(reader), failures=reader.failures),
+            kind=Report,
+            runtime=manifest,
+            judge=disclosure.judge,
+            limitations=[*_limitations(left_out, copies), *disclosure.limitations],
+            urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
+        )
+        return apply_profile(report, "default")
 
 
 def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: DecisionPolicy) -> Outcome:

@@ -68,9 +68,7 @@ def _row(outcome: Outcome, cluster: int, url: str | None) -> TraceResult:
         step=outcome.step,
         cluster=cluster,
         url=url,
-        metrics={name: _metric(scores) for name, scores in outcome.metrics.items()}
-        if outcome.metrics
-        else None,
+        metrics={name: _metric(scores) for name, scores in (outcome.metrics or {}).items()} or None,
     )
 
 

@@ -14,6 +14,7 @@ from whatifd.verdict.observed import ArmStats, CacheSummary, Failure
 from whatifd.verdict.outcome import Arm, CaseKey
 from whatifd.verdict.records import CohortResult, Finding, VerdictState
 
+ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 SECTION_FIELDS = ("impact", "history")
 
 
@@ -47,12 +48,7 @@ class Evidence(Record):
     @property
     def arms(self) -> dict[Arm, ArmEvidence]:
         """The arms that gave an output."""
-        every: dict[Arm, ArmEvidence | None] = {
-            "recorded": self.recorded,
-            "control": self.control,
-            "candidate": self.candidate,
-        }
-        return {name: arm for name, arm in every.items() if arm}
+        return {name: arm for name in ARMS if (arm := getattr(self, name))}
 
 
 class MetricScores(Record):

@@ -7,12 +7,11 @@ from click import style
 
 from whatifd.report import wording
 from whatifd.report.alignment import aligned_calls
-from whatifd.report.data import Evidence, ReportData, TraceResult
+from whatifd.report.data import ARMS, Evidence, ReportData, TraceResult
 from whatifd.report.terminal import tabulated, wrapped
 from whatifd.report.text import score, signed, terminal
 from whatifd.verdict.outcome import Arm
 
-_ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 _MOST_WORDS = 5000
 
 
@@ -24,14 +23,13 @@ def trace_lines(report: ReportData, trace: TraceResult) -> list[str]:
     lines += wrapped(trace.url) if trace.url else []
     evidence = trace.evidence
     if evidence:
-        lines += _section("Earlier messages", "\n".join(f"{role}: {text}" for role, text in evidence.history))
-        lines += _section("Input", evidence.input)
-        lines += _section("Metadata", "\n".join(f"{k}: {v}" for k, v in evidence.metadata.items()))
-    for arm in _ARMS:
+        for title, text in wording.request(evidence).items():
+            lines += _section(title, text)
+    for arm in ARMS:
         lines += _arm(report, trace, arm)
     if evidence:
         lines += _difference(evidence) + _calls(evidence)
-    rows = [[name, *(score(getattr(s, arm)) for arm in _ARMS)] for name, s in (trace.metrics or {}).items()]
+    rows = [[name, *(score(getattr(s, arm)) for arm in ARMS)] for name, s in (trace.metrics or {}).items()]
     metrics = tabulated(
         wording.Table(["Metric", "Recorded", "Control", "Candidate"], rows, "lrrr"), limit=None
     )
@@ -84,7 +82,8 @@ def _calls(evidence: Evidence) -> list[str]:
         variants: dict[tuple[str, str], list[str]] = {}
         for arm, index in row.items():
             call = arms[arm].tool_calls[index]
-            result = "no result" if call.output is None else ("error: " * call.error) + call.output
+            prefix = "error: " if call.error else ""
+            result = "no result" if call.output is None else prefix + call.output
             variants.setdefault((call.args, result), []).append(arm)
         absent = ", ".join(arm for arm in arms if arm not in row)
         note = style(f" (not called by {absent})", fg="yellow") if absent else ""

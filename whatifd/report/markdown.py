@@ -123,9 +123,7 @@ def _evidence(report: ReportData) -> Iterator[str]:
 
 def _content(trace: TraceResult) -> Iterator[tuple[str, str | None]]:
     if evidence := trace.evidence:
-        yield "Earlier messages", "\n".join(f"{role}: {text}" for role, text in evidence.history)
-        yield "Input", evidence.input
-        yield "Metadata", "\n".join(f"{key}: {value}" for key, value in evidence.metadata.items())
+        yield from wording.request(evidence).items()
         for name, arm in evidence.arms.items():
             yield f"Output, {name}", arm.text
             yield f"Tool calls, {name}", "\n".join(f"{c.name} {c.args} -> {c.output}" for c in arm.tool_calls)

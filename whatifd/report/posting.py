@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from whatifd.base.hashing import digest
+from whatifd.base.home import CONFIG_NAME
 from whatifd.errors import WhatifdError
 from whatifd.git import head_commit
 from whatifd.report import comment as bodies
@@ -51,11 +52,8 @@ def post_report(
     except WhatifdError as error:
         if not job:
             raise
-        problem, config, failed = (
-            error,
-            config or Path("whatifd.config.yaml"),
-            exit_code != 0 or path.exists(),
-        )
+        problem, config = error, config or Path(CONFIG_NAME)
+        failed = exit_code != 0 or path.exists()
         post = _Post(bodies.without_report(config.as_posix(), failed=failed), kind, config, not failed)
     if job:
         yield from _publish(post, job, mode)
@@ -72,7 +70,7 @@ def _checked(
     report: BaseReport | Comment, path: Path, config: Path | None, exit_code: int | None, job: Job | None
 ) -> _Post:
     if isinstance(report, Comment):
-        return _Post(report, "impact", config or Path("whatifd.config.yaml"))
+        return _Post(report, "impact", config or Path(CONFIG_NAME))
     commit = report.runtime.commit
     if job and commit and commit not in job.commits and commit != head_commit(Path.cwd()):
         raise WhatifdError(
@@ -80,7 +78,7 @@ def _checked(
         )
     if exit_code and report.verdict_state == "ship":
         raise WhatifdError(f"{path} says Ship, but the run exited {exit_code}. See the run's log.")
-    config = config or Path(report.runtime.config_path or "whatifd.config.yaml")
+    config = config or Path(report.runtime.config_path or CONFIG_NAME)
     return _Post(bodies.for_report(report, path.name), "fork", config)
 
 

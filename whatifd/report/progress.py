@@ -3,25 +3,27 @@
 import os
 from contextlib import suppress
 from time import monotonic
-from typing import Self, TextIO
+from typing import TYPE_CHECKING, Self, TextIO
 
 from whatifd.report.text import terminal
 
-_BAR_WIDTH = 24
+if TYPE_CHECKING:
+    import rich.progress
+
 _REDRAW_S = 0.1
 _QUIET_S = 2
 _HEARTBEAT_S = 60
-_ERASE = "\r\x1b[K"
 
 
 class Progress:
-    """Writes only to `stream`, and nothing where that is `None`. The bar is gone on leaving."""
+    """Writes only to `stream`, and nothing where that is `None`. The bar is gone on leaving.
+
+    A stream that can no longer be written must not end a run that is being paid for, so that is ignored.
+    """
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream
-        self._live = bool(
-            stream and stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
-        )
+        self._bar: rich.progress.Progress | None = None
         self._done = self._total = self._reported = 0
         self._started = self._shown = monotonic()
 
@@ -29,37 +31,47 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live and self._total:
-            self._write(_ERASE)
+        if self._bar:
+            with suppress(OSError):
+                self._bar.stop()
 
     def note(self, text: str) -> None:
         """Print a message above the bar."""
-        lines = "".join(terminal(line) + "\n" for line in text.split("\n"))
-        self._write(_ERASE + lines + self._bar() if self._live and self._total else lines)
+        lines = "\n".join(map(terminal, text.split("\n")))
+        with suppress(OSError):
+            if self._bar:
+                self._bar.console.out(lines, highlight=False)
+            elif self._stream:
+                print(lines, file=self._stream, flush=True)
 
     def expect(self, total: int) -> None:
         """Set the number of cases so far, which grows at each look."""
-        if not self._total:
+        if total and not self._total:
             self._started = self._shown = monotonic()
+            with suppress(OSError):
+                self._bar = self._bar or _start_bar(self._stream)
         self._total = total
-        if self._live and total:
-            self._write(_ERASE + self._bar())
+        self._redraw()
 
     def advance(self) -> None:
         """Count one finished case."""
         self._done += 1
         self._total = max(self._total, self._done)
         waited = monotonic() - self._shown
-        if self._live:
-            if waited < _REDRAW_S and self._done < self._total:
-                return
-            self._write(_ERASE + self._bar())
+        a_quarter_on = 4 * (self._done - self._reported) >= self._total
+        if self._bar and (waited >= _REDRAW_S or self._done == self._total):
+            self._redraw()
+        elif waited >= (_QUIET_S if a_quarter_on else _HEARTBEAT_S):
+            self.note(self._status())
         else:
-            a_quarter_on = 4 * (self._done - self._reported) >= self._total
-            if waited < (_QUIET_S if a_quarter_on else _HEARTBEAT_S):
-                return
-            self._write(self._status() + "\n")
+            return
         self._shown, self._reported = monotonic(), self._done
+
+    def _redraw(self) -> None:
+        if bar := self._bar:
+            bar.update(bar.task_ids[0], completed=self._done, total=self._total, description=self._status())
+            with suppress(OSError):
+                bar.refresh()
 
     def _status(self) -> str:
         elapsed = monotonic() - self._started
@@ -68,15 +80,25 @@ class Progress:
             status += f", about {_clock(elapsed * (self._total / self._done - 1))} left"
         return status
 
-    def _bar(self) -> str:
-        filled = _BAR_WIDTH * self._done // self._total
-        return f"[{'#' * filled:-<{_BAR_WIDTH}}] {self._status()}"
 
-    def _write(self, text: str) -> None:
-        if self._stream:
-            with suppress(OSError):  # A closed pipe must not end a run that is being paid for.
-                self._stream.write(text)
-                self._stream.flush()
+def _start_bar(stream: TextIO | None) -> "rich.progress.Progress | None":
+    if not (stream and stream.isatty()) or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
+        return None
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.BarColumn(24),
+        "{task.description}",
+        console=console.Console(file=stream),
+        transient=True,
+        auto_refresh=False,  # Its thread could hold a lock while a scorer forks.
+        redirect_stdout=False,  # What a scorer prints belongs in the private log.
+        redirect_stderr=False,
+    )
+    bar.add_task("")
+    bar.start()
+    bar.console.show_cursor()  # A process that is killed could not bring it back.
+    return bar
 
 
 def _clock(seconds: float) -> str:

@@ -4,10 +4,9 @@ import csv
 import io
 
 from whatifd.report import wording
-from whatifd.report.data import ReportData
+from whatifd.report.data import ARMS, ReportData
 from whatifd.report.text import visible
 
-_ARMS = ("recorded", "control", "candidate")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -19,8 +18,8 @@ def render(report: ReportData) -> str:
     output = io.StringIO()
     # Quoted, so that a spreadsheet set to split on semicolons cannot start a cell inside the text.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    header = ["trace_id", "cohort", "turn", "step", *_ARMS, "delta", "movement", "failures", "url"]
-    writer.writerow(header + [_inert(f"{name}.{arm}") for name in metrics for arm in _ARMS])
+    header = ["trace_id", "cohort", "turn", "step", *ARMS, "delta", "movement", "failures", "url"]
+    writer.writerow(header + [_inert(f"{name}.{arm}") for name in metrics for arm in ARMS])
     for trace in report.traces:
         failures = " ".join(f"{f.arm}:{f.code}" for f in causes.get(trace.case, ()))
         scores = trace.metrics or {}
@@ -29,7 +28,7 @@ def render(report: ReportData) -> str:
                 *(_inert(trace.trace_id), _inert(trace.cohort), trace.turn, trace.step),
                 *(trace.recorded, trace.control, trace.candidate, trace.delta),
                 *(wording.movement(trace, epsilon), failures, _inert(trace.url or "")),
-                *(getattr(scores.get(name), arm, None) for name in metrics for arm in _ARMS),
+                *(getattr(scores.get(name), arm, None) for name in metrics for arm in ARMS),
             ]
         )
     return output.getvalue()
@@ -37,4 +36,4 @@ def render(report: ReportData) -> str:
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads it."""
-    return "'" * text.lstrip().startswith(_FORMULA_STARTS) + visible(text)
+    return f"'{visible(text)}" if text.lstrip().startswith(_FORMULA_STARTS) else visible(text)

@@ -1,6 +1,5 @@
 """The summary that a run prints. Lines carry colour codes, which `click.echo` drops off a terminal."""
 
-import shutil
 import sys
 import textwrap
 from itertools import compress
@@ -9,7 +8,7 @@ from click import style, unstyle
 
 from whatifd.report import wording
 from whatifd.report.data import ReportData
-from whatifd.report.text import columns, terminal
+from whatifd.report.text import columns, padded, screen_width, terminal
 from whatifd.verdict.records import Finding
 
 _ROWS = 5
@@ -51,7 +50,7 @@ def plain_summary(report: ReportData) -> str:
 def wrapped(text: str, indent: str = "") -> list[str]:
     """Escaped lines, wrapped to the terminal. A log keeps each paragraph on one line."""
     lines = [terminal(line) for line in text.split("\n")]
-    if screen := _screen_width():
+    if screen := screen_width():
         width = max(min(screen, 110) - len(indent), 20)
         wrap = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False).wrap
         lines = [terminal(part) for line in lines for part in wrap(line) or [""]]
@@ -70,14 +69,10 @@ def tabulated(table: wording.Table, limit: int | None = _ROWS) -> list[str]:
         titles, align, *cells = (
             list(compress(r, keep)) for r in (table.header, table.align, *table.rows[:limit])
         )
-        header, *rows = columns(titles, cells, align="".join(align))
-        if max(map(len, (header, *rows))) <= (_screen_width() or sys.maxsize):
+        if max(map(len, padded(titles, cells, "".join(align)))) <= (screen_width() or sys.maxsize):
             break
-    return [style(header, dim=True), *rows, *_more(len(table.rows) - len(rows))]
-
-
-def _screen_width() -> int | None:
-    return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
+    header, *lines = columns(titles, cells, align="".join(align))
+    return [style(header, dim=True), *lines, *_more(len(table.rows) - len(cells))]
 
 
 def _more(hidden: int) -> list[str]:
@@ -107,6 +102,7 @@ def _closing(report: ReportData, worst_id: str | None) -> list[str]:
     if report.runtime.config_path:
         lines.append(f"{style('Evidence:', bold=True)} {terminal(wording.command(report, 'view'))}")
         if worst_id:
-            show = wording.command(report, "show", *["--"] * worst_id.startswith("-"), worst_id)
+            arguments = ["--", worst_id] if worst_id.startswith("-") else [worst_id]
+            show = wording.command(report, "show", *arguments)
             lines.append(f"{'':10}{terminal(show)}")
     return lines

@@ -1,6 +1,9 @@
 """Keeping users' text as text in Markdown, terminals and CI logs."""
 
+import os
 import re
+import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
@@ -92,8 +95,22 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str = 
     ]
 
 
+def screen_width() -> int | None:
+    """The terminal's width, or `None` where output goes to a file or a pipe."""
+    return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else None
+
+
 def columns(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str = "") -> list[str]:
-    """A terminal table's lines, aligned as in `table`. Cells are plain text, and are escaped here."""
+    """A printed table's lines, aligned as in `table`. Cells are plain text, and are escaped here.
+
+    On a terminal, long cells wrap. In a CI log or a pipe, each row is one line and rich is not loaded.
+    """
+    width = None if os.environ.get("CI") else screen_width()
+    return _fitted(header, rows, align, width) if width else padded(header, rows, align)
+
+
+def padded(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> list[str]:
+    """The table with one line for each row, however wide."""
     cells = [[terminal(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     pads = [str.rjust if side == "r" else str.ljust for side in align.ljust(len(header))]
@@ -101,6 +118,20 @@ def columns(header: Sequence[str], rows: Iterable[Sequence[str]], *, align: str 
         "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
         for row in cells
     ]
+
+
+def _fitted(header: Sequence[str], rows: Iterable[Sequence[str]], align: str, width: int) -> list[str]:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(box=None, pad_edge=False)
+    for title, side in zip(header, align.ljust(len(header)), strict=True):
+        grid.add_column(Text(terminal(title)), justify="right" if side == "r" else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(terminal(cell)) for cell in row))
+    lines = Console(width=width, height=1).render_lines(grid, pad=False)
+    return [terminal("".join(segment.text for segment in line).rstrip()) for line in lines]
 
 
 def score(value: float | None) -> str:

@@ -36,7 +36,8 @@ def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[
         if matches:
             cases = [trace_lines(report, trace) for trace in report.traces if trace.trace_id == matches[0]]
             return [line for lines in cases for line in ("", *lines)][1:]
-    close = get_close_matches(trace_id, {trace.trace_id for trace in _newest(config, run)[1].traces}, 1)
+    _, newest = _newest(config, run, BaseReport)
+    close = get_close_matches(trace_id, {trace.trace_id for trace in newest.traces}, 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
 
@@ -50,9 +51,7 @@ def _project(config: Path | None) -> Path:
     return max(below, key=lambda folder: folder.stat().st_mtime_ns, default=kept).parent.parent
 
 
-def _newest(
-    config: Path | None, run: str | None, kind: type[BaseReport] = BaseReport
-) -> tuple[Path, BaseReport]:
+def _newest(config: Path | None, run: str | None, kind: type[BaseReport]) -> tuple[Path, BaseReport]:
     for found in _runs(config, run, kind):
         return found
     raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")

@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from whatifd.base.estimate import Estimate
-from whatifd.report.data import ReportData, TraceResult
+from whatifd.base.home import CONFIG_NAME
+from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.report.text import count, interval, score, signed
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import CaseKey, case_label
@@ -20,7 +21,6 @@ SEVERITIES = {
 }
 SHAPES = {"failure_rescue": "failure rescue", "regression_check": "regression check"}
 _VIEWS = {"B": "missing scores counted against the change", "C": "errors counted as 0"}
-_DEFAULT_CONFIG = "whatifd.config.yaml"
 
 
 class Table(NamedTuple):
@@ -285,6 +285,15 @@ def worst_traces(report: ReportData) -> list[TraceResult]:
     return sorted((trace for trace in report.traces if loss(trace) < -epsilon - 1e-9), key=loss)
 
 
+def request(evidence: Evidence) -> dict[str, str]:
+    """What the agent was given, by heading."""
+    return {
+        "Earlier messages": "\n".join(f"{role}: {text}" for role, text in evidence.history),
+        "Input": evidence.input,
+        "Metadata": "\n".join(f"{key}: {value}" for key, value in evidence.metadata.items()),
+    }
+
+
 def traces(rows: list[TraceResult]) -> Table:
     cells = [
         [case_name(t), t.cohort, *map(score, (t.recorded, t.control, t.candidate)), signed(t.delta)]
@@ -296,5 +305,5 @@ def traces(rows: list[TraceResult]) -> Table:
 def command(report: ReportData, verb: str, *arguments: str) -> str:
     """A whatifd command line for this report's config."""
     config = report.runtime.config_path
-    named = ["-c", config] if config and config != _DEFAULT_CONFIG else []
+    named = ["-c", config] if config and config != CONFIG_NAME else []
     return shlex.join(["whatifd", verb, *named, *arguments])

@@ -1,4 +1,4 @@
-"""Looking after the store. None of this touches run history."""
+"""Counting, checking, pruning and rebuilding the store. None of this touches run history."""
 
 import time
 from collections.abc import Iterator

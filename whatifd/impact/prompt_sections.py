@@ -16,7 +16,7 @@ _MAX_ALIGNED_WORDS = 5_000
 
 
 @dataclass(frozen=True)
-class Section:
+class PromptSection:
     """A heading and the text under it, or a paragraph where the prompt has no headings."""
 
     name: str
@@ -29,8 +29,8 @@ class Section:
 class SectionEdit:
     """`old` is `None` for an added section, and `new` for a removed one."""
 
-    old: Section | None
-    new: Section | None
+    old: PromptSection | None
+    new: PromptSection | None
     rewritten_words: int
     words: int
 
@@ -49,7 +49,7 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text)
 
 
-def split_sections(prompt: str) -> list[Section]:
+def split_sections(prompt: str) -> list[PromptSection]:
     """Split a tidy prompt at Markdown, XML, bold or upper-case headings, or else at blank lines."""
     blocks: list[tuple[str | None, list[str]]] = [(None, [])]
     fenced = False
@@ -60,20 +60,22 @@ def split_sections(prompt: str) -> list[Section]:
         blocks[-1][1].append(line)
     if len(blocks) == 1:
         return [
-            Section(f"paragraph {n}", None, text) for n, text in enumerate(prompt.split("\n\n"), 1) if text
+            PromptSection(f"paragraph {n}", None, text)
+            for n, text in enumerate(prompt.split("\n\n"), 1)
+            if text
         ]
-    sections: list[Section] = []
+    sections: list[PromptSection] = []
     seen: Counter[str] = Counter()
     for heading, lines in blocks:
         if text := "\n".join(lines).strip():
             name = heading or "opening"
             seen[name] += 1
             name += f" ({seen[name]})" if seen[name] > 1 else ""
-            sections.append(Section(name, heading, text, opens_prompt=not sections))
+            sections.append(PromptSection(name, heading, text, opens_prompt=not sections))
     return sections
 
 
-def section_edits(before: list[Section], after: list[Section]) -> list[SectionEdit]:
+def section_edits(before: list[PromptSection], after: list[PromptSection]) -> list[SectionEdit]:
     """The sections that differ. They are paired by heading, and then by the words that they share."""
     olds, news = _unshared(before, after), _unshared(after, before)
     partners = {}
@@ -109,12 +111,11 @@ def rewritten(before: str, after: str) -> tuple[int, int]:
     longest = max(len(old), len(new))
     if longest > _MAX_ALIGNED_WORDS:  # Alignment is quadratic; counting words misses only their order.
         return longest - (Counter(old) & Counter(new)).total(), longest
-    return longest - sum(
-        block.size for block in SequenceMatcher(None, old, new).get_matching_blocks()
-    ), longest
+    kept = sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())
+    return longest - kept, longest
 
 
-def _unshared(sections: list[Section], others: list[Section]) -> dict[str, Section]:
+def _unshared(sections: list[PromptSection], others: list[PromptSection]) -> dict[str, PromptSection]:
     spare = Counter(section.text for section in others)
     own = {}
     for section in sections:
@@ -124,5 +125,5 @@ def _unshared(sections: list[Section], others: list[Section]) -> dict[str, Secti
     return own
 
 
-def _edit(old: Section | None, new: Section | None) -> SectionEdit:
+def _edit(old: PromptSection | None, new: PromptSection | None) -> SectionEdit:
     return SectionEdit(old, new, *rewritten(old.text if old else "", new.text if new else ""))

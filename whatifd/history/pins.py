@@ -1,16 +1,11 @@
-"""`whatifd runs` and `whatifd baseline`: looking at the records, and pinning one."""
+"""Pinning a run as the one that every branch is compared with."""
 
 from whatifd import git
 from whatifd.config import Config
 from whatifd.errors import WhatifdError
-from whatifd.history.lineage import Lineage, find_run, lineage_of
+from whatifd.history.lineage import find_run
 from whatifd.history.records import RunSummary
 from whatifd.history.store import Pin, RunStore
-
-
-def current_lineage(store: RunStore, config: Config, branch: str | None = None) -> Lineage:
-    """What the next run on this branch, or else on the checked-out one, would be held to."""
-    return lineage_of(store, config.experiment, branch or git.current_branch(config.folder), config.history)
 
 
 def pin(config: Config, name: str | None) -> RunSummary:

@@ -1,0 +1,3 @@
+from tests.history.conftest import cli
+
+__all__ = ["cli"]
