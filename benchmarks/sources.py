@@ -18,7 +18,7 @@ LOOP = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.
 SELECT = f"""
 import sys
 from whatifd.config import load_config
-from whatifd.traces import open_sample
+from whatifd.traces.adapters import open_sample
 config = load_config({{
     "experiment_shape": "regression_check",
     "source": {{"path": sys.argv[1]}},

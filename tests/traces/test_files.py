@@ -135,8 +135,8 @@ def test_a_trace_spread_over_files_is_one_trace_even_among_other_formats(tmp_pat
     write_lines(tmp_path / "2.jsonl", [trace(1)])
     tool = observation("x", 1, type="TOOL", name="wave", parentObservationId="x-0", input="{}", output="ok")
     (tmp_path / "3.csv").write_text(f"{','.join(tool)}\n{','.join(tool.values())}\n", encoding="utf-8")
-    spread, native = read(tmp_path)
-    assert [message["role"] for message in spread.messages] == ["user", "assistant", "tool", "assistant"]
+    joined, native = read(tmp_path)
+    assert [message["role"] for message in joined.messages] == ["user", "assistant", "tool", "assistant"]
     assert native.trace_id == "t1"
 
 

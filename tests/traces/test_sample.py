@@ -19,7 +19,7 @@ TRACES = [
 
 @pytest.fixture(params=["t.jsonl", "t.json"])
 def path(tmp_path, request):
-    """JSON Lines are skimmed, and a JSON array is read whole."""
+    """JSON Lines get a header scan, and a JSON array is read whole."""
     return write_lines(tmp_path / request.param, TRACES if request.param == "t.jsonl" else [TRACES])
 
 

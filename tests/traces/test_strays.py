@@ -6,7 +6,7 @@ import pytest
 
 from tests.traces.helpers import CONVERSATION, ids, read, trace, write_lines
 from whatifd.errors import SourceError
-from whatifd.traces import records
+from whatifd.traces import json_text
 
 ASKED = "Where is my order"
 TOOL = {
@@ -78,9 +78,9 @@ def test_rotated_logs_are_read_and_a_broken_link_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("score", [0.5, float("nan")])
-def test_a_document_decoded_in_steps_reads_the_same(tmp_path, monkeypatch, score):
+def test_a_long_document_reads_the_same(tmp_path, monkeypatch, score):
     cases = [{"trace_id": f"t{n}", "messages": CONVERSATION, "scores": {"s": score}} for n in range(3)]
     (path := tmp_path / "t.json").write_text(" " + json.dumps({"cases": cases}, indent=1), encoding="utf-8")
     whole = read(path)
-    monkeypatch.setattr(records, "_STEP_BYTES", 1)
+    monkeypatch.setattr(json_text, "_LONG_CHARS", 1)
     assert read(path) == whole and len(whole) == 3

@@ -12,8 +12,10 @@ import click
 from whatifd.cli.options import DEFAULT_CONFIG, FILE, field_mapping, fields_option
 from whatifd.cli.process import reader_left
 from whatifd.config import Config, load_config
+from whatifd.config.filter import has_term
 from whatifd.config.source import Format
 from whatifd.report.text import terminal
+from whatifd.traces.matching import Affected
 from whatifd.traces.summary import Survey, snapshot, survey
 
 _MOST_LISTED = 12
@@ -48,8 +50,10 @@ def command(
     if jsonl:
         _print_jsonl(config)
     else:
-        for line in _summary(survey(config), tried=filter_text is not None):
-            click.echo(terminal(line))
+        for label, text in _summary(
+            survey(config, affected=_affected(config)), tried=filter_text is not None
+        ):
+            click.echo(terminal(f"{label:<16}{text or 'none'}"))
 
 
 def _config_for(
@@ -65,6 +69,14 @@ def _config_for(
     return load_config(raw)
 
 
+def _affected(config: Config) -> Affected | None:
+    if not (config.impact and any(has_term(cohort.filter, "affected") for cohort in config.cohorts.values())):
+        return None
+    from whatifd.impact.run import open_impact
+
+    return open_impact(config).severity
+
+
 def _print_jsonl(config: Config) -> None:
     lines, notes = snapshot(config)
     sys.stdout.buffer.writelines(takewhile(lambda _: not reader_left.is_set(), lines))
@@ -73,32 +85,30 @@ def _print_jsonl(config: Config) -> None:
         click.echo(terminal(f"note: {note}"), err=True)
 
 
-def _summary(found: Survey, *, tried: bool) -> Iterator[str]:
-    def row(label: str, text: str) -> Iterator[str]:
-        yield f"{label:<16}{text or 'none'}"
-
-    formats = (f"{name} ({n:,} file{'s' * (n > 1)})" if n else name for name, n in found.formats.items())
+def _summary(found: Survey, *, tried: bool) -> Iterator[tuple[str, str]]:
+    """Each row's label and text."""
+    formats = (
+        f"{name} ({n:,} file{'s' if n > 1 else ''})" if n else name for name, n in found.formats.items()
+    )
     scores = Counter(
         {"{} ({:g} to {:g})".format(s, *found.score_ranges[s]): n for s, n in found.scores.items()}
     )
-    lost = sum(map(len, found.unreplayable.values()))
-    yield from row("Source", found.description)
-    yield from row("Format", ", ".join(formats))
-    yield from row("Traces", f"{found.count:,}, of which {found.count - lost:,} can be replayed")
+    replayable = found.count - sum(map(len, found.unreplayable.values()))
+    yield "Source", found.description
+    yield "Format", ", ".join(formats)
+    yield "Traces", f"{found.count:,}, of which {replayable:,} can be replayed"
     if found.period:
-        yield from row("Recorded", "{:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*found.period))
+        yield "Recorded", "{:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*found.period)
     counters = {"With": found.having, "Scores": scores, "Tags": found.tags, "Models": found.models}
     for label, counter in (counters | {"Tool calls": found.tools}).items():
-        yield from row(label, _listed(counter))
+        yield label, _listed(counter)
     for reason, ids in found.unreplayable.items():
-        yield from row(
-            "Not replayable", f"{len(ids):,}: {reason} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
-        )
+        yield "Not replayable", f"{len(ids):,}: {reason} ({', '.join(ids[:3])}{', ...' if ids[3:] else ''})"
     for cohort, steps in found.funnels.items():
         label = "Filter" if tried else f"{cohort.capitalize()} cohort"
-        yield from row(label, ", then ".join(f"{text} leaves {left:,}" for text, left in steps))
+        yield label, ", then ".join(f"{text} leaves {left:,}" for text, left in steps)
     for note in found.notes:
-        yield from row("Note", note)
+        yield "Note", note
 
 
 def _listed(counter: Counter[str]) -> str:

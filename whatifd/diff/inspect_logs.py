@@ -11,18 +11,15 @@ from whatifd.errors import SourceError
 from whatifd.history.drift import Side
 from whatifd.history.records import CaseScores
 from whatifd.scoring.values import to_grade
+from whatifd.traces.formats.inspect_logs import inspect_errors, score_values
 from whatifd.types.manifest import Fingerprints
 from whatifd.verdict.outcome import Missing
 
 
 def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
-    try:
+    with inspect_errors(str(path)):
         log = read_eval_log(path.resolve(), header_only=True)
         samples = read_eval_log_sample_summaries(path.resolve())
-    except Exception as error:  # These come from Inspect's zip, JSON and model libraries, and quote the log.
-        raise SourceError(
-            f"Inspect cannot read {path} ({type(error).__name__}). Check it with inspect log dump."
-        ) from None
     epochs: defaultdict[str, list[dict[str, float] | Missing]] = defaultdict(list)
     for sample in samples:
         epochs[str(sample.id)].append(_values(sample, path, scale) if sample.error is None else Missing.ERROR)
@@ -43,14 +40,15 @@ def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
 
 def _values(sample: EvalSampleSummary, path: Path, scale: tuple[float, float]) -> dict[str, float]:
     found: dict[str, float] = {}
-    for scorer, score in (sample.scores or {}).items():
-        grade = to_grade(score, scale)
+    for name, value in score_values(sample):
+        grade = to_grade(value, scale)
         if grade.fault and grade.fault.code == "score_out_of_range":
             raise SourceError(
-                f"{path}: {scorer} gave a score outside {scale[0]:g}..{scale[1]:g}. Give the worst and the "
+                f"{path}: {name} gave a score outside {scale[0]:g}..{scale[1]:g}. Give the worst and the "
                 "best with --range, such as --range 1 5."
             )
-        found |= {f"{scorer}.{part}" if part else scorer: value for part, value in grade.values.items()}
+        if not grade.fault:
+            found[name] = grade.values[""]
     return found
 
 

@@ -1,12 +1,12 @@
 """Tables that people and other tools make: scores by item, and labels."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from whatifd.base.score_text import grade_value
 from whatifd.errors import SourceError
 from whatifd.history.drift import Side
 from whatifd.history.records import CaseScores
@@ -14,11 +14,9 @@ from whatifd.traces import values
 from whatifd.traces.records import NotARecordError, TraceFile
 from whatifd.verdict.outcome import CaseKey, Missing
 
-_NOT_A_LETTER = re.compile(r"[\W_]+")
-
 
 def _plain(column: str) -> str:
-    return _NOT_A_LETTER.sub("", column.lower())
+    return values.plain_name(column.replace(".", " "))  # R writes item.id, and a dot is no path here.
 
 
 @lru_cache(maxsize=4096)
@@ -55,7 +53,9 @@ class Cells:
             raise SourceError(f"{self.place}: {column} {error}") from None
 
     def score(self, column: str, scale: tuple[float, float], flag: str) -> float | None:
-        """A number mapped from `scale`, which the option `flag` sets, to 0..1."""
+        """A number mapped from `scale`, which the option `flag` sets, to 0..1. A grade word is so already."""
+        if (grade := grade_value(str(self.get(column)))) is not None:
+            return grade
         number, (low, high) = self.number(column), scale
         if number is not None and not low <= number <= high:
             raise SourceError(

@@ -118,13 +118,8 @@ class Activity:
         names = [tag.removeprefix(f"{word}:") for tag in self.trace.tags if tag.startswith(f"{word}:")]
         for key in (word, f"{word}s"):
             value = parse_structure(self.trace.metadata.get(key))
-            names += (
-                value.split(",")
-                if isinstance(value, str)
-                else value
-                if isinstance(value, list | dict)
-                else ()
-            )
+            if isinstance(value, str | list | dict):
+                names += value.split(",") if isinstance(value, str) else value
         return {slug(str(name.get("name") if isinstance(name, dict) else name).strip()) for name in names}
 
 

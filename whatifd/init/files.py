@@ -40,8 +40,8 @@ def workflow(config: str, watched: Sequence[str], *, has_runner: bool, has_langf
     text = bundled("examples/ci/github.yml")
     text = re.sub(r"paths: \[.*\]", lambda _: f"paths: {json.dumps([config, *watched])}", text)
     text = text.replace("config: whatifd.config.yaml", f"config: {json.dumps(config)}")
-    unwanted = ["# Save as"] + ["LANGFUSE_"] * (not has_langfuse) + ["pip install"] * (not has_runner)
-    text = "".join(line for line in text.splitlines(True) if not any(word in line for word in unwanted))
+    wanted = {"# Save as": False, "LANGFUSE_": has_langfuse, "pip install": has_runner}
+    text = "".join(line for line in text.splitlines(True) if all(wanted[w] for w in wanted if w in line))
     origin = json.loads(distribution("whatifd").read_text("direct_url.json") or "{}")
     if match := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?$", origin.get("url", "")):
         return text.replace(

@@ -73,20 +73,17 @@ def plan_starter(
     for name, body in sections.items():
         lines += [f"{name}:", *(f"  {line}" for line in body)] if body else []
     if with_workflow:
-        watched = ["**/*.py"] * with_runner + [
-            path.as_posix() for path in starter.files if path.suffix != ".py"
-        ]
+        watched = ["**/*.py"] if with_runner else []
+        watched += [path.as_posix() for path in starter.files if path.suffix != ".py"]
         text = workflow(config_path.as_posix(), watched, has_runner=with_runner, has_langfuse=is_live)
         starter.files[Path(".github/workflows/whatifd.yml")] = text.replace("ANTHROPIC", provider.upper())
-        starter.notes += ["In the workflow, put whatifd's repository in place of OWNER/whatifd."] * (
-            "OWNER/" in text
-        )
+        if "OWNER/" in text:
+            starter.notes.append("In the workflow, put whatifd's repository in place of OWNER/whatifd.")
     starter.files[config_path] = "\n".join(lines) + "\n"
     if len(traces) < _ENOUGH_TO_SHIP:
         starter.notes.append(
             f"Only {len(traces)} of these traces can be replayed. You can compare their answers, but "
-            "Ship needs "
-            f"at least {_ENOUGH_TO_SHIP}."
+            f"Ship needs at least {_ENOUGH_TO_SHIP}."
         )
     if not _has_key(provider):
         starter.notes.append("Set ANTHROPIC_API_KEY for the judge, or name another under scorer.")
@@ -100,10 +97,8 @@ def _builtin(starter: Starter, traces: list[Trace], folder: Path, small_model: s
     models = [small_model, *filter(None, recorded)]
     keyless = sorted({model for model in recorded if model and not _has_key(model.partition("/")[0])})
     if keyless and _has_key(small_model.partition("/")[0]):
-        control, models = (
-            [f"model: {small_model}  # Remove this to replay on the recorded model."],
-            [small_model],
-        )
+        control = [f"model: {small_model}  # Remove this to replay on the recorded model."]
+        models = [small_model]
         starter.notes.append(f"No key for {keyless[0]} is set, so both arms replay on {small_model}.")
     elif None in recorded:
         target.append(f"model: {small_model}  # For traces that name none. Put your agent's here.")
@@ -144,7 +139,7 @@ def _selection(traces: list[Trace]) -> list[str]:
             and sum(value < 0.5 for value in values) <= len(traces) * 0.9
         ):
             return [f"score_name: {_yaml(name)}  # Traces scored below 0.5 are left out.", *cohort]
-    return cohort + ["  filter: all  # No score tells good traces from bad."] * bool(names)
+    return [*cohort, "  filter: all  # No score tells good traces from bad."] if names else cohort
 
 
 def _change(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:

@@ -2,21 +2,18 @@
 
 import asyncio
 import heapq
-import random
 import time
 from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import TypeVar
 
 from whatifd.base.faults import Fault
+from whatifd.base.retries import ATTEMPTS, FIRST_WAIT_S, LONGEST_RETRY_AFTER_S, backoff_s
 from whatifd.errors import RunStoppedError
 
 T = TypeVar("T")
 
-ATTEMPTS = 6
 ATTEMPTS_WHILE_OTHERS_PASS = 20
-FIRST_WAIT_S = 0.25
-LONGEST_RETRY_AFTER_S = 120
 PROBES = 5
 
 
@@ -66,7 +63,7 @@ class Throttle:
             finally:
                 self._leave()
             if not fault.retry_after_s and self._failed_probes is None:
-                await asyncio.sleep(FIRST_WAIT_S * 2 ** min(number, ATTEMPTS - 2) * random.uniform(1, 1.5))
+                await asyncio.sleep(backoff_s(number + 1, first_s=FIRST_WAIT_S))
         return results[-1]
 
     def _succeeded(self) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http.client import HTTPException
@@ -10,22 +9,17 @@ from typing import Any, ClassVar
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from whatifd.errors import WhatifdError
+from whatifd.base import retries
 from whatifd.report.ci import Job
 
 _PAGE_SIZE = 100
 _MOST_PAGES = 100
 _TIMEOUT_S = 20
 _ATTEMPTS = 3
-_LONGEST_WAIT_S = 30
 
 
-class ThreadError(WhatifdError):
-    """A request failed. `wait_s` is set where another try may work."""
-
-    def __init__(self, message: str, *, status: int | None = None, wait_s: float | None = None) -> None:
-        super().__init__(message)
-        self.status, self.wait_s = status, wait_s
+class ThreadError(retries.RequestError):
+    """A comment could not be read or written."""
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -87,7 +81,7 @@ class Thread:
             raise self._refusal(error) from None
         except (OSError, HTTPException) as error:
             raise ThreadError(
-                f"{host} did not answer ({type(error).__name__}). Run the job again.", wait_s=1
+                f"{host} did not answer ({type(error).__name__}). Run the job again.", unanswered=True
             ) from None
         except ValueError:
             answer = None
@@ -98,11 +92,10 @@ class Thread:
         return answer
 
     def _refusal(self, error: HTTPError) -> ThreadError:
-        answered, wait = f"{self.job.host} answered HTTP {error.code}.", error.headers.get("Retry-After", "")
-        if error.code == 429 or error.code >= 500 or wait:
-            wait_s = min(int(wait), _LONGEST_WAIT_S) if wait.isdecimal() else 1
-            return ThreadError(f"{answered} Run the job again.", wait_s=wait_s)
-        return ThreadError(f"{answered} {self.permission}", status=error.code)
+        status, retry_after = error.code, error.headers.get("Retry-After", "")
+        advice = "Run the job again." if retry_after or retries.is_transient(status) else self.permission
+        message = f"{self.job.host} answered HTTP {status}. {advice}"
+        return ThreadError(message, status=status, retry_after=retry_after)
 
 
 class _GitHub(Thread):
@@ -121,7 +114,7 @@ class _GitHub(Thread):
         try:
             key, own = "id", self._call("GET", "/user", dict).get("id")
         except ThreadError as error:
-            if error.status != 403:
+            if error.status != 403 or error.transient:
                 raise
             key, own = "type", "Bot"  # A workflow's or an app's token may not ask who it is.
         return lambda comment: (comment.get("user") or {}).get(key) == own
@@ -151,11 +144,4 @@ def thread_of(job: Job) -> Thread:
 
 def retried(post: Callable[[], str]) -> str:
     """Run a whole look-up and write again after an outage, so that a write whose reply was lost is found."""
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return post()
-        except ThreadError as error:
-            if error.wait_s is None:
-                raise
-            time.sleep(error.wait_s)
-    return post()
+    return retries.retried(post, attempts=_ATTEMPTS)

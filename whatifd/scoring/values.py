@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
 
 from whatifd.base.faults import Fault
+from whatifd.base.score_text import grade_value, read_number
 from whatifd.base.usage import Usage
-
-_WORDS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,11 +37,10 @@ def unscored(code: str, summary: str, detail: str = "") -> Fault:
 
 
 def to_grade(result: Any, scale: tuple[float, float]) -> Grade:
-    """From a number, a bool, a mapping of them, or an Inspect `Score`."""
+    """From a number, a bool, a grade word, a mapping of them, or an Inspect `Score`."""
     reasoning = getattr(result, "explanation", None) or getattr(result, "reasoning", None)
-    reasoning = (
-        reasoning and str(reasoning).encode(errors="replace").decode()
-    )  # JSON can spell half a character.
+    # JSON can spell half a character, which could not be stored.
+    reasoning = reasoning and str(reasoning).encode(errors="replace").decode()
     value = result.value if hasattr(result, "explanation") else result
     parts = {str(name): part for name, part in value.items()} if isinstance(value, Mapping) else {"": value}
     try:
@@ -56,12 +54,9 @@ def _unit(value: Any, scale: tuple[float, float]) -> float:
     low, high = scale
     if type(value).__name__ == "bool":  # NumPy's too.
         return float(value)
-    if isinstance(value, str) and (word := value if len(value) == 1 else value.lower()) in _WORDS:
-        return _WORDS[word]
-    try:
-        number = float(value) if isinstance(value, SupportsFloat | str) else math.nan
-    except (ValueError, TypeError, OverflowError):
-        number = math.nan
+    if (grade := grade_value(value)) is not None:
+        return grade
+    number = _number(value)
     if math.isnan(number):
         shown = "NaN" if isinstance(value, float) else f"a {type(value).__name__} that is no score"
         raise UnscoredError(unscored("score_not_a_number", f"the scorer gave {shown}", repr(value)))
@@ -70,3 +65,16 @@ def _unit(value: Any, scale: tuple[float, float]) -> float:
         summary = f"the score is outside scorer.range [{low:g}, {high:g}]"
         raise UnscoredError(unscored("score_out_of_range", summary, repr(value)))
     return min(1.0, max(0.0, (number - low) / (high - low)))
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, str):
+        try:
+            return read_number(value)
+        except ValueError as error:
+            summary = f"the score {error}".removesuffix(".")
+            raise UnscoredError(unscored("score_not_a_number", summary, repr(value))) from None
+    try:
+        return float(value) if isinstance(value, SupportsFloat) else math.nan
+    except (ValueError, TypeError, OverflowError):
+        return math.nan

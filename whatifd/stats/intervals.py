@@ -75,12 +75,12 @@ class Sample:
             return self.low
         score, count = -NORMAL.inv_cdf(level), float(counts @ sizes)
         centre = float(counts @ totals) / count
-        spread = math.sqrt(counts @ (totals - centre * sizes) ** 2) / count
+        deviation = math.sqrt(counts @ (totals - centre * sizes) ** 2) / count
         return find_root(
             lambda threshold: score - positive_score(totals - threshold * sizes, counts),
             self.low,
             top,
-            guesses=(centre - score * spread, centre - (score + 0.2) * spread),
+            guesses=(centre - score * deviation, centre - (score + 0.2) * deviation),
             within=1e-6,
         )
 

@@ -7,7 +7,7 @@ from whatifd.base.credentials import with_bare_urls
 from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.traces.files import FileStream
-from whatifd.traces.header_scan import skimmer
+from whatifd.traces.header_scan import header_scanner
 from whatifd.traces.live.windows import LOOKBACK, Window, widest_window
 from whatifd.traces.matching import Affected, Selector
 from whatifd.traces.providers import provided_stream
@@ -30,9 +30,9 @@ def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
         pool = LangfusePool(config, selector)
     else:
         stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
-        skim = skimmer(stream, selector.reads) if isinstance(stream, FileStream) else None
+        header_scan = header_scanner(stream, selector.reads) if isinstance(stream, FileStream) else None
         most = max(cohort.max_limit or cohort.limit for cohort in config.cohorts.values())
-        pool = ScanPool(stream, selector, most=most, skim=skim)
+        pool = ScanPool(stream, selector, most=most, header_scan=header_scan)
     sample = Sample(pool, selector)
     for name, cohort in config.cohorts.items():
         sample.require(name, cohort.limit)
@@ -59,7 +59,7 @@ def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
     if config.source.adapter == "langfuse":
         from whatifd.traces.live.langfuse.project import Project
 
-        project = Project(config)
+        project = Project(config.source.max_scan)
         where, traces = project.description, project.traces_by_id(list(wanted))
     else:
         stream = open_stream(config, Window(datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC)))
@@ -96,7 +96,7 @@ def open_stream(config: Config, window: Window) -> Stream:
     if source.adapter == "langfuse":
         from whatifd.traces.live.langfuse.project import LangfuseStream
 
-        return LangfuseStream(config, window)
+        return LangfuseStream(source.max_scan, window)
     from whatifd.traces.live.phoenix import fetch_phoenix_traces, phoenix_url
 
     project = source.project or "default"

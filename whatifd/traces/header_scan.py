@@ -19,7 +19,7 @@ from whatifd.traces.trace import Trace
 _LABELS = ("name", "environment", "release", "model")
 
 
-def skimmer(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
+def header_scanner(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
     """A fast reader for filters that read these kinds of term, if all the files are native JSON Lines."""
     if stream.source.fields or reads & NEED_CONTENT:
         return None
@@ -31,7 +31,7 @@ def skimmer(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]
         inert = (key for key in reader.layout(tuple(first[1])).extras if reader.layout((key,)).extras)
         decoders[file] = () if "metadata" in reads else tuple(inert)
     by_extras = {extras: _decoder(extras, reads) for extras in set(decoders.values())}
-    return partial(_skim, stream, {file: by_extras[extras] for file, extras in decoders.items()})
+    return partial(_scan, stream, {file: by_extras[extras] for file, extras in decoders.items()})
 
 
 def _decoder(extras: tuple[str, ...], reads: set[str]) -> Callable[[bytes], Any]:
@@ -58,7 +58,7 @@ def _decoder(extras: tuple[str, ...], reads: set[str]) -> Callable[[bytes], Any]
     return msgspec.json.Decoder(head).decode
 
 
-def _skim(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]]) -> Iterator[Batch]:
+def _scan(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]]) -> Iterator[Batch]:
     import numpy as np
 
     reader, hashes = NativeReader({}), array("q")

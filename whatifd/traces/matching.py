@@ -27,7 +27,7 @@ _PRIME = 2**61 - 1
 
 
 @dataclass(frozen=True)
-class Rule:
+class FilterStep:
     """One step of a cohort's filter. It takes a batch, which spares a call for each trace.
 
     `reads` holds the kinds of term that it depends on.
@@ -39,27 +39,29 @@ class Rule:
 
 
 class Selector:
-    """Sorts traces into cohorts, and counts what each rule leaves, to explain an empty cohort."""
+    """Sorts traces into cohorts, and counts what each step leaves, to explain an empty cohort."""
 
     def __init__(self, config: Config, *, now: datetime, affected: Affected | None = None) -> None:
         self.now, self._affected = now, affected
         self._chosen_name = self.score_name = config.selection.score_name
         self.seed, self.spelling = config.selection.seed, Spelling(filter_names(config))
         self.terms = {name: parse_filter(cohort.filter) for name, cohort in config.cohorts.items()}
-        self.rules: dict[str, list[Rule]] = {}
+        self.steps: dict[str, list[FilterStep]] = {}
         for cohort, terms in self.terms.items():
-            rules = [Rule(term.text, self._keeper(term), frozenset([term.kind])) for term in terms]
-            self.rules[cohort] = rules or [self._default_rule(failing=cohort == "failure")]
+            steps = [
+                FilterStep(term.text, self._keep_matching(term), frozenset([term.kind])) for term in terms
+            ]
+            self.steps[cohort] = steps or [self._default_step(failing=cohort == "failure")]
         if self.terms.get("failure") or ("failure" in self.terms and self.terms["baseline"]):
-            self.rules["baseline"].append(_excluding(self.rules["failure"]))
-        self.reads = {kind for rules in self.rules.values() for rule in rules for kind in rule.reads}
+            self.steps["baseline"].append(_excluding(self.steps["failure"]))
+        self.reads = {kind for steps in self.steps.values() for step in steps for kind in step.reads}
         self.reads_scores = bool(self.reads & {"score-above", "score-below"})
         self.score_names: set[str] = set()
         self.reset()
 
     def reset(self) -> None:
-        self._given: Counter[tuple[str, Rule]] = Counter()
-        self._kept: Counter[tuple[str, Rule]] = Counter()
+        self._given: Counter[tuple[str, FilterStep]] = Counter()
+        self._kept: Counter[tuple[str, FilterStep]] = Counter()
 
     def ranks(self, ids: Iterable[str]) -> list[int]:
         return ranks(ids, self.seed)
@@ -74,17 +76,17 @@ class Selector:
     def match(
         self, cohort: str, traces: list[Trace], *, without: frozenset[str] = frozenset()
     ) -> list[Trace]:
-        """The traces that pass the cohort's rules, but for rules that read a kind of term in `without`."""
-        for rule in self.rules[cohort]:
-            if not rule.reads & without:
-                self._given[cohort, rule] += len(traces)
-                traces = rule.keep(traces)
-                self._kept[cohort, rule] += len(traces)
+        """The traces that pass the cohort's steps, but for steps that read a kind of term in `without`."""
+        for step in self.steps[cohort]:
+            if not step.reads & without:
+                self._given[cohort, step] += len(traces)
+                traces = step.keep(traces)
+                self._kept[cohort, step] += len(traces)
         return traces
 
     def funnel(self, cohort: str) -> list[tuple[str, int]]:
-        """Each rule, with how many traces were left after it."""
-        return [(rule.text, self._kept[cohort, rule]) for rule in self.rules[cohort]]
+        """Each step, with how many traces were left after it."""
+        return [(step.text, self._kept[cohort, step]) for step in self.steps[cohort]]
 
     def settle_score_name(self) -> None:
         """Once the scores are seen, refuse to guess between several names."""
@@ -104,16 +106,16 @@ class Selector:
 
     def why_empty(self, cohort: str, where: str) -> SourceError:
         key = f"selection.{cohort}_cohort.filter"
-        for rule in self.rules[cohort]:
-            if (given := self._given[cohort, rule]) and not self._kept[cohort, rule]:
-                unscored = rule.reads & {"score-above", "score-below"} and not self.score_names
+        for step in self.steps[cohort]:
+            if (given := self._given[cohort, step]) and not self._kept[cohort, step]:
+                unscored = step.reads & {"score-above", "score-below"} and not self.score_names
                 hint = " No trace has a score." if unscored else ""
-                if rule.reads in ({"since"}, {"until"}):
+                if step.reads in ({"since"}, {"until"}):
                     hint = " A trace without a timestamp never matches it."
                 if cohort == "failure" and not self.terms[cohort]:
                     hint += " With no failures to fix, set experiment_shape: regression_check."
                 return SourceError(
-                    f"The {cohort} cohort is empty: '{rule.text}' matched none of the {given:,} traces that "
+                    f"The {cohort} cohort is empty: '{step.text}' matched none of the {given:,} traces that "
                     f"reached it from {where}.{hint} Change {key}; whatifd traces shows what there is."
                 )
         return SourceError(f"The {cohort} cohort is empty: {where} has no traces. Check the source.")
@@ -122,7 +124,7 @@ class Selector:
         """Scores that whatifd wrote back must not make the next run ambiguous."""
         return {name for name in self.score_names if not name.startswith(OWN_SCORE_PREFIX)}
 
-    def _default_rule(self, *, failing: bool) -> Rule:
+    def _default_step(self, *, failing: bool) -> FilterStep:
         def keep(traces: list[Trace]) -> list[Trace]:
             name = self.score_name or ""
             return [
@@ -132,9 +134,9 @@ class Selector:
             ]
 
         text = f"tagged failure or scored below {FAILING_BELOW}"
-        return Rule(text if failing else f"not {text}", keep, frozenset(["tag", "score-below"]))
+        return FilterStep(text if failing else f"not {text}", keep, frozenset(["tag", "score-below"]))
 
-    def _keeper(self, term: Term) -> Keep:
+    def _keep_matching(self, term: Term) -> Keep:
         values, number = frozenset(term.values), term.number
         aware = term.moment(self.now)
         naive = aware.replace(tzinfo=None)
@@ -164,10 +166,10 @@ class Selector:
             case "metadata":
                 return lambda ts: [t for t in ts if _holds(_metadata(t.metadata, term.key), values)]
             case "affected":
-                return self._affected_keeper(term)
+                return self._keep_affected(term)
         return lambda ts: ts
 
-    def _affected_keeper(self, term: Term) -> Keep:
+    def _keep_affected(self, term: Term) -> Keep:
         if (affected := self._affected) is None:
             raise ConfigError(f"The filter term {term.text} needs the agent's manifest. Set impact.manifest.")
         severities = SEVERITIES[: max(map(SEVERITIES.index, term.values)) + 1]
@@ -214,15 +216,15 @@ def tools_called(trace: Trace) -> list[str]:
     return [call["function"]["name"] for message in own for call in message.get("tool_calls") or ()]
 
 
-def _excluding(rules: list[Rule]) -> Rule:
+def _excluding(steps: list[FilterStep]) -> FilterStep:
     def keep(traces: list[Trace]) -> list[Trace]:
         failures = traces
-        for rule in rules:
-            failures = rule.keep(failures)
+        for step in steps:
+            failures = step.keep(failures)
         taken = set(map(id, failures))
         return [trace for trace in traces if id(trace) not in taken] if taken else traces
 
-    return Rule("not in the failure cohort", keep, frozenset().union(*(rule.reads for rule in rules)))
+    return FilterStep("not in the failure cohort", keep, frozenset().union(*(step.reads for step in steps)))
 
 
 def _same_model(one: str, other: str) -> bool:

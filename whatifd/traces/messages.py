@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from whatifd.contract import ToolSpan
@@ -45,34 +47,57 @@ def last_answer(messages: Sequence[Message]) -> str:
     return next(filter(None, texts), "")
 
 
-def tool_calls_of(messages: Sequence[Message]) -> list[ToolSpan]:
-    """Each tool call in request order, with parsed arguments and its result as text.
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """A tool call, the index of the message that makes it, and the message that answers it."""
 
-    A result answers the earliest open call with its id, the latest request first, so ids may repeat
-    or be missing.
+    index: int
+    call: dict[str, Any]
+    result: Message | None = None
+
+
+def exchanges(messages: Sequence[Message]) -> list[Exchange]:
+    """Each tool call in request order, with its result.
+
+    Tracers drop ids, repeat them, or put one id on a call and another on its result. So a result answers
+    the open call with its id, else the one with its name, else the earliest of the latest request.
     """
-    calls: list[dict[str, Any]] = []
-    waiting: list[dict[str, Any]] = []
-    for message in messages:
-        if requested := message.get("tool_calls"):
-            fresh = [
-                {
-                    "name": call["function"]["name"],
-                    "args": parse_structure(call["function"].get("arguments") or {}),
-                    "tool_call_id": call.get("id"),
-                }
-                for call in requested
-            ]
-            calls += fresh
-            waiting[:0] = fresh
-        elif message.get("role") == "tool":
-            call_id, name = message.get("tool_call_id"), message.get("name")
-            for index, call in enumerate(waiting):
-                both_have_ids = call_id and call["tool_call_id"]
-                if call["tool_call_id"] == call_id if both_have_ids else name in (None, call["name"]):
-                    waiting.pop(index).update(output=text_of(message), error=bool(message.get("is_error")))
-                    break
-    return [ToolSpan(**call) for call in calls]
+    found: list[Exchange] = []
+    waiting: list[Exchange] = []  # The latest request first.
+    for index, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            found += (requested := [Exchange(index, call) for call in calls])
+            waiting[:0] = requested
+        elif message.get("role") == "tool" and (answered := _answered_by(message, waiting, found)):
+            waiting.remove(answered)
+            answered.result = message
+    return found
+
+
+def _answered_by(result: Message, waiting: list[Exchange], found: list[Exchange]) -> Exchange | None:
+    if call_id := result.get("tool_call_id"):
+        for exchange in waiting:
+            if exchange.call.get("id") == call_id:
+                return exchange
+        if any(exchange.call.get("id") == call_id for exchange in found):
+            return None  # A second result for a call that has one.
+    by_name = (exchange for exchange in waiting if exchange.call["function"]["name"] == result.get("name"))
+    latest = (exchange for exchange in waiting if exchange.index == found[-1].index)
+    return next(chain(by_name, latest), None)
+
+
+def tool_calls_of(messages: Sequence[Message]) -> list[ToolSpan]:
+    """Each tool call in request order, with parsed arguments and its result as text."""
+    return [
+        ToolSpan(
+            name=exchange.call["function"]["name"],
+            args=parse_structure(exchange.call["function"].get("arguments") or {}),
+            tool_call_id=exchange.call.get("id"),
+            output=text_of(exchange.result) if exchange.result else None,
+            error=bool(exchange.result and exchange.result.get("is_error")),
+        )
+        for exchange in exchanges(messages)
+    ]
 
 
 def tool_definition(raw: dict[str, Any]) -> dict[str, Any]:

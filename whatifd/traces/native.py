@@ -4,18 +4,52 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
-from whatifd.traces import values
+from whatifd.traces import formats, values
 from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
 from whatifd.traces.tables import Row
-from whatifd.traces.trace import Trace
+from whatifd.traces.trace import Message, Trace
+from whatifd.traces.values import plain_name
 
 SCHEMA_VERSION = 1
+
+
+class _Function(msgspec.Struct, gc=False):
+    name: str
+
+
+class _Call(msgspec.Struct, gc=False):
+    function: _Function
+    id: str | None = None
+
+
+class _ChatMessage(msgspec.Struct, gc=False):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | None = None
+    tool_calls: list[_Call] | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+    function_call: None = None
+    parts: None = None
+
+
+def _messages(value: Any) -> list[Message]:
+    """A conversation in any dialect, in the OpenAI chat shape."""
+    value = parse_structure(value)
+    try:
+        msgspec.convert(value, list[_ChatMessage])
+        return list(value)
+    except msgspec.ValidationError:
+        found = formats.normalize_messages(value) if isinstance(value, list | dict) else []
+    if not found or (isinstance(value, list) and not all(isinstance(m, dict | list) for m in value)):
+        raise ValueError('should be a list of messages, such as [{"role": "user", "content": "Hi"}].')
+    return found
+
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
@@ -24,7 +58,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
     **dict.fromkeys(("history_length", "schema_version"), values.count),
     "input": lambda value: value,
-    "messages": values.messages,
+    "messages": _messages,
     "tools": values.tools,
     "timestamp": values.timestamp,
     "tags": values.tags,
@@ -53,11 +87,6 @@ NAMES = {field: (field, *_OTHER_NAMES.get(field, ())) for field in (*_READERS, "
 # A key of this name keeps its meaning when `source.fields` also draws on it.
 _SHARED = ("trace_id", "session_id", "user_id", "metadata", "scores", "tags", "model", "name", "environment")
 _SCORE_COLUMN = re.compile(r"\s*scores?[.:]\s*(.+?)\s*", re.IGNORECASE)
-
-
-def plain_name(key: str) -> str:
-    """A column's name without its case, spaces or punctuation."""
-    return re.sub(r"[\s_-]", "", key).lower()
 
 
 @dataclass(frozen=True)
@@ -186,7 +215,7 @@ class NativeReader:
         elif field in ("trace_id", "session_id"):
             found[field] += f"-{values.label(value)}"
         elif field == "messages":
-            found[field] += values.messages(value)
+            found[field] += _messages(value)
         else:
             found[field] = f"{as_text(found[field])}\n\n{as_text(value)}"
 
@@ -220,7 +249,7 @@ def _as_conversation(asked: Any) -> list[dict[str, Any]]:
     said = asked.get("messages") if isinstance(asked, dict) else asked
     if isinstance(said, list) and said and all(isinstance(m, dict) and "role" in m for m in said):
         try:
-            return values.messages(said)
+            return _messages(said)
         except ValueError as error:
             raise SourceError(f"input {error}") from None
     return []

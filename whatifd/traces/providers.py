@@ -1,6 +1,7 @@
 """Sources that are the user's own Python callables."""
 
 import inspect
+import json
 from collections.abc import AsyncIterable
 from typing import Any
 
@@ -11,9 +12,10 @@ from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.traces import formats
 from whatifd.traces.files import read_records
+from whatifd.traces.json_text import json_value
 from whatifd.traces.messages import parse_structure
 from whatifd.traces.native import NativeReader
-from whatifd.traces.records import Placed, json_ready
+from whatifd.traces.records import Placed
 from whatifd.traces.stream import HeldStream
 from whatifd.traces.trace import Trace
 
@@ -75,4 +77,4 @@ def _plain(item: Any) -> Any:
         item = item.model_dump(mode="json")
     elif hasattr(item, "to_json"):  # An OpenTelemetry SDK span.
         item = parse_structure(item.to_json())
-    return json_ready(item)
+    return json_value(json.dumps(item, default=str, skipkeys=True))

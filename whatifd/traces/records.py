@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import msgspec
 
 from whatifd.base.collector import collector_paused
 from whatifd.errors import SourceError
+from whatifd.traces.json_text import json_values
 from whatifd.traces.tables import csv_rows, yaml_cases
 
 MAX_RECORD_BYTES = 128 * 2**20
@@ -34,15 +34,8 @@ SYNTAXES = {
 }
 _BLOCK_BYTES = 2**18
 _SMALL_BYTES = 2**20
-_STEP_BYTES = 32 * 2**20
 _QUOTE = ord('"')
-_LFS_POINTER = b"version https://git-lfs"
-_BOM = b"\xef\xbb\xbf"
-_SPACE = re.compile(r"\s*")
-_OPENING = re.compile(rb"\s*([\[{])")
-_decode = msgspec.json.Decoder().decode
-# Python writes NaN and JavaScript writes half an emoji. Neither is JSON, but both are common.
-_lenient = json.JSONDecoder(parse_constant=lambda _: None)
+_LFS_POINTER = "version https://git-lfs"
 
 Placed = tuple[str, dict[str, Any]]
 
@@ -72,7 +65,7 @@ class TraceFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The content, unpacked and without a byte order mark."""
+        """The content, unpacked."""
         try:
             with self.path.open("rb") as raw:
                 stream: IO[bytes] = raw
@@ -80,8 +73,6 @@ class TraceFile:
                     packed = _BoundedGzip(fileobj=raw)
                     packed.limit = max(64 * 2**20, MAX_GZIP_RATIO * self.path.stat().st_size)
                     stream = cast(IO[bytes], packed)
-                if stream.read(3) != _BOM:
-                    stream.seek(0)
                 yield stream
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
             raise SourceError(
@@ -98,19 +89,19 @@ class TraceFile:
         if claimed == "eval":
             return claimed
         with self.open() as stream:
-            top = stream.read(_BLOCK_BYTES).lstrip()
-        if b"\0" in top[:200]:
+            top = stream.read(_BLOCK_BYTES).decode("utf-8-sig", errors="replace").lstrip()
+        if "\0" in top[:200]:
             raise SourceError(
                 f"{self.name} is not UTF-8 text. Save it as UTF-8 CSV, JSON, JSON Lines or YAML."
             )
         if top.startswith(_LFS_POINTER):
             raise SourceError(f"{self.name} is a Git LFS pointer. Fetch its content with git lfs pull.")
-        if claimed in ("csv", "yaml") or (claimed is None and top[:1] not in (b"{", b"[")):
+        if claimed in ("csv", "yaml") or (claimed is None and top[:1] not in ("{", "[")):
             return claimed or "csv"
-        first, _, rest = top.partition(b"\n")
+        first, _, rest = top.partition("\n")
         if claimed == "lines":
-            return "json" if first.strip() in (b"{", b"[") or first.rstrip().endswith(b",") else "lines"
-        return "lines" if first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{") else "json"
+            return "json" if first.strip() in ("{", "[") or first.rstrip().endswith(",") else "lines"
+        return "lines" if first.rstrip().endswith("}") and rest.lstrip().startswith("{") else "json"
 
     def blocks(self) -> Iterator[tuple[int, list[bytes]]]:
         """The lines in batches, each with the number of its first line."""
@@ -144,7 +135,7 @@ class TraceFile:
             return
         with self.open() as stream:
             if syntax == "csv":
-                text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
+                text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
                 for number, row in csv_rows(text, self.name, is_header, max_chars=MAX_RECORD_BYTES):
                     yield f"{self.name}:{number}", row
                 return
@@ -154,70 +145,43 @@ class TraceFile:
                     f"{self.name} is over the limit of {limit // 2**20} MB. Save it as JSON Lines."
                 )
             if syntax == "yaml":
-                cases, line_of = yaml_cases(data.decode(), self.name)
+                cases, line_of = yaml_cases(data.decode("utf-8-sig"), self.name)
                 yield from _objects(cases or [], self.name, lambda n: f"{self.name}:{line_of(n)}")
-            else:
-                yield from self._document(data)
+                return
+            _refuse_swelling(data, self.name)
+            with collector_paused():
+                documents = self._decode(data, 1)
+            del data
+            for place, value in documents:
+                yield from _objects(value, place if len(documents) > 1 else self.name)
 
     def line_records(self, number: int, line: bytes) -> Iterator[Placed]:
         place = f"{self.name}:{number}"
         _refuse_swelling(line, place)
         try:
-            value = _decode(line)
+            # msgspec takes only strict JSON, but saves a third of the time that a large file takes.
+            values = [(place, msgspec.json.decode(line))]
         except (ValueError, RecursionError):
-            # Files joined with cat keep their byte order marks.
-            for _, value in self._leniently(line.removeprefix(_BOM), number):
-                yield from _objects(value, place)
-        else:
+            values = self._decode(line, number)
+        for place, value in values:
             yield from _objects(value, place)
 
-    def _document(self, data: bytes) -> Iterator[Placed]:
-        _refuse_swelling(data, self.name)
+    def _decode(self, data: bytes, line: int) -> list[tuple[str, Any]]:
+        """The JSON values in `data`, which starts on `line`, each with its place."""
         try:
-            with collector_paused():
-                documents = [(self.name, _decode_in_steps(data))]
-        except (ValueError, RecursionError):
-            documents = list(self._leniently(data, 1))
-        del data
-        for place, value in documents:
-            yield from _objects(value, place)
-
-    def _leniently(self, data: bytes, line: int) -> Iterator[tuple[str, Any]]:
-        """The JSON values that follow one another in `data`, which starts on `line`."""
-        first = line
-        try:
-            text, end = data.decode().rstrip(), 0
-            while end < len(text):
-                start = _SPACE.match(text, end).end()  # type: ignore[union-attr]
-                line += text.count("\n", end, start)
-                value, end = _lenient.raw_decode(text, start)
-                yield f"{self.name}:{line}", json_ready(value)
-                line += text.count("\n", start, end)
+            return [(f"{self.name}:{line + n}", value) for n, value in json_values(data.decode("utf-8-sig"))]
         except UnicodeDecodeError as error:
             line += data.count(b"\n", 0, error.start)
             raise SourceError(f"{self.name}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
         except json.JSONDecodeError as error:
             raise SourceError(
-                f"{self.name}:{first + error.lineno - 1}: not valid JSON at column {error.colno}: "
+                f"{self.name}:{line + error.lineno - 1}: not valid JSON at column {error.colno}: "
                 f"{error.msg.removesuffix(' at').lower()}. Mend the line, or remove it."
             ) from None
         except RecursionError:
             raise SourceError(f"{self.name}:{line}: {TOO_DEEP}") from None
         except ValueError:
             raise SourceError(f"{self.name}:{line}: a number is too long. Put it in quotes.") from None
-
-
-def _decode_in_steps(data: bytes | msgspec.Raw, levels: int = 6) -> Any:
-    """Decode a large document part by part, since no signal is handled during one call of the decoder."""
-    opening = _OPENING.match(memoryview(data)) if levels and len(data) > _STEP_BYTES else None
-    if not opening:
-        return _decode(data)
-    if opening[1] == b"[":
-        return [
-            _decode_in_steps(item, levels - 1) for item in msgspec.json.decode(data, type=list[msgspec.Raw])
-        ]
-    parts = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-    return {key: _decode_in_steps(part, levels - 1) for key, part in parts.items()}
 
 
 def _refuse_swelling(data: bytes, place: str) -> None:
@@ -230,12 +194,6 @@ def _refuse_swelling(data: bytes, place: str) -> None:
                 f"{place}: this is millions of tiny or empty values, which would take about "
                 f"{needed // 2**20:,} MB of memory. Remove them, or export it again."
             )
-
-
-def json_ready(value: Any) -> Any:
-    """A copy made of JSON values only, with a question mark for each half of a character."""
-    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
-    return _lenient.decode(text.encode(errors="replace").decode())
 
 
 def _objects(value: Any, place: str, place_of: Callable[[int], str] | None = None) -> Iterator[Placed]:

@@ -37,8 +37,8 @@ class Sample:
         self.description, self.matched, self.notes = pool.description, pool.matched, pool.notes
         self.score_name = selector.score_name
         self.unreplayable: dict[str, str] = {}
-        self._drawn: dict[str, list[Trace]] = {cohort: [] for cohort in selector.rules}
-        self._taken: dict[str, list[Trace]] = {cohort: [] for cohort in selector.rules}
+        self._drawn: dict[str, list[Trace]] = {cohort: [] for cohort in selector.steps}
+        self._taken: dict[str, list[Trace]] = {cohort: [] for cohort in selector.steps}
         self._ids: set[str] = set()
 
     def take(self, cohort: str, count: int) -> list[Trace]:

@@ -1,7 +1,6 @@
 """Sampling a stream in one pass, holding only the front of each cohort's order."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import islice
 from operator import itemgetter
 
@@ -17,11 +16,11 @@ _order = itemgetter(0, 1)
 
 
 class RepeatedIdsError(Exception):
-    """A skim met an id twice, so the traces must be read whole."""
+    """A header scan met an id twice, so the traces must be read whole."""
 
 
 class ScanPool:
-    """`skim` gives the same traces as the stream, faster."""
+    """`header_scan` gives the same traces as the stream, faster."""
 
     def __init__(
         self,
@@ -29,12 +28,12 @@ class ScanPool:
         selector: Selector,
         *,
         most: int,
-        skim: Callable[[], Iterable[Batch]] | None = None,
+        header_scan: Callable[[], Iterable[Batch]] | None = None,
     ) -> None:
-        self._stream, self._selector, self._skim = stream, selector, skim
+        self._stream, self._selector, self._header_scan = stream, selector, header_scan
         self.description, self.notes = stream.description, stream.notes
-        self.matched = dict.fromkeys(selector.rules, 0)
-        self._drawn = dict.fromkeys(selector.rules, 0)
+        self.matched = dict.fromkeys(selector.steps, 0)
+        self._drawn = dict.fromkeys(selector.steps, 0)
         self._size = 2 * most + 100  # Room for traces that cannot be replayed.
         self._fronts: dict[str, list[_Entry]] = {}
         self._scan()
@@ -52,17 +51,17 @@ class ScanPool:
 
     def _scan(self) -> None:
         try:
-            self._read(self._skim() if self._skim else whole_batches(self._stream.traces()))
+            self._read(self._header_scan() if self._header_scan else whole_batches(self._stream.traces()))
         except RepeatedIdsError:
-            self._skim = None
+            self._header_scan = None
             self._scan()
 
     def _read(self, batches: Iterable[Batch]) -> None:
         selector = self._selector
         selector.reset()
-        self.matched.update(dict.fromkeys(selector.rules, 0))
-        self._fronts = {cohort: [] for cohort in selector.rules}
-        cutoffs = dict.fromkeys(selector.rules, 2**64)
+        self.matched.update(dict.fromkeys(selector.steps, 0))
+        self._fronts = {cohort: [] for cohort in selector.steps}
+        cutoffs = dict.fromkeys(selector.steps, 2**64)
         for traces, loader in batches:
             selector.observe(traces)
             for cohort, front in self._fronts.items():
@@ -86,8 +85,4 @@ class ScanPool:
 
 def whole_batches(traces: Iterator[Trace]) -> Iterator[Batch]:
     while batch := list(islice(traces, 100)):
-        yield batch, lambda trace: partial(_itself, trace)
-
-
-def _itself(trace: Trace) -> Trace:
-    return trace
+        yield batch, lambda trace: lambda: trace

@@ -43,7 +43,7 @@ def document_holds_cases(document: dict[str, Any], items: Sequence[dict[str, Any
 def text_holds_cases(file: TraceFile) -> bool:
     """For a file that starts with something other than an object: whether objects or sentences follow."""
     with file.open() as stream:
-        head = re.sub(r"(?m)^ *(#.*|- )", "", stream.read(_HEAD_BYTES).decode(errors="ignore"))
+        head = re.sub(r"(?m)^ *(#.*|- )", "", stream.read(_HEAD_BYTES).decode("utf-8-sig", errors="ignore"))
     return "{" in head or any(_SENTENCE.search(part) for part in re.split(r'[",\n]', head))
 
 

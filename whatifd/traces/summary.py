@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from whatifd.config import Config
-from whatifd.config.filter import has_term, parse_filter
+from whatifd.config.filter import parse_filter
 from whatifd.errors import SourceError
 from whatifd.traces.adapters import open_stream
 from whatifd.traces.live.windows import widest_window
-from whatifd.traces.matching import Selector, tools_called
+from whatifd.traces.matching import Affected, Selector, tools_called
 from whatifd.traces.messages import SYSTEM_ROLES
 from whatifd.traces.native import native_line
 from whatifd.traces.trace import Trace
@@ -68,19 +68,17 @@ class Survey:
             self.unreplayable.setdefault(reason, []).append(trace.trace_id)
 
 
-def survey(config: Config) -> Survey:
-    """Read the whole source, and count what it holds and what each cohort's filter matches."""
-    affected = None
-    if config.impact and any(has_term(cohort.filter, "affected") for cohort in config.cohorts.values()):
-        from whatifd.impact.run import open_impact
+def survey(config: Config, *, affected: Affected | None = None) -> Survey:
+    """Read the whole source, and count what it holds and what each cohort's filter matches.
 
-        affected = open_impact(config).severity
+    `affected` gives a trace's severity for the filter term `affected:`.
+    """
     selector = Selector(config, now=datetime.now(UTC), affected=affected)
     stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
     found, traces = Survey(stream.description), stream.traces()
     while batch := list(islice(traces, 100)):
         selector.observe(batch)
-        for cohort in selector.rules:
+        for cohort in selector.steps:
             selector.match(cohort, batch)
         for trace in batch:
             found.add(trace)
@@ -91,7 +89,7 @@ def survey(config: Config) -> Survey:
     found.formats, found.notes = stream.formats, stream.notes
     try:
         selector.settle_score_name()
-        found.funnels = {cohort: selector.funnel(cohort) for cohort in selector.rules}
+        found.funnels = {cohort: selector.funnel(cohort) for cohort in selector.steps}
     except SourceError as error:
         found.notes.append(str(error))
     found.notes += selector.spelling.problems()

@@ -59,11 +59,10 @@ def csv_rows(
                 filled += 1
                 yield line, row
             line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        if "limit" in str(error):
-            raise SourceError(f"{name}:{line}: a cell is over {max_chars // 2**20} MB. Shorten it.") from None
+    except csv.Error:
         raise SourceError(
-            f"{name}:{line}: a quoted cell is not closed properly. Close it, and double any quote in it."
+            f"{name}:{line}: a quoted cell is not closed properly, or a cell is over "
+            f"{max_chars // 2**20} MB. Close it and double any quote in it, or shorten it."
         ) from None
 
 

@@ -7,35 +7,19 @@ import math
 import re
 import warnings
 from datetime import UTC, datetime
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any
 
-import msgspec
-
-from whatifd.traces import formats
+from whatifd.base.score_text import grade_value, read_number
 from whatifd.traces.messages import as_text, parse_structure, tool_definition
-from whatifd.traces.trace import Message
 
-_WORDS = {"true": 1, "yes": 1, "pass": 1, "passed": 1, "false": 0, "no": 0, "fail": 0, "failed": 0}
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
-class _Function(msgspec.Struct, gc=False):
-    name: str
-
-
-class _Call(msgspec.Struct, gc=False):
-    function: _Function
-    id: str | None = None
-
-
-class _ChatMessage(msgspec.Struct, gc=False):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | None = None
-    tool_calls: list[_Call] | None = None
-    tool_call_id: str | None = None
-    name: str | None = None
-    function_call: None = None
-    parts: None = None
+@lru_cache(maxsize=4096)
+def plain_name(key: str) -> str:
+    """A column's name as it is compared: `traceId`, `trace_id` and `Trace ID:` are all `traceid`."""
+    return re.sub(r"[\s_*`'\":-]", "", str(key)).lower()
 
 
 def label(value: Any) -> str:
@@ -71,18 +55,12 @@ def tags(value: Any) -> list[str]:
 
 
 def score(value: Any, *, decimal_comma: bool = False) -> float | None:
-    """A number, a percentage, or a boolean as 1 or 0. `None` where there is no score."""
-    text = str(value).strip().lower().replace("\N{MINUS SIGN}", "-")
-    if text in _NO_VALUE:
+    """A number, a percentage or a grade word. `None` where there is no score."""
+    text = str(value).strip()
+    if text.lower() in _NO_VALUE:
         return None
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text) and not decimal_comma:
-        raise ValueError(
-            "has a comma that may mark thousands or decimals. Write it with a decimal point only."
-        )
-    try:
-        number = float(_WORDS.get(text, text.replace(",", ".").removesuffix("%")))
-    except ValueError:
-        number = math.nan
+    if (number := grade_value(text)) is None:
+        number = read_number(text.removesuffix("%"), decimal_comma=decimal_comma)
     if not math.isfinite(number):
         raise ValueError("should be a number, such as 0.9, or true or false.")
     return round(number / 100, 12) if text.endswith("%") else number
@@ -121,19 +99,6 @@ def _readings(text: str) -> set[datetime]:
     defaults = (datetime(2000, 1, 1), datetime(2004, 3, 3))
     with warnings.catch_warnings(action="error"):
         return {parse(text[:100], default=d, dayfirst=o) for d, o in zip(defaults, orders, strict=True)}
-
-
-def messages(value: Any) -> list[Message]:
-    """A conversation in any dialect, in the OpenAI chat shape."""
-    value = parse_structure(value)
-    try:
-        msgspec.convert(value, list[_ChatMessage])
-        return list(value)
-    except msgspec.ValidationError:
-        found = formats.normalize_messages(value) if isinstance(value, list | dict) else []
-    if not found or (isinstance(value, list) and not all(isinstance(m, dict | list) for m in value)):
-        raise ValueError('should be a list of messages, such as [{"role": "user", "content": "Hi"}].')
-    return found
 
 
 def tools(value: Any) -> list[dict[str, Any]]:

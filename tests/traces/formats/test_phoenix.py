@@ -52,6 +52,7 @@ class Refusing(StandIn):
 @pytest.mark.parametrize("reply", [Reply(b"secret", 401), Reply(b"secret", 500), Reply(b"<p>secret"), None])
 def test_a_failing_server_gives_a_clear_error(reply, monkeypatch):
     pytest.importorskip("phoenix.client")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
     with Refusing(reply) as server, pytest.raises(SourceError, match="Phoenix") as raised:
         monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
         monkeypatch.setenv("PHOENIX_API_KEY", "secret")
@@ -175,3 +176,16 @@ def test_a_limited_scan_is_spread_over_the_window(phoenix):
 def test_an_unknown_project_is_named(phoenix):
     with pytest.raises(SourceError, match="no project 'nope'"):
         fetch("nope")
+
+
+@pytest.mark.parametrize(("status", "requests"), [(503, 6), (429, 6), (401, 1)])
+def test_an_outage_is_tried_again_and_a_refusal_is_not(status, requests, monkeypatch):
+    pytest.importorskip("phoenix.client")
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    with Refusing(Reply({}, status, {"retry-after": "3"} if status == 429 else {})) as server:
+        monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
+        with pytest.raises(SourceError, match="Phoenix"):
+            fetch("shop")
+    assert len(server.requests) == requests
+    assert (set(waits) == {3}) is (status == 429)

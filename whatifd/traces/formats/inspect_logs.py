@@ -3,9 +3,11 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from whatifd.base.score_text import grade_value
 from whatifd.errors import SourceError
 from whatifd.traces.formats.messages import give_ids, missing_attachment, read_messages
 from whatifd.traces.formats.payloads import model_parameters, read_tools
@@ -13,9 +15,8 @@ from whatifd.traces.formats.values import Record, dig, moment, number, total
 from whatifd.traces.trace import Trace
 
 if TYPE_CHECKING:
-    from inspect_ai.log import EvalLog, EvalSample
+    from inspect_ai.log import EvalLog, EvalSample, EvalSampleSummary
 
-_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "no": 0.0}
 _UNUSED_FIELDS = {"store", "timelines"}
 
 
@@ -32,17 +33,23 @@ def read_inspect_records(records: Iterable[Record]) -> Iterator[Trace]:
             yield from read_inspect_log(path)
 
 
+@contextmanager
+def inspect_errors(name: str) -> Iterator[None]:
+    """Inspect lets the errors of its zip, JSON and model libraries through, and they quote the log."""
+    try:
+        yield
+    except Exception as error:
+        raise SourceError(
+            f"Inspect cannot read {name} ({type(error).__name__}). Check it with inspect log dump."
+        ) from None
+
+
 def read_inspect_log(path: str | Path) -> Iterator[Trace]:
     """One trace for each sample and epoch of a `.eval` or `.json` log. Epochs share a session."""
     from inspect_ai.log import read_eval_log
 
-    try:
+    with inspect_errors("this log"):
         log = read_eval_log(Path(path).resolve(), resolve_attachments=True, exclude_fields=_UNUSED_FIELDS)
-    except Exception as error:
-        # Inspect lets the errors of its zip, JSON and model libraries through, and they quote the log.
-        raise SourceError(
-            f"Inspect cannot read this log ({type(error).__name__}). Try `inspect log dump` on it."
-        ) from None
     for sample in log.samples or ():
         yield _trace(log, sample)
 
@@ -59,10 +66,7 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
     given = 0 if isinstance(sample.input, str) else len(sample.input)
     asked = [index for index, message in enumerate(messages[: given + 1]) if message["role"] == "user"]
     usages = (
-        {
-            "input_tokens": usage.total_tokens - usage.output_tokens,
-            "output_tokens": usage.output_tokens,
-        }
+        {"input_tokens": usage.total_tokens - usage.output_tokens, "output_tokens": usage.output_tokens}
         for model, usage in sample.model_usage.items()
         if model == log.eval.model
     )
@@ -77,7 +81,7 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
         name=log.eval.task,
         tags=list(log.eval.tags or ()),
         metadata=sample.model_dump(mode="json", include={"metadata"})["metadata"],
-        scores=_scores({name: score.value for name, score in (sample.scores or {}).items()}),
+        scores={name: score for name, value in score_values(sample) if (score := _score(value)) is not None},
         model=log.eval.model,
         model_parameters=model_parameters(log.plan.config.model_dump(mode="json", exclude_none=True)),
         usage=total(usages),
@@ -91,12 +95,14 @@ def _message(raw: Record) -> Record:
     return raw
 
 
-def _scores(values: dict[str, Any]) -> dict[str, float]:
-    """Grades and numbers. A score with several values gives `scorer.key` for each."""
-    scores: dict[str, float] = {}
-    for name, value in values.items():
-        if isinstance(value, dict):
-            scores |= _scores({f"{name}.{key}": inner for key, inner in value.items()})
-        elif (score := _GRADES.get(str(value), number(value))) is not None:
-            scores[name] = score
-    return scores
+def score_values(sample: "EvalSample | EvalSampleSummary") -> Iterator[tuple[str, Any]]:
+    """Each scorer's value, with numbers read out of text. One with several values gives `scorer.key`."""
+    for scorer, score in (sample.scores or {}).items():
+        parts = score.value.items() if isinstance(score.value, dict) else [("", score.value)]
+        for key, value in parts:
+            is_number = isinstance(value, str) and grade_value(value) is None
+            yield f"{scorer}.{key}" if key else scorer, number(value) if is_number else value
+
+
+def _score(value: Any) -> float | None:
+    return grade_value(value) if isinstance(value, str) else number(value)

@@ -64,7 +64,7 @@ def _add(recordings: Recordings, record: Record) -> None:
     row = folded(record)
     row_type = _row_type(row) or ("trace" if "id" in row and "traceid" not in row else None)
     if row_type == "score":
-        _add_score(recordings, row)
+        _add_score(recordings, row, decimal_comma=getattr(record, "decimal_comma", False))
     elif row_type is None:
         if not (rows := _unpack(record)) and record.get("data") != []:
             raise SourceError("This is no Langfuse trace, observation or score. Check source.format.")
@@ -147,17 +147,17 @@ def _usage(row: Record) -> dict[str, int]:
     return counts if any(counts.values()) else token_counts(details)
 
 
-def _add_score(recordings: Recordings, row: Record) -> None:
+def _add_score(recordings: Recordings, row: Record, *, decimal_comma: bool) -> None:
     subject = folded(mapping(row.get("subject")))
     trace_id = label(subject, "id" if subject.get("kind") == "trace" else "traceid") or label(row, "traceid")
     if trace_id:
-        _score(recordings[trace_id], row)
+        _score(recordings[trace_id], row, decimal_comma=decimal_comma)
 
 
-def _score(recording: Recording, row: Record) -> None:
+def _score(recording: Recording, row: Record, *, decimal_comma: bool = False) -> None:
     if word(row.get("datatype")) not in _NO_NUMBER:
         time = moment(first(row, "timestamp", "createdat"))
-        recording.score(label(row, "name"), number(row.get("value")), time)
+        recording.score(label(row, "name"), number(row.get("value"), decimal_comma=decimal_comma), time)
 
 
 def _add_score_columns(recording: Recording, record: Record) -> None:

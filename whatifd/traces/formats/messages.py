@@ -14,7 +14,7 @@ from whatifd.traces.formats.parts import (
     tool_result,
 )
 from whatifd.traces.formats.values import Record, decode_repr, dig, first, label, mapping, objects
-from whatifd.traces.messages import as_text
+from whatifd.traces.messages import as_text, exchanges
 from whatifd.traces.trace import Message
 
 ROLES = {
@@ -185,32 +185,10 @@ def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -
         yield message
 
 
-def exchanges(messages: list[Message]) -> list[tuple[int, Record, Message | None]]:
-    """Each tool call, with its message's index and its result.
-
-    A result answers a call of the latest request: by id, else by name, else the earliest. Tracers lose
-    ids, and some put one id on a call and another on its result.
-    """
-    found: list[tuple[int, Record, Message | None]] = []
-    waiting: list[int] = []
-    for index, message in enumerate(messages):
-        if calls := message.get("tool_calls"):
-            waiting = list(range(len(found), len(found) + len(calls)))
-            found += [(index, call, None) for call in calls]
-        elif message["role"] == "tool" and waiting:
-            call_id, name = message.get("tool_call_id"), message.get("name")
-            by_id = (at for at in waiting if call_id and found[at][1]["id"] == call_id)
-            by_name = (at for at in waiting if found[at][1]["function"]["name"] == name)
-            at = next(by_id, None)
-            at = next(by_name, waiting[0]) if at is None else at
-            waiting.remove(at)
-            found[at] = (*found[at][:2], message)
-    return found
-
-
 def give_ids(messages: list[Message]) -> None:
     """Give each call an id that its result shares."""
-    for number, (_, call, result) in enumerate(exchanges(messages), start=1):
+    for number, exchange in enumerate(exchanges(messages), start=1):
+        call, result = exchange.call, exchange.result
         call["id"] = call["id"] or (result or {}).get("tool_call_id") or f"call_{number}"
         if result:
             result["tool_call_id"] = call["id"]
@@ -218,5 +196,5 @@ def give_ids(messages: list[Message]) -> None:
 
 def missing_attachment(messages: list[Message]) -> str | None:
     """The reason not to replay a conversation in which the user sent something that was not kept."""
-    lost = any(m["role"] == "user" and ATTACHMENT["text"] in as_text(m["content"]) for m in messages)
-    return "the user sent an attachment that the trace does not hold" if lost else None
+    is_missing = any(m["role"] == "user" and ATTACHMENT["text"] in as_text(m["content"]) for m in messages)
+    return "the user sent an attachment that the trace does not hold" if is_missing else None

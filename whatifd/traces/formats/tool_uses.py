@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from whatifd.traces.formats.messages import exchanges, is_message, read_messages
+from whatifd.traces.formats.messages import is_message, read_messages
 from whatifd.traces.formats.parts import result_text
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span
 from whatifd.traces.formats.values import Record, decode, decode_repr
-from whatifd.traces.messages import as_text
+from whatifd.traces.messages import as_text, exchanges
 from whatifd.traces.trace import Message
 
 
@@ -67,7 +67,8 @@ def _read_results(request: list[Message], uses: list[ToolUse], start: datetime) 
     for use in uses:
         by_id[use.name, use.call["id"]].append(use)
     unclaimed, unseen = dict.fromkeys(uses), []
-    for index, call, result in reversed(exchanges(request)):
+    for exchange in reversed(exchanges(request)):
+        index, call, result = exchange.index, exchange.call, exchange.result
         name = call["function"]["name"]
         same_id = [use for use in by_id[name, call["id"]] if call["id"] and use in unclaimed]
         # Some providers give no ids, and some give every call of a tool the same one.

@@ -7,14 +7,14 @@ import re
 import warnings
 from collections.abc import Iterable
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from whatifd.base.score_text import grade_value, read_number
 from whatifd.errors import SourceError
-from whatifd.traces import values
 from whatifd.traces.messages import as_text
+from whatifd.traces.values import plain_name, timestamp
 
 Record = dict[str, Any]
 
@@ -52,14 +52,9 @@ def label(record: Record, *keys: str) -> str | None:
     return str(value) if isinstance(value, str | int) else None
 
 
-@lru_cache(maxsize=4096)
-def _fold(key: str) -> str:
-    return str(key).lower().replace("_", "").replace(" ", "").replace("-", "")
-
-
 def folded(record: Record) -> Record:
     """The record with `traceId`, `trace_id` and `Trace ID` all spelled `traceid`."""
-    return {_fold(key): value for key, value in record.items()}
+    return {plain_name(key): value for key, value in record.items()}
 
 
 def decode(value: Any) -> Any:
@@ -120,13 +115,16 @@ def truthy(value: Any) -> bool:
     return word(value) in ("true", "1")
 
 
-def number(value: Any) -> float | None:
-    """A finite number, with a boolean as 1 or 0. Anything else is `None`."""
-    if isinstance(value, str):
-        value = {"true": "1", "false": "0"}.get(value.strip().lower(), value.replace(",", "."))
+def number(value: Any, *, decimal_comma: bool = False) -> float | None:
+    """A finite number, with a boolean or a word such as pass as 1 or 0. Anything else is `None`."""
+    # A tracer's C may be a school grade, so one letter is no grade word here.
+    if isinstance(value, str) and len(value.strip()) > 1 and (grade := grade_value(value)) is not None:
+        return grade
     try:
-        result = float(value)
-    except (TypeError, ValueError, OverflowError):
+        result = read_number(value, decimal_comma=decimal_comma) if isinstance(value, str) else float(value)
+    except ValueError as error:
+        raise SourceError(f"A number {error}") from None
+    except (TypeError, OverflowError):
         return None
     return result if math.isfinite(result) else None
 
@@ -136,7 +134,7 @@ def moment(value: Any) -> datetime | None:
     if not value or value == "0":
         return None
     try:
-        return values.timestamp(value)
+        return timestamp(value)
     except (ValueError, OSError) as error:
         raise SourceError(f"This record's time {error}") from None
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -41,31 +42,36 @@ def fetch_phoenix_traces(
         import httpx
         from phoenix.client import Client
         from phoenix.client.exceptions import PhoenixException
+        from phoenix.client.utils.config import get_env_client_headers
     except ImportError:
         raise SourceError(
             "Reading from Phoenix needs its client: pip install arize-phoenix-client."
         ) from None
-    transport = httpx.HTTPTransport(retries=2)
+    from whatifd.traces.live.http import RetryingClient
+
+    host = urlsplit(url).netloc.rpartition("@")[2]
     try:
-        with httpx.Client(base_url=url, headers=_headers(), timeout=_TIMEOUT_S, transport=transport) as http:
+        with RetryingClient(
+            refused=partial(_refusal, project=project),
+            unreachable=partial(_unreadable, host),
+            base_url=url,
+            headers=get_env_client_headers(),
+            timeout=_TIMEOUT_S,
+            transport=httpx.HTTPTransport(),
+        ) as http:
             reader = _Project(Client(http_client=http), http, quote(project, safe=""))
-            ids = reader.spread_ids(since, until or datetime.now(UTC), max_scan)
+            ids = reader.even_ids(since, until or datetime.now(UTC), max_scan)
             for start in range(0, len(ids), _TRACES_PER_REQUEST):
                 yield from reader.traces(ids[start : start + _TRACES_PER_REQUEST])
-    except httpx.HTTPStatusError as error:
-        raise SourceError(_refusal(error.response.status_code, project)) from None
-    except (httpx.HTTPError, httpx.InvalidURL, PhoenixException, ValueError, KeyError, TypeError) as error:
-        host = urlsplit(url).netloc.rpartition("@")[2]
-        raise SourceError(
-            f"Phoenix at {host} could not be read ({type(error).__name__}). "
-            "Check PHOENIX_ENDPOINT and PHOENIX_API_KEY, and that the server is up to date and running."
-        ) from None
+    except (httpx.InvalidURL, PhoenixException, ValueError, KeyError, TypeError) as error:
+        raise SourceError(_unreadable(host, error)) from None
 
 
-def _headers() -> dict[str, str]:
-    from phoenix.client.utils.config import get_env_client_headers
-
-    return get_env_client_headers()
+def _unreadable(host: str, error: Exception) -> str:
+    return (
+        f"Phoenix at {host} could not be read ({type(error).__name__}). "
+        "Check PHOENIX_ENDPOINT and PHOENIX_API_KEY, and that the server is up to date and running."
+    )
 
 
 def _refusal(status: int, project: str) -> str:
@@ -90,7 +96,7 @@ class _Project:
         )
         return [trace["trace_id"] for trace in found]
 
-    def spread_ids(self, since: datetime, until: datetime, limit: int) -> list[str]:
+    def even_ids(self, since: datetime, until: datetime, limit: int) -> list[str]:
         """Every trace if they fit. Else each slice of the window gets a share, and quiet ones pass it on."""
         if len(ids := self._ids((since, until), limit + 1)) <= limit:
             return ids

@@ -23,7 +23,7 @@ def read_up_to(ask: Ask, window: Window, most: int) -> tuple[list[Row], bool]:
     return list(found.values()), True
 
 
-def spread(ask: Ask, window: Window, *, most: int, slices: int) -> tuple[list[Row], bool]:
+def read_evenly(ask: Ask, window: Window, *, most: int, slices: int) -> tuple[list[Row], bool]:
     """Up to `most` rows, shared equally among slices of the window, and whether they are all that it has."""
     rows, unread = _round(ask, window.slices(slices), most)
     if unread and len(rows) < most / 2:  # The traffic is bunched, so look closer where it is.

@@ -20,7 +20,7 @@ _MOST_SCORE_REQUESTS = 6
 class LangfusePool:
     def __init__(self, config: Config, selector: Selector) -> None:
         self._selector = selector
-        self._project = Project(config, score_name=selector.score_name)
+        self._project = Project(config.source.max_scan, score_name=selector.score_name)
         self._with_scores = selector.reads_scores or selector.score_name is not None
         self._windows = {name: window_of(terms, selector.now) for name, terms in selector.terms.items()}
         self.description = self._project.description
@@ -38,7 +38,7 @@ class LangfusePool:
 
     def draw(self, cohort: str, count: int) -> list[Trace]:
         queue = self._queues[cohort]
-        unsure = any(rule.reads & _NOT_IN_HEADS for rule in self._selector.rules[cohort])
+        unsure = any(step.reads & _NOT_IN_HEADS for step in self._selector.steps[cohort])
         # A few spare traces cost less than another request for those that cannot be replayed.
         size = IDS_PER_REQUEST if unsure else min(count + count // 8 + 2, IDS_PER_REQUEST)
         while queue or self._leads[cohort]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
-from whatifd.config import Config
 from whatifd.config.filter import Term
 from whatifd.traces import formats
-from whatifd.traces.live.langfuse.client import Client, RefusedError
-from whatifd.traces.live.langfuse.even_reads import read_up_to, row_time, spread
+from whatifd.traces.live import SourceRequestError
+from whatifd.traces.live.langfuse.client import Client
+from whatifd.traces.live.langfuse.even_reads import read_evenly, read_up_to, row_time
 from whatifd.traces.live.langfuse.routes import (
     EARLIEST,
     IDS_PER_REQUEST,
@@ -38,11 +38,11 @@ class Listing:
 class Project:
     """Remembers the roots and scores that it has read, so that none is asked for twice."""
 
-    def __init__(self, config: Config, *, score_name: str | None = None) -> None:
+    def __init__(self, max_scan: int, *, score_name: str | None = None) -> None:
         self._client = Client()
         self._routes = Routes(self._client)
         self._score_name = score_name
-        self.max_scan = config.source.max_scan
+        self.max_scan = max_scan
         self.description = f"Langfuse at {self._client.url}"
         self._roots: dict[str, list[Row]] = {}
         self._scores: dict[str, list[Row]] = {}
@@ -63,7 +63,7 @@ class Project:
 
         try:
             rows, complete = read_up_to(ask, window, most)
-        except RefusedError as error:
+        except SourceRequestError as error:
             if self._fall_back(error):
                 return self.listing(window, terms, slices=slices, most=most)
             if error.status != 422:
@@ -71,7 +71,7 @@ class Project:
             complete = False
         self._answered = True
         if not complete:
-            rows, complete = spread(ask, window, most=most, slices=slices)
+            rows, complete = read_evenly(ask, window, most=most, slices=slices)
         found = _by_trace(rows)
         self._roots |= found
         return Listing(list(found), complete)
@@ -79,7 +79,7 @@ class Project:
     def scored(self, window: Window, query: ScoreQuery, *, slices: int) -> Listing:
         """Traces that got such a score in the window, though perhaps not as their latest."""
         most = min(self.max_scan, slices * IDS_PER_REQUEST)
-        rows, complete = spread(
+        rows, complete = read_evenly(
             lambda part, _: self._routes.scores(part, query), window, most=most, slices=slices
         )
         return Listing(list(_by_trace(rows, scores=True)), complete)
@@ -116,13 +116,13 @@ class Project:
     def traces_by_id(self, ids: list[str]) -> list[Trace]:
         try:
             heads = self.heads(ids, EARLIEST, with_scores=True)
-        except RefusedError as error:
+        except SourceRequestError as error:
             if not self._fall_back(error):
                 raise
             return self.traces_by_id(ids)
         return list(self.traces([head.trace_id for head in heads]))
 
-    def _fall_back(self, error: RefusedError) -> bool:
+    def _fall_back(self, error: SourceRequestError) -> bool:
         """Turn to the routes of Langfuse v3 if the very first request found no such route."""
         if error.status != 404 or self._answered:
             return False
@@ -141,8 +141,8 @@ class Project:
 class LangfuseStream(Stream):
     """A window's traces, oldest first, with all their scores."""
 
-    def __init__(self, config: Config, window: Window) -> None:
-        self._project, self._window = Project(config), window
+    def __init__(self, max_scan: int, window: Window) -> None:
+        self._project, self._window = Project(max_scan), window
         super().__init__(self._project.description)
 
     def placed(self) -> Iterator[tuple[str, Trace]]:

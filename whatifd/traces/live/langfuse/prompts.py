@@ -4,7 +4,8 @@ from urllib.parse import quote
 
 from whatifd.config.target import ManagedPrompt
 from whatifd.errors import SourceError
-from whatifd.traces.live.langfuse.client import Client, RefusedError
+from whatifd.traces.live import SourceRequestError
+from whatifd.traces.live.langfuse.client import Client
 from whatifd.traces.messages import system_prompt_of
 
 
@@ -15,7 +16,7 @@ def managed_prompt(prompt: ManagedPrompt) -> str:
     wanted = f"{prompt.name!r} with {' '.join(map(str, *pick.items()))}"
     try:
         template = client.get(f"v2/prompts/{quote(prompt.name, safe='')}", **pick).get("prompt")
-    except RefusedError as error:
+    except SourceRequestError as error:
         if error.status != 404:
             raise
         raise SourceError(

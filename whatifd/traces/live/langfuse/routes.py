@@ -11,7 +11,8 @@ from typing import Any
 from urllib.parse import quote
 
 from whatifd.config.filter import Term
-from whatifd.traces.live.langfuse.client import Client, RefusedError
+from whatifd.traces.live import SourceRequestError
+from whatifd.traces.live.langfuse.client import Client
 from whatifd.traces.live.windows import Window
 
 Row = dict[str, Any]
@@ -161,7 +162,7 @@ class LegacyRoutes(Routes):
     def _read_trace(self, trace_id: str) -> Row | None:
         try:
             return self.client.get(f"traces/{quote(trace_id, safe='')}")
-        except RefusedError as error:
+        except SourceRequestError as error:
             if error.status == 404:
                 return None
             raise
@@ -178,11 +179,8 @@ class LegacyRoutes(Routes):
 
 def _condition(term: Term) -> Row:
     if term.kind == "metadata":
-        test = {
-            "key": term.key,
-            "operator": "contains",
-            "value": term.values[0],
-        }  # The value may be in a list.
+        # The value may be in a list, where an equality would miss it.
+        test = {"key": term.key, "operator": "contains", "value": term.values[0]}
         return {"type": "stringObject", "column": "metadata", **test}
     if term.kind == "environment":
         return {"type": "stringOptions", "column": "environment", "operator": "any of", "value": term.values}

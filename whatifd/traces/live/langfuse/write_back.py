@@ -6,7 +6,8 @@ from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
-from whatifd.traces.live.langfuse.client import Client, RefusedError
+from whatifd.traces.live import SourceRequestError
+from whatifd.traces.live.langfuse.client import Client
 from whatifd.traces.live.langfuse.routes import IDS_PER_REQUEST, Routes, iso
 
 _BATCH = 500
@@ -44,7 +45,7 @@ def _keep_first_times(client: Client, bodies: list[dict[str, Any]]) -> None:
         by_id = {body["id"]: body for body in bodies[start : start + IDS_PER_REQUEST]}
         try:
             earlier = Routes(client).scores_by_id(list(by_id))
-        except RefusedError as error:
+        except SourceRequestError as error:
             if error.status == 404:  # Langfuse v3 lacks this route.
                 return
             raise
@@ -57,7 +58,7 @@ def _send(client: Client, bodies: list[dict[str, Any]]) -> int:
     """How many scores were rejected."""
     try:
         return int(client.post("scores", bodies).get("rejected", 0))
-    except RefusedError as error:
+    except SourceRequestError as error:
         if error.status != 400:
             raise
     for body in bodies:  # An older server takes one score to a request.
