@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from whatifd.base.credentials import shown_link
 from whatifd.base.record import Record
 from whatifd.config.reporting import Profile
-from whatifd.report.privacy import excerpt, with_safe_link
+from whatifd.report.privacy import excerpt
 from whatifd.report.section import Section
 
 Severity = Literal["high", "medium", "low"]
@@ -108,8 +109,9 @@ class ImpactReport(Section):
         """Excerpts are masked under review and dropped under default. The minimal profile names no trace."""
         traces = []
         for trace in [] if profile == "minimal" else self.traces:
-            if trace.excerpt and profile != "forensic":
-                shown = excerpt(trace.excerpt) if profile == "review" else None
-                trace = trace.model_copy(update={"excerpt": shown})
-            traces.append(with_safe_link(trace))
+            text, url = trace.excerpt, trace.url and shown_link(trace.url, trace.trace_id)
+            if text and profile != "forensic":
+                text = excerpt(text) if profile == "review" else None
+            is_same = (text, url) == (trace.excerpt, trace.url)
+            traces.append(trace if is_same else trace.model_copy(update={"excerpt": text, "url": url}))
         return self.model_copy(update={"traces": traces})

@@ -15,7 +15,6 @@ from whatifd.traces.trace import Trace
 
 _ATTEMPTS = 3
 _LONGEST_WAIT_S = 30
-_PLAIN = (float, int, type(None))
 
 
 def call_on_each(
@@ -51,7 +50,7 @@ def _call_once(
         with ThreadPoolExecutor(concurrency) as pool:
             results = list(pool.map(lambda trace: context.copy().run(call, trace), traces))
     # A lambda around an async function is only known by what it returns.
-    pending = {i: r for i, r in enumerate(results) if not isinstance(r, _PLAIN) and inspect.isawaitable(r)}
+    pending = {i: r for i, r in enumerate(results) if inspect.isawaitable(r)}
     try:
         if pending:
             run_to_end(_await_each(pending, results, concurrency))

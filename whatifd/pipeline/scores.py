@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
+from typing import Literal
 
 import numpy as np
 
@@ -38,17 +39,7 @@ class ScoreReader:
         # Nothing says that the control failed too, so a missing delta counts against the candidate.
         delta: float | Missing
         if isinstance(result, Fault):
-            delta = Missing(result.kind)
-            self.failures.append(
-                Failure(
-                    trace_id=trace_id,
-                    arm="candidate",
-                    stage="replay",
-                    code=result.code,
-                    kind=result.kind,
-                    summary=result.summary,
-                )
-            )
+            delta = self._missing(trace_id, "candidate", "replay", result)
         elif isinstance(result, bool | np.bool_):
             delta = self._unknown(
                 trace_id, "candidate", "delta_invalid", "a bool, which is a score and not a delta"
@@ -82,7 +73,11 @@ class ScoreReader:
         return min(max(number, low), 1.0)
 
     def _unknown(self, trace_id: str, arm: Arm, code: str, summary: str) -> Missing:
+        return self._missing(trace_id, arm, "score", Fault(kind="unknown", code=code, summary=summary))
+
+    def _missing(self, trace_id: str, arm: Arm, stage: Literal["replay", "score"], fault: Fault) -> Missing:
+        kind, code, summary = fault.kind, fault.code, fault.summary
         self.failures.append(
-            Failure(trace_id=trace_id, arm=arm, stage="score", code=code, kind="unknown", summary=summary)
+            Failure(trace_id=trace_id, arm=arm, stage=stage, code=code, kind=kind, summary=summary)
         )
-        return Missing.UNKNOWN
+        return Missing(kind)

@@ -51,12 +51,7 @@ def _sections(report: ReportData) -> Iterator[tuple[str, Section, Template]]:
     renderers = dict(report.renderers)
     for name, section in report.sections.items():
         if name in renderers and (path := renderers[name].page_template(section)):
-            yield name, section, _template(path)
-
-
-@cache
-def _template(path: Path) -> Template:
-    return _environment().from_string(path.read_text(encoding="utf-8"))
+            yield name, section, _environment().from_string(path.read_text(encoding="utf-8"))
 
 
 def _rows(report: ReportData) -> list[dict[str, Any]]:

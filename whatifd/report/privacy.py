@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Protocol, Self, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel
 
@@ -20,19 +20,8 @@ EXCERPT_MESSAGES = 4
 _T = TypeVar("_T")
 _Report = TypeVar("_Report", bound=ReportData)
 _Whole = TypeVar("_Whole", bound=ReportData | Section)
-_Row = TypeVar("_Row", bound="_Linked")
 _PROFILES: tuple[Profile, ...] = get_args(Profile)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class _Linked(Protocol):
-    @property
-    def trace_id(self) -> str: ...
-
-    @property
-    def url(self) -> str | None: ...
-
-    def model_copy(self, *, update: Mapping[str, Any]) -> Self: ...
 
 
 def apply_profile(report: _Report, profile: Profile) -> _Report:
@@ -55,16 +44,13 @@ def _shown_origin(text: str) -> str:
     return mask_keys(with_bare_urls(text))
 
 
-def with_safe_link(row: _Row) -> _Row:
-    """A trace's row, without the credentials in its link."""
-    url = row.url and shown_link(row.url, row.trace_id)
-    return row if url == row.url else row.model_copy(update={"url": url})
-
-
 def _with_safe_links(record: _Whole) -> _Whole:
     if isinstance(record, Section):
         return record.cut("forensic")
-    traces = list(map(with_safe_link, record.traces))
+    traces = [
+        t if (url := t.url and shown_link(t.url, t.trace_id)) == t.url else t.model_copy(update={"url": url})
+        for t in record.traces
+    ]
     return cast(_Whole, record.model_copy(update={"traces": traces, **_cut_sections(record, "forensic")}))
 
 
