@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -144,5 +144,5 @@ def config_keys(annotation: Any = Config, key: tuple[str, ...] = ()) -> Iterator
             yield (*key, name)
             yield from config_keys(info.annotation, (*key, name))
     for inner in get_args(annotation):
-        is_collection = getattr(annotation, "__origin__", None) in (list, dict)
+        is_collection = get_origin(annotation) in (list, dict)
         yield from config_keys(inner, (*key, "*") if is_collection else key)

@@ -62,7 +62,7 @@ def score(value: Any, *, decimal_comma: bool = False) -> float | None:
     if (number := grade_value(text)) is None:
         number = read_number(text.removesuffix("%"), decimal_comma=decimal_comma)
     if not math.isfinite(number):
-        raise ValueError("should be a number, such as 0.9, or true or false.")
+        raise ValueError("should be a number such as 0.9, with no thousands separators, or true or false.")
     return round(number / 100, 12) if text.endswith("%") else number
 
 
