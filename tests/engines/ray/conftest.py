@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 SETTINGS = {
+    "GRPC_ENABLE_FORK_SUPPORT": "0",  # Its handlers can crash the process that Ray forks for each client.
     "RAY_AUTH_MODE": "disabled",
     "RAY_worker_niceness": "0",  # By default, a busy machine would starve the actors.
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -23,7 +23,9 @@ print(whatifd.run_experiment("whatifd.config.yaml").verdict_state, ray.get(kept)
 
 
 def test_a_callers_session_is_used_and_left_open(experiment, anthropic, nodes):
-    experiment.write("scoring.py", "def score(case): return print('PRIVATE') or 1")
+    experiment.write(
+        "scoring.py", "def score(case): return print('PRIVATE') or bool(case.replayed_output.text)"
+    )
     experiment.set(execution={"engine": "ray"}, scorer={"score_fn": "python:scoring:score"})
     script = CALLER.format(address=nodes.execution["address"])
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
