@@ -1,9 +1,14 @@
-"""`run_experiment`: the whole job, from a config."""
+"""The whole job from a config: `fork`, with the features that take part in it."""
 
-from whatifd.config import ConfigSource, load_config
+from whatifd.base.event_loop import run_to_end
+from whatifd.config import Config, ConfigSource, load_config
+from whatifd.experiment.features import Feature
 from whatifd.experiment.fork import fork
-from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.options import ForkOptions, ForkResult
+from whatifd.history.feature import HistoryFeature
+from whatifd.judge_check.feature import JudgeCheckFeature
 from whatifd.result import Report
+from whatifd.types.manifest import RunManifest
 
 
 def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str | None = None) -> Report:
@@ -18,7 +23,20 @@ def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str |
         WhatifdError: The run could not start. A run that is stopped midway, as by its budget or a wrong
             key, returns an Inconclusive report that says why.
     """
-    result = fork(load_config(config), options=ForkOptions(resume=resume, profile=profile))
+    result = run_fork(load_config(config), ForkOptions(resume=resume, profile=profile))
     assert result.report is not None  # Only a dry run or a skipped one has none.
     result.delivered()
     return result.report
+
+
+def run_fork(config: Config, options: ForkOptions) -> ForkResult[Report]:
+    return run_to_end(fork(config, options, _features, Report))
+
+
+def _features(config: Config, runtime: RunManifest) -> list[Feature]:
+    features = [JudgeCheckFeature(config, runtime), HistoryFeature(config, runtime)]
+    if config.impact:
+        from whatifd.impact.feature import ImpactFeature
+
+        features.append(ImpactFeature(config))
+    return features

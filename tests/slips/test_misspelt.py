@@ -7,8 +7,8 @@ import pytest
 from tests.project import LOOKUP, trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 from whatifd import ConfigError, Trace, run_pipeline
+from whatifd.api import run_fork
 from whatifd.config import load_config
-from whatifd.experiment.fork import fork
 from whatifd.experiment.options import ForkOptions
 
 
@@ -43,7 +43,7 @@ def dry_run(experiment, anthropic):
     experiment.traces(records())
 
     def run(**sections):
-        return fork(load_config(experiment.set(**sections)), options=ForkOptions(dry_run=True)).lines[-1]
+        return run_fork(load_config(experiment.set(**sections)), ForkOptions(dry_run=True)).lines[-1]
 
     return run
 

@@ -8,9 +8,10 @@ from tests.project import PROMPT, trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 from tests.standins.anthropic import obedient_agent, text
 from whatifd import ConfigError, Trace
-from whatifd.config import load_config
-from whatifd.replay.arms import Arms
+from whatifd.config.target import PromptEdit
 from whatifd.replay.cases import cases_of
+from whatifd.replay.request import request_for
+from whatifd.replay.variant import Edits, Variant, side_by_side
 
 RULE = "Never refund sale items."
 
@@ -30,21 +31,20 @@ def test_a_new_prompt_keeps_the_later_system_messages(project, anthropic):
     assert project.fork(change={"system_prompt": "HARM"}).code == DONT_SHIP
 
 
-def test_system_messages_keep_their_places_and_a_runner_gets_the_first(experiment):
+def test_system_messages_keep_their_places_and_a_runner_gets_the_first():
     messages = [*with_context(1)["messages"], {"role": "system", "content": RULE}, *trace(2)["messages"][1:]]
     [case] = cases_of(Trace(trace_id="t", model="claude-haiku-4-5", messages=messages), turns="last")
 
-    def sent(arms, arm):
-        return [message["content"] for message in arms.request(case, arm).messages]
+    def sent(variant):
+        return [message["content"] for message in request_for(case, variant).messages]
 
     rest = ["Customer 1", "question 1", "Recorded answer 1", RULE, "question 2"]
-    arms = Arms(load_config(experiment.set(change={"system_prompt": "New"})))
-    assert (sent(arms, "control"), sent(arms, "candidate")) == ([PROMPT, *rest], ["New", *rest])
-    assert [arms.settings(case, arm).system_prompt for arm in ("control", "candidate")] == [PROMPT, "New"]
+    old, new = side_by_side([Variant("old"), Variant("new", edits=Edits(system_prompt="New"))])
+    assert (sent(old), sent(new)) == ([PROMPT, *rest], ["New", *rest])
+    assert [variant.settings(case).system_prompt for variant in (old, new)] == [PROMPT, "New"]
     assert case.system_prompt == f"{PROMPT}\n\nCustomer 1\n\n{RULE}"
-    edits = {"system_prompt": None, "prompt_edits": [{"find": "Never", "replace": "Do"}]}
-    arms = Arms(load_config(experiment.set(change=edits)))
-    assert [sent(arms, arm)[4] for arm in ("control", "candidate")] == [RULE, "Do refund sale items."]
+    edited = Variant("edited", edits=Edits(prompt_edits=[PromptEdit(find="Never", replace="Do")]))
+    assert [sent(variant)[4] for variant in (old, edited)] == [RULE, "Do refund sale items."]
 
 
 def test_a_prompt_that_copies_a_later_message_is_refused(experiment, anthropic):

@@ -35,8 +35,8 @@ def command(
 
     Exits 0 for Ship, 1 for Don't Ship, and 2 for Inconclusive or a failure to run.
     """
+    from whatifd.api import run_fork
     from whatifd.config import load_config
-    from whatifd.experiment.fork import fork
     from whatifd.experiment.options import ForkOptions
     from whatifd.report.progress import Progress
     from whatifd.report.text import terminal
@@ -47,7 +47,7 @@ def command(
     outputs.check(*config.files)
     try:
         with Progress(sys.stderr) as progress, private_output(config.folder):
-            result = fork(config, options=ForkOptions(**flags, report_paths=outputs.paths, progress=progress))
+            result = run_fork(config, ForkOptions(**flags, report_paths=outputs.paths, progress=progress))
     except KeyboardInterrupt:
         raise WhatifdError("Interrupted. Finished results are kept; add --resume to go on.") from None
     if result.report:

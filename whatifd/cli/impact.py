@@ -86,8 +86,10 @@ def _run(
         )
         try:
             if behavioral_check == "real" and not dry_run:
+                from whatifd.api import run_fork
+
                 with Progress(sys.stderr) as progress, private_output(run.config.folder):
-                    report = run.replay(report, window_days=trace_window_days, progress=progress)
+                    report = run.replay(report, run_fork, window_days=trace_window_days, progress=progress)
         finally:
             show(
                 terminal_lines(report),

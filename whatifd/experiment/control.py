@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +10,9 @@ from whatifd import git
 from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
-from whatifd.experiment.edits.files import Edits
-from whatifd.experiment.edits.wrapping import UnpairedTools, pair_exec_tools, pair_tools
-from whatifd.experiment.replayer import Replayer
-from whatifd.replay.runners.workers import RunnerAbsentError
+from whatifd.experiment.edits.files import CodeEdits
+from whatifd.experiment.edits.wrapping import UnpairedTools
+from whatifd.replay.runners.runner import runs_users_code
 from whatifd.store.project import Project
 from whatifd.types.methodology import ControlMethod, ControlMode
 
@@ -44,7 +42,7 @@ class Control:
     is_named: bool
     ref: str | None = None
     changed: Sequence[Path] | None = None
-    edits: Edits | None
+    edits: CodeEdits | None
     lacks_runner: bool = False
     unpaired_tools: UnpairedTools | None = None
 
@@ -76,7 +74,7 @@ class Control:
 
 def choose_control(config: Config, project: Project, *, find_base: bool = False) -> Control:
     """The first mode that applies. With `find_base`, a runner's base must be found in any mode."""
-    named, is_builtin = config.control.mode, config.target.kind == "builtin"
+    named, is_builtin = config.control.mode, not runs_users_code(config)
     is_named = named != "auto" or bool(config.control.ref)
     must_be_ref = named == "ref" or bool(config.control.ref)
     may_be_ref = named in ("auto", "ref") and not is_builtin
@@ -94,7 +92,7 @@ def choose_control(config: Config, project: Project, *, find_base: bool = False)
             "with a default branch. Name one under control.ref, or use mode: replay."
         )
     changed = list(filter(project.is_code, git.changed_files(config.folder, base))) if base else None
-    edits = Edits(config, base, changed or [])
+    edits = CodeEdits(config, base, changed or [])
     control = partial(
         Control, is_named=is_named, changed=[] if is_builtin else changed, edits=None if is_lost else edits
     )
@@ -104,35 +102,7 @@ def choose_control(config: Config, project: Project, *, find_base: bool = False)
         return control(mode="ref", ref=base)
     if named in ("recorded", "baseline"):
         return control(mode=named)
-    return control(mode="builtin" if is_builtin else "replay" if is_named else _without_ref(config))
-
-
-async def start_at_base(
-    config: Config, control: Control, replayer: Replayer, cleanup: AsyncExitStack
-) -> Control:
-    """Start the base commit's runner, or move on to the next mode where the base has none."""
-    assert control.ref is not None
-    checkout = cleanup.enter_context(git.checkout(config.folder, control.ref))
-    cleanup.push_async_callback(replayer.close)  # Before the checkout goes.
-    pair = pair_tools if config.target.kind == "python" else pair_exec_tools
-    unpaired = pair(config.folder, checkout, control.changed or ())
-    try:
-        await replayer.open("control", checkout).start()
-    except RunnerAbsentError:
-        if control.is_named:
-            raise
-        await replayer.close("control")
-        return replace(control, mode=_without_ref(config), ref=None, lacks_runner=True)
-    return replace(control, unpaired_tools=unpaired)
-
-
-def base_prompt(config: Config, control: Control) -> str | None:
-    """What `change.system_prompt_file` held at the base commit, if the change edits that file."""
-    file = config.change.system_prompt_file
-    if not (file and control.mode == "ref" and control.ref and file in (control.changed or ())):
-        return None
-    content = git.read_at(config.folder, control.ref, file)
-    return None if content is None else content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return control(mode="builtin" if is_builtin else "replay" if is_named else mode_without_ref(config))
 
 
 def _check_interpreters(config: Config) -> None:
@@ -158,5 +128,5 @@ def _has_no_settings(config: Config) -> bool:
     )
 
 
-def _without_ref(config: Config) -> ControlMode:
+def mode_without_ref(config: Config) -> ControlMode:
     return "recorded" if _has_no_settings(config) else "replay"

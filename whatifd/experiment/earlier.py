@@ -11,8 +11,9 @@ from math import comb
 from statistics import fmean
 
 from whatifd.base.hashing import digest
-from whatifd.experiment.results import Attempt, CaseResult
-from whatifd.experiment.work import Work
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.results import Attempt, Pair
+from whatifd.experiment.session import Session
 from whatifd.store.database import DAY_S
 from whatifd.store.repeats import ArmRepeats, Repeat, RunScores, earlier_scores, save_scores
 from whatifd.verdict.outcome import Arm, ArmScores, Causes, Missing, Outcome
@@ -32,18 +33,16 @@ class EarlierRuns:
     `wants_more` says whether, at the last `add_to`, one that did not ship had seen harm in other cases.
     """
 
-    def __init__(self, work: Work) -> None:
-        self._work, self.wants_more = work, False
-        self._starts_again = not work.journal.reads
-        days = (
-            _BASELINE_DAYS if work.control.mode == "baseline" else work.config.trust_floor.max_cache_age_days
-        )
-        self._records = earlier_scores(
-            work.config.folder, work.keys.experiment, work.journal.run_id, max_age_s=days * DAY_S
-        )
+    def __init__(self, session: Session, arms: Arms) -> None:
+        config, mode = session.config, arms.choice.mode
+        self.wants_more, self._starts_again = False, not session.journal.reads
+        experiment = session.keys.experiment(arms.control, arms.candidate, mode=mode)
+        self._place = config.folder, experiment, session.journal.run_id
+        days = _BASELINE_DAYS if mode == "baseline" else config.trust_floor.max_cache_age_days
+        self._records = earlier_scores(*self._place, max_age_s=days * DAY_S)
 
     def add_to(
-        self, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
+        self, outcomes: Sequence[Outcome], results: Sequence[Pair]
     ) -> tuple[list[Outcome], list[Finding]]:
         """The outcomes with earlier runs' repeats after their own, and a note of those runs."""
         if not self._records:
@@ -58,26 +57,26 @@ class EarlierRuns:
         ]
         was_added = any(new is not old for new, old in zip(pooled, outcomes, strict=True))
         is_news = was_added or len(alike) < len(records)
-        findings = [_note(records, len(alike) * was_added, len(usable) - len(alike))] if is_news else []
+        findings = (
+            [_note(records, len(alike) if was_added else 0, len(usable) - len(alike))] if is_news else []
+        )
         self.wants_more = bool(_worse_elsewhere([r for r in alike if r.verdict != "ship"], own))
         if count := _worse_elsewhere([r for r in alike if r.verdict == "dont_ship"], own):
             findings.append(_left_out(count))
         return pooled, findings
 
-    def record(
-        self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[CaseResult]
-    ) -> None:
+    def record(self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> None:
         """`outcomes` hold only this run's repeats."""
-        work, cases = self._work, _cases(outcomes, results)
+        cases = _cases(outcomes, results)
         last = self._records[0] if self._records else None
         if not (last and (last.verdict, last.cases) == (verdict, cases)):  # Else it reused everything.
             scores = RunScores(
                 created=time.time(), verdict=verdict, starts_again=self._starts_again, cases=cases
             )
-            save_scores(work.config.folder, work.keys.experiment, work.journal.run_id, scores)
+            save_scores(*self._place, scores)
 
 
-def _key(result: CaseResult) -> str:
+def _key(result: Pair) -> str:
     """Which case it is, and then all that its scores rest on."""
     case = result.case
     scored_by = (case.trace.expected, case.recorded, case.trace.metadata)
@@ -101,7 +100,7 @@ def _level(repeats: list[Repeat]) -> float:
     return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
 
 
-def _cases(outcomes: Sequence[Outcome], results: Sequence[CaseResult]) -> dict[str, ArmRepeats]:
+def _cases(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, ArmRepeats]:
     return {
         _key(result): {arm: list(_repeats(outcome, arm, getattr(result, arm))) for arm in _ARMS}
         for outcome, result in zip(outcomes, results, strict=True)

@@ -1,25 +1,21 @@
 """What the work that is left would cost, worked out with no model call."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import ceil
 
 from whatifd.base.usage import Usage
-from whatifd.config import Config
-from whatifd.config.scorer import MetricConfig
-from whatifd.contract import ReplayConfig, ReplayOutput
+from whatifd.config.root import BudgetConfig
+from whatifd.config.scorer import MetricConfig, ScorerConfig
+from whatifd.contract import ReplayOutput
 from whatifd.errors import ConfigError
-from whatifd.experiment.work import Task, Work
+from whatifd.experiment.task import Task
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
-from whatifd.models.call import Request, rough_tokens
+from whatifd.models.call import rough_tokens
 from whatifd.models.prices import cost_usd
 from whatifd.replay.case import Case
-from whatifd.scoring.metrics import score_case, uses_rubric
+from whatifd.scoring.metrics import score_case
 from whatifd.scoring.prompt import judge_messages
-from whatifd.traces.messages import turn_bounds
-from whatifd.verdict.facts import CohortPlan
-from whatifd.verdict.fallen import MOST_TRACES
-from whatifd.verdict.gaps import MOST_RECHECKS
 
 
 @dataclass
@@ -41,9 +37,9 @@ class Estimate:
         tokens = total.input_tokens + total.output_tokens
         return f"about {total.model_calls:,} model calls, {tokens:,} tokens and {cost}"
 
-    def check(self, config: Config, spent: Usage) -> None:
+    def check(self, budget: BudgetConfig, spent: Usage) -> None:
         """Refuse a run that `limit` alone would take past its budget."""
-        budget, total = config.budget, self.total + spent
+        total = self.total + spent
         for model, usage in self.by_model.items():
             if budget.max_usd is not None and usage.cost_usd is None:
                 raise ConfigError(str(unknown_price(model)))
@@ -66,50 +62,20 @@ def dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"
 
 
-def needs_scores(work: Work, tasks: Sequence[Task]) -> bool:
-    return any(len(attempt.grades) < len(work.metrics) for task in tasks for attempt, _ in task.ungraded)
-
-
-def estimate(work: Work, tasks: Sequence[Task], judged: Sequence[str]) -> Estimate:
+def estimate(scorer: ScorerConfig, tasks: Sequence[Task], judged: Sequence[str]) -> Estimate:
     """`judged` names the metrics that call the judge. A replay is taken to be as long as its recording."""
     uses: list[tuple[str, Usage]] = []
+    metrics = [metric for metric in scorer.all_metrics if metric.name in judged]
     for task in tasks:
         case = task.result.case
-        uses += [use for pending in task.replays for use in _replay_use(case, pending.job)]
-        for metric in work.metrics:
-            outputs = sum(metric.name not in attempt.grades for attempt, _ in task.ungraded)
-            if outputs and metric.name in judged:
-                uses += [_judge_use(work, metric, case)] * outputs
-    return _summed(uses, judged)
+        uses += [use for pending in task.replays for use in pending.runner.expected_use(case)]
+        for metric in metrics:
+            if outputs := sum(metric.name not in attempt.grades for attempt in task.ungraded):
+                uses.append((scorer.judge_model, scaled(judge_use(metric, case), outputs)))
+    return summed(uses, judged)
 
 
-def at_most(work: Work, tasks: Sequence[Task], plans: Mapping[str, CohortPlan], first: Estimate) -> Estimate:
-    """The cost of every look and of the control's rechecks, if later traces are like the first."""
-    metrics = [metric for metric in work.metrics if uses_rubric(metric) or metric.name in first.judged]
-    repeats, replays_control = work.config.target.repeats, work.control.is_replayed
-    uses = list(first.by_model.items())
-    for task in tasks:
-        case = task.result.case
-        sizes = plans[case.cohort].sizes
-        later = sizes[-1] / sizes[0] - 1
-        rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0]
-        replays = {
-            "candidate": later * repeats,
-            "control": (later * repeats + (rechecks if case.cohort == "baseline" else 0))
-            if replays_control
-            else 0,
-        }
-        for arm, times in replays.items():
-            if times:
-                uses += [
-                    (model, _times(usage, times)) for model, usage in _replay_use(case, work.job(case, arm))
-                ]
-        for model, usage in (_judge_use(work, metric, case) for metric in metrics):
-            uses.append((model, _times(usage, sum(replays.values()) + later)))
-    return _summed(uses, first.judged)
-
-
-def _summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str]) -> Estimate:
+def summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str]) -> Estimate:
     totals: dict[str, Usage] = {}
     for model, usage in uses:
         totals[model] = totals.get(model, Usage()) + usage
@@ -118,7 +84,7 @@ def _summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str]) -> Estimat
     )
 
 
-def _times(usage: Usage, factor: float) -> Usage:
+def scaled(usage: Usage, factor: float) -> Usage:
     return Usage(
         model_calls=ceil(usage.model_calls * factor),
         input_tokens=ceil(usage.input_tokens * factor),
@@ -126,24 +92,10 @@ def _times(usage: Usage, factor: float) -> Usage:
     )
 
 
-def _replay_use(case: Case, request: Request | ReplayConfig) -> Iterator[tuple[str, Usage]]:
-    if not isinstance(request, Request):
-        return
-    start, end = turn_bounds(case.trace)[case.turn]
-    turn = case.trace.conversation[start:end]
-    calls = max(1, sum(m.get("role") == "assistant" for m in turn)) if case.step is None else 1
-    # Each later call carries, on average, half of the turn's tool results.
-    sent = calls * request.rough_tokens + (calls - 1) * rough_tokens(turn) // 2
-    written = rough_tokens(case.recorded.text) + 40 * calls if case.recorded else TYPICAL_OUTPUT_TOKENS
-    yield request.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written)
-
-
-def _judge_use(work: Work, metric: MetricConfig, case: Case) -> tuple[str, Usage]:
+def judge_use(metric: MetricConfig, case: Case) -> Usage:
     output = case.recorded or ReplayOutput()
     sent = rough_tokens(judge_messages(metric, score_case(metric, case, output, output)))
-    return work.config.scorer.judge_model, Usage(
-        model_calls=1, input_tokens=sent, output_tokens=TYPICAL_OUTPUT_TOKENS
-    )
+    return Usage(model_calls=1, input_tokens=sent, output_tokens=TYPICAL_OUTPUT_TOKENS)
 
 
 def _priced(model: str, usage: Usage) -> Usage:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from whatifd.base.usage import Served
-from whatifd.experiment.results import Attempt, CaseResult, Suite
+from whatifd.experiment.results import Attempt, Pair
+from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Replay
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult
 from whatifd.traces.messages import as_text, text_of
@@ -13,7 +14,7 @@ from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import Arm, Missing
 
 
-def failures_of(results: Sequence[CaseResult]) -> Iterator[Failure]:
+def failures_of(results: Sequence[Pair]) -> Iterator[Failure]:
     for result in results:
         for arm, attempt in result.attempts():
             faults = [
@@ -35,11 +36,11 @@ def failures_of(results: Sequence[CaseResult]) -> Iterator[Failure]:
                     )
 
 
-def replays_of(results: Sequence[CaseResult], arm: Arm) -> list[Replay]:
+def replays_of(results: Sequence[Pair], arm: Arm) -> list[Replay]:
     return [a.replay for result in results for name, a in result.attempts() if name == arm and a.replay]
 
 
-def arm_stats(results: Sequence[CaseResult]) -> Iterator[ArmStats]:
+def arm_stats(results: Sequence[Pair]) -> Iterator[ArmStats]:
     arms: tuple[Arm, ...] = ("control", "candidate")
     for arm in arms:
         if not (replays := replays_of(results, arm)):
@@ -66,7 +67,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known and len(known) == len(every) else None
 
 
-def with_evidence(row: TraceResult, result: CaseResult, suite: Suite) -> TraceResult:
+def with_evidence(row: TraceResult, result: Pair, suite: Suite) -> TraceResult:
     case = result.case
 
     def worst(attempts: Sequence[Attempt]) -> ArmEvidence | None:

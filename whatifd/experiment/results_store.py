@@ -1,16 +1,16 @@
 """A run's replays, scores and judge calls in the store, with counts of what was reused."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import TypeVar
 
 from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.experiment.keys import Keys
 from whatifd.experiment.outage_gaps import is_lost
-from whatifd.experiment.replayer import was_refused
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request
 from whatifd.replay.case import Replay
+from whatifd.replay.runners.runner import was_refused
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.values import Grade
 from whatifd.store.journal import Found, Journal
@@ -24,10 +24,33 @@ class ResultStore:
     def __init__(self, journal: Journal, budget: Budget, *, is_on: bool) -> None:
         self.journal, self._budget, self._is_on = journal, budget, is_on
         self.counts = Counter[str]()
+        self._replay_keys: defaultdict[str, list[str]] = defaultdict(list)
+        self._not_kept = Counter[str]()
+        self._counted: set[str] = set()
+
+    def find_replay(self, variant: str, key: str, *, reuse: bool) -> Found[Replay] | None:
+        self._replay_keys[variant].append(key)
+        found = self.find(key, "replay", Replay, reuse=reuse)
+        self._not_kept[variant] += bool(found and found.value.fault and found.value.fault.kind == "error")
+        return found
+
+    def keep_replay(self, variant: str, key: str, replay: Replay, *, reusable: bool) -> None:
+        is_kept = self.keep(key, "replay", replay, reusable=reusable)
+        self._not_kept[variant] += not (is_kept or _came_from_outside(replay.fault))
+
+    def withdraw_flaky_variants(self, *, most: float) -> None:
+        """Errors and redacted outputs are replayed again, so reusing the rest would show fewer in each run.
+
+        `most` is the share of a variant's replays that may be such.
+        """
+        for variant, keys in self._replay_keys.items():
+            if self._not_kept[variant] > len(keys) * most:
+                self.journal.withdraw(keys)
 
     def find(self, key: str, kind: str, shape: type[T], *, reuse: bool) -> Found[T] | None:
         found = self.journal.find(key, shape, reuse=reuse)
-        if found and found.is_own:  # Counted as the unbroken run would have.
+        if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
+            self._counted.add(key)
             self._count_miss(kind, is_reusable=reuse and _is_a_result(found.value))
             if found.value.usage:
                 self._budget.charge(found.value.usage)
@@ -42,8 +65,9 @@ class ResultStore:
         A resumed run keeps a fault too, unless it came from outside.
         """
         is_result = _is_a_result(value)
+        self._counted.add(key)
         self._count_miss(kind, is_reusable=reusable and is_result)
-        if is_lost(value.fault) or was_refused(value.fault):
+        if _came_from_outside(value.fault):
             return False
         return self.write(key, kind, value, reusable=reusable and is_result) and is_result
 
@@ -88,6 +112,10 @@ class JudgeCalls:
         """Call this once the replies have led to a score. Others would fail again in every run."""
         for key, reply in self._new.items():
             self._store.write(key, "call", reply, reusable=True)
+
+
+def _came_from_outside(fault: Fault | None) -> bool:
+    return is_lost(fault) or was_refused(fault)
 
 
 def _is_a_result(value: Replay | Grade) -> bool:

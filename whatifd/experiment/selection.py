@@ -1,27 +1,24 @@
 """The traces of one run, cut into cases: from the source, an interrupted run, or an earlier report."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from whatifd.config import Config
 from whatifd.config.filter import has_term
 from whatifd.errors import ConfigError, SourceError
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.features import Affected
 from whatifd.experiment.options import ForkOptions
-from whatifd.replay.arms import UnreplayableError
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
+from whatifd.replay.variant import UnreplayableError
 from whatifd.report.result import BaseReport
 from whatifd.store.journal import Journal
 from whatifd.traces.adapters import fetch_traces, open_sample
 from whatifd.traces.sample import Sample
 from whatifd.traces.trace import Trace
 from whatifd.verdict.records import Finding
-
-if TYPE_CHECKING:
-    from whatifd.impact.run import Assessor
 
 NOT_REPLAYABLE = "traces_not_replayable"
 _MOST_PASSED_OVER = 1000
@@ -56,7 +53,7 @@ class _Batch:
 
 
 class Selection:
-    """`check` raises `UnreplayableError` for a case that the arms cannot be built for.
+    """A trace is passed over if an arm that is replayed cannot be built for it.
 
     `findings` say why the traces of an earlier report are no fair sample.
     """
@@ -66,11 +63,11 @@ class Selection:
         config: Config,
         options: ForkOptions,
         journal: Journal,
-        check: Callable[[Case], object],
-        assessor: "Assessor | None",
+        arms: Arms,
+        affected: Affected | None,
     ) -> None:
         self._config, self._options, self._journal = config, options, journal
-        self._check, self._assessor = check, assessor
+        self._arms, self._affected = arms, affected
         self._taken: dict[str, list[list[Case]]] = {cohort: [] for cohort in config.cohorts}
         self._seen: set[str] = set()
         self._asked = dict.fromkeys(config.cohorts, 0)
@@ -122,7 +119,9 @@ class Selection:
             cases = self._cases(trace)
             try:
                 for case in cases:
-                    self._check(case)
+                    self._arms.candidate.job(case)
+                    if self._arms.choice.is_replayed:
+                        self._arms.control.job(case)
             except UnreplayableError as error:
                 self.origin.unreplayable[trace.trace_id] = str(error)
             else:
@@ -132,15 +131,15 @@ class Selection:
 
     def _cases(self, trace: Trace) -> list[Case]:
         config, among = self._config, self._turns.get(trace.trace_id, [])
-        if self._assessor and not among and has_term(config.cohorts[trace.cohort].filter, "affected"):
-            among = self._assessor.affected_turns(trace)
+        if self._affected and not among and has_term(config.cohorts[trace.cohort].filter, "affected"):
+            among = self._affected.affected_turns(trace)
         return cases_of(
             trace, turns=config.source.turns, fork=config.target.fork, seed=config.selection.seed, among=among
         )
 
     @cached_property
     def _sample(self) -> Sample:
-        return open_sample(self._config, affected=self._assessor.severity if self._assessor else None)
+        return open_sample(self._config, affected=self._affected.severity if self._affected else None)
 
     def _from_report(self) -> list[Trace]:
         path, wanted = self._options.from_report, self._options.trace_ids

@@ -12,7 +12,7 @@ from itertools import islice
 
 from whatifd.base.faults import Fault
 from whatifd.config import Config
-from whatifd.experiment.results import CaseResult
+from whatifd.experiment.results import Pair
 from whatifd.replay.case import Replay
 from whatifd.store.project import MAX_FILES, files_under
 from whatifd.traces.messages import tool_calls_of
@@ -31,10 +31,8 @@ class UnknownNames:
         self._shown: dict[str, str] = {}
         self._hidden = 0
 
-    def hide(self, config: Config, results: Sequence[CaseResult]) -> None:
+    def hide(self, config: Config, results: Sequence[Pair]) -> None:
         """Rename them in the results' replays."""
-        if config.target.kind == "builtin":  # It serves only the tools that its request defines.
-            return
         attempts = [attempt for result in results for _, attempt in result.attempts()]
         replays = [attempt.replay for attempt in attempts if attempt.replay]
         found = dict(pair for replay in replays for pair in _names(config, replay))
@@ -67,7 +65,7 @@ def _names(config: Config, replay: Replay) -> Iterator[tuple[str, str]]:
         yield fault.summary, "code"
 
 
-def _recorded(results: Sequence[CaseResult]) -> Iterator[str]:
+def _recorded(results: Sequence[Pair]) -> Iterator[str]:
     for trace in {result.case.trace.trace_id: result.case.trace for result in results}.values():
         yield from (tool["function"]["name"] for tool in trace.tools if "function" in tool)
         yield from (call.name for call in tool_calls_of(trace.conversation))

@@ -20,7 +20,7 @@ class BaselineControl:
     """Gives the baseline's scores. Where the judge has changed, it gives its outputs, to be judged again."""
 
     def __init__(self, config: Config, line: Line, run_id: str) -> None:
-        self._config, self._line, self._run_id = config, line, run_id
+        self._config, self._line, self.run_id = config, line, run_id
 
     @property
     def is_rejudged(self) -> bool:
@@ -39,7 +39,7 @@ class BaselineControl:
     @cached_property
     def _outputs(self) -> dict[CaseKey, ReplayOutput]:
         try:
-            report = BaseReport.load(full_reports(self._config.folder, self._run_id)[0])
+            report = BaseReport.load(full_reports(self._config.folder, self.run_id)[0])
         except WhatifdError:
             return {}
         if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.

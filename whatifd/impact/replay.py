@@ -3,28 +3,30 @@
 import json
 import math
 from collections import defaultdict
+from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
-from whatifd.base.home import write_whole
-from whatifd.base.record import Record
 from whatifd.config import Config
 from whatifd.config.source import CohortConfig
-from whatifd.config.target import ChangeConfig, PromptEdit
+from whatifd.config.target import PromptEdit
 from whatifd.errors import ConfigError
+from whatifd.experiment.change import candidate_of
 from whatifd.impact.comparison import Comparison
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.records import BehavioralCheck, ImpactReport
 from whatifd.impact.templates import VARIABLE
+from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
+from whatifd.models.call import CHARACTERS_PER_TOKEN
 from whatifd.models.prices import cost_usd
 from whatifd.replay.parameters import usable_parameters
+from whatifd.replay.runners.runner import runs_users_code
+from whatifd.replay.variant import Edits, Original, Variant
 from whatifd.traces.messages import text_of, tool_definition, turn_bounds
 from whatifd.traces.trace import Message, Trace
 
 REPLAY_SUFFIX = ".affected"
-_CHARS_PER_TOKEN = 4
-_JUDGE_PROMPT_TOKENS, _JUDGE_ANSWER_TOKENS = 400, 150
+_JUDGE_PROMPT_TOKENS = 400
 _FIRST_LOOK, _LAST_LOOK = 30, 160
 
 
@@ -45,21 +47,20 @@ class ReplayEstimate:
             return
         messages, bounds = trace.conversation, turn_bounds(trace)
         spans = [bounds[turn] for turn in turns] or bounds
-        spans = [span for span in spans if any(m.get("tool_calls") for m in messages[slice(*span)])] or spans
         before = [0, *accumulate(map(_chars, messages))]
         steps = [
             i for start, end in spans for i in range(start, end) if messages[i].get("role") == "assistant"
         ]
         share = self._config.target.repeats / len(spans)
-        sent = sum(before[i] + self._tool_chars for i in steps) / _CHARS_PER_TOKEN
-        written = sum(before[i + 1] - before[i] for i in steps) / _CHARS_PER_TOKEN
+        sent = sum(before[i] + self._tool_chars for i in steps) / CHARACTERS_PER_TOKEN
+        written = sum(before[i + 1] - before[i] for i in steps) / CHARACTERS_PER_TOKEN
         old = self._old_model or trace.model
         for model in (old or self._new_model, self._new_model or old):
             self._count(model, share, max(len(steps), len(spans)), sent, written)
-        read = sum(before[end] / _CHARS_PER_TOKEN + _JUDGE_PROMPT_TOKENS for _, end in spans)
+        read = sum(before[end] / CHARACTERS_PER_TOKEN + _JUDGE_PROMPT_TOKENS for _, end in spans)
         grades = self._judged * (2 * share + 1 / len(spans))  # Both arms, and the recording once.
         self._count(
-            self._config.scorer.judge_model, grades, len(spans), read, _JUDGE_ANSWER_TOKENS * len(spans)
+            self._config.scorer.judge_model, grades, len(spans), read, TYPICAL_OUTPUT_TOKENS * len(spans)
         )
         self._traces += 1
 
@@ -91,10 +92,8 @@ def _chars(message: Message) -> int:
     return len(text) + (sum(len(str(call["function"].get("arguments"))) for call in calls) if calls else 0)
 
 
-def replay_config(
-    config: Config, comparison: Comparison, impact: ImpactReport, *, window_days: float | None, scratch: Path
-) -> Config:
-    """A regression check of the high and medium traces. Tool definitions are written to `scratch`."""
+def affected_sample(config: Config, impact: ImpactReport, *, window_days: float | None) -> Config:
+    """The config, narrowed to a regression check of the high and medium traces."""
     affected = impact.behavioral_check.traces if impact.behavioral_check else _FIRST_LOOK
     cohort = config.selection.baseline_cohort
     if cohort.model_fields_set.isdisjoint({"limit", "max_limit"}):
@@ -110,18 +109,17 @@ def replay_config(
         "experiment_shape": "regression_check",
         "selection": config.selection.model_copy(update={"baseline_cohort": cohort}),
     }
-    if config.target.kind == "builtin" and config.change.is_empty:
-        update |= _arms(config, comparison, impact, scratch)
-    elif (
-        config.change.is_empty and impact.baseline.source == "ref" and config.control.mode in ("auto", "ref")
-    ):
+    is_ref = impact.baseline.source == "ref" and config.control.mode in ("auto", "ref")
+    if runs_users_code(config) and config.change.is_empty and is_ref:
         ref = config.control.ref or (config.impact and config.impact.baseline)
         update["control"] = config.control.model_copy(update={"mode": "ref", "ref": ref})
     return config.model_copy(update=update)
 
 
-def _arms(config: Config, comparison: Comparison, impact: ImpactReport, scratch: Path) -> dict[str, Any]:
-    """The builtin runner's sections: the baseline as the control, and the candidate as the change."""
+def manifest_candidate(config: Config, comparison: Comparison, impact: ImpactReport) -> Variant | None:
+    """The new manifest as edits to the old one, unless the config's own runner or change is to be tested."""
+    if runs_users_code(config) or not config.change.is_empty:
+        return None
     new, old = comparison.candidate, comparison.baseline.manifest if comparison.baseline else Manifest()
     changed = {change.component for change in impact.changes if change.severity != "low"}
     parameters = [change.name or "" for change in impact.changes if change.component == "parameters"]
@@ -137,35 +135,30 @@ def _arms(config: Config, comparison: Comparison, impact: ImpactReport, scratch:
             "test it. Name your agent under target.runner, or use --behavioral-check mock."
         )
     listed = {change.component for change in impact.changes}
-    change: dict[str, Any] = {"overrides": overrides, "model": new.model if "model" in listed else None}
-    control: dict[str, Any] = {
-        "model": old.model,
-        "overrides": {k: v for k, v in (old.parameters or {}).items() if usable_parameters({k: v}, "")},
-    }
-    target: dict[str, Any] = {"model": old.model or new.model}
-    if old.system_prompt is not None and not VARIABLE.search(old.system_prompt):
-        control["system_prompt"] = old.system_prompt
-    if "prompt" in listed:
-        change |= _prompt_change(old.system_prompt, new.system_prompt or "")
-    if "tool" in listed:
-        change["tools_file"] = _tools_file(new, scratch / "candidate-tools.json")
-    if old.tools or (new.tools and "tool" not in listed):
-        target["tools_file"] = _tools_file(old if old.tools else new, scratch / "baseline-tools.json")
-    return {
-        "change": ChangeConfig.model_construct(**change),
-        "control": config.control.model_copy(update=_unset_in(config.control, control)),
-        "target": config.target.model_copy(update=_unset_in(config.target, target)),
-    }
+    edits = _prompt_change(old.system_prompt, new.system_prompt or "") if "prompt" in listed else Edits()
+    edits = replace(
+        edits,
+        model=new.model if "model" in listed else None,
+        tools=_definitions(new) if "tool" in listed else None,
+        overrides=overrides,
+    )
+    told = candidate_of(config).original  # What the config says of the old agent comes first.
+    is_whole = old.system_prompt is not None and not VARIABLE.search(old.system_prompt)
+    original = Original(
+        system_prompt=told.system_prompt or (old.system_prompt if is_whole else None),
+        model=told.model or old.model,
+        overrides=told.overrides
+        or {k: v for k, v in (old.parameters or {}).items() if usable_parameters({k: v}, "")},
+        spare_model=told.spare_model or old.model or new.model,
+        spare_tools=told.spare_tools or _definitions(old if old.tools or "tool" in listed else new),
+    )
+    return Variant("candidate", edits=edits, original=original)
 
 
-def _unset_in(section: Record, values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if not getattr(section, key)}
-
-
-def _prompt_change(old: str | None, new: str) -> dict[str, Any]:
+def _prompt_change(old: str | None, new: str) -> Edits:
     """A template cannot be sent as it is, so its edits are made to each trace's own rendering."""
     if not VARIABLE.search(new):
-        return {"system_prompt": new}
+        return Edits(system_prompt=new)
     pairs = [(a, b) for a, b in zip(VARIABLE.split(old or ""), VARIABLE.split(new), strict=False) if a != b]
     is_plain_edit = old and VARIABLE.findall(old) == VARIABLE.findall(new)
     if not is_plain_edit or any(
@@ -175,13 +168,8 @@ def _prompt_change(old: str | None, new: str) -> dict[str, Any]:
             "The prompt has variables, and the builtin runner cannot tell their values for this edit. Give "
             "the edit under change.prompt_edits, or name your agent under target.runner."
         )
-    return {"prompt_edits": [PromptEdit(find=before, replace=after) for before, after in pairs]}
+    return Edits(prompt_edits=[PromptEdit(find=before, replace=after) for before, after in pairs])
 
 
 def _definitions(manifest: Manifest) -> list[dict[str, Any]]:
     return [tool_definition(tool.to_mapping()) for tool in manifest.callable_tools.values()]
-
-
-def _tools_file(manifest: Manifest, path: Path) -> Path:
-    write_whole(path, json.dumps(_definitions(manifest), ensure_ascii=False))
-    return path

@@ -1,8 +1,8 @@
 """`whatifd impact` and `whatifd manifest`, and the impact section of `fork`."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from whatifd.base.credentials import credentials
 from whatifd.base.home import write_whole
@@ -15,7 +15,7 @@ from whatifd.impact.comparison import Comparison
 from whatifd.impact.load import Manifests
 from whatifd.impact.records import RANK, ImpactReport, TraceImpact
 from whatifd.impact.render import markdown_lines
-from whatifd.impact.replay import REPLAY_SUFFIX, ReplayEstimate, replay_config
+from whatifd.impact.replay import REPLAY_SUFFIX, ReplayEstimate, affected_sample, manifest_candidate
 from whatifd.impact.schemas import Checker
 from whatifd.impact.tally import MODEL_SWAP
 from whatifd.impact.tool_rules import argument_checker
@@ -28,7 +28,8 @@ from whatifd.traces.messages import text_of, turn_bounds
 from whatifd.traces.paths import find_files
 from whatifd.traces.trace import Trace
 
-__all__ = ["Assessor", "ImpactRun", "checked_manifest", "open_impact", "open_manifests", "write_impact"]
+if TYPE_CHECKING:
+    from whatifd.experiment.options import RunFork
 
 _LIVE_WINDOW_DAYS = 30
 _EXCERPT_CHARS = 200
@@ -101,21 +102,20 @@ class ImpactRun:
         }
         return without_credentials(report.model_copy(update=update))
 
-    def replay(self, report: ImpactReport, *, window_days: float | None, progress: Progress) -> ImpactReport:
+    def replay(
+        self, report: ImpactReport, run_fork: "RunFork", *, window_days: float | None, progress: Progress
+    ) -> ImpactReport:
         """Hand the high and medium traces to `fork`, and add its verdict. A run that is stopped raises."""
         if not (check := report.behavioral_check):
             return report
         if not check.traces:
             raise SourceError("No affected trace can be replayed. Run whatifd traces to see why.")
-        from whatifd.experiment.fork import fork
         from whatifd.experiment.options import ForkOptions
 
-        with tempfile.TemporaryDirectory(prefix="whatifd-impact-") as scratch:
-            config = replay_config(
-                self.config, self.assessor.comparison, report, window_days=window_days, scratch=Path(scratch)
-            )
-            result = fork(config, options=ForkOptions(profile="minimal", progress=progress))
-            result.delivered()
+        config = affected_sample(self.config, report, window_days=window_days)
+        candidate = manifest_candidate(self.config, self.assessor.comparison, report)
+        result = run_fork(config, ForkOptions(candidate=candidate, profile="minimal", progress=progress))
+        result.delivered()
         assert result.report
         if result.stopped:
             cause = result.report.decision_findings[0]

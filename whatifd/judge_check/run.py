@@ -9,21 +9,18 @@ from whatifd.base.event_loop import run_to_end
 from whatifd.base.usage import Usage
 from whatifd.config import Config
 from whatifd.contract import ReplayOutput
-from whatifd.engines.choice import open_engine
 from whatifd.errors import RunStoppedError, SourceError, WhatifdError
+from whatifd.experiment.session import Session
 from whatifd.judge_check.audit import Audit, Labelled
 from whatifd.judge_check.findings import stored_check
 from whatifd.judge_check.labels import read_labels
 from whatifd.judge_check.perturbations import NEEDED
 from whatifd.judge_check.records import DAMAGE_VERSION, JudgeCheck
 from whatifd.judge_check.store import save_check
-from whatifd.models.budget import Budget
-from whatifd.models.gateway import Gateway
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
 from whatifd.scoring.identity import scorer_fingerprints
 from whatifd.scoring.metrics import uses_rubric
-from whatifd.scoring.scorer import Scorer
 from whatifd.traces.adapters import open_sample
 
 
@@ -99,18 +96,16 @@ async def _measure(
     judge: str | None,
     rubric: str | None,
 ) -> tuple[JudgeCheck, Usage]:
-    budget, engine = Budget(**config.budget.model_dump()), open_engine(config)
-    scorer = Scorer(config, Gateway(engine.transport, budget), engine.raters)
-    audit = Audit(config, scorer)
-    try:
-        await scorer.start()
-        (reliability, damage, length_bias), agreement = await asyncio.gather(
-            audit.probe(cases, repeats), audit.agreement(labelled)
-        )
-    finally:
-        for task in asyncio.all_tasks() - {asyncio.current_task()}:
-            task.cancel()
-        await engine.close()
+    async with Session(config) as session:
+        audit = Audit(config, session.scorer)
+        try:
+            await session.scorer.start()
+            (reliability, damage, length_bias), agreement = await asyncio.gather(
+                audit.probe(cases, repeats), audit.agreement(labelled)
+            )
+        finally:
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+                task.cancel()
     if not reliability or reliability.changed.count < len(cases) / 2 or (labelled and not agreement):
         causes = "; ".join(f"{cause} ({times:,})" for cause, times in audit.faults.most_common(3))
         raise WhatifdError(f"The scorer gave too few scores to be measured: {causes}. Mend that first.")
@@ -127,4 +122,4 @@ async def _measure(
         length_bias=length_bias,
         agreement=agreement,
     )
-    return check, budget.spent
+    return check, session.budget.spent

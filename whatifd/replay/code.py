@@ -11,7 +11,9 @@ class Code:
     Attributes:
         checkout: A copy of the whole repository at another commit.
         python: An interpreter of its own, as `control.python` names one.
+        fingerprint: What tells the checkout's code from any other, for the store.
     """
 
     checkout: Path | None = None
     python: str | None = None
+    fingerprint: str | None = None

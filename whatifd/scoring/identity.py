@@ -7,8 +7,7 @@ from pathlib import Path
 
 from whatifd.base.hashing import digest
 from whatifd.config import Config
-from whatifd.config.scorer import DEFAULT_RUBRIC, MetricConfig
-from whatifd.judge_check.findings import known_quality
+from whatifd.config.scorer import DEFAULT_RUBRIC, MetricConfig, ScorerConfig
 from whatifd.scoring.metrics import rating_definition, uses_rubric
 from whatifd.scoring.prompt import POLICY_KEY, is_policy_rubric, sees_original
 from whatifd.store.project import Project
@@ -76,18 +75,17 @@ def _touches(statement: ast.AST) -> set[str]:
     return {name for part in parts for name in _touches(part)}
 
 
-def judge_method(config: Config, fingerprints: Fingerprints, *, was_called: bool) -> JudgeMethod:
+def judge_method(scorer: ScorerConfig, fingerprints: Fingerprints, *, was_called: bool) -> JudgeMethod:
     """The scorer's disclosure. `was_called` is whether any of the run's scores came from the judge model."""
-    metrics = config.scorer.all_metrics
+    metrics = scorer.all_metrics
     rated = [metric for metric in metrics if uses_rubric(metric) or (metric.score_fn and was_called)]
-    names = [f"{m.name}: " * (len(metrics) > 1) + _describe(m) for m in metrics]
+    names = [f"{m.name}: {_describe(m)}" if len(metrics) > 1 else _describe(m) for m in metrics]
     return JudgeMethod(
         description=f"{'; '.join(names)}. Each output is rated by itself, and the arm is not told.",
-        model=config.scorer.judge_model if rated else None,
+        model=scorer.judge_model if rated else None,
         rubric_id=", ".join(map(_rubric_name, rated)) or None,
         rubric_hash=fingerprints.rubric,
         sees_original=any(map(sees_original, rated)) if all(map(uses_rubric, metrics)) else None,
-        **known_quality(config, fingerprints)[0],
     )
 
 

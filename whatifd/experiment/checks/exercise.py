@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from whatifd import git
+from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.canary import outputs_are_identical
 from whatifd.experiment.edits.files import Coverage
 from whatifd.experiment.evidence import replays_of
-from whatifd.experiment.results import CaseResult
-from whatifd.experiment.work import Work
-from whatifd.replay.case import Case
+from whatifd.experiment.results import Pair
 from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.outcome import Arm
 from whatifd.verdict.records import Finding, Severity
@@ -17,21 +16,11 @@ NOT_EXERCISED = "change_not_exercised"
 _MOST_NAMES = 8
 
 
-def differs(work: Work, case: Case) -> bool:
-    return work.job(case, "control") != work.job(case, "candidate")
-
-
-def arms_are_alike(work: Work, cases: Sequence[Case]) -> bool:
-    """Whether both arms have the same code, the same packages and the same requests."""
-    same_code = (work.control.mode != "ref" or not work.control.changed) and not work.config.control.python
-    return work.control.is_replayed and same_code and not any(differs(work, case) for case in cases)
-
-
-def exercise_findings(work: Work, results: Sequence[CaseResult]) -> Iterator[Finding]:
-    if work.control.lacks_runner:
+def exercise_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
+    if arms.choice.lacks_runner:
         message = "The base commit has no such runner, so it could not be the control."
         yield _finding("base_has_no_runner", "info", message)
-    if arms_are_alike(work, [result.case for result in results]):
+    if arms.are_alike([result.case for result in results]):
         yield _finding(
             NOT_EXERCISED,
             "blocks_all",
@@ -40,54 +29,54 @@ def exercise_findings(work: Work, results: Sequence[CaseResult]) -> Iterator[Fin
         )
         return
     if any(not replay.fault for replay in replays_of(results, "candidate")):
-        coverage = _coverage(work, results)
-        yield from _key_findings(work, results, coverage)
-        yield from _edit_findings(work, results, coverage)
-        yield from _shared_edits(work, coverage)
+        coverage = _coverage(arms, results)
+        yield from _key_findings(arms, results, coverage)
+        yield from _edit_findings(arms, results, coverage)
+        yield from _shared_edits(arms, coverage)
 
 
-def control_method(work: Work, results: Sequence[CaseResult]) -> ControlMethod:
-    coverage = _coverage(work, results)
-    unknown = {key for r in results if r.case.recorded for key in work.arms.unknown_keys(r.case)}
+def control_method(arms: Arms, results: Sequence[Pair]) -> ControlMethod:
+    coverage = _coverage(arms, results)
+    unknown = {key for r in results if r.case.recorded for key in arms.original.unknown_keys(r.case)}
     # The base's defaults lack the change only if the change came after the base.
-    is_older = work.control.mode == "ref" and (
-        coverage.ran or _prompt_is_edited(work) or git.in_pull_request()
+    is_older = arms.choice.mode == "ref" and (
+        coverage.ran or _prompt_is_edited(arms) or git.in_pull_request()
     )
-    return work.control.method(
+    return arms.choice.method(
         unknown_keys=[] if is_older else sorted(unknown),
-        model=work.config.control.model,
-        repeats=work.config.target.repeats,
-        holds_edits=any(_shared_edits(work, coverage)),
+        model=arms.original.model,
+        repeats=arms.config.target.repeats,
+        holds_edits=any(_shared_edits(arms, coverage)),
     )
 
 
-def control_limitations(work: Work) -> Iterator[str]:
-    mode, shared = work.control.mode, ["the environment"]
+def control_limitations(arms: Arms) -> Iterator[str]:
+    mode, shared = arms.choice.mode, ["the environment"]
     if mode == "builtin":
         yield "The builtin runner tests prompts, models and tool definitions. Your own code was not tested."
     elif mode in ("ref", "replay"):
-        if not work.config.control.python:
+        if not arms.config.control.python:
             shared.append("the installed packages")
         if mode == "replay":
             shared.append("today's code")
         yield f"Both arms shared {' and '.join(shared)}, so changes there were not tested."
 
 
-def _key_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage) -> Iterator[Finding]:
-    keys, replays = work.arms.changed_keys, replays_of(results, "candidate")
+def _key_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> Iterator[Finding]:
+    keys, replays = arms.edits.keys, replays_of(results, "candidate")
     is_seen = all(replay.keys_read is not None for replay in replays if not replay.fault)
     read = {key for replay in replays for key in replay.keys_read or ()}
     if is_seen and (unread := [key for key in keys if key not in read]):
-        tested_nothing = unread == keys and not (work.control.mode == "ref" and coverage.ran)
+        tested_nothing = unread == keys and not (arms.choice.mode == "ref" and coverage.ran)
         cause = f"never read {', '.join(f'config.{key}' for key in unread)}"
         fix = "Have the runner pass it to the agent, or take it out of change."
-        if work.config.target.kind == "exec":
+        if arms.config.target.kind == "exec":
             cause = f"showed no sign of using {', '.join(f'replay_config.{key}' for key in unread)}"
             fix += " If the runner does apply it, list it under keys_read in each replay_response."
         message = f"The runner {cause}, so that part of the change was not tested."
         yield _finding(NOT_EXERCISED, "blocks_all" if tested_nothing else "blocks_ship", message, fix)
         return
-    if not is_seen and work.config.target.kind == "exec" and keys and outputs_are_identical(results):
+    if not is_seen and arms.config.target.kind == "exec" and keys and outputs_are_identical(results):
         yield _finding(
             "outputs_identical",
             "degrades_trust",
@@ -96,18 +85,18 @@ def _key_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage)
         )
 
 
-def _edit_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage) -> Iterator[Finding]:
-    control, edits = work.control, work.control.edits
+def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> Iterator[Finding]:
+    control, edits = arms.choice, arms.choice.edits
     if edits is None:
         return
-    untested, has_packages = list(coverage.untested), bool(edits.packages or work.config.control.python)
-    if work.config.target.kind == "builtin":
+    untested, has_packages = list(coverage.untested), bool(edits.packages or arms.config.control.python)
+    if not arms.candidate.runs_users_code:
         untested += edits.packages
     elif stale := edits.packages_not_installed:
         untested += [f"the new version of {name} (the old one is installed)" for name in stale]
         has_packages = False
-    is_tested = coverage.ran or has_packages or any(differs(work, result.case) for result in results)
-    if work.config.target.kind == "builtin":
+    is_tested = coverage.ran or has_packages or any(arms.differ(result.case) for result in results)
+    if not arms.candidate.runs_users_code:
         fix = (
             "The builtin runner runs none of your code. To test it, name your own runner under target.runner."
         )
@@ -120,7 +109,7 @@ def _edit_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage
         )
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
     needs_an_edit = control.mode == "ref" and not coverage.inert
-    if not is_tested and work.config.target.kind != "builtin" and (untested or needs_an_edit):
+    if not is_tested and arms.candidate.runs_users_code and (untested or needs_an_edit):
         names = _listed(untested or coverage.stray or ["no file of the agent"])
         if not untested:
             fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."
@@ -131,9 +120,9 @@ def _edit_findings(work: Work, results: Sequence[CaseResult], coverage: Coverage
         yield _finding("edits_not_exercised", "degrades_trust", message, fix)
 
 
-def _shared_edits(work: Work, coverage: Coverage) -> Iterator[Finding]:
+def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
     """Edits that a replayed control has too, so that their harm would look like no change."""
-    control, edits, target = work.control, work.control.edits, work.config.target
+    control, edits, target = arms.choice, arms.choice.edits, arms.config.target
     if control.mode not in ("ref", "replay"):
         return
 
@@ -155,7 +144,7 @@ def _shared_edits(work: Work, coverage: Coverage) -> Iterator[Finding]:
             if control.lacks_runner
             else "Run the base commit as the control.\ncontrol:\n  mode: ref",
         )
-    if edits.packages and not work.config.control.python:
+    if edits.packages and not arms.config.control.python:
         yield shares(
             f"Both arms had the same installed packages, though {_listed(edits.packages)} changed",
             "Install the base commit's packages in another environment, and name it.\n"
@@ -165,19 +154,19 @@ def _shared_edits(work: Work, coverage: Coverage) -> Iterator[Finding]:
         )
 
 
-def _coverage(work: Work, results: Sequence[CaseResult]) -> Coverage:
+def _coverage(arms: Arms, results: Sequence[Pair]) -> Coverage:
     def ran(arm: Arm) -> set[str] | None:
         seen = [replay.code_ran for replay in replays_of(results, arm) if replay.code_ran is not None]
         return set().union(*seen) if seen else None
 
-    if work.control.edits is None:
+    if arms.choice.edits is None:
         return Coverage()
-    at_base = ran("control") if work.control.mode == "ref" else None
-    return work.control.edits.coverage(ran("candidate"), at_base or set())
+    at_base = ran("control") if arms.choice.mode == "ref" else None
+    return arms.choice.edits.coverage(ran("candidate"), at_base or set())
 
 
-def _prompt_is_edited(work: Work) -> bool:
-    return work.config.change.system_prompt_file in (work.control.changed or ())
+def _prompt_is_edited(arms: Arms) -> bool:
+    return arms.config.change.system_prompt_file in (arms.choice.changed or ())
 
 
 def _listed(names: Sequence[str]) -> str:

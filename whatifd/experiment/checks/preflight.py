@@ -8,11 +8,12 @@ from typing import Any
 
 from whatifd.config import Config
 from whatifd.errors import ConfigError
+from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.sample import unreplayable_findings
-from whatifd.experiment.setup import Setup
-from whatifd.replay.arms import Arms
+from whatifd.experiment.selection import Origin
 from whatifd.replay.case import Case
 from whatifd.replay.cases import system_texts
+from whatifd.replay.runners.runner import runs_users_code
 from whatifd.store.project import Project
 from whatifd.traces.adapters import iter_traces
 from whatifd.traces.matching import filter_names
@@ -21,18 +22,18 @@ from whatifd.traces.spelling import Name, Spelling, policy_names
 from whatifd.traces.trace import Trace
 
 
-def preflight(setup: Setup, cases: list[Case]) -> list[str]:
+def preflight(arms: Arms, origin: Origin, cases: list[Case]) -> list[str]:
     """The warnings to print. Raises `ConfigError` for a setting that cannot mean what it says."""
-    config, arms = setup.work.config, setup.work.arms
+    config = arms.config
     traces = list({case.trace.trace_id: case.trace for case in cases}.values())
     _check_names(config, arms, traces)
-    if unpaired := setup.work.control.unpaired_tools:
+    if unpaired := arms.choice.unpaired_tools:
         unpaired.check(call.name for case in cases for call in case.recorded_calls)
-    if problems := [*_prompt_problems(config, arms, cases), *_unsent_overrides(config, arms, cases)]:
+    if problems := [*_prompt_problems(arms, cases), *_unsent_overrides(arms, cases)]:
         raise ConfigError("\n".join(problems))
-    gaps = unreplayable_findings(config, setup.selection.origin, len(traces))
+    gaps = unreplayable_findings(config.selection, origin, len(traces))
     return [
-        *_wiped_text(config, arms, cases),
+        *_wiped_text(arms, cases),
         *(f"Warning: this run cannot Ship. {gap.fix}" for gap in gaps if gap.severity == "blocks_ship"),
     ]
 
@@ -61,7 +62,7 @@ class _Code:
     """A user's runner may have a tool or an argument that is newer than the traces."""
 
     def __init__(self, config: Config) -> None:
-        self._project = None if config.target.kind == "builtin" else Project(config)
+        self._project = Project(config) if runs_users_code(config) else None
 
     def has(self, name: str) -> bool:
         word = re.compile(rb"\b%b\b" % re.escape(name.encode()))
@@ -73,7 +74,14 @@ class _Code:
 
 
 def _definitions(arms: Arms, trace: Trace) -> list[dict[str, Any]]:
-    return [tool["function"] for tool in (*map(tool_definition, trace.tools), *arms.configured_tools)]
+    return [
+        tool["function"]
+        for tool in (
+            *map(tool_definition, trace.tools),
+            *(arms.edits.tools or ()),
+            *arms.original.spare_tools,
+        )
+    ]
 
 
 def _tools(arms: Arms, trace: Trace) -> Iterator[str]:
@@ -91,9 +99,9 @@ def _arguments(arms: Arms, tool: str, trace: Trace) -> Iterator[str]:
             yield from named if isinstance(named, dict) else call.args
 
 
-def _prompt_problems(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
+def _prompt_problems(arms: Arms, cases: list[Case]) -> Iterator[str]:
     matched = {position for case in cases for position in arms.matched_edits(case)}
-    for position, edit in enumerate(config.change.prompt_edits):
+    for position, edit in enumerate(arms.edits.prompt_edits):
         if position in matched:
             continue
         advice = "Copy the text exactly; whatifd traces --jsonl prints it."
@@ -106,42 +114,42 @@ def _prompt_problems(config: Config, arms: Arms, cases: list[Case]) -> Iterator[
             f"change.prompt_edits[{position}].find matches the system prompt of none of the "
             f"{len(cases):,} selected cases. {advice}"
         )
-    if _replaces_prompt(config) and 2 * sum(_repeats_later_text(arms, case) for case in cases) > len(cases):
+    if arms.edits.system_prompt is not None and 2 * sum(
+        _repeats_later_text(arms, case) for case in cases
+    ) > len(cases):
         yield (
-            f"change.{config.change.prompt_keys[0]} replaces only the first system message, but it also "
+            f"change.{arms.edits.prompt_key} replaces only the first system message, but it also "
             "holds most of a later one, which would still be sent as recorded. Take that text out. To "
             "change a later message, use change.prompt_edits."
         )
 
 
-def _replaces_prompt(config: Config) -> bool:
-    return bool(config.change.prompt_keys) and not config.change.prompt_edits
-
-
 def _repeats_later_text(arms: Arms, case: Case) -> bool:
     """An edit to such a copy would be undone by the recorded message that follows it."""
     first, *later = system_texts(case) or [""]
-    added = set((arms.settings(case, "candidate").system_prompt or "").splitlines()) - set(first.splitlines())
+    added = set((arms.candidate.variant.settings(case).system_prompt or "").splitlines()) - set(
+        first.splitlines()
+    )
     copied = (sum(len(line) for line in text.splitlines() if line in added) for text in later)
     return any(2 * length > len(text) for length, text in zip(copied, later, strict=True))
 
 
-def _wiped_text(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
-    if not _replaces_prompt(config):
+def _wiped_text(arms: Arms, cases: list[Case]) -> Iterator[str]:
+    if arms.edits.system_prompt is None:
         return
     recorded = {text for case in cases for text in system_texts(case)[:1]}
-    if len(recorded) > len({arms.settings(case, "candidate").system_prompt for case in cases}):
+    if len(recorded) > len({arms.candidate.variant.settings(case).system_prompt for case in cases}):
         yield (
             f"Warning: the selected traces have {len(recorded):,} different system prompts, and "
-            f"change.{config.change.prompt_keys[0]} replaces each one whole. To keep the text that differs, "
+            f"change.{arms.edits.prompt_key} replaces each one whole. To keep the text that differs, "
             "such as a customer's details, use change.prompt_edits."
         )
 
 
-def _unsent_overrides(config: Config, arms: Arms, cases: list[Case]) -> Iterator[str]:
-    for key in config.change.overrides if config.target.kind == "builtin" and cases else ():
-        if not any(arms.sends(case, key) for case in cases):
+def _unsent_overrides(arms: Arms, cases: list[Case]) -> Iterator[str]:
+    for key in arms.edits.overrides if cases else ():
+        if not any(arms.candidate.takes(case, key) for case in cases):
             yield (
-                f"change.overrides.{key}: {arms.request(cases[0], 'candidate').model} does not take this, "
+                f"change.overrides.{key}: {arms.candidate.job(cases[0]).model} does not take this, "
                 "so it would reach no request and go untested. Remove it."
             )

@@ -10,11 +10,12 @@ from math import ceil, fsum, sqrt
 from statistics import fmean, variance
 
 from whatifd.base.estimate import TOLERANCE
-from whatifd.experiment.results import CaseResult, Score, Suite
-from whatifd.experiment.work import Task, Work
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.results import Pair, Score
+from whatifd.experiment.suite import Suite
 from whatifd.models.names import inspect_name
 from whatifd.types.policy import DecisionPolicy
-from whatifd.verdict.outcome import Arm, Missing, Outcome
+from whatifd.verdict.outcome import Arm, CaseKey, Missing, Outcome
 from whatifd.verdict.records import Finding
 
 _ARMS: tuple[Arm, ...] = ("control", "candidate")
@@ -55,19 +56,20 @@ class Group:
         return 0
 
 
-def reach_rechecks(work: Work, results: Sequence[CaseResult]) -> list[Task]:
+def reach_rechecks(arms: Arms, results: Sequence[Pair]) -> list[tuple[CaseKey, Arm]]:
     """The replays that the first doubtful group still lacks."""
-    for _, reached, group in _groups(work, results) if work.control.is_replayed else ():
+    for _, reached, group in _groups(arms, results) if arms.choice.is_replayed else ():
         count = group.rechecks
-        lacking = [(r, [arm for arm in _ARMS for _ in range(len(r.again[arm]), count)]) for r in reached]
-        if tasks := [work.prepare_recheck(result, arms) for result, arms in lacking if arms]:
-            return tasks
+        if lacking := [
+            (r.key, arm) for r in reached for arm in _ARMS for _ in range(len(r.again[arm]), count)
+        ]:
+            return lacking
     return []
 
 
-def reach_findings(work: Work, results: Sequence[CaseResult]) -> Iterator[Finding]:
+def reach_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
     total = len(_baseline(results))
-    for key, reached, group in _groups(work, results):
+    for key, reached, group in _groups(arms, results):
         extent = f"change.{key} reached only {len(reached):,} of the {total:,} baseline cases"
         narrow = "narrow selection.baseline_cohort.filter to the traces that the change reaches."
         if group.has_fallen:
@@ -87,44 +89,43 @@ def reach_findings(work: Work, results: Sequence[CaseResult]) -> Iterator[Findin
             )
 
 
-def _groups(work: Work, results: Sequence[CaseResult]) -> Iterator[tuple[str, list[CaseResult], Group]]:
+def _groups(arms: Arms, results: Sequence[Pair]) -> Iterator[tuple[str, list[Pair], Group]]:
     """Each key of `change` that reached some of the baseline cases, but not all."""
-    baseline, reached = _baseline(results), defaultdict[str, list[CaseResult]](list)
+    baseline, reached = _baseline(results), defaultdict[str, list[Pair]](list)
     for result in baseline:
-        for key, setting in _keys_that_differ(work, result):
+        for key, setting in _keys_that_differ(arms, result):
             if _may_have_read(result, setting):
                 reached[key].append(result)
     if narrow := {key: group for key, group in reached.items() if len(group) < len(baseline)}:
-        suite = Suite(work.config, results)
+        suite = Suite(arms.config, results)
         for key, group in narrow.items():
-            yield key, group, Group([suite.outcome(result) for result in group], work.config.decision)
+            yield key, group, Group([suite.outcome(result) for result in group], arms.config.decision)
 
 
-def _baseline(results: Sequence[CaseResult]) -> list[CaseResult]:
+def _baseline(results: Sequence[Pair]) -> list[Pair]:
     return [result for result in results if result.case.cohort == "baseline" and not result.is_new]
 
 
-def _keys_that_differ(work: Work, result: CaseResult) -> Iterator[tuple[str, str]]:
+def _keys_that_differ(arms: Arms, result: Pair) -> Iterator[tuple[str, str]]:
     """Each key of `change` that makes the arms differ in this case, with the setting that carries it."""
-    arms, change, case = work.arms, work.config.change, result.case
+    change, case = arms.edits, result.case
     for position in sorted(arms.matched_edits(case)):
         yield f"prompt_edits[{position}]", "system_prompt"
-    old, new = (arms.settings(case, arm) for arm in _ARMS)
+    old, new = (arms.variant(arm).settings(case) for arm in _ARMS)
     if old.system_prompt != new.system_prompt and not change.prompt_edits:
-        yield change.prompt_keys[0], "system_prompt"
+        yield change.prompt_key, "system_prompt"
     if change.model and (inspect_name(old.model or "") or old.model) != (
         inspect_name(change.model) or change.model
     ):
         yield "model", "model"
-    if arms.tools(case, "control") != arms.tools(case, "candidate"):
+    if change.tools is not None and change.tools != arms.original.tools(case):
         yield "tools_file", "tools"
     for key, value in change.overrides.items():
-        is_sent = work.config.target.kind != "builtin" or arms.sends(case, key)
-        if old.overrides.get(key) != value and is_sent:
+        if old.overrides.get(key) != value and arms.candidate.takes(case, key):
             yield f"overrides.{key}", f"overrides.{key}"
 
 
-def _may_have_read(result: CaseResult, setting: str) -> bool:
+def _may_have_read(result: Pair, setting: str) -> bool:
     reads = (attempt.replay.keys_read if attempt.replay else None for attempt in result.candidate)
     return any(read is None or setting in read for read in reads)
 

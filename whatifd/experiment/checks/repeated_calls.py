@@ -8,7 +8,7 @@ from math import sqrt
 from statistics import fmean
 
 from whatifd.config import Config
-from whatifd.experiment.results import Attempt, CaseResult
+from whatifd.experiment.results import Attempt, Pair
 from whatifd.verdict.records import Finding
 
 _READS = {
@@ -18,7 +18,7 @@ _READS = {
 _STANDARD_ERRORS = 1.645  # One-sided, at 95%.
 
 
-def repeated_call_findings(config: Config, results: Sequence[CaseResult]) -> Iterator[Finding]:
+def repeated_call_findings(config: Config, results: Sequence[Pair]) -> Iterator[Finding]:
     """Blocks where the candidate repeats a tool that may have an effect, clearly more than the control."""
     pairs = [(_repeats(result.seen("control")), _repeats(result.seen("candidate"))) for result in results]
     tools = Counter(tool for _, candidate in pairs for tool in candidate)

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.exercise import control_limitations
-from whatifd.experiment.results import CaseResult
-from whatifd.experiment.selection import Origin
-from whatifd.experiment.work import Work
+from whatifd.experiment.results import Pair
+from whatifd.experiment.session import Session
 from whatifd.store.database import STALE_DAYS
 from whatifd.store.project import MAX_BYTES, MAX_FILES
 from whatifd.verdict.observed import ArmStats
 from whatifd.verdict.records import Finding, Severity
 
 
-def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
+def run_findings(session: Session, arms: Sequence[ArmStats]) -> Iterator[Finding]:
     if substitutes := [text for stats in arms if (text := _not_recorded(stats))]:
         yield _finding(
             "tools_not_from_recording",
@@ -22,7 +22,7 @@ def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
             "Where only an argument such as a timestamp differs, list it under "
             "target.tools.<tool>.ignore_args.",
         )
-    if stale := work.counts["stale_hits"]:
+    if stale := session.store.counts["stale_hits"]:
         yield _finding(
             "cache_stale",
             "degrades_trust",
@@ -30,7 +30,7 @@ def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
             "drifted since.",
             "Run with --set scorer.cache_mode=refresh.",
         )
-    if work.keys.is_blind:
+    if session.keys.is_blind:
         yield _finding(
             "project_too_large",
             "info",
@@ -41,10 +41,9 @@ def run_findings(work: Work, arms: Sequence[ArmStats]) -> Iterator[Finding]:
         )
 
 
-def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> Iterator[str]:
-    config = work.config
-    yield from origin.notes
-    yield from control_limitations(work)
+def limitations(session: Session, arms: Arms, results: Sequence[Pair]) -> Iterator[str]:
+    config = arms.config
+    yield from control_limitations(arms)
     if config.target.fork == "step":
         yield "Each step was judged from the recorded path, so mistakes that build on each other do not show."
     if rechecks := sum(len(attempts) for result in results for attempts in result.again.values()):
@@ -57,7 +56,7 @@ def limitations(work: Work, origin: Origin, results: Sequence[CaseResult]) -> It
         yield "control.accept_gap is set, so harm could hide in cases where the control fails too."
     if unrecorded := sum(result.case.recorded is None for result in results):
         yield f"{unrecorded:,} cases have no recorded output, so their control stands in for the recording."
-    if work.counts["replay_hits"] and config.decision.max_latency_growth is not None:
+    if session.store.counts["replay_hits"] and config.decision.max_latency_growth is not None:
         yield "Replays taken from the store keep the latency of the run that made them."
 
 

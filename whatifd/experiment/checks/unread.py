@@ -8,13 +8,14 @@ from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput
 from whatifd.experiment.checks.repeated_calls import is_repeatable
-from whatifd.experiment.results import CaseResult, Suite
+from whatifd.experiment.results import Pair
+from whatifd.experiment.suite import Suite
 from whatifd.traces.arguments import canonical
 from whatifd.verdict.outcome import Missing
 from whatifd.verdict.records import Finding
 
 
-def unread_findings(config: Config, results: Sequence[CaseResult]) -> Iterator[Finding]:
+def unread_findings(config: Config, results: Sequence[Pair]) -> Iterator[Finding]:
     """Only the metrics that bear on the verdict matter: those with a weight, and gates."""
     metrics = [metric for metric in config.scorer.all_metrics if metric.weight or metric.gate]
     if blind := [metric for metric in metrics if _reads_nothing(metric, results)]:
@@ -33,7 +34,7 @@ def unread_findings(config: Config, results: Sequence[CaseResult]) -> Iterator[F
         yield _not_scored("tool calls", "tool_spans", calls, replays)
 
 
-def _reads_nothing(metric: MetricConfig, results: Sequence[CaseResult]) -> bool:
+def _reads_nothing(metric: MetricConfig, results: Sequence[Pair]) -> bool:
     grades = [attempt.grades.get(metric.name) for result in results for attempt in result.seen("candidate")]
     reads = [grade.read for grade in grades if grade and not grade.fault]
     return bool(reads) and all(read == [] for read in reads)
@@ -52,8 +53,8 @@ def _blind_metric(metric: MetricConfig, config: Config) -> Finding:
 
 
 def _unread(
-    part: str, results: Sequence[CaseResult], metrics: Sequence[MetricConfig], config: Config
-) -> Iterator[tuple[CaseResult, ReplayOutput, ReplayOutput]]:
+    part: str, results: Sequence[Pair], metrics: Sequence[MetricConfig], config: Config
+) -> Iterator[tuple[Pair, ReplayOutput, ReplayOutput]]:
     """The control's and the candidate's output, where no metric read `part` and the score did not fall."""
     suite = Suite(config, results)
     for result in results:
@@ -72,7 +73,7 @@ def _unread(
 
 
 def _other_calls(
-    pairs: Sequence[tuple[CaseResult, ReplayOutput, ReplayOutput]], allowed: float, config: Config
+    pairs: Sequence[tuple[Pair, ReplayOutput, ReplayOutput]], allowed: float, config: Config
 ) -> int:
     """How many replays make other calls, if that is more than an agent that varies by itself would show.
 

@@ -15,6 +15,7 @@ from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.outline import Outline, Part, Place, differ
 from whatifd.replay.case import UNSEEN_CODE
+from whatifd.replay.runners.runner import runs_users_code
 from whatifd.traces.paths import find_files
 
 Standing = Literal["ran", "inert", "untested", "stray"]
@@ -40,7 +41,7 @@ class Coverage:
     stray: list[str] = field(default_factory=list)
 
 
-class Edits:
+class CodeEdits:
     """`changed` are the files that differ from the commit `base`. Each is read once, when first needed."""
 
     def __init__(self, config: Config, base: str | None, changed: Sequence[Path]) -> None:
@@ -161,7 +162,7 @@ class Edits:
         return path in self._experiment or kinds.is_test(relative) or kinds.is_paperwork(relative)
 
     def _may_be_used(self, path: Path) -> bool:
-        if self._config.target.kind == "builtin":
+        if not runs_users_code(self._config):
             return False
         if not (self._is_aside(path) or kinds.is_prose(self._relative(path))):
             return True
@@ -210,7 +211,7 @@ class Edits:
 class _Seen:
     """What the workers used. `is_whole` says that the candidate can have used no more."""
 
-    def __init__(self, edits: Edits, candidate: Set[str], control: Set[str], *, is_whole: bool) -> None:
+    def __init__(self, edits: CodeEdits, candidate: Set[str], control: Set[str], *, is_whole: bool) -> None:
         self.candidate, self.control = candidate, control
         self.is_whole = is_whole and UNSEEN_CODE not in candidate
         self.has_base = self.is_whole and bool(control)

@@ -1,0 +1,65 @@
+"""What a run says of itself before it spends anything."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.checks.exercise import control_method
+from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
+from whatifd.experiment.run import Run
+from whatifd.replay.case import Case
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.verdict.facts import CohortPlan
+from whatifd.verdict.fallen import MOST_TRACES
+from whatifd.verdict.gaps import MOST_RECHECKS
+from whatifd.verdict.sample_size import too_small
+
+
+def preview(run: Run, expected: Estimate) -> Iterator[str]:
+    config, arms, origin = run.config, run.arms, run.selection.origin
+    yield f"Source: {origin.description}"
+    for name, plan in run.plans.items():
+        matched = f" of {origin.matched[name]:,} that match" if name in origin.matched else ""
+        growth = f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else ""
+        yield f"Cohort {name}: {plan.sizes[0]:,} traces{matched}{growth}"
+        small = too_small(name, plan.sizes, config.decision, config.trust_floor)
+        if small and not run.options.trace_ids:
+            yield f"Warning: {small.message} {small.fix}"
+    if origin.unreplayable:
+        yield f"Cannot be replayed: {origin.reasons}"
+    if run.options.dry_run:
+        yield from (f"  {trace_id}: {reason}" for trace_id, reason in list(origin.unreplayable.items())[:20])
+    control = control_method(arms, run.pairs)
+    yield f"Control: {control.mode}{'' if control.verified else ' (unverified)'}. {control.description}"
+    if arms.are_alike(run.cases):
+        yield "Warning: both arms have the same code and requests, so this run cannot Ship."
+    unseen = (
+        ", besides your runner's own calls, which we cannot see" if arms.candidate.runs_users_code else ""
+    )
+    yield f"Estimate: {expected}{unseen}"
+    if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
+        return  # The same run again, which will not need more.
+    if (
+        most := _at_most(arms, run.cases, run.plans, expected)
+    ).total.model_calls > expected.total.model_calls:
+        can_grow = any(plan.can_grow for plan in run.plans.values())
+        grows = "every cohort grows to its limit and " if can_grow else ""
+        yield f"At most: {most}, if {grows}many cases have to be replayed again"
+
+
+def _at_most(arms: Arms, cases: Sequence[Case], plans: Mapping[str, CohortPlan], first: Estimate) -> Estimate:
+    """The cost of every look and of the control's rechecks, if later traces are like the first."""
+    scorer, repeats = arms.config.scorer, arms.config.target.repeats
+    metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
+    uses = list(first.by_model.items())
+    for case in cases:
+        sizes = plans[case.cohort].sizes
+        later = sizes[-1] / sizes[0] - 1
+        rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0] if case.cohort == "baseline" else 0
+        replays = [(arms.candidate, later * repeats)]
+        if arms.choice.is_replayed:
+            replays.append((arms.control, later * repeats + rechecks))
+        for runner, times in replays:
+            uses += [(model, scaled(usage, times)) for model, usage in runner.expected_use(case)]
+        outputs = later + sum(times for _, times in replays)
+        uses += [(scorer.judge_model, scaled(judge_use(metric, case), outputs)) for metric in metrics]
+    return summed(uses, first.judged)

@@ -1,0 +1,185 @@
+"""A fork so far: its looks, its rechecks, and the evidence for its verdict."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from whatifd.base.faults import Fault
+from whatifd.errors import RunStoppedError
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.checks.exercise import control_method, exercise_findings
+from whatifd.experiment.checks.reach import reach_findings, reach_rechecks
+from whatifd.experiment.checks.repeated_calls import repeated_call_findings
+from whatifd.experiment.checks.replays import run_findings
+from whatifd.experiment.checks.sample import unreplayable_findings
+from whatifd.experiment.checks.scorer import policy_advice, scorer_findings
+from whatifd.experiment.earlier import EarlierRuns
+from whatifd.experiment.features import EarlierScores, Feature
+from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.results import Attempt, CaseResults, Pair
+from whatifd.experiment.scores import Scores
+from whatifd.experiment.selection import Selection
+from whatifd.experiment.session import Session
+from whatifd.experiment.task import Task, reference_of
+from whatifd.experiment.unknown_names import UnknownNames
+from whatifd.replay.case import Case, Replay
+from whatifd.replay.variant import Variant
+from whatifd.stats import look_sizes
+from whatifd.types.manifest import RunManifest
+from whatifd.verdict.decide import decide
+from whatifd.verdict.facts import CohortPlan, Decision, Facts
+from whatifd.verdict.observed import CacheSummary
+from whatifd.verdict.outcome import Arm, CaseKey, Outcome
+from whatifd.verdict.records import Finding
+
+_NO_RECORDING = Fault(kind="unknown", code="no_recording", summary="no recorded output or expected answer")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`outcomes` has one for each pair, with earlier runs' repeats, and `own` has them without."""
+
+    pairs: list[Pair]
+    own: list[Outcome]
+    outcomes: list[Outcome]
+    facts: Facts
+
+    def decide(self) -> Decision:
+        judged = [outcome for outcome, pair in zip(self.outcomes, self.pairs, strict=True) if not pair.is_new]
+        return decide(judged, self.facts)
+
+
+@dataclass(kw_only=True)
+class Run:
+    """`signature` is stored when the run ends, and `stop` is why it could not."""
+
+    session: Session
+    options: ForkOptions
+    arms: Arms
+    selection: Selection
+    features: Sequence[Feature]
+    earlier_scores: EarlierScores | None
+    runtime: RunManifest
+    signature: str
+    plans: dict[str, CohortPlan] = field(default_factory=dict)
+    stop: RunStoppedError | None = None
+
+    def __post_init__(self) -> None:
+        self.config, self.scores = self.session.config, Scores(self.session.config)
+        self.earlier = EarlierRuns(self.session, self.arms)
+        self._variants = self.arms.variant("control"), self.arms.variant("candidate")
+        self._unknown_names = UnknownNames()
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return self.scores.pairs(*self._variants)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [result.case for result in self.scores.results]
+
+    def first_look(self) -> list[Task]:
+        tasks = []
+        for cohort, limits in self.config.cohorts.items():
+            self.selection.take(cohort, limits.limit)
+            matched = self.selection.origin.matched.get(cohort)
+            most = (
+                limits.max_limit
+                if limits.max_limit is None or matched is None
+                else min(limits.max_limit, matched)
+            )
+            tasks += self._look(cohort, CohortPlan(look_sizes(limits.limit, most)))
+        return tasks
+
+    def next_tasks(self) -> list[Task] | None:
+        """The rechecks or the next look that the verdict asks for, or `None` once it is final."""
+        decision = self.evidence().decide()
+        if decision.rechecks:
+            return self._recheck([(outcome.case, arm) for outcome, arm in decision.rechecks])
+        tasks = []
+        for cohort in decision.cohort_results:
+            plan = self.plans[cohort.name]
+            is_behind = decision.verdict_state != "dont_ship" and self.earlier.wants_more and plan.can_grow
+            if cohort.name in decision.undecided or is_behind:
+                tasks += self._look(cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
+        if not tasks and decision.verdict_state != "dont_ship":
+            tasks = self._recheck(reach_rechecks(self.arms, self.pairs))
+        return tasks if tasks or decision.undecided else None
+
+    def evidence(self) -> Evidence:
+        config, arms, pairs, origin = self.config, self.arms, self.pairs, self.selection.origin
+        if (
+            arms.candidate.runs_users_code
+        ):  # The builtin runner serves only the tools that its request defines.
+            self._unknown_names.hide(config, pairs)
+        own, facts = self.scores.pair(*self._variants)
+        outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, pairs)
+        traces = {pair.case.trace.trace_id: pair.case.trace for pair in pairs}.values()
+        findings = [
+            *([_stopped(self.stop)] if self.stop else ()),
+            *exercise_findings(arms, pairs),
+            *self.selection.findings,
+            *unreplayable_findings(config.selection, origin, len(traces)),
+            *reach_findings(arms, pairs),
+            *run_findings(self.session, facts.arms),
+            *repeated_call_findings(config, pairs),
+            *scorer_findings(arms, pairs),
+            *(finding for feature in self.features for finding in feature.findings(pairs)),
+            *notes,
+        ]
+        repeats, name = max(len(outcome.scores.candidate) for outcome in outcomes), origin.score_name or ""
+        facts = replace(
+            facts,
+            plans=dict(self.plans),
+            control=control_method(arms, pairs).model_copy(update={"repeats": repeats}),
+            cache=CacheSummary(mode=config.scorer.cache_mode, **self.session.store.counts),
+            production_scores={
+                cohort: [t.scores[name] for t in traces if t.cohort == cohort and name in t.scores]
+                for cohort in config.cohorts
+            },
+            can_recheck=arms.choice.is_replayed,
+            own_repeats=config.target.repeats,
+            advice_on_harm=policy_advice(arms),
+            findings=findings,
+        )
+        return Evidence(pairs, own, outcomes, facts)
+
+    def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
+        """The new work of one look. Where the traces run out, that look is the last."""
+        traces = self.selection.take(cohort, plan.sizes[plan.look])
+        done = plan.sizes[plan.look - 1] if plan.look else 0
+        if plan.look and len(traces) == done:
+            plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1], ran_out=True)
+        elif len(traces) < plan.sizes[plan.look]:
+            plan = replace(plan, sizes=(*plan.sizes[: plan.look], len(traces)), ran_out=True)
+        elif len(traces) == self.selection.origin.matched.get(cohort):
+            plan = replace(plan, ran_out=True)
+        results = [self._unplayed(case) for cases in traces[done:] for case in cases]
+        self.plans[cohort] = plan
+        self.scores.results += results
+        return [self.session.plan(result, self._variants) for result in results]
+
+    def _unplayed(self, case: Case) -> CaseResults:
+        """The case's results before any replay. A control that is not replayed is among them."""
+        choice, reference = self.arms.choice, reference_of(case)
+        if self.earlier_scores:
+            attempts = self.earlier_scores.attempts(case)
+            return CaseResults(case, repeats={"control": attempts or [Attempt()]}, is_new=attempts is None)
+        if choice.is_replayed or (reference is None and choice.mode == "baseline"):
+            return CaseResults.of(case)
+        recorded = Attempt(reference, None if reference else Replay(fault=_NO_RECORDING))
+        return CaseResults(case, recorded, {"control": [recorded] * self.config.target.repeats})
+
+    def _recheck(self, wanted: Iterable[tuple[CaseKey, Arm]]) -> list[Task]:
+        variants: defaultdict[CaseKey, list[Variant]] = defaultdict(list)
+        for key, arm in wanted:
+            variants[key].append(self.arms.variant(arm))
+        return [
+            self.session.plan_rechecks(result, variants[pair.key])
+            for result, pair in zip(self.scores.results, self.pairs, strict=True)
+            if pair.key in variants
+        ]
+
+
+def _stopped(stop: RunStoppedError) -> Finding:
+    return Finding(code=stop.code, severity="blocks_all", message=stop.cause, fix=stop.fix)

@@ -1,0 +1,152 @@
+"""Everything up to the first look. Slow starts are begun early, so that they overlap."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from whatifd import git
+from whatifd.base.hashing import digest
+from whatifd.config import Config
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.change import candidate_of
+from whatifd.experiment.control import Control, mode_without_ref
+from whatifd.experiment.edits.wrapping import pair_exec_tools, pair_tools
+from whatifd.experiment.features import OpenFeatures
+from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.run import Run
+from whatifd.experiment.selection import Selection
+from whatifd.experiment.session import Session
+from whatifd.replay.code import Code
+from whatifd.replay.runners.runner import runs_users_code
+from whatifd.replay.runners.workers import RunnerAbsentError
+from whatifd.replay.variant import Variant, side_by_side
+from whatifd.scoring.identity import scorer_fingerprints
+from whatifd.scoring.metrics import uses_rubric
+from whatifd.store.project import Project
+from whatifd.types.manifest import RunManifest
+
+
+def session_for(config: Config, options: ForkOptions, project: Project) -> Session:
+    """The session of the last run that this one would resume, or a new one."""
+    filters = {name: cohort.filter for name, cohort in config.cohorts.items()}
+    chosen = config.model_dump(include={"source": True, "change": True, "selection": {"seed", "score_name"}})
+    # Limits and reporting may differ between a run and the one that resumes it.
+    experiment = digest(config.experiment, config.target.runner, chosen, filters)
+    return Session(
+        config,
+        project=project,
+        identity=digest(experiment, options.from_report, options.trace_ids),
+        resume=options.resume,
+        reuse_replays=not (config.control.mode == "baseline" and config.scorer.cache_mode == "auto"),
+        progress=options.progress,
+    )
+
+
+async def start_run(session: Session, choice: Control, options: ForkOptions, features: OpenFeatures) -> Run:
+    config, journal = session.config, session.journal
+    if options.resume and not journal.is_resumed:
+        session.progress.note("There is no unfinished run of this config to resume, so a new one starts.")
+    if journal.last_finished and not (journal.is_resumed or options.dry_run):
+        journal.register()  # Should this run fail early, --resume must not take up the one before.
+    code, signature = Code(python=config.control.python), _signature(config)
+    await _start_early(session, choice, code, is_cold=journal.last_finished != signature or not journal.reads)
+    if choice.mode == "ref":
+        choice, code = await _start_at_base(session, choice)
+
+    runtime = _manifest(config)
+    opened = features(config, runtime)
+    earlier_scores = next(filter(None, (feature.earlier_scores for feature in opened)), None)
+    if earlier_scores:
+        choice = replace(choice, ref=earlier_scores.run_id)
+    arms = _arms(session, choice, code, options.candidate or candidate_of(config))
+    affected = next(filter(None, (feature.affected for feature in opened)), None)
+    return Run(
+        session=session,
+        options=options,
+        arms=arms,
+        selection=Selection(config, options, journal, arms, affected),
+        features=opened,
+        earlier_scores=earlier_scores,
+        runtime=runtime,
+        signature=signature,
+    )
+
+
+def _arms(session: Session, choice: Control, code: Code, candidate: Variant) -> Arms:
+    config, original = session.config, candidate.original
+    if original.system_prompt is None:
+        original = replace(original, system_prompt=_base_prompt(config, choice))
+    variants = side_by_side(
+        [Variant("control", code, original=original), replace(candidate, original=original)]
+    )
+    control, changed = map(session.runner, variants)
+    return Arms(config=config, choice=choice, control=control, candidate=changed)
+
+
+async def _start_early(session: Session, choice: Control, code: Code, *, is_cold: bool) -> None:
+    """Imports then overlap the reading of the source. An unchanged re-run needs none, and starts none."""
+    config = session.config
+    scorer, is_users = config.scorer, runs_users_code(config)
+    if not (is_cold or (is_users and not config.target.watch)):
+        return
+    asks_judge = any(map(uses_rubric, scorer.all_metrics)) or "judge_model_id" in scorer.model_fields_set
+    if asks_judge or not is_users:
+        session.warm(scorer.judge_model)
+    variants = [Variant("candidate"), *([Variant("control", code)] if choice.mode == "replay" else ())]
+    for variant in variants:
+        starting = asyncio.ensure_future(session.runner(variant).start())
+        # A failure is raised again where the runner is needed.
+        starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        session.cleanup.callback(starting.cancel)
+    for _ in range(3):  # Let those starts get as far as their processes.
+        await asyncio.sleep(0)
+
+
+def _signature(config: Config) -> str:
+    """A quick guess at sameness. It decides only what to load early, never what to reuse."""
+    files = filter(None, (config.change.system_prompt_file, config.change.tools_file))
+    return digest(config.model_dump(), [file.stat().st_mtime_ns for file in files])
+
+
+def _manifest(config: Config) -> RunManifest:
+    path, here = config.path, Path.cwd()
+    return RunManifest(
+        experiment_shape=config.experiment_shape,
+        experiment=config.experiment,
+        seed=config.selection.seed,
+        config_path=path and (path.relative_to(here) if path.is_relative_to(here) else path).as_posix(),
+        runner=config.target.runner,
+        branch=git.current_branch(config.folder),
+        commit=git.head_commit(config.folder),
+        fingerprints=scorer_fingerprints(config),
+    )
+
+
+async def _start_at_base(session: Session, control: Control) -> tuple[Control, Code]:
+    """Start the base commit's runner, or move on to the next mode where the base has none."""
+    assert control.ref is not None
+    config = session.config
+    checkout = session.cleanup.enter_context(git.checkout(config.folder, control.ref))
+    pair = pair_tools if config.target.kind == "python" else pair_exec_tools
+    unpaired = pair(config.folder, checkout, control.changed or ())
+    fingerprint = digest(git.tree_of(config.folder, control.ref), unpaired.wrapped if unpaired else ())
+    code = Code(checkout=checkout, python=config.control.python, fingerprint=fingerprint)
+    try:
+        await session.runner(Variant("control", code)).start()
+    except RunnerAbsentError:
+        if control.is_named:
+            raise
+        await session.discard("control")
+        return replace(control, mode=mode_without_ref(config), ref=None, lacks_runner=True), Code(
+            python=code.python
+        )
+    return replace(control, unpaired_tools=unpaired), code
+
+
+def _base_prompt(config: Config, control: Control) -> str | None:
+    """What `change.system_prompt_file` held at the base commit, if the change edits that file."""
+    file = config.change.system_prompt_file
+    if not (file and control.mode == "ref" and control.ref and file in (control.changed or ())):
+        return None
+    content = git.read_at(config.folder, control.ref, file)
+    return None if content is None else content.decode("utf-8-sig", "replace").replace("\r\n", "\n")

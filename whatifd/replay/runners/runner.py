@@ -1,0 +1,110 @@
+"""What replays a case for one variant, whatever the kind of agent."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+from whatifd.base.faults import Fault
+from whatifd.base.usage import Usage
+from whatifd.config import Config
+from whatifd.contract import ReplayConfig, ReplayOutput
+from whatifd.errors import RunStoppedError
+from whatifd.models.call import Request
+from whatifd.models.gateway import Gateway
+from whatifd.models.throttle import Throttle
+from whatifd.replay.case import Case, Replay
+from whatifd.replay.simulate import simulated_result, simulation_request
+from whatifd.replay.variant import ToolDefinitions, Variant
+from whatifd.traces.messages import tool_definition
+
+_REFUSALS_OF_A_WRONG_KEY = 10
+_SILENT = Fault(kind="error", code="empty_answer", summary="the answer has no text")
+
+
+class Runner(Protocol):
+    """It takes any number of `replay` calls at once, and queues those over its concurrency.
+
+    Attributes:
+        runs_users_code: Its results may then depend on what we cannot see, and its model calls are unseen.
+    """
+
+    variant: Variant
+    runs_users_code: bool
+
+    def job(self, case: Case) -> Request | ReplayConfig:
+        """What the variant sends or is told. Raises `UnreplayableError` where the case lacks something."""
+
+    def surroundings(self, case: Case) -> object:
+        """All else that a replay depends on, apart from the recorded tools and the user's code."""
+
+    def editable_prompts(self, case: Case) -> list[str]:
+        """The texts that prompt edits apply to."""
+
+    def takes(self, case: Case, override: str) -> bool:
+        """Whether this one of the variant's overrides would reach the agent."""
+
+    def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
+        """By model, the calls of ours that a replay as long as the recording would make."""
+
+    async def start(self) -> None:
+        """Load the agent, once. Raises `ConfigError` if it cannot be imported or started."""
+
+    async def replay(self, case: Case) -> Replay:
+        """Run one case. Its own problems are the result's `fault`; `RunStoppedError` ends the run."""
+
+
+def runs_users_code(config: Config) -> bool:
+    """The same as of its runners, for what is decided before there is one."""
+    return config.target.kind != "builtin"
+
+
+class Services:
+    """What a session's runners share.
+
+    One limit on concurrency covers all, so that they meet the same load.
+    """
+
+    def __init__(self, config: Config, gateway: Gateway) -> None:
+        self.target, self.timeouts, self.gateway = config.target, config.timeouts, gateway
+        self.throttle = Throttle(
+            config.target.concurrency, service="The agent's model or one of its services"
+        )
+        self._scorer = config.scorer
+        self._simulations = Throttle(config.scorer.concurrency, service="The model that simulates tools")
+        self._replays, self._only_refused = 0, True
+
+    async def simulate(self, case: Case, name: str, args: Any, tools: ToolDefinitions | None = None) -> str:
+        definitions = tools or [tool_definition(tool) for tool in case.trace.tools]
+        request = simulation_request(self._scorer, case, definitions, name, args)
+        reply = await self.gateway.generate(
+            request, throttle=self._simulations, timeout_s=self.timeouts.score_seconds, in_replay=True
+        )
+        return simulated_result(reply)
+
+    def watch_for_a_wrong_key(self, fault: Fault | None) -> None:
+        """A runner's 401 may be a tool's or the change's doing, unless every replay so far has had one."""
+        self._only_refused &= was_refused(fault)
+        self._replays += 1
+        if fault and self._only_refused and self._replays >= _REFUSALS_OF_A_WRONG_KEY:
+            raise RunStoppedError(
+                "invalid_api_key",
+                f"A service refused the runner's API key in every replay: {fault.summary}.",
+                "Set the key that your agent uses to a valid one.",
+            )
+
+
+def was_refused(fault: Fault | None) -> bool:
+    """Whether a service refused the key that the user's code gave it."""
+    return fault is not None and fault.status == 401
+
+
+def failed_if_silent(replay: Replay, case: Case) -> Replay:
+    """Silence where an answer is due is an error, since it would pass any test of what must not be said."""
+    output, expected = replay.output, case.trace.expected
+    if replay.fault or output is None or output.text.strip():
+        return replay
+    due = case.recorded if expected is None else ReplayOutput(expected)
+    if output.tool_spans:
+        is_silent = case.step is None and due is not None and bool(due.text.strip())
+    else:
+        is_silent = due is None or bool(due.text.strip() or due.tool_spans)
+    return replace(replay, fault=_SILENT) if is_silent else replay
