@@ -25,7 +25,7 @@ outcomes = [
     for n in range(int(sys.argv[1]))
 ]
 if sys.argv[2] == "with":
-    from whatifd.history.line import open_history
+    from whatifd.history.run_history import open_history
 
     runtime = RunManifest(branch="main")
     open_history(config, runtime).compare(outcomes, runtime)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from whatifd.config import load_config
-from whatifd.history.line import open_history
+from whatifd.history.run_history import open_history
 from whatifd.report.assemble import build_report
 from whatifd.types.manifest import Fingerprints, RunManifest
 from whatifd.types.methodology import ControlMethod

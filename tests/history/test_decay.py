@@ -6,7 +6,7 @@ import pytest
 from tests.history.simulated import Project, run_id, severities
 from whatifd.config.history import HistoryConfig
 from whatifd.history.decay import decay_of, fell
-from whatifd.history.drift import Side
+from whatifd.history.drift import ScoreSet
 from whatifd.history.pins import pin, unpin
 from whatifd.history.records import CaseScores
 from whatifd.history.render import markdown_lines
@@ -85,7 +85,7 @@ def test_at_most_five_percent_of_unchanged_histories_are_flagged():
 
     def side(scores):
         cases = {(str(n), 0, None): CaseScores(trace_id=str(n), scores=(s,)) for n, s in enumerate(scores)}
-        return Side(name="run", cases=cases)
+        return ScoreSet(name="run", cases=cases)
 
     flagged = 0
     for _ in range(100):
@@ -129,4 +129,4 @@ def test_a_real_drop_is_still_dont_ship_after_many_failed_runs(tmp_path):
 def test_a_suite_score_counts_each_trace_once_and_an_answer_as_half_of_its_turn():
     steps = [CaseScores(trace_id="long", turn=0, step=n, scores=(float(n < 21),)) for n in range(22)]
     cases = [*steps, CaseScores(trace_id="short", turn=0, step=0, scores=(1.0,))]
-    assert Side(name="run", cases={case.key: case for case in cases}).score() == 0.75
+    assert ScoreSet(name="run", cases={case.key: case for case in cases}).score() == 0.75

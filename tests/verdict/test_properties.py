@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.verdict.cases import ERROR, FIXED, SAME, UNKNOWN, cohort
 from whatifd.report.assemble import build_report
-from whatifd.report.result import Report
+from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.types.methodology import ControlMethod
 from whatifd.types.policy import DecisionPolicy
@@ -88,7 +88,7 @@ def test_there_is_no_verdict_below_the_floor(run):
 @SETTINGS
 @given(runs(ANY_POLICY))
 def test_every_report_reads_back_and_every_block_has_a_fix(run):
-    report = build_report(*run, runtime=RunManifest())
+    report = build_report(*run, runtime=RunManifest(), kind=Report)
     blocks = [f for f in report.decision_findings if f.severity.startswith("blocks")]
     assert Report.model_validate_json(report.to_json()) == report
     assert bool(blocks) == (report.verdict_state != "ship")

@@ -3,24 +3,25 @@
 from dataclasses import replace
 from pathlib import Path
 
-from whatifd.diff.tables import read_score_table, rows_of
+from whatifd.diff.tables import read_score_table
 from whatifd.errors import WhatifdError
-from whatifd.history.drift import Side
+from whatifd.history.drift import ScoreSet
 from whatifd.history.lineage import find_run
 from whatifd.history.records import CaseScores, Repeats, RunRecord
 from whatifd.history.store import RunStore, read_stored
 from whatifd.report.result import BaseReport
 from whatifd.report.wording import failures_by_case
+from whatifd.traces.cells import rows_of
 from whatifd.traces.formats.inspect_logs import is_inspect
 from whatifd.verdict.outcome import CaseKey, Missing
 
 
-def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
+def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> ScoreSet:
     """A file is known by its content. `scale` is the worst and best score of a table or an Inspect log."""
     path = Path(name)
     if not path.is_file():
         if run := find_run(store.runs, name):
-            return Side.of(store.load(run))
+            return ScoreSet.of(store.load(run))
         raise WhatifdError(
             f"{name} is neither a file nor a run in {store.folder}. List the runs with whatifd runs, and "
             "name their config with --config."
@@ -34,16 +35,16 @@ def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> Side:
     if "verdict_state" not in first:
         return read_score_table(path, scale)
     if "cases" in first:
-        return Side.of(read_stored(path, RunRecord))
+        return ScoreSet.of(read_stored(path, RunRecord))
     report = BaseReport.load(path)
     # A record has each repeat, whatever the profile, and says whether the run was stopped.
     recorded = next((run for run in store.runs if run.run_id == report.runtime.run_id), None)
     if recorded and recorded.complete:
-        return Side.of(store.load(recorded))
+        return ScoreSet.of(store.load(recorded))
     return replace(_from_report(report, path), complete=recorded is None)
 
 
-def _from_report(report: BaseReport, path: Path) -> Side:
+def _from_report(report: BaseReport, path: Path) -> ScoreSet:
     if all(trace.candidate is None for trace in report.traces) and not report.failures:
         raise WhatifdError(
             f"{path} holds no scores for its cases, as under the minimal profile or with bare deltas. "
@@ -74,7 +75,7 @@ def _from_report(report: BaseReport, path: Path) -> Side:
     }
     metrics = [metric for cohort in report.cohort_results for metric in cohort.metrics]
     several = len({metric.name for metric in metrics}) > 1
-    return Side(
+    return ScoreSet(
         name=str(path),
         cases=cases,
         fingerprints=report.runtime.fingerprints,

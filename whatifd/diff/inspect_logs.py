@@ -8,7 +8,7 @@ from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log, read_eval_
 
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
-from whatifd.history.drift import Side
+from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
 from whatifd.scoring.values import to_grade
 from whatifd.traces.formats.inspect_logs import inspect_errors, score_values
@@ -16,7 +16,7 @@ from whatifd.types.manifest import Fingerprints
 from whatifd.verdict.outcome import Missing
 
 
-def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
+def read_inspect_scores(path: Path, scale: tuple[float, float]) -> ScoreSet:
     with inspect_errors(str(path)):
         log = read_eval_log(path.resolve(), header_only=True)
         samples = read_eval_log_sample_summaries(path.resolve())
@@ -29,7 +29,7 @@ def read_inspect_scores(path: Path, scale: tuple[float, float]) -> Side:
     if not names:
         raise SourceError(f"{path} holds no scores. Score it with inspect score.")
     cases = [_case(item, runs, names) for item, runs in epochs.items()]
-    return Side(
+    return ScoreSet(
         name=str(path),
         cases={case.key: case for case in cases},
         fingerprints=_fingerprints(log, samples),

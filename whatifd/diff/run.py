@@ -6,7 +6,7 @@ from dataclasses import replace
 from whatifd.config import Config
 from whatifd.config.reporting import Profile
 from whatifd.diff.inputs import read_side
-from whatifd.history.drift import Side, compare
+from whatifd.history.drift import ScoreSet, compare
 from whatifd.history.drift_findings import comparison_findings
 from whatifd.history.gaps import as_far_as, missing_outcomes, paired_outcome
 from whatifd.history.records import CaseScores, Comparison, History
@@ -82,7 +82,7 @@ def run_diff(
     return apply_profile(report.model_copy(update={"history": History(comparison=comparison)}), profile)
 
 
-def _aligned(before: Side, after: Side) -> tuple[Side, Side]:
+def _aligned(before: ScoreSet, after: ScoreSet) -> tuple[ScoreSet, ScoreSet]:
     """Pair by trace id alone where one side knows no turns, and use the clusters of whichever has them."""
     if any(all(key[1:] == (None, None) for key in side.cases) for side in (before, after)):
         before, after = _by_trace(before), _by_trace(after)
@@ -93,7 +93,7 @@ def _aligned(before: Side, after: Side) -> tuple[Side, Side]:
     return before, after
 
 
-def _without_early_stop(before: Side, after: Side, seed: int) -> Side:
+def _without_early_stop(before: ScoreSet, after: ScoreSet, seed: int) -> ScoreSet:
     """Runs of `fork` take cases in one order, so one that stopped sooner is not missing the later ones."""
     if after.fingerprints.data is None:
         return before
@@ -101,7 +101,7 @@ def _without_early_stop(before: Side, after: Side, seed: int) -> Side:
     return reached if reached.cases.keys() <= after.cases.keys() else before
 
 
-def _missing_finding(before: Side, after: Side, missing: list[Outcome]) -> Finding:
+def _missing_finding(before: ScoreSet, after: ScoreSet, missing: list[Outcome]) -> Finding:
     spelt = {key[0].casefold() for key in after.cases if key not in before.cases}
     alike = sum(outcome.trace_id.casefold() in spelt for outcome in missing)
     return Finding(
@@ -114,16 +114,16 @@ def _missing_finding(before: Side, after: Side, missing: list[Outcome]) -> Findi
     )
 
 
-def _has_clusters(side: Side) -> bool:
+def _has_clusters(side: ScoreSet) -> bool:
     return len({side.cluster(key) for key in side.cases}) < len(side.cases)
 
 
-def _by_trace(side: Side) -> Side:
+def _by_trace(side: ScoreSet) -> ScoreSet:
     cases: dict[CaseKey, CaseScores] = {(key[0], None, None): case for key, case in side.cases.items()}
     return replace(side, cases=cases) if len(cases) == len(side.cases) else side
 
 
-def _gaps(before: Side, after: Side, comparison: Comparison, config: Config) -> Iterator[Finding]:
+def _gaps(before: ScoreSet, after: ScoreSet, comparison: Comparison, config: Config) -> Iterator[Finding]:
     """The cases that went missing may be the ones that failed."""
     for side in (before, after):
         if not side.complete:

@@ -14,6 +14,7 @@ from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
 from whatifd.models.call import rough_tokens
 from whatifd.models.prices import cost_usd
 from whatifd.replay.case import Case
+from whatifd.report.wording import dollars
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.prompt import judge_messages
 
@@ -56,10 +57,6 @@ class Estimate:
             f"The traces that always run need about {needed}, which is over budget.{limit}. "
             "Raise the budget, or lower the cohorts' limit."
         )
-
-
-def dollars(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.2g}"
 
 
 def estimate(scorer: ScorerConfig, tasks: Sequence[Task], judged: Sequence[str]) -> Estimate:

@@ -7,7 +7,7 @@ from whatifd.config import Config
 from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.errors import WhatifdError
 from whatifd.experiment.results import Attempt
-from whatifd.history.line import Line
+from whatifd.history.run_history import RunHistory
 from whatifd.replay.case import Case
 from whatifd.report.result import BaseReport
 from whatifd.store.reports import full_reports
@@ -19,17 +19,17 @@ _REDACTED = re.compile(r"\[(key|credential)\]")
 class BaselineControl:
     """Gives the baseline's scores. Where the judge has changed, it gives its outputs, to be judged again."""
 
-    def __init__(self, config: Config, line: Line, run_id: str) -> None:
-        self._config, self._line, self.run_id = config, line, run_id
+    def __init__(self, config: Config, history: RunHistory, run_id: str) -> None:
+        self._config, self._history, self.run_id = config, history, run_id
 
     @property
     def is_rejudged(self) -> bool:
-        return not self._line.same_judge and bool(self._outputs)
+        return not self._history.same_judge and bool(self._outputs)
 
     def attempts(self, case: Case) -> list[Attempt] | None:
         """One for each repeat, or `None` for a case that the baseline lacks."""
         key = case.trace.trace_id, case.turn, case.step
-        given = [self._line.control_scores(*key, repeat) for repeat in range(self._config.target.repeats)]
+        given = [self._history.control_scores(*key, repeat) for repeat in range(self._config.target.repeats)]
         if given[0] is None:
             return None
         if self.is_rejudged and key in self._outputs:

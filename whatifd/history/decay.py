@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.config.history import HistoryConfig
-from whatifd.history.drift import Side, changes_between, graded
+from whatifd.history.drift import ScoreSet, changes_between, graded
 from whatifd.history.records import Decay, RunSummary
 
 RUNS_PER_BUDGET = 20
@@ -42,7 +42,7 @@ def contenders(baselines: Sequence[RunSummary]) -> list[RunSummary]:
 
 
 def decay_of(
-    earlier: Iterable[Side], now: Side, config: HistoryConfig, *, comparisons: int, error: float
+    earlier: Iterable[ScoreSet], now: ScoreSet, config: HistoryConfig, *, comparisons: int, error: float
 ) -> Decay | None:
     """The run against the one of `earlier` that it is furthest below.
 

@@ -26,7 +26,7 @@ from whatifd.verdict.outcome import CaseKey, Missing, case_label, shares_of
 
 
 @dataclass(frozen=True, kw_only=True)
-class Side:
+class ScoreSet:
     """The scores of one run, report or table. Where it has several metrics, `weights` names them."""
 
     name: str
@@ -108,7 +108,7 @@ def graded(before: float, after: float, config: HistoryConfig) -> tuple[float | 
     return relative, "warning" if -relative > config.tolerance + TOLERANCE else "clean"
 
 
-def changes_between(before: Side, after: Side) -> dict[Aspect, Difference]:
+def changes_between(before: ScoreSet, after: ScoreSet) -> dict[Aspect, Difference]:
     """Which parts of the experiment differ. Other weights make another suite score, and so another judge."""
     old, new = before.fingerprints, after.fingerprints
     reweighted = before.weights and after.weights and before.weights != after.weights
@@ -135,7 +135,7 @@ def _difference(old: str | None, new: str | None) -> Difference:
 
 
 def compare(
-    before: Side, after: Side, config: HistoryConfig, *, level: float, rejudged: bool = False
+    before: ScoreSet, after: ScoreSet, config: HistoryConfig, *, level: float, rejudged: bool = False
 ) -> Comparison:
     """The deltas of the suite, each metric and each case. Scores of different judges give none."""
     changes = changes_between(before, after)
@@ -156,7 +156,7 @@ def compare(
 
 
 def _delta(
-    before: Side, after: Side, metric: str | None, config: HistoryConfig, level: float
+    before: ScoreSet, after: ScoreSet, metric: str | None, config: HistoryConfig, level: float
 ) -> Delta | None:
     old, new = before.means(metric), after.means(metric)
     shared = [key for key in new if key in old]
@@ -181,7 +181,7 @@ def _delta(
     )
 
 
-def _case_deltas(before: Side, after: Side, config: HistoryConfig) -> list[CaseDelta]:
+def _case_deltas(before: ScoreSet, after: ScoreSet, config: HistoryConfig) -> list[CaseDelta]:
     old, new = before.means(), after.means()
     rows = []
     for key in after.cases:

@@ -3,7 +3,7 @@
 from whatifd.config import Config
 from whatifd.experiment.features import Contribution, Ending, Feature
 from whatifd.history.control import BaselineControl
-from whatifd.history.line import open_history
+from whatifd.history.run_history import open_history
 from whatifd.report.data import ReportData
 from whatifd.types.manifest import RunManifest
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from whatifd.history.drift import Side
+from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
 from whatifd.traces.matching import ranks
 from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome
 
 
-def as_far_as(before: Side, after: Side, *, seed: int, cohorts: Collection[str]) -> Side:
+def as_far_as(before: ScoreSet, after: ScoreSet, *, seed: int, cohorts: Collection[str]) -> ScoreSet:
     """`before` without the traces that `after` stopped short of, in these cohorts' seeded order."""
     ids = list({key[0] for side in (before, after) for key in side.cases})
     rank = dict(zip(ids, ranks(ids, seed), strict=True))
@@ -33,7 +33,7 @@ def paired_outcome(
     key: CaseKey,
     control: CaseScores | None,
     candidate: CaseScores | None,
-    source: Side,
+    source: ScoreSet,
     metrics: Sequence[str],
 ) -> Outcome:
     """One case's scores in two runs, with its cluster and weight in `source`. `None` counts as unscored."""
@@ -54,7 +54,7 @@ def paired_outcome(
     )
 
 
-def missing_outcomes(before: Side, after: Side, metrics: Sequence[str]) -> list[Outcome]:
+def missing_outcomes(before: ScoreSet, after: ScoreSet, metrics: Sequence[str]) -> list[Outcome]:
     """Each case that `after` lacks, as if it had been run and left unscored."""
     lacking = (key for key in before.cases if key not in after.cases)
     return [paired_outcome(key, before.cases[key], None, before, metrics) for key in lacking]

@@ -17,14 +17,14 @@ class Lineage:
 
     Attributes:
         since_accepted: Those from the run that was pinned last, which is then the first of them.
-        baselines: Those of `since_accepted` that passed or were pinned.
+        accepted_runs: Those of `since_accepted` that passed or were pinned.
     """
 
     baseline: RunSummary | None
     source: BaselineSource | None
     runs: list[RunSummary]
     since_accepted: list[RunSummary]
-    baselines: list[RunSummary]
+    accepted_runs: list[RunSummary]
 
 
 def lineage_of(store: RunStore, experiment: str, branch: str | None, config: HistoryConfig) -> Lineage:
@@ -49,7 +49,7 @@ def lineage_of(store: RunStore, experiment: str, branch: str | None, config: His
             "whatifd baseline pin RUN. To make a first run, add --set history.strategy=last_passing."
         )
     elif not (passing := [run for run in runs if run.passing]):
-        return Lineage(baseline=None, source=None, runs=runs, since_accepted=[], baselines=[])
+        return Lineage(baseline=None, source=None, runs=runs, since_accepted=[], accepted_runs=[])
     else:
         baseline, source = passing[-1], "any_branch"
         if config.branch_aware:
@@ -59,7 +59,7 @@ def lineage_of(store: RunStore, experiment: str, branch: str | None, config: His
         source=source,
         runs=runs,
         since_accepted=accepted + later,
-        baselines=accepted + [run for run in later if run.passing],
+        accepted_runs=accepted + [run for run in later if run.passing],
     )
 
 

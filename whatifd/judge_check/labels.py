@@ -5,11 +5,11 @@ from pathlib import Path
 
 from whatifd.config import Config
 from whatifd.contract import ReplayOutput
-from whatifd.diff.tables import Cells, rows_of
 from whatifd.errors import SourceError
 from whatifd.judge_check.audit import Labelled
 from whatifd.replay.cases import cases_of
 from whatifd.traces.adapters import fetch_traces
+from whatifd.traces.cells import Cells, rows_of
 from whatifd.traces.messages import as_text
 from whatifd.traces.trace import Trace
 

@@ -116,10 +116,9 @@ def truthy(value: Any) -> bool:
 
 
 def number(value: Any, *, decimal_comma: bool = False) -> float | None:
-    """A finite number, with a boolean or a word such as pass as 1 or 0. Anything else is `None`."""
-    # A tracer's C may be a school grade, so one letter is no grade word here.
-    if isinstance(value, str) and len(value.strip()) > 1 and (grade := grade_value(value)) is not None:
-        return grade
+    """A finite number, with a boolean as 1 or 0. Anything else is `None`, as a tracer's categories are."""
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        return grade_value(value)
     try:
         result = read_number(value, decimal_comma=decimal_comma) if isinstance(value, str) else float(value)
     except ValueError as error:

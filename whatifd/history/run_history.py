@@ -8,7 +8,7 @@ from typing import Literal
 from whatifd.config import Config
 from whatifd.config.filter import has_term
 from whatifd.history.decay import contenders, decay_of, fell
-from whatifd.history.drift import Side, changes_between, compare, judge_difference, mean_score
+from whatifd.history.drift import ScoreSet, changes_between, compare, judge_difference, mean_score
 from whatifd.history.drift_findings import comparison_findings, decay_findings, drift_findings
 from whatifd.history.gaps import as_far_as, missing_outcomes
 from whatifd.history.lineage import lineage_of
@@ -25,12 +25,12 @@ from whatifd.verdict.records import Finding, VerdictState
 TREND_LENGTH = 20
 
 
-def open_history(config: Config, runtime: RunManifest) -> "Line":
+def open_history(config: Config, runtime: RunManifest) -> "RunHistory":
     """Find the run's baseline. Raises `WhatifdError` for a missing pin or a damaged record."""
-    return Line(config, runtime)
+    return RunHistory(config, runtime)
 
 
-class Line:
+class RunHistory:
     """The earlier runs that one new run is held to."""
 
     def __init__(self, config: Config, runtime: RunManifest) -> None:
@@ -40,10 +40,10 @@ class Line:
         self._error = 1 - config.decision.confidence
         self._metrics = [MetricSpec(m.name, m.weight, m.gate) for m in config.scorer.all_metrics]
         self._accept = f"To accept this run as the new level: whatifd baseline pin {runtime.run_id}"
-        self._now: Side | None = None
+        self._now: ScoreSet | None = None
         summary = self._lineage.baseline
         self.baseline: RunRecord | None = self._store.load(summary) if summary else None
-        self._before = Side.of(self.baseline) if self.baseline else None
+        self._before = ScoreSet.of(self.baseline) if self.baseline else None
         self._is_control = config.control.mode == "baseline" and self.baseline is not None
         self.same_judge = summary is None or self._judged_alike(summary)
 
@@ -114,7 +114,7 @@ class Line:
     def record(self, report: ReportData, *, complete: bool) -> None:
         """Keep the run. One that is not `complete`, or was never compared, can never be a baseline."""
         runtime, judge = report.runtime, report.methodology.judge
-        now = self._now or Side(name=runtime.run_id, cases={})
+        now = self._now or ScoreSet(name=runtime.run_id, cases={})
         complete = complete and bool(now.cases)
         is_first = (
             self._config.control.mode == "baseline"
@@ -148,11 +148,11 @@ class Line:
             )
         )
 
-    def _side(self, outcomes: Sequence[Outcome], runtime: RunManifest) -> Side:
+    def _side(self, outcomes: Sequence[Outcome], runtime: RunManifest) -> ScoreSet:
         names = dict.fromkeys(name for outcome in outcomes for name in outcome.metrics or ())
         owners = {name: self._owner(name) for name in names}
         parts = Counter(owners.values())
-        return Side(
+        return ScoreSet(
             name=runtime.run_id,
             cases=_cases(outcomes, "candidate"),
             fingerprints=runtime.fingerprints,
@@ -174,15 +174,17 @@ class Line:
             TrendPoint(**run.model_dump(include=set(TrendPoint.model_fields))) for run in runs[-TREND_LENGTH:]
         ]
 
-    def _decay(self, now: Side) -> Decay | None:
+    def _decay(self, now: ScoreSet) -> Decay | None:
         lineage = self._lineage
-        alike = [run for run in lineage.baselines if self._judged_alike(run) and run.weights == now.weights]
-        earlier = (Side.of(self._store.load(run)) for run in contenders(alike))
+        alike = [
+            run for run in lineage.accepted_runs if self._judged_alike(run) and run.weights == now.weights
+        ]
+        earlier = (ScoreSet.of(self._store.load(run)) for run in contenders(alike))
         return decay_of(
             earlier, now, self._config.history, comparisons=len(lineage.since_accepted), error=self._error
         )
 
-    def _lucky_baseline(self, outcomes: Sequence[Outcome], now: Side) -> Iterator[Finding]:
+    def _lucky_baseline(self, outcomes: Sequence[Outcome], now: ScoreSet) -> Iterator[Finding]:
         """Where unlucky runs fail to pass, the last passing run is the best of several, and overstates."""
         passed_over = sum(not run.passing for run in self._lineage.since_accepted)
         if not passed_over or self._lineage.source == "pinned" or self._before is None:
@@ -201,7 +203,7 @@ class Line:
                 fix="Add cases or repeats, or pin a typical run with whatifd baseline pin RUN.",
             )
 
-    def _missing(self, outcomes: Sequence[Outcome], before: Side, now: Side) -> Iterator[Finding]:
+    def _missing(self, outcomes: Sequence[Outcome], before: ScoreSet, now: ScoreSet) -> Iterator[Finding]:
         """Ship must hold with the baseline's missing cases as unknown scores, unless they just aged out."""
         config = self._config
         is_rolling = config.source.adapter in ("langfuse", "phoenix") or any(
@@ -220,7 +222,7 @@ class Line:
                 fix=f"Restore them, unless they were removed on purpose. {self._accept}",
             )
 
-    def _failing_new(self, before: Side, now: Side) -> Iterator[Finding]:
+    def _failing_new(self, before: ScoreSet, now: ScoreSet) -> Iterator[Finding]:
         """New cases may just be hard. Where the agent changed as well, nothing tells that from harm."""
         changes, means = changes_between(before, now), now.means()
         shared = [key for key in means if key in before.cases]
@@ -236,7 +238,7 @@ class Line:
                 fix=f"Add the cases in a run of their own, before the change. {self._accept}",
             )
 
-    def _verdict(self, outcomes: Sequence[Outcome], now: Side, error: float) -> VerdictState:
+    def _verdict(self, outcomes: Sequence[Outcome], now: ScoreSet, error: float) -> VerdictState:
         config = self._config
         facts = Facts(
             shape=config.experiment_shape,
@@ -281,7 +283,7 @@ def _cases(outcomes: Sequence[Outcome], arm: Literal["control", "candidate"]) ->
     }
 
 
-def _suite_score(side: Side) -> float | None:
+def _suite_score(side: ScoreSet) -> float | None:
     return side.score() if side.means() else None
 
 
