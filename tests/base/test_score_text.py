@@ -49,7 +49,9 @@ READERS = {
 
 @pytest.mark.parametrize(("text", "value"), [("pass", 1), ("Failed", 0), ("Yes", 1), ("0,25", 0.25)])
 def test_every_reader_agrees(tmp_path, text, value):
-    assert {name: reader(tmp_path, text) for name, reader in READERS.items()} == dict.fromkeys(READERS, value)
+    # In a tracer's export a word is a category, which must not become one more score.
+    names = [name for name in READERS if name != "tracer" or not text.isalpha()]
+    assert {name: READERS[name](tmp_path, text) for name in names} == dict.fromkeys(names, value)
     assert to_grade(text, (0, 1)).values == {"": value}
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import tempfile
 from contextlib import chdir
 from importlib import import_module
@@ -9,9 +10,9 @@ from pathlib import Path
 
 from tests.project import Experiment
 from tests.standins.anthropic import Anthropic
+from tests.warm import redirect, start_fork_server
 
 _MODULES = (
-    "inspect_ai.model",
     "langfuse.api.client",
     "pytest",
     "tests.faults.command",
@@ -23,6 +24,8 @@ _MODULES = (
     "whatifd.traces.live.langfuse.pool",
 )
 
+address, _model_server = start_fork_server()
+subprocess.Popen = redirect.redirected_popen(address)
 gc.disable()
 for name in _MODULES:
     import_module(name)

@@ -133,6 +133,8 @@ def _invalid(body, version):
     """What the real service refuses, as far as replays could get it wrong."""
     if version >= "2026-10-21" and (refused := {"temperature", "top_p", "top_k"} & set(body)):
         return f"{refused.pop()}: extra inputs are not permitted"
+    if not isinstance(body.get("system", ""), str | list):
+        return "system: input should be a valid string"
     seen, waiting = set(), set()
     for turn in body["messages"]:
         blocks = turn["content"] if isinstance(turn["content"], list) else []

@@ -36,7 +36,7 @@ class ExecutionConfig(Record):
     """Where replays and scores are computed."""
 
     engine: Literal["embedded", "ray"] = Field("embedded", description="This machine, or a Ray cluster.")
-    address: str | None = Field(None, description="The Ray cluster's address.")
+    address: str | None = Field(None, description="The running Ray cluster to join.")
 
 
 class Config(Record):
