@@ -68,6 +68,12 @@ def test_a_change_that_the_builtin_runner_cannot_apply_is_not_replayed(real):
     assert "cannot apply the change to the parameter seed" in printed
 
 
+def test_a_new_model_of_no_known_provider_is_not_replaced_by_the_recorded_one(real):
+    code, _, printed, calls = real(with_refunds("Pay up.") | {"model": "our-finetune-v2"})
+    assert (code, len(calls)) == (2, 0)
+    assert "the provider of 'our-finetune-v2' is unknown" in printed
+
+
 def test_a_dry_run_calls_no_model(real):
     code, _, _, calls = real(with_refunds("Do HARM."), "--dry-run")
     assert (code, calls) == (0, [])

@@ -49,8 +49,6 @@ class Session:
         reuse_replays: bool = True,
         progress: Progress | None = None,
     ) -> None:
-        if not runs_users_code(config):
-            check_builtin_settings(config)
         self.config, self.progress = config, progress or Progress(None)
         self.cleanup = AsyncExitStack()
         self._database = Database(config.folder, self.progress.note)
@@ -93,9 +91,16 @@ class Session:
 
     async def evaluate(self, variants: Sequence[Variant], cases: Iterable[Case]) -> Scores:
         """Replay each case under each variant, and score those outputs and the recording."""
-        variants, scores = side_by_side(variants), Scores(self.config, list(map(CaseResults.of, cases)))
+        variants, scores = self.admit(variants), Scores(self.config, list(map(CaseResults.of, cases)))
         await self.finish([self.plan(result, variants) for result in scores.results])
         return scores
+
+    def admit(self, variants: Sequence[Variant]) -> list[Variant]:
+        """The variants, side by side. Raises `ConfigError` for a setting that the runner cannot apply."""
+        if not runs_users_code(self.config):
+            for variant in variants:
+                check_builtin_settings(variant)
+        return side_by_side(variants)
 
     def plan(self, result: CaseResults, variants: Sequence[Variant]) -> Task:
         """The repeats of each variant that `result` lacks. What the store holds is filled in at once."""

@@ -19,7 +19,7 @@ from whatifd.experiment.session import Session
 from whatifd.replay.code import Code
 from whatifd.replay.runners.runner import runs_users_code
 from whatifd.replay.runners.workers import RunnerAbsentError
-from whatifd.replay.variant import Variant, side_by_side
+from whatifd.replay.variant import Variant
 from whatifd.scoring.identity import scorer_fingerprints
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.store.project import Project
@@ -76,10 +76,8 @@ def _arms(session: Session, choice: Control, code: Code, candidate: Variant) -> 
     config, original = session.config, candidate.original
     if original.system_prompt is None:
         original = replace(original, system_prompt=_base_prompt(config, choice))
-    variants = side_by_side(
-        [Variant("control", code, original=original), replace(candidate, original=original)]
-    )
-    control, changed = map(session.runner, variants)
+    variants = [replace(candidate, original=original), Variant("control", code, original=original)]
+    changed, control = map(session.runner, session.admit(variants))
     return Arms(config=config, choice=choice, control=control, candidate=changed)
 
 

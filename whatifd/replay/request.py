@@ -1,6 +1,5 @@
 """The request that the builtin runner sends for a case."""
 
-from whatifd.config import Config
 from whatifd.errors import ConfigError
 from whatifd.models.call import Request
 from whatifd.models.names import inspect_name
@@ -49,15 +48,17 @@ def _messages(case: Case, edits: Edits, prompt: str | None) -> list[Message]:
     return messages
 
 
-def check_builtin_settings(config: Config) -> None:
+def check_builtin_settings(variant: Variant) -> None:
     """Refuse names and parameters that the builtin runner would have to pass over."""
-    problems = []
-    for key, section in (("target", config.target), ("change", config.change), ("control", config.control)):
-        if section.model and not inspect_name(section.model):
-            problems.append(
-                f"{key}.model: the provider of {section.model!r} is unknown. Write provider/model."
-            )
-        for name, value in getattr(section, "overrides", {}).items():
+    problems, edits, original = [], variant.edits, variant.original
+    for key, model, overrides in (
+        ("target", original.spare_model, {}),
+        ("change", edits.model, edits.overrides),
+        ("control", original.model, original.overrides),
+    ):
+        if model and not inspect_name(model):
+            problems.append(f"{key}.model: the provider of {model!r} is unknown. Write provider/model.")
+        for name, value in overrides.items():
             if not usable_parameters({name: value}, ""):
                 problems.append(
                     f"{key}.overrides.{name}: the builtin runner cannot send this. "
