@@ -3,12 +3,14 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 
 from tests.project import Experiment
 from tests.standins.anthropic import Anthropic
 from tests.warm import redirect, start_fork_server
+from whatifd.cli import run
 
 ROOT = Path(__file__).parent.parent
 # WHATIFD_COMMAND points the end-to-end tests at another installation, such as an earlier release.
@@ -74,6 +76,21 @@ def whatifd(tmp_path, warm_command):
         )
 
     return run
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Like the `whatifd` fixture, but in this process, which saves a start for each command."""
+
+    def call(*arguments, env=None):
+        with monkeypatch.context() as patch:
+            patch.chdir(tmp_path)
+            for name, value in (env or {}).items():
+                patch.setenv(name, value)
+            code = run([str(argument) for argument in arguments])
+        return CompletedProcess(arguments, code, *capsys.readouterr())
+
+    return call
 
 
 @pytest.fixture

@@ -69,7 +69,9 @@ def _sections(model, key=""):
 
 
 def _helps(command, parent=None, name="whatifd"):
-    context = click.Context(command, parent, name, terminal_width=110, max_content_width=110)
+    context = click.Context(
+        command, parent, name, terminal_width=110, max_content_width=110, **command.context_settings
+    )
     if parent:
         yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
     for sub in command.list_commands(context) if isinstance(command, click.Group) else ():

@@ -1,3 +1,0 @@
-from tests.history.conftest import cli
-
-__all__ = ["cli"]
