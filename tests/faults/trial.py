@@ -142,8 +142,9 @@ class _Trial:
             breaches.append(("no_recovery", command.output))
 
     def _would_start_anew(self):
-        """After a verdict, `--resume` starts a new run, in which a user's runner runs again."""
-        return self.scenario.runner != "builtin" and self.gave_a_verdict
+        """A `--resume` after a verdict is a new run, which replays a user's runner or a flaky arm."""
+        is_replayed = self.scenario.runner != "builtin" or self.scenario.has_short_timeouts
+        return is_replayed and self.gave_a_verdict
 
     def _wait(self, command):
         if not (moment := self.faults.get("kill")):
