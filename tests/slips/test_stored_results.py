@@ -82,6 +82,12 @@ def test_running_again_is_no_fresh_lottery_ticket(project):
     assert project.fork(env={"UNLUCKY": "13"}).code == SHIP
 
 
+def test_saving_a_runs_output_in_the_project_makes_no_new_experiment(project):
+    project.use_code()
+    project.write("run1.txt", project.fork().output)
+    assert project.fork().report["methodology"]["control"]["repeats"] == 2
+
+
 def test_earlier_good_runs_do_not_dilute_harm_that_came_since(project):
     project.use_code(
         NEEDS_A_VARIABLE.replace(

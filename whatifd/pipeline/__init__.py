@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from whatifd.base.collector import collector_paused
 from whatifd.base.record import Record
 from whatifd.errors import ConfigError
 from whatifd.pipeline.calls import call_on_each
@@ -90,18 +91,19 @@ def run_pipeline(
 
     results = call_on_each(delta_fn, traces, concurrency)
     manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
-    reader = ScoreReader(results)
-    outcomes = [_outcome(*pair, reader, policy) for pair in zip(traces, results, strict=True)]
-    report = build_report(
-        outcomes,
-        replace(facts, control=_control(reader), failures=reader.failures),
-        kind=Report,
-        runtime=manifest,
-        judge=disclosure.judge,
-        limitations=[*_limitations(left_out, copies), *disclosure.limitations],
-        urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
-    )
-    return apply_profile(report, "default")
+    with collector_paused():
+        reader = ScoreReader(results)
+        outcomes = [_outcome(*pair, reader, policy) for pair in zip(traces, results, strict=True)]
+        report = build_report(
+            outcomes,
+            replace(facts, control=_control(reader), failures=reader.failures),
+            kind=Report,
+            runtime=manifest,
+            judge=disclosure.judge,
+            limitations=[*_limitations(left_out, copies), *disclosure.limitations],
+            urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
+        )
+        return apply_profile(report, "default")
 
 
 def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: DecisionPolicy) -> Outcome:

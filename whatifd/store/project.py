@@ -33,6 +33,7 @@ _CODE_OR_PROMPT = re.compile(r"\.(py|so|[cm]?[jt]s|md|txt|j2|jinja2?|prompt|ya?m
 _REPORT = re.compile(
     rb'\s*\{\s*"schema_version": ?\d+,.{0,300}"(verdict_state|structural_verdict)"'
     rb"|## \S+ (Ship|Don't Ship|Inconclusive): `"
+    rb"|(Source|Ship|Don't Ship|Inconclusive): .*\nCohort +Scored +Recorded "
     rb'|\W*trace_id","cohort","turn","step","recorded"'
     rb'|.{0,600}<testsuite name="whatifd'
     rb"|.{0,600}form-action 'none'.>\s*<title>(Ship|Don\S+t Ship|Inconclusive): ",
@@ -82,7 +83,7 @@ class Project:
         """False for whatifd's own configs and reports, which no agent or scorer depends on."""
         if path in self._own or path.suffix == ".log":
             return False
-        if path.suffix not in (".yaml", ".yml", ".json", ".md", ".csv", ".xml", ".html"):
+        if path.suffix not in (".yaml", ".yml", ".json", ".md", ".csv", ".xml", ".html", ".txt"):
             return True
         try:
             with path.open("rb") as file:
