@@ -70,6 +70,11 @@ class TargetConfig(Record):
         """`builtin`, `python` or `exec`."""
         return self.runner.partition(":")[0]
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Results may then depend on what we cannot see."""
+        return self.kind != "builtin"
+
     @field_validator("runner")
     @classmethod
     def _known_runner(cls, runner: str) -> str:

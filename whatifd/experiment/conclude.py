@@ -14,7 +14,6 @@ from whatifd.experiment.features import Contribution, Ending
 from whatifd.experiment.options import AnyReport, ForkResult
 from whatifd.experiment.results import Pair
 from whatifd.experiment.run import Evidence, Run
-from whatifd.experiment.suite import Suite
 from whatifd.experiment.write_back import write_back
 from whatifd.report.assemble import build_report
 from whatifd.report.data import ReportData, Spend
@@ -81,8 +80,7 @@ def _report(
         urls={case.trace.trace_id: case.trace.url for case in run.cases if case.trace.url},
         spend=_spend(run, pairs),
     )
-    suite = Suite(run.config, pairs)
-    rows = [with_evidence(row, pair, suite) for row, pair in zip(report.traces, pairs, strict=True)]
+    rows = [with_evidence(row, pair, evidence.suite) for row, pair in zip(report.traces, pairs, strict=True)]
     sections = {name: section for each in contributions for name, section in each.sections.items()}
     return report.model_copy(update={"traces": rows, **sections})
 
@@ -149,7 +147,7 @@ def _runtime(run: Run, seconds: float) -> RunManifest:
 
 def _spend(run: Run, pairs: Sequence[Pair]) -> Spend:
     unseen = []
-    if run.arms.candidate.runs_users_code and not any(r.usage for r in replays_of(pairs, "candidate")):
+    if run.arms.config.target.runs_users_code and not any(r.usage for r in replays_of(pairs, "candidate")):
         unseen.append("the runner's own calls, since it reports no usage")
     if any(metric.score_fn for metric in run.config.scorer.all_metrics):
         unseen.append("any that a score_fn makes with a client of its own")

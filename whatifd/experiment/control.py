@@ -12,7 +12,6 @@ from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.wrapping import UnpairedTools
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.store.project import Project
 from whatifd.types.methodology import ControlMethod, ControlMode
 
@@ -74,7 +73,7 @@ class Control:
 
 def choose_control(config: Config, project: Project, *, find_base: bool = False) -> Control:
     """The first mode that applies. With `find_base`, a runner's base must be found in any mode."""
-    named, is_builtin = config.control.mode, not runs_users_code(config)
+    named, is_builtin = config.control.mode, not config.target.runs_users_code
     is_named = named != "auto" or bool(config.control.ref)
     must_be_ref = named == "ref" or bool(config.control.ref)
     may_be_ref = named in ("auto", "ref") and not is_builtin

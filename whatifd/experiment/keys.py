@@ -37,7 +37,7 @@ class Keys:
 
     def code(self, runner: Runner) -> str | None:
         """The user's code that the runner runs, if any."""
-        if not runner.runs_users_code:
+        if not self._config.target.runs_users_code:
             return None
         if fingerprint := runner.variant.code.fingerprint:
             return digest(fingerprint, self._project.packages, self._config.target.runner, endpoints())
@@ -58,7 +58,7 @@ class Keys:
         """What the runs whose evidence adds up have in common, besides each case's own keys."""
         target, scorer = self._config.target, self._config.scorer
         code: list[object] = [__version__, self.code(control) if control.variant.code.fingerprint else None]
-        if candidate.runs_users_code:
+        if target.runs_users_code:
             code += [target.runner, self._lasting(target.watch, key="target.watch")]
         if any(metric.score_fn for metric in scorer.all_metrics):
             code.append(self._lasting(scorer.watch, key="scorer.watch"))

@@ -33,7 +33,7 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
     if arms.are_alike(run.cases):
         yield "Warning: both arms have the same code and requests, so this run cannot Ship."
     unseen = (
-        ", besides your runner's own calls, which we cannot see" if arms.candidate.runs_users_code else ""
+        ", besides your runner's own calls, which we cannot see" if arms.config.target.runs_users_code else ""
     )
     yield f"Estimate: {expected}{unseen}"
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:

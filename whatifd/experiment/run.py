@@ -20,6 +20,7 @@ from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.scores import Scores
 from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
+from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import Task, reference_of
 from whatifd.experiment.unknown_names import UnknownNames
 from whatifd.replay.case import Case, Replay
@@ -40,6 +41,7 @@ class Evidence:
     """`outcomes` has one for each pair, with earlier runs' repeats, and `own` has them without."""
 
     pairs: list[Pair]
+    suite: Suite
     own: list[Outcome]
     outcomes: list[Outcome]
     facts: Facts
@@ -93,9 +95,10 @@ class Run:
 
     def next_tasks(self) -> list[Task] | None:
         """The rechecks or the next look that the verdict asks for, or `None` once it is final."""
-        decision = self.evidence().decide()
+        evidence = self.evidence()
+        decision = evidence.decide()
         if decision.rechecks:
-            return self._recheck([(outcome.case, arm) for outcome, arm in decision.rechecks])
+            return self._recheck([(outcome.key, arm) for outcome, arm in decision.rechecks])
         tasks = []
         for cohort in decision.cohort_results:
             plan = self.plans[cohort.name]
@@ -103,27 +106,27 @@ class Run:
             if cohort.name in decision.undecided or is_behind:
                 tasks += self._look(cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
         if not tasks and decision.verdict_state != "dont_ship":
-            tasks = self._recheck(reach_rechecks(self.arms, self.pairs))
+            tasks = self._recheck(reach_rechecks(self.arms, evidence.pairs, evidence.suite))
         return tasks if tasks or decision.undecided else None
 
     def evidence(self) -> Evidence:
         config, arms, pairs, origin = self.config, self.arms, self.pairs, self.selection.origin
-        if (
-            arms.candidate.runs_users_code
-        ):  # The builtin runner serves only the tools that its request defines.
+        # The builtin runner serves only the tools that its request defines.
+        if config.target.runs_users_code:
             self._unknown_names.hide(config, pairs)
-        own, facts = self.scores.pair(*self._variants)
+        suite = Suite(config, pairs)
+        own, facts = self.scores.paired(pairs, suite)
         outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, pairs)
-        traces = {pair.case.trace.trace_id: pair.case.trace for pair in pairs}.values()
+        traces = suite.traces
         findings = [
             *([_stopped(self.stop)] if self.stop else ()),
             *exercise_findings(arms, pairs),
             *self.selection.findings,
             *unreplayable_findings(config.selection, origin, len(traces)),
-            *reach_findings(arms, pairs),
+            *reach_findings(arms, pairs, suite),
             *run_findings(self.session, facts.arms),
             *repeated_call_findings(config, pairs),
-            *scorer_findings(arms, pairs),
+            *scorer_findings(arms, pairs, suite),
             *(finding for feature in self.features for finding in feature.findings(pairs)),
             *notes,
         ]
@@ -142,7 +145,7 @@ class Run:
             advice_on_harm=policy_advice(arms),
             findings=findings,
         )
-        return Evidence(pairs, own, outcomes, facts)
+        return Evidence(pairs, suite, own, outcomes, facts)
 
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
         """The new work of one look. Where the traces run out, that look is the last."""

@@ -33,9 +33,11 @@ class Scores:
 
     def pair(self, control: Variant, candidate: Variant) -> Paired:
         """The two variants' scores, with the config's limits and what else these results tell."""
-        config, pairs = self.config, self.pairs(control, candidate)
-        suite, used = Suite(config, pairs), _full_price(pairs)
-        traces = {pair.case.trace.trace_id: pair.case.trace for pair in pairs}.values()
+        pairs = self.pairs(control, candidate)
+        return self.paired(pairs, Suite(self.config, pairs))
+
+    def paired(self, pairs: Sequence[Pair], suite: Suite) -> Paired:
+        config, traces, used = self.config, suite.traces, _full_price(pairs)
         facts = Facts(
             shape=config.experiment_shape,
             policy=config.decision,

@@ -20,7 +20,7 @@ from whatifd.models.gateway import Gateway
 from whatifd.replay.case import Case
 from whatifd.replay.request import check_builtin_settings
 from whatifd.replay.runners.builtin import BuiltinRunner
-from whatifd.replay.runners.runner import Runner, Services, runs_users_code
+from whatifd.replay.runners.runner import Runner, Services
 from whatifd.replay.runners.users import UsersRunner
 from whatifd.replay.runners.workers import Workers
 from whatifd.replay.variant import Variant, side_by_side
@@ -63,7 +63,9 @@ class Session:
         self.budget = Budget(**config.budget.model_dump())
         self.keys = Keys(config, project or Project(config))
         self.store = ResultStore(self.journal, self.budget, is_on=config.scorer.cache_mode != "off")
-        self._reuse_replays = reuse_replays
+        # A user's code may depend on what we cannot see, so it runs anew unless watched.
+        is_known = not config.target.runs_users_code or config.target.watch is not None
+        self._reuses_replays = reuse_replays and is_known
         self._workers: dict[str, Workers] = {}
         self._planned = 0
 
@@ -78,7 +80,11 @@ class Session:
         self._services = Services(self.config, gateway)
         metrics = self.config.scorer.all_metrics
         self._bench = Workbench(
-            metrics=metrics, scorer=self.scorer, store=self.store, keys=self.keys, reuses=self._reuses
+            metrics=metrics,
+            scorer=self.scorer,
+            store=self.store,
+            keys=self.keys,
+            reuses_replays=self._reuses_replays,
         )
         self.cleanup.callback(self._database.close)
         self.cleanup.push_async_callback(self._engine.close)
@@ -97,7 +103,7 @@ class Session:
 
     def admit(self, variants: Sequence[Variant]) -> list[Variant]:
         """The variants, side by side. Raises `ConfigError` for a setting that the runner cannot apply."""
-        if not runs_users_code(self.config):
+        if not self.config.target.runs_users_code:
             for variant in variants:
                 check_builtin_settings(variant)
         return side_by_side(variants)
@@ -157,7 +163,7 @@ class Session:
 
     def runner(self, variant: Variant) -> Runner:
         """Runners of variants that have one name share their processes."""
-        if runs_users_code(self.config):
+        if self.config.target.runs_users_code:
             return UsersRunner(variant, self._services, partial(self._workers_of, variant))
         return BuiltinRunner(variant, self._services)
 
@@ -176,7 +182,3 @@ class Session:
                 variant.name, variant.code, self._services.simulate
             )
         return self._workers[variant.name]
-
-    def _reuses(self, runner: Runner) -> bool:
-        """A user's code may depend on what we cannot see, so it runs anew unless watched."""
-        return self._reuse_replays and (not runner.runs_users_code or self.config.target.watch is not None)

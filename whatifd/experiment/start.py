@@ -17,7 +17,6 @@ from whatifd.experiment.run import Run
 from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
 from whatifd.replay.code import Code
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.variant import Variant
 from whatifd.scoring.identity import scorer_fingerprints
@@ -84,7 +83,7 @@ def _arms(session: Session, choice: Control, code: Code, candidate: Variant) -> 
 async def _start_early(session: Session, choice: Control, code: Code, *, is_cold: bool) -> None:
     """Imports then overlap the reading of the source. An unchanged re-run needs none, and starts none."""
     config = session.config
-    scorer, is_users = config.scorer, runs_users_code(config)
+    scorer, is_users = config.scorer, config.target.runs_users_code
     if not (is_cold or (is_users and not config.target.watch)):
         return
     asks_judge = any(map(uses_rubric, scorer.all_metrics)) or "judge_model_id" in scorer.model_fields_set

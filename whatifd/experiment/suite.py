@@ -11,7 +11,7 @@ from whatifd.base.hashing import digest
 from whatifd.config import Config
 from whatifd.experiment.outage_gaps import is_lost
 from whatifd.experiment.results import Attempt, Pair, Score
-from whatifd.replay.runners.runner import runs_users_code
+from whatifd.replay.case import traces_of
 from whatifd.traces.trace import Trace
 from whatifd.verdict.facts import MetricSpec
 from whatifd.verdict.outcome import ArmScores, Causes, Missing, Outcome, Resource, shares_of
@@ -23,7 +23,7 @@ class Suite:
 
     def __init__(self, config: Config, results: Sequence[Pair]) -> None:
         self._config = config
-        self._traces = list({result.case.trace.trace_id: result.case.trace for result in results}.values())
+        self.traces = traces_of(result.case for result in results)
         grades = [
             pair for result in results for _, attempt in result.attempts() for pair in attempt.grades.items()
         ]
@@ -43,7 +43,7 @@ class Suite:
 
     @cached_property
     def _contents(self) -> dict[str, str]:
-        return _contents(self._traces, gets_metadata=runs_users_code(self._config))
+        return _contents(self.traces, gets_metadata=self._config.target.runs_users_code)
 
     def outcome(self, result: Pair) -> Outcome:
         case, policy = result.case, self._config.decision

@@ -1,7 +1,7 @@
 """One case's replays and scores, from the store where it has them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,13 +29,13 @@ class PendingReplay:
 
 @dataclass(frozen=True, kw_only=True)
 class Workbench:
-    """What all of a session's tasks use. `reuses` says whether a runner's stored replays may be reused."""
+    """What all of a session's tasks use."""
 
     metrics: Sequence[MetricConfig]
     scorer: Scorer
     store: ResultStore
     keys: Keys
-    reuses: Callable[[Runner], bool]
+    reuses_replays: bool
 
 
 class Task:
@@ -53,7 +53,7 @@ class Task:
         bench = self._bench
         attempt = Attempt(key=bench.keys.attempt(case, runner, repeat))
         key = digest(attempt.key, bench.keys.code(runner))
-        if found := bench.store.find_replay(runner.variant.name, key, reuse=bench.reuses(runner)):
+        if found := bench.store.find_replay(runner.variant.name, key, reuse=bench.reuses_replays):
             _fill(attempt, found.value, found.run)
         else:
             self.replays.append(PendingReplay(attempt, case, runner, key))
@@ -86,7 +86,7 @@ class Task:
             if pending := left.get(id(attempt)):
                 runner, replay = pending.runner, await pending.runner.replay(pending.case)
                 bench.store.keep_replay(
-                    runner.variant.name, pending.key, replay, reusable=bench.reuses(runner)
+                    runner.variant.name, pending.key, replay, reusable=bench.reuses_replays
                 )
                 _fill(attempt, replay, bench.store.journal.run_id)
                 self.replays.remove(pending)

@@ -5,17 +5,16 @@ import yaml
 from whatifd import git
 from whatifd.config import Config
 from whatifd.experiment.control import Control
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.store.project import Project
 
 
 def agent_is_unchanged(config: Config, project: Project, control: Control) -> bool:
     """Whether the code, its packages, its manifest and the runner's command are as at the base commit."""
     if control.changed is None or control.edits is None:
-        return not runs_users_code(config)
+        return not config.target.runs_users_code
     if control.edits.base and _settings_differ(config, control.edits.base):
         return False
-    if runs_users_code(config) and control.edits.packages:
+    if config.target.runs_users_code and control.edits.packages:
         return False
     watched = config.target.watch and project.watched(config.target.watch, key="target.watch")
     return not any(not watched or path in watched or not path.exists() for path in control.changed)

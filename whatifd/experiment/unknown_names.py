@@ -13,7 +13,7 @@ from itertools import islice
 from whatifd.base.faults import Fault
 from whatifd.config import Config
 from whatifd.experiment.results import Pair
-from whatifd.replay.case import Replay
+from whatifd.replay.case import Replay, traces_of
 from whatifd.store.project import MAX_FILES, files_under
 from whatifd.traces.messages import tool_calls_of
 
@@ -66,7 +66,7 @@ def _names(config: Config, replay: Replay) -> Iterator[tuple[str, str]]:
 
 
 def _recorded(results: Sequence[Pair]) -> Iterator[str]:
-    for trace in {result.case.trace.trace_id: result.case.trace for result in results}.values():
+    for trace in traces_of(result.case for result in results):
         yield from (tool["function"]["name"] for tool in trace.tools if "function" in tool)
         yield from (call.name for call in tool_calls_of(trace.conversation))
 

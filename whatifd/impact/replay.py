@@ -20,7 +20,6 @@ from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
 from whatifd.models.call import CHARACTERS_PER_TOKEN
 from whatifd.models.prices import cost_usd
 from whatifd.replay.parameters import usable_parameters
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.replay.variant import Edits, Original, Variant
 from whatifd.traces.messages import text_of, tool_definition, turn_bounds
 from whatifd.traces.trace import Message, Trace
@@ -110,7 +109,7 @@ def affected_sample(config: Config, impact: ImpactReport, *, window_days: float 
         "selection": config.selection.model_copy(update={"baseline_cohort": cohort}),
     }
     is_ref = impact.baseline.source == "ref" and config.control.mode in ("auto", "ref")
-    if runs_users_code(config) and config.change.is_empty and is_ref:
+    if config.target.runs_users_code and config.change.is_empty and is_ref:
         ref = config.control.ref or (config.impact and config.impact.baseline)
         update["control"] = config.control.model_copy(update={"mode": "ref", "ref": ref})
     return config.model_copy(update=update)
@@ -118,7 +117,7 @@ def affected_sample(config: Config, impact: ImpactReport, *, window_days: float 
 
 def manifest_candidate(config: Config, comparison: Comparison, impact: ImpactReport) -> Variant | None:
     """The new manifest as edits to the old one, unless the config's own runner or change is to be tested."""
-    if runs_users_code(config) or not config.change.is_empty:
+    if config.target.runs_users_code or not config.change.is_empty:
         return None
     new, old = comparison.candidate, comparison.baseline.manifest if comparison.baseline else Manifest()
     changed = {change.component for change in impact.changes if change.severity != "low"}

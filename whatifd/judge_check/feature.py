@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from whatifd.config import Config
 from whatifd.experiment.features import Contribution, Ending, Feature
 from whatifd.experiment.results import Pair
-from whatifd.judge_check.findings import findings_of, known_quality, stored_check
+from whatifd.judge_check.findings import dated_quality, findings_of, stored_check
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.records import Finding
 
@@ -14,7 +14,7 @@ _WORDIER = 1.25
 
 class JudgeCheckFeature(Feature):
     def __init__(self, config: Config, runtime: RunManifest) -> None:
-        self._config, self._fingerprints = config, runtime.fingerprints
+        self._config = config
         self._check = stored_check(config, runtime.fingerprints)
 
     def findings(self, pairs: Sequence[Pair]) -> Iterable[Finding]:
@@ -24,7 +24,7 @@ class JudgeCheckFeature(Feature):
         return findings_of(self._check, self._config, uses_tools=uses_tools, is_wordier=_is_wordier(pairs))
 
     def contribute(self, ending: Ending) -> Contribution:
-        return Contribution(judge_quality=known_quality(self._config, self._fingerprints)[0])
+        return Contribution(judge_quality=dated_quality(self._check) if self._check else {})
 
 
 def _is_wordier(results: Sequence[Pair]) -> bool:

@@ -25,10 +25,11 @@ def stored_check(config: Config, fingerprints: Fingerprints) -> JudgeCheck | Non
 def known_quality(config: Config, fingerprints: Fingerprints) -> tuple[dict[str, str], list[Finding]]:
     """The `JudgeMethod` fields and the findings from a stored check of the same judge and rubric."""
     check = stored_check(config, fingerprints)
-    if check is None:
-        return {}, []
-    measured = {name: f"{text} ({check.checked_at:%Y-%m-%d})" for name, text in describe(check).items()}
-    return measured, findings_of(check, config)
+    return (dated_quality(check), findings_of(check, config)) if check else ({}, [])
+
+
+def dated_quality(check: JudgeCheck) -> dict[str, str]:
+    return {name: f"{text} ({check.checked_at:%Y-%m-%d})" for name, text in describe(check).items()}
 
 
 def describe(check: JudgeCheck) -> dict[str, str]:

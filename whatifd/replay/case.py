@@ -1,5 +1,6 @@
 """The unit of replay, and what a replay of it gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,11 @@ class Case:
     recorded: ReplayOutput | None
     recorded_calls: list[ToolSpan]
     matches_loosely: bool = False
+
+
+def traces_of(cases: Iterable[Case]) -> list[Trace]:
+    """Each once, though it may have given several cases."""
+    return list({case.trace.trace_id: case.trace for case in cases}.values())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -91,7 +91,7 @@ class Outcome:
     causes: Causes | None = None
 
     @property
-    def case(self) -> tuple[str, int | None, int | None]:
+    def key(self) -> tuple[str, int | None, int | None]:
         return self.trace_id, self.turn, self.step
 
 

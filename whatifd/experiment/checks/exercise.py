@@ -90,13 +90,13 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     if edits is None:
         return
     untested, has_packages = list(coverage.untested), bool(edits.packages or arms.config.control.python)
-    if not arms.candidate.runs_users_code:
+    if not arms.config.target.runs_users_code:
         untested += edits.packages
     elif stale := edits.packages_not_installed:
         untested += [f"the new version of {name} (the old one is installed)" for name in stale]
         has_packages = False
     is_tested = coverage.ran or has_packages or any(arms.differ(result.case) for result in results)
-    if not arms.candidate.runs_users_code:
+    if not arms.config.target.runs_users_code:
         fix = (
             "The builtin runner runs none of your code. To test it, name your own runner under target.runner."
         )
@@ -109,7 +109,7 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         )
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
     needs_an_edit = control.mode == "ref" and not coverage.inert
-    if not is_tested and arms.candidate.runs_users_code and (untested or needs_an_edit):
+    if not is_tested and arms.config.target.runs_users_code and (untested or needs_an_edit):
         names = _listed(untested or coverage.stray or ["no file of the agent"])
         if not untested:
             fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."

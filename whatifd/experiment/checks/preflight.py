@@ -11,9 +11,8 @@ from whatifd.errors import ConfigError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.selection import Origin
-from whatifd.replay.case import Case
+from whatifd.replay.case import Case, traces_of
 from whatifd.replay.cases import system_texts
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.store.project import Project
 from whatifd.traces.adapters import iter_traces
 from whatifd.traces.matching import filter_names
@@ -25,7 +24,7 @@ from whatifd.traces.trace import Trace
 def preflight(arms: Arms, origin: Origin, cases: list[Case]) -> list[str]:
     """The warnings to print. Raises `ConfigError` for a setting that cannot mean what it says."""
     config = arms.config
-    traces = list({case.trace.trace_id: case.trace for case in cases}.values())
+    traces = traces_of(cases)
     _check_names(config, arms, traces)
     if unpaired := arms.choice.unpaired_tools:
         unpaired.check(call.name for case in cases for call in case.recorded_calls)
@@ -62,7 +61,7 @@ class _Code:
     """A user's runner may have a tool or an argument that is newer than the traces."""
 
     def __init__(self, config: Config) -> None:
-        self._project = Project(config) if runs_users_code(config) else None
+        self._project = Project(config) if config.target.runs_users_code else None
 
     def has(self, name: str) -> bool:
         word = re.compile(rb"\b%b\b" % re.escape(name.encode()))

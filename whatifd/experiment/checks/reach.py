@@ -56,9 +56,9 @@ class Group:
         return 0
 
 
-def reach_rechecks(arms: Arms, results: Sequence[Pair]) -> list[tuple[CaseKey, Arm]]:
+def reach_rechecks(arms: Arms, results: Sequence[Pair], suite: Suite) -> list[tuple[CaseKey, Arm]]:
     """The replays that the first doubtful group still lacks."""
-    for _, reached, group in _groups(arms, results) if arms.choice.is_replayed else ():
+    for _, reached, group in _groups(arms, results, suite) if arms.choice.is_replayed else ():
         count = group.rechecks
         if lacking := [
             (r.key, arm) for r in reached for arm in _ARMS for _ in range(len(r.again[arm]), count)
@@ -67,9 +67,9 @@ def reach_rechecks(arms: Arms, results: Sequence[Pair]) -> list[tuple[CaseKey, A
     return []
 
 
-def reach_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
+def reach_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
     total = len(_baseline(results))
-    for key, reached, group in _groups(arms, results):
+    for key, reached, group in _groups(arms, results, suite):
         extent = f"change.{key} reached only {len(reached):,} of the {total:,} baseline cases"
         narrow = "narrow selection.baseline_cohort.filter to the traces that the change reaches."
         if group.has_fallen:
@@ -89,16 +89,15 @@ def reach_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
             )
 
 
-def _groups(arms: Arms, results: Sequence[Pair]) -> Iterator[tuple[str, list[Pair], Group]]:
+def _groups(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[tuple[str, list[Pair], Group]]:
     """Each key of `change` that reached some of the baseline cases, but not all."""
     baseline, reached = _baseline(results), defaultdict[str, list[Pair]](list)
     for result in baseline:
         for key, setting in _keys_that_differ(arms, result):
             if _may_have_read(result, setting):
                 reached[key].append(result)
-    if narrow := {key: group for key, group in reached.items() if len(group) < len(baseline)}:
-        suite = Suite(arms.config, results)
-        for key, group in narrow.items():
+    for key, group in reached.items():
+        if len(group) < len(baseline):
             yield key, group, Group([suite.outcome(result) for result in group], arms.config.decision)
 
 

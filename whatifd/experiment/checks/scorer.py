@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.unread import unread_findings
 from whatifd.experiment.results import Pair
+from whatifd.experiment.suite import Suite
 from whatifd.scoring.identity import applies_rubric
 from whatifd.verdict.records import Finding
 
 
-def scorer_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
-    yield from unread_findings(arms.config, results)
+def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
+    yield from unread_findings(arms.config, results, suite)
     yield from _unknown_policy(arms, results)
 
 
@@ -37,7 +38,7 @@ def _judges_by_the_old_prompt(arms: Arms) -> bool:
 
 def _unknown_policy(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
     """The builtin runner sends no instructions but those that we know. A user's runner has its own."""
-    if not arms.candidate.runs_users_code or not _judges_by_the_old_prompt(arms):
+    if not arms.config.target.runs_users_code or not _judges_by_the_old_prompt(arms):
         return
     unknown = sum(
         not (case.system_prompt or arms.original.settings(case).system_prompt or case.trace.expected)

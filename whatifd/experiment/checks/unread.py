@@ -15,7 +15,7 @@ from whatifd.verdict.outcome import Missing
 from whatifd.verdict.records import Finding
 
 
-def unread_findings(config: Config, results: Sequence[Pair]) -> Iterator[Finding]:
+def unread_findings(config: Config, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
     """Only the metrics that bear on the verdict matter: those with a weight, and gates."""
     metrics = [metric for metric in config.scorer.all_metrics if metric.weight or metric.gate]
     if blind := [metric for metric in metrics if _reads_nothing(metric, results)]:
@@ -26,11 +26,11 @@ def unread_findings(config: Config, results: Sequence[Pair]) -> Iterator[Finding
     allowed = replays * config.decision.max_mean_drop
     answers = sum(
         before.text != after.text and (result.case.step is None or not after.tool_spans)
-        for result, before, after in _unread("text", baseline, metrics, config)
+        for result, before, after in _unread("text", baseline, metrics, suite)
     )
     if answers > allowed:
         yield _not_scored("answer", "text", answers, replays)
-    if calls := _other_calls(list(_unread("tool_spans", baseline, metrics, config)), allowed, config):
+    if calls := _other_calls(list(_unread("tool_spans", baseline, metrics, suite)), allowed, config):
         yield _not_scored("tool calls", "tool_spans", calls, replays)
 
 
@@ -53,10 +53,9 @@ def _blind_metric(metric: MetricConfig, config: Config) -> Finding:
 
 
 def _unread(
-    part: str, results: Sequence[Pair], metrics: Sequence[MetricConfig], config: Config
+    part: str, results: Sequence[Pair], metrics: Sequence[MetricConfig], suite: Suite
 ) -> Iterator[tuple[Pair, ReplayOutput, ReplayOutput]]:
     """The control's and the candidate's output, where no metric read `part` and the score did not fall."""
-    suite = Suite(config, results)
     for result in results:
         for control, candidate in zip(result.seen("control"), result.seen("candidate"), strict=False):
             grades = filter(None, (candidate.grades.get(metric.name) for metric in metrics))

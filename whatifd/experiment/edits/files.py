@@ -15,7 +15,6 @@ from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.outline import Outline, Part, Place, differ
 from whatifd.replay.case import UNSEEN_CODE
-from whatifd.replay.runners.runner import runs_users_code
 from whatifd.traces.paths import find_files
 
 Standing = Literal["ran", "inert", "untested", "stray"]
@@ -162,7 +161,7 @@ class CodeEdits:
         return path in self._experiment or kinds.is_test(relative) or kinds.is_paperwork(relative)
 
     def _may_be_used(self, path: Path) -> bool:
-        if not runs_users_code(self._config):
+        if not self._config.target.runs_users_code:
             return False
         if not (self._is_aside(path) or kinds.is_prose(self._relative(path))):
             return True

@@ -23,8 +23,6 @@ from whatifd.traces.trace import Message
 class BuiltinRunner:
     """Sends the recorded request with the variant's settings laid over it, and runs the agent loop."""
 
-    runs_users_code = False
-
     def __init__(self, variant: Variant, services: Services) -> None:
         self.variant, self._services = variant, services
         self._target, self._timeout_s = services.target, services.timeouts.replay_seconds

@@ -21,14 +21,9 @@ _SILENT = Fault(kind="error", code="empty_answer", summary="the answer has no te
 
 
 class Runner(Protocol):
-    """It takes any number of `replay` calls at once, and queues those over its concurrency.
-
-    Attributes:
-        runs_users_code: Its results may then depend on what we cannot see, and its model calls are unseen.
-    """
+    """It takes any number of `replay` calls at once, and queues those over its concurrency."""
 
     variant: Variant
-    runs_users_code: bool
 
     def job(self, case: Case) -> Request | ReplayConfig:
         """What the variant sends or is told. Raises `UnreplayableError` where the case lacks something."""
@@ -50,11 +45,6 @@ class Runner(Protocol):
 
     async def replay(self, case: Case) -> Replay:
         """Run one case. Its own problems are the result's `fault`; `RunStoppedError` ends the run."""
-
-
-def runs_users_code(config: Config) -> bool:
-    """The same as of its runners, for what is decided before there is one."""
-    return config.target.kind != "builtin"
 
 
 class Services:

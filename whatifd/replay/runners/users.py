@@ -19,8 +19,6 @@ _REPORTED_BY_THE_RUNNER = ("runner_exception", "service_unavailable")
 class UsersRunner:
     """`workers` gives the variant's processes. It is called only once they are needed."""
 
-    runs_users_code = True
-
     def __init__(self, variant: Variant, services: Services, workers: Callable[[], Workers]) -> None:
         self.variant, self._services, self._workers = variant, services, workers
 
