@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from whatifd.base.faults import Fault
+from whatifd.base.retries import is_transient
 from whatifd.errors import ConfigError, RunStoppedError
 
 REFERENCE = re.compile(r"python:(?P<module>\w+(?:\.\w+)*):(?P<name>\w+(?:\.\w+)*)")
@@ -107,7 +108,7 @@ def fault_from(error: BaseException, *, code: str, kind: Literal["error", "unkno
     if status is None:
         transient = any(_is_connection_error(cause) for cause in causes(error))
     else:
-        transient = status in (408, 429) or status >= 500
+        transient = is_transient(status)
     return Fault(
         kind="unknown" if transient else kind,
         code=("rate_limited" if status == 429 else "service_unavailable") if transient else code,
@@ -147,15 +148,20 @@ def _is_connection_error(error: BaseException) -> bool:
 
 
 def _retry_after(error: BaseException) -> float | None:
-    from email.utils import parsedate_to_datetime
-
     for cause in causes(error):
         headers = getattr(getattr(cause, "response", cause), "headers", None)
         if value := headers and headers.get("retry-after"):
-            try:
-                if value.replace(".", "", 1).isdigit():
-                    return float(value)
-                return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
-            except (ValueError, TypeError):
-                return None
+            return retry_after_s(value)
     return None
+
+
+def retry_after_s(header: str | None) -> float | None:
+    """The wait that a Retry-After header asks for, in seconds or until a date."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        if header and header.replace(".", "", 1).isdigit():
+            return float(header)
+        return max(0.0, (parsedate_to_datetime(header or "") - datetime.now(UTC)).total_seconds())
+    except (ValueError, TypeError):
+        return None

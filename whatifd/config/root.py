@@ -9,6 +9,7 @@ from whatifd.base.record import Record
 from whatifd.config.fields import Strings, search_folders
 from whatifd.config.history import HistoryConfig
 from whatifd.config.impact import ImpactConfig
+from whatifd.config.models import ModelConfig
 from whatifd.config.reporting import ReportingConfig
 from whatifd.config.scorer import ScorerConfig
 from whatifd.config.source import CohortConfig, SelectionConfig, SourceConfig
@@ -48,6 +49,9 @@ class Config(Record):
         default_factory=list, description="More folders for paths and modules, relative to the config."
     )
     source: SourceConfig
+    models: dict[str, ModelConfig] = Field(
+        default_factory=dict, description='Endpoints and prices, by model name. "*" matches any name.'
+    )
     target: TargetConfig = Field(default_factory=TargetConfig)
     selection: SelectionConfig = Field(default_factory=SelectionConfig)
     change: ChangeConfig = Field(default_factory=ChangeConfig)

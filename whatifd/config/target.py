@@ -1,6 +1,7 @@
 """The `target`, `change` and `control` sections: the agent, and how its two arms differ."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -25,6 +26,7 @@ class ToolConfig(Record):
         "stop",
         description="Without a recorded result: stop the trace, run the tool, or have a model write one.",
     )
+    run: bool = Field(False, description="Whether its calls are handed to the agent, which really runs it.")
     repeatable: bool | None = Field(
         None,
         description="Whether calling it again does no harm; by default, if its name says that it only reads.",
@@ -42,6 +44,22 @@ class ToolConfig(Record):
         return self
 
 
+def settings_of(tool: str, tools: Mapping[str, ToolConfig]) -> ToolConfig:
+    """A tool's own entry of `target.tools`, with what that leaves unset taken from `"*"`."""
+    own, default = tools.get(tool), tools.get("*")
+    if not (own and default):
+        return own or default or _NO_SETTINGS
+    inherited = default.model_dump(exclude_unset=True)
+    if own.model_fields_set & {"on_miss", "result"}:
+        inherited = {
+            key: value for key, value in inherited.items() if key not in ("on_miss", "result", "run")
+        }
+    return ToolConfig(**inherited | own.model_dump(exclude_unset=True))
+
+
+_NO_SETTINGS = ToolConfig()
+
+
 class TargetConfig(Record):
     """The agent under test."""
 
@@ -54,7 +72,9 @@ class TargetConfig(Record):
     allow_hosts: Strings = Field(
         default_factory=list, description="More hosts that a Python runner may reach."
     )
-    tools: dict[str, ToolConfig] = Field(default_factory=dict, description="Settings by tool name.")
+    tools: dict[str, ToolConfig] = Field(
+        default_factory=dict, description='Settings by tool name. "*" gives the defaults.'
+    )
     watch: Strings | None = Field(
         None, description="Globs of all the files that a runner's results depend on."
     )

@@ -11,8 +11,8 @@ from whatifd.contract import ReplayOutput
 from whatifd.errors import ConfigError
 from whatifd.experiment.task import Task
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
-from whatifd.models.call import rough_tokens
 from whatifd.models.prices import cost_usd
+from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case
 from whatifd.report.wording import dollars
 from whatifd.scoring.metrics import score_case

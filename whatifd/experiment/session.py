@@ -17,6 +17,7 @@ from whatifd.experiment.scores import Scores
 from whatifd.experiment.task import Task, Workbench, all_of
 from whatifd.models.budget import Budget
 from whatifd.models.gateway import Gateway
+from whatifd.models.routes import Routes
 from whatifd.replay.case import Case
 from whatifd.replay.request import check_builtin_settings
 from whatifd.replay.runners.builtin import BuiltinRunner
@@ -60,6 +61,7 @@ class Session:
             resume=resume,
             secrets=credentials(),
         )
+        self.routes = Routes(config.models)
         self.budget = Budget(**config.budget.model_dump())
         self.keys = Keys(config, project or Project(config))
         self.store = ResultStore(self.journal, self.budget, is_on=config.scorer.cache_mode != "off")
@@ -75,7 +77,7 @@ class Session:
         except BaseException:
             self._database.close()
             raise
-        gateway = Gateway(self._engine.transport, self.budget)
+        gateway = Gateway(self._engine.transport, self.budget, self.routes)
         self.scorer = Scorer(self.config, gateway, self._engine.raters)
         self._services = Services(self.config, gateway)
         metrics = self.config.scorer.all_metrics

@@ -17,8 +17,8 @@ from whatifd.impact.manifest import Manifest
 from whatifd.impact.records import BehavioralCheck, ImpactReport
 from whatifd.impact.templates import VARIABLE
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
-from whatifd.models.call import CHARACTERS_PER_TOKEN
 from whatifd.models.prices import cost_usd
+from whatifd.models.wire import CHARACTERS_PER_TOKEN
 from whatifd.replay.parameters import usable_parameters
 from whatifd.replay.variant import Edits, Original, Variant
 from whatifd.traces.messages import text_of, tool_definition, turn_bounds

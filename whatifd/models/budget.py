@@ -11,6 +11,7 @@ from whatifd.base.usage import Usage
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Request
 from whatifd.models.prices import cost_usd
+from whatifd.models.wire import WireRequest
 
 TYPICAL_OUTPUT_TOKENS = 150
 
@@ -80,7 +81,7 @@ class Budget:
             await asyncio.sleep(start - now)
 
     @asynccontextmanager
-    async def admit(self, request: Request, *, in_replay: bool = False) -> AsyncIterator[None]:
+    async def admit(self, request: Request | WireRequest, *, in_replay: bool = False) -> AsyncIterator[None]:
         """Hold room for one call.
 
         A call made `in_replay` does not wait for replays to end, since they may all be waiting for it.
@@ -88,7 +89,7 @@ class Budget:
         typical = worst = _Hold(calls=1)
         if self._max_usd is not None:
             typical = _Hold(calls=1, usd=self._price(request, TYPICAL_OUTPUT_TOKENS))
-            worst = _Hold(calls=1, usd=self._price(request, request.settings["max_tokens"]))
+            worst = _Hold(calls=1, usd=self._price(request, request.max_tokens))
         while not self._has_room(typical, worst, self._held_by_calls() if in_replay else self._held):
             await self._next_settled()
         async with self._holding(worst):
@@ -167,7 +168,7 @@ class Budget:
         is_over = round(self.spent.cost_usd + sum(hold.usd for hold in holds), 9) > self._max_usd
         return f"max_usd (${self._max_usd:g})" if is_over else None
 
-    def _price(self, request: Request, output_tokens: int) -> float:
+    def _price(self, request: Request | WireRequest, output_tokens: int) -> float:
         usd = cost_usd(request.model, input_tokens=request.rough_tokens, output_tokens=output_tokens)
         if usd is None:
             raise unknown_price(request.model)

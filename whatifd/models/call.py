@@ -5,10 +5,8 @@ from typing import Any, Protocol
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
-from whatifd.traces.messages import as_text
+from whatifd.models.wire import Listener, WireReply, WireRequest, rough_tokens
 from whatifd.traces.trace import Message
-
-CHARACTERS_PER_TOKEN = 3.5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,6 +22,10 @@ class Request:
     @property
     def rough_tokens(self) -> int:
         return rough_tokens([self.messages, self.tools])
+
+    @property
+    def max_tokens(self) -> int:
+        return int(self.settings["max_tokens"])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,9 +54,9 @@ class Transport(Protocol):
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault: ...
 
+    async def post(
+        self, request: WireRequest, timeout_s: float, listener: Listener | None = None
+    ) -> WireReply | Fault:
+        """A transport may ignore `listener`."""
+
     async def close(self) -> None: ...
-
-
-def rough_tokens(value: Any) -> int:
-    """A token count from length alone, for estimates."""
-    return round(len(as_text(value)) / CHARACTERS_PER_TOKEN)

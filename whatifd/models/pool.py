@@ -18,6 +18,7 @@ from typing import Any
 from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
+from whatifd.models.http import HttpClient
 from whatifd.models.local import LocalTransport
 from whatifd.models.server import read_frame, write_frame
 
@@ -75,6 +76,8 @@ class ProcessTransport:
     def __init__(self, log_folder: Path) -> None:
         self._log_folder = log_folder
         self._local = LocalTransport()
+        self._http = HttpClient()
+        self.post = self._http.post
         self._leaders: list[subprocess.Popen[bytes]] = []
         self._channels: list[_Channel] = []
 
@@ -121,6 +124,7 @@ class ProcessTransport:
                 os.killpg(leader.pid, signal.SIGKILL)
             leader.wait()
         await self._local.close()
+        await self._http.close()
 
     def _channel(self, model: str) -> _Channel:
         self.warm(model)

@@ -43,6 +43,25 @@ def traces_of(cases: Iterable[Case]) -> list[Trace]:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SeenRequest:
+    """A request that a user's agent made through the relay, as it was sent on.
+
+    Attributes:
+        digest: A hash of all of it.
+        instructions: Its system texts, joined.
+        prompt: Its last user message.
+        tools: A hash of each tool's definition, by name.
+        settings: Every other key, with the model.
+    """
+
+    digest: str
+    instructions: str
+    prompt: str
+    tools: dict[str, str]
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Replay:
     """One run of one arm on one case. With a `fault`, any `output` is evidence only and is not scored.
 
@@ -55,6 +74,8 @@ class Replay:
             `file::name` was entered, and `file::12` is a branch that was taken, by its first line.
             `UNSEEN_CODE` says that more may have run in another process. `None` where that cannot be seen.
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
+        requests: What a user's agent asked of a model through the relay.
+        relayed_tools: The tools that the relay answered, so that the agent never saw their calls.
     """
 
     output: ReplayOutput | None = None
@@ -65,3 +86,5 @@ class Replay:
     tool_use: dict[str, dict[Served, int]] = field(default_factory=dict)
     keys_read: list[str] | None = None
     code_ran: list[str] | None = None
+    requests: list[SeenRequest] = field(default_factory=list)
+    relayed_tools: list[str] = field(default_factory=list)

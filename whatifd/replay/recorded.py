@@ -3,25 +3,13 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from whatifd.base.usage import Served
+from whatifd.config.target import ToolConfig, settings_of
 from whatifd.contract import ToolSpan
 from whatifd.traces.arguments import canonical
 from whatifd.traces.messages import as_text
-
-
-class ToolSettings(Protocol):
-    """One entry of `target.tools`."""
-
-    @property
-    def ignore_args(self) -> Sequence[str]: ...
-    @property
-    def on_miss(self) -> str: ...
-    @property
-    def result(self) -> Any: ...
-    @property
-    def has_result(self) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +40,7 @@ class RecordedTools:
     def __init__(
         self,
         calls: list[ToolSpan],
-        settings: Mapping[str, ToolSettings],
+        settings: Mapping[str, ToolConfig],
         definitions: list[dict[str, Any]],
         *,
         loose: bool = False,
@@ -75,7 +63,7 @@ class RecordedTools:
 
     def _recorded(self, name: str, args: Any, parameters: Parameters | None) -> Answer | None:
         parameters = parameters or Parameters(names=self._defined_names(name))
-        ignored = self._settings[name].ignore_args if name in self._settings else ()
+        ignored = settings_of(name, self._settings).ignore_args
         matches = [
             index
             for index, call in enumerate(self._calls)
@@ -97,10 +85,10 @@ class RecordedTools:
         return Answer(how, as_text(self._calls[index].output), self._calls[index].error)
 
     def _substitute(self, name: str) -> Answer:
-        settings = self._settings.get(name)
-        if settings and settings.has_result:
+        settings = settings_of(name, self._settings)
+        if settings.has_result:
             return Answer("fixed", as_text(settings.result))
-        if settings and settings.on_miss != "stop":
+        if settings.on_miss != "stop":
             return Answer("live" if settings.on_miss == "live" else "simulated")
         return Answer("missed")
 

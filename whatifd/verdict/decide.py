@@ -37,9 +37,13 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     """
     cohorts = [Cohort(name, [o for o in outcomes if o.cohort == name], facts) for name in facts.cohorts]
     reviews = [_review(cohort) for cohort in cohorts]
-    outside = [*facts.findings, *filter(None, [cache_breach(facts)])]
+    outside = [*facts.harm, *facts.findings, *filter(None, [cache_breach(facts)])]
     growth = list(growth_findings([o for cohort in cohorts for o in cohort.outcomes], facts))
-    harm = [*(f for review in reviews for f in review.harm), *(f for f in growth if f.code in EXCEEDED)]
+    harm = [
+        *(f for review in reviews for f in review.harm),
+        *(f for f in growth if f.code in EXCEEDED),
+        *facts.harm,
+    ]
     findings = [
         *outside,
         *(f for review in reviews for f in review.findings),

@@ -60,6 +60,7 @@ class Facts:
         accepts_gap: The user accepts a replay that fails where production did not.
         own_repeats: How many of each arm's repeats are this run's. Any after those are earlier runs'.
         advice_on_harm: Another way out, to offer where the scores fell.
+        harm: Harm that was found outside the cohorts, which gives Don't Ship as theirs does.
         findings: They join the guards' own, by severity.
     """
 
@@ -81,6 +82,7 @@ class Facts:
     accepts_gap: bool = False
     own_repeats: int | None = None
     advice_on_harm: Finding | None = None
+    harm: Sequence[Finding] = ()
     findings: Sequence[Finding] = ()
 
     @property

@@ -52,6 +52,7 @@ class SliceResult(Record):
     name: str = Field(description="tag:<tag>, tool:<name> or metadata.<key>:<value>.")
     delta: Estimate
     harmed: bool
+    suspect: bool = Field(False, description="It fell far, but on too little evidence to tell from chance.")
 
 
 class CohortResult(Record):

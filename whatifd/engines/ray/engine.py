@@ -16,6 +16,7 @@ from whatifd.engines.ray.packing import pack, working_tree
 from whatifd.engines.ray.session import open_session
 from whatifd.errors import WhatifdError
 from whatifd.models.call import Reply, Request
+from whatifd.models.wire import Listener, WireReply, WireRequest
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.code import Code
 from whatifd.replay.runners.workers import Simulate, Workers
@@ -75,6 +76,12 @@ class _Transport:
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
         reply: Reply | Fault = await self._hosts.call("send", request, timeout_s)
+        return reply
+
+    async def post(
+        self, request: WireRequest, timeout_s: float, listener: Listener | None = None
+    ) -> WireReply | Fault:
+        reply: WireReply | Fault = await self._hosts.call("post", request, timeout_s)
         return reply
 
     async def close(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from whatifd import git
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.checks.canary import outputs_are_identical
+from whatifd.experiment.checks.applied import NOT_EXERCISED, key_findings
 from whatifd.experiment.edits.files import Coverage
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
@@ -12,7 +12,6 @@ from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.outcome import Arm
 from whatifd.verdict.records import Finding, Severity
 
-NOT_EXERCISED = "change_not_exercised"
 _MOST_NAMES = 8
 
 
@@ -30,7 +29,7 @@ def exercise_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
         return
     if any(not replay.fault for replay in replays_of(results, "candidate")):
         coverage = _coverage(arms, results)
-        yield from _key_findings(arms, results, coverage)
+        yield from key_findings(arms, results, code_ran=bool(coverage.ran))
         yield from _edit_findings(arms, results, coverage)
         yield from _shared_edits(arms, coverage)
 
@@ -60,29 +59,6 @@ def control_limitations(arms: Arms) -> Iterator[str]:
         if mode == "replay":
             shared.append("today's code")
         yield f"Both arms shared {' and '.join(shared)}, so changes there were not tested."
-
-
-def _key_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> Iterator[Finding]:
-    keys, replays = arms.edits.keys, replays_of(results, "candidate")
-    is_seen = all(replay.keys_read is not None for replay in replays if not replay.fault)
-    read = {key for replay in replays for key in replay.keys_read or ()}
-    if is_seen and (unread := [key for key in keys if key not in read]):
-        tested_nothing = unread == keys and not (arms.choice.mode == "ref" and coverage.ran)
-        cause = f"never read {', '.join(f'config.{key}' for key in unread)}"
-        fix = "Have the runner pass it to the agent, or take it out of change."
-        if arms.config.target.kind == "exec":
-            cause = f"showed no sign of using {', '.join(f'replay_config.{key}' for key in unread)}"
-            fix += " If the runner does apply it, list it under keys_read in each replay_response."
-        message = f"The runner {cause}, so that part of the change was not tested."
-        yield _finding(NOT_EXERCISED, "blocks_all" if tested_nothing else "blocks_ship", message, fix)
-        return
-    if not is_seen and arms.config.target.kind == "exec" and keys and outputs_are_identical(results):
-        yield _finding(
-            "outputs_identical",
-            "degrades_trust",
-            "Both arms gave the same output for every trace, and we cannot see what an exec runner reads.",
-            "Check that the runner applies replay_config.",
-        )
 
 
 def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> Iterator[Finding]:

@@ -6,8 +6,9 @@ from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
-from whatifd.models.call import Request, rough_tokens
+from whatifd.models.call import Request
 from whatifd.models.names import endpoints
+from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import system_texts
 from whatifd.replay.parameters import usable_parameters
