@@ -1,0 +1,58 @@
+"""Preparing text for SQLite's tokenizer, which splits at spaces and punctuation, and stems English."""
+
+import re
+from functools import lru_cache
+
+from whatifd.traces.phrases import HAN, HANGUL, HIRAGANA, KATAKANA, SOUTHEAST_ASIAN, folded
+
+_RUN = re.compile(f"([{HAN}]+)|([{HIRAGANA}]+|[{KATAKANA}]+|[{HANGUL}]+)|([{SOUTHEAST_ASIAN}]+)")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_GRAMMAR = re.compile(f"[{HIRAGANA}]+|\\d+")
+
+# Words of grammar, of instructions and of code. Users seldom write "always" or "return None", so their
+# rarity in the traces would pass for a topic.
+_FILLER = """
+a about above after again all already also always am an and another any anyone anything are aren as at be
+because been before being below between both but by can cannot could couldn d did didn do does doesn doing don
+during e each eg either else etc even ever every everything except for from further g get give go got had has
+hasn have haven having he her here him his how however i ie if in instead into is isn it its itself just let
+like ll m many may me might more most much must my myself need never no nor not now of off on once one only
+onto or other otherwise our out over own per please rather re regarding regardless s same shall she should
+shouldn since so some someone something such sure t than that the their them then there these they thing this
+those though through to too under unless until upon us ve very via want was wasn we were what whatever when
+whenever where whether which while who whom whose why will with within without won would yes yet you your
+hello hey hi ok okay thank thanks
+agent answer ask assist assistant ensure explain follow help inform instruction know make mention politely
+provide question remember reply request respond response rule say tell user customer client use way
+args assert async await bool boolean const def description dict elif enum false float func function import int
+integer kwargs lambda len none null object param parameter properties required self str string true type var
+"""
+FILLER = " ".join(_FILLER.split())
+
+
+def spaced(text: str) -> str:
+    """Text in which each run of a script without spaces has become its overlapping pieces."""
+    return text if text.isascii() else _RUN.sub(_pieces, folded(text).encode(errors="replace").decode())
+
+
+@lru_cache(4096)
+def name_words(name: str) -> str:
+    """`getOrder` as `get Order`."""
+    return spaced(_HUMP.sub(" ", name))
+
+
+def query_words(text: str) -> str:
+    """A name in camel case counts both whole and in parts, as `PayPal` is one word and `getOrder` two."""
+    return spaced(" ".join([text, *(_HUMP.sub(" ", w) for w in re.findall(r"\w+", text) if _HUMP.search(w))]))
+
+
+def is_grammar(term: str) -> bool:
+    """Numbers, and the script of Japanese endings and particles, seldom name a topic."""
+    return _GRAMMAR.fullmatch(term) is not None
+
+
+def _pieces(run: re.Match[str]) -> str:
+    text, size = run[0], 3 if run[3] else 2
+    pieces = [text[start : start + size] for start in range(max(len(text) - size + 1, 1))]
+    # One Chinese character is often a word.
+    return f" {' '.join([*pieces, *text] if run[1] and len(text) > 1 else pieces)} "
