@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from whatifd.base.usage import Usage
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Request
-from whatifd.models.prices import cost_usd
+from whatifd.models.prices import Prices
 from whatifd.models.wire import WireRequest
 
 TYPICAL_OUTPUT_TOKENS = 150
@@ -81,15 +81,17 @@ class Budget:
             await asyncio.sleep(start - now)
 
     @asynccontextmanager
-    async def admit(self, request: Request | WireRequest, *, in_replay: bool = False) -> AsyncIterator[None]:
+    async def admit(
+        self, request: Request | WireRequest, prices: Prices | None = None, *, in_replay: bool = False
+    ) -> AsyncIterator[None]:
         """Hold room for one call.
 
         A call made `in_replay` does not wait for replays to end, since they may all be waiting for it.
         """
         typical = worst = _Hold(calls=1)
         if self._max_usd is not None:
-            typical = _Hold(calls=1, usd=self._price(request, TYPICAL_OUTPUT_TOKENS))
-            worst = _Hold(calls=1, usd=self._price(request, request.max_tokens))
+            typical = _Hold(calls=1, usd=_price(request, prices or Prices(), TYPICAL_OUTPUT_TOKENS))
+            worst = _Hold(calls=1, usd=_price(request, prices or Prices(), request.max_tokens))
         while not self._has_room(typical, worst, self._held_by_calls() if in_replay else self._held):
             await self._next_settled()
         async with self._holding(worst):
@@ -168,16 +170,20 @@ class Budget:
         is_over = round(self.spent.cost_usd + sum(hold.usd for hold in holds), 9) > self._max_usd
         return f"max_usd (${self._max_usd:g})" if is_over else None
 
-    def _price(self, request: Request | WireRequest, output_tokens: int) -> float:
-        usd = cost_usd(request.model, input_tokens=request.rough_tokens, output_tokens=output_tokens)
-        if usd is None:
-            raise unknown_price(request.model)
-        return usd
+
+def _price(request: Request | WireRequest, prices: Prices, output_tokens: int) -> float:
+    usd = prices.cost_usd(
+        request.model, Usage(input_tokens=request.rough_tokens, output_tokens=output_tokens)
+    )
+    if usd is None:
+        raise unknown_price(request.model)
+    return usd
 
 
 def unknown_price(model: str) -> RunStoppedError:
     return RunStoppedError(
         "price_unknown",
         f"The price of {model} is unknown, so budget.max_usd cannot be kept.",
-        "Upgrade genai-prices, or use budget.max_model_calls in its place.",
+        "Give it under models, as NAME: {price: {input: 2.5, output: 10}} in dollars for a million tokens, "
+        "or use budget.max_model_calls in its place.",
     )

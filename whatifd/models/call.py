@@ -33,6 +33,7 @@ class Reply:
     """`message` is OpenAI-shaped, and may be appended to the next request as it is.
 
     `fault` marks a reply that was billed but is no answer. The gateway hands on the fault in its place.
+    `body` is the whole reply in its API's own words, and is empty for a call through Inspect.
     """
 
     message: Message
@@ -41,6 +42,7 @@ class Reply:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     fault: Fault | None = None
+    body: dict[str, Any] = field(default_factory=dict)
 
 
 class Transport(Protocol):

@@ -2,15 +2,17 @@
 
 import json
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from whatifd.base.faults import Fault
 from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
 from whatifd.models.apis import APIS
+from whatifd.models.apis.api import Json
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request, Transport
 from whatifd.models.http import outage
-from whatifd.models.prices import cost_usd
+from whatifd.models.refusals import fault_of_refusal, stop_if_all_would_fail
 from whatifd.models.routes import Routes
 from whatifd.models.throttle import Throttle
 from whatifd.models.wire import Listener, WireReply, WireRequest, rough_tokens, tokens_of
@@ -25,6 +27,22 @@ class Gateway:
     def __init__(self, transport: Transport, budget: Budget, routes: Routes | None = None) -> None:
         self.transport, self.budget, self.routes = transport, budget, routes or Routes({})
         self._prefixes: dict[str, str] = {}
+
+    def warm(self, model: str) -> None:
+        """Start loading what the model needs, without waiting. A native route needs nothing."""
+        if self._needs_inspect(model):
+            self.transport.warm(model)
+
+    async def check(self, model: str) -> None:
+        """Raises `RunStoppedError` if the model lacks its key or its provider. No model is called."""
+        for route in self.routes.given(model):
+            route.check()
+        if self._needs_inspect(model):
+            await self.transport.check(model)
+
+    def _needs_inspect(self, model: str) -> bool:
+        routes = self.routes.given(model)
+        return not (routes and all(route.api for route in routes))
 
     async def generate(
         self, request: Request, *, throttle: Throttle, timeout_s: float, in_replay: bool = False
@@ -50,10 +68,37 @@ class Gateway:
             lambda r: r if isinstance(r, Fault) else None,
         )
 
+    async def answer(
+        self, request: WireRequest, *, throttle: Throttle, timeout_s: float, in_replay: bool = False
+    ) -> Reply | Fault:
+        """`post`, with the reply read as `generate` reads one."""
+        assert request.api
+        reply = await self.post(request, throttle=throttle, timeout_s=timeout_s, in_replay=in_replay)
+        if isinstance(reply, Fault):
+            return reply
+        if reply.status != 200:
+            service = urlsplit(request.url).hostname or ""
+            key_env = next((route.key_env for route in self.routes.given(request.model)), "")
+            stop_if_all_would_fail(
+                reply.status, reply.text, service=service, model=request.model, key_env=key_env
+            )
+            fault = fault_of_refusal(reply.status, reply.text)
+            return replace(fault, detail=reply.text[-4000:])
+        api, body = APIS[request.api], _storable(reply.body(request.api))
+        return _unless_faulty(
+            Reply(
+                message=api.message(body),
+                usage=reply.usage,
+                seconds=reply.seconds,
+                fault=api.ending(body),
+                body=body,
+            )
+        )
+
     async def _post_once(
         self, request: WireRequest, timeout_s: float, in_replay: bool, listener: Listener | None
     ) -> WireReply | Fault:
-        async with self.budget.admit(request, in_replay=in_replay):
+        async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
             reply = await self.transport.post(request, timeout_s, listener)
             if isinstance(reply, Fault):
                 if reply.code == "model_timeout":
@@ -75,7 +120,7 @@ class Gateway:
             return replace(reply, usage=usage)
 
     async def _attempt(self, request: Request, timeout_s: float, in_replay: bool) -> Reply | Fault:
-        async with self.budget.admit(request, in_replay=in_replay):
+        async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
             prefix = _cacheable_prefix(request)
             state = self._note_prefix(prefix) if prefix else None
             reply = await self.transport.send(
@@ -91,11 +136,7 @@ class Gateway:
                 request.model, reply.usage, reply.cache_read_tokens, reply.cache_write_tokens
             )
             self.budget.charge(usage)
-            # JSON can spell half of a character, which could be neither hashed nor stored.
-            message = json.loads(json.dumps(reply.message, ensure_ascii=False).encode(errors="replace"))
-            if reply.fault:
-                return replace(reply.fault, detail=text_of(message)[-4000:])
-            return replace(reply, message=message, usage=usage)
+            return _unless_faulty(replace(reply, message=_storable(reply.message), usage=usage))
 
     def _charge_unanswered(self, request: Request | WireRequest) -> None:
         """The provider bills a call that we gave up on."""
@@ -104,20 +145,23 @@ class Gateway:
         )
 
     def _priced(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> Usage:
-        usd = cost_usd(
-            model,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=cache_read,
-            cache_write_tokens=cache_write,
-        )
-        return replace(usage, cost_usd=usd)
+        return replace(usage, cost_usd=self.routes.prices.cost_usd(model, usage, cache_read, cache_write))
 
     def _note_prefix(self, prefix: str) -> str:
         """A write costs extra and is readable only once answered, so one repeat writes and the rest wait."""
         following = {None: "seen", "seen": "write", "write": "writing", "writing": "writing", "read": "read"}
         self._prefixes[prefix] = following[self._prefixes.get(prefix)]
         return self._prefixes[prefix]
+
+
+def _storable(value: Json) -> Json:
+    """JSON can spell half of a character, which could be neither hashed nor stored."""
+    whole: Json = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return whole
+
+
+def _unless_faulty(reply: Reply) -> Reply | Fault:
+    return replace(reply.fault, detail=text_of(reply.message)[-4000:]) if reply.fault else reply
 
 
 def _cacheable_prefix(request: Request) -> str | None:

@@ -15,6 +15,7 @@ from whatifd.base.usercode import OUT_OF_CREDIT, describe, fault_from, http_stat
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG
+from whatifd.models.refusals import stop_if_all_would_fail
 
 if TYPE_CHECKING:
     from inspect_ai.model import Model, ModelOutput
@@ -135,16 +136,5 @@ def _fault(error: Exception, model: str) -> Fault:
     fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
     if status == 402 or fault.code == OUT_OF_CREDIT:
         raise out_of_credit(f"The {provider} account", f"HTTP {status}" if status else model) from None
-    if status in (401, 403):
-        raise RunStoppedError(
-            "invalid_api_key",
-            f"{provider} refused the API key for {model} (HTTP {status}).",
-            f"Set {_key_variable(model)} to a valid key that may use this model.",
-        ) from None
-    if status == 404:
-        raise RunStoppedError(
-            "model_not_found",
-            f"{provider} does not know the model {model} (HTTP 404).",
-            "Check its name and the base URL. For a retired model in the traces, set control.model.",
-        ) from None
+    stop_if_all_would_fail(status, str(error), service=provider, model=model, key_env=_key_variable(model))
     return replace(fault, summary=f"HTTP {status}" if status else type(error.__cause__ or error).__name__)

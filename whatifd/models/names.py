@@ -12,6 +12,7 @@ _FAMILIES = {
     r"deepseek-(chat|reasoner)": "deepseek",
     r"(\w+\.)?(anthropic|amazon|meta)\.": "bedrock",
 }
+RUN_LOCALLY = ("hf", "mockllm", "ollama", "llama-cpp-python", "vllm", "sglang", "transformer_lens", "nnterp")
 _PREFIXES = {"models": "google", "gemini": "google", "google-gla": "google", "xai": "grok"}
 _ENDPOINTS = ("BASE_URL", "API_BASE", "_ENDPOINT")
 _TRACERS = ("LANGFUSE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PHOENIX_")

@@ -1,18 +1,40 @@
 """Prices, from the list that ships with genai-prices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from whatifd.base.usage import Usage
-from whatifd.models.names import inspect_name
+from whatifd.config.models import ModelConfig
+from whatifd.models.names import RUN_LOCALLY, inspect_name
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-_RUN_LOCALLY = ("hf", "mockllm", "ollama", "llama-cpp-python", "vllm", "sglang")
+_LISTED_AS = {"vertex_ai": "google", "bedrock": "aws", "azure_ai": "azure", "together_ai": "together"}
 _BAND = 1000  # Price tiers begin at whole thousands of input tokens.
+
+
+class Prices:
+    """The price under `models`, where a model has one, and else its list price."""
+
+    def __init__(self, configured: Callable[[str], ModelConfig | None] = lambda model: None) -> None:
+        self._configured = cache(configured)
+
+    def cost_usd(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> float | None:
+        """For one call. A configured price has no discount for cached tokens."""
+        sent, written = usage.input_tokens, usage.output_tokens
+        if (entry := self._configured(model)) and entry.price:
+            return round((sent * entry.price.input + written * entry.price.output) / 1e6, 12)
+        return cost_usd(
+            model,
+            input_tokens=sent,
+            output_tokens=written,
+            cache_read_tokens=cache_read,
+            cache_write_tokens=cache_write,
+        )
 
 
 def cost_usd(
@@ -24,7 +46,7 @@ def cost_usd(
     cache_write_tokens: int = 0,
 ) -> float | None:
     """The list price of one call, or `None` where it is unknown. `input_tokens` includes cached ones."""
-    if model.partition("/")[0] in _RUN_LOCALLY:
+    if model.partition("/")[0] in RUN_LOCALLY:
         return 0.0
     if (rates := _rates(model, -(-input_tokens // _BAND) * _BAND or _BAND)) is None:
         return None
@@ -56,15 +78,20 @@ def _listed(model: str) -> "PriceCalculation | None":
     import genai_prices
 
     provider, _, name = (inspect_name(model) or f"/{model}").partition("/")
-    if provider == "openai-api":
-        provider, _, name = name.partition("/")
-    try:
-        return genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name, provider_id=provider or None)
-    except LookupError:
-        return None
+    if provider in ("openai-api", "openai", "anthropic") and "/" in name:
+        return _listed(name)
+    readings = [(_LISTED_AS.get(provider, provider) or None, name)]
+    if provider in ("anthropic", "google"):  # OpenRouter's own spellings, such as claude-sonnet-4.5.
+        readings.append(("openrouter", model))
+    for seller, sold in readings:
+        with suppress(LookupError):
+            return genai_prices.calc_price(genai_prices.Usage(input_tokens=1), sold, provider_id=seller)
+    return None
 
 
-def reported_usage(report: Mapping[str, Any] | None, *, model: str | None) -> Usage | None:
+def reported_usage(
+    report: Mapping[str, Any] | None, *, model: str | None, prices: Prices | None = None
+) -> Usage | None:
     """What a runner says that it used, priced for the model that it names, or else for `model`."""
     numbers = {k: v for k, v in (report or {}).items() if type(v) in (int, float) and 0 <= v < 1e15}
     if not (report and numbers):
@@ -72,7 +99,7 @@ def reported_usage(report: Mapping[str, Any] | None, *, model: str | None) -> Us
     sent, written = (int(numbers.get(f"{side}_tokens", 0)) for side in ("input", "output"))
     usd, name = numbers.get("cost_usd"), report.get("model") or model
     if usd is None and name:
-        usd = cost_usd(str(name), input_tokens=sent, output_tokens=written)
+        usd = (prices or Prices()).cost_usd(str(name), Usage(input_tokens=sent, output_tokens=written))
     return Usage(
         model_calls=int(numbers.get("model_calls", 1)), input_tokens=sent, output_tokens=written, cost_usd=usd
     )
