@@ -12,7 +12,10 @@ def agent_is_unchanged(config: Config, project: Project, control: Control) -> bo
     """Whether the code, its packages, its manifest and the runner's command are as at the base commit."""
     if control.changed is None or control.edits is None:
         return not config.target.runs_users_code
-    if control.edits.base and _settings_differ(config, control.edits.base):
+    base = control.edits.base
+    if base and _settings_differ(config, base):
+        return False
+    if base and config.target.runs_users_code and git.may_hide_a_push(config.folder, base):
         return False
     if config.target.runs_users_code and control.edits.packages:
         return False

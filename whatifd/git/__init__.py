@@ -1,6 +1,6 @@
 """Branches, base commits and temporary checkouts. Nothing here changes a ref, the index or a file."""
 
-from whatifd.git.base import base_commit, current_branch, in_pull_request
+from whatifd.git.base import base_commit, current_branch, in_pull_request, may_hide_a_push
 from whatifd.git.files import changed_files, checkout, files_holding, project_files, read_at, tree_of
 from whatifd.git.repository import head_commit, repo_root
 
@@ -12,6 +12,7 @@ __all__ = [
     "files_holding",
     "head_commit",
     "in_pull_request",
+    "may_hide_a_push",
     "project_files",
     "read_at",
     "repo_root",

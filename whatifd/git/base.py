@@ -1,5 +1,6 @@
 """The current branch, and the commit that it is compared with."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from whatifd.git.repository import GitError, ask, commit_of, git, git_path, head
 _BRANCHES = ("GITHUB_HEAD_REF", "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_BRANCH", "CIRCLE_BRANCH")
 _TARGET_BRANCHES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
 _TARGET_COMMITS = ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA")
+_EVENTS = ("GITHUB_EVENT_NAME", "CI_COMMIT_BEFORE_SHA")
 _REMOTE_SETTINGS = r"^(http\.|credential\.|url\.|core\.sshcommand|remote\.origin\.(url|proxy)$)"
 _DEPTHS = (20, 500, 20_000)
 _FETCH_ALL = "Fetch the whole history (git fetch --unshallow; in GitHub Actions, fetch-depth: 0)"
@@ -28,15 +30,41 @@ def in_pull_request() -> bool:
     return bool(_first_set(*_TARGET_BRANCHES, "CI_MERGE_REQUEST_IID", "CIRCLE_PULL_REQUEST"))
 
 
-def base_commit(folder: Path, ref: str | None = None) -> str | None:
+def base_commit(folder: Path, ref: str | None = None, *, before_push: bool = False) -> str | None:
     """The named ref, else the pull request's base, else the merge base with the default branch.
 
     A commit that a shallow clone lacks is fetched from `origin`. Gives `None` outside a repository, or
     where there is no default branch. Raises `ConfigError` where a named or pull request's base is not found.
+    After a push to the default branch that base is the commit itself, and `before_push` asks for the commit
+    that the branch had before.
     """
     head = head_commit(folder)
-    if head is None:
-        return None
+    found = _base_of(folder, head, ref) if head else None
+    if head and found == head and before_push and (before := _before_push()):
+        return _base_of(folder, head, before)
+    return found
+
+
+def may_hide_a_push(folder: Path, base: str) -> bool:
+    """Whether the base is the commit itself, in a CI service that does not say what was pushed."""
+    is_unknown = _first_set("CI", "JENKINS_URL", "TF_BUILD") and not _first_set(*_EVENTS)
+    return bool(is_unknown) and base == head_commit(folder)
+
+
+def _before_push() -> str | None:
+    before = os.environ.get("CI_COMMIT_BEFORE_SHA", "")
+    if os.environ.get("GITHUB_EVENT_NAME") == "push":
+        try:
+            before = str(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())["before"])
+        except (KeyError, OSError, TypeError, ValueError):
+            raise ConfigError(
+                "Cannot read what was pushed from GITHUB_EVENT_PATH. Name the commit before the push under "
+                "control.ref."
+            ) from None
+    return before if before.strip("0") else None  # All zeros: a new branch, or no push.
+
+
+def _base_of(folder: Path, head: str, ref: str | None) -> str | None:
     if wanted := ref or _first_set(*_TARGET_COMMITS) or _merged_into(folder, head):
         found = commit_of(folder, wanted) or commit_of(folder, f"origin/{wanted}") or _fetch(folder, wanted)
         if not found:

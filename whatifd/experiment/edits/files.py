@@ -13,6 +13,7 @@ from whatifd import git
 from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
+from whatifd.experiment.edits.hunks import Hunk, hunks_between
 from whatifd.experiment.edits.outline import Outline, Part, Place, differ
 from whatifd.replay.case import UNSEEN_CODE
 from whatifd.traces.paths import find_files
@@ -62,10 +63,23 @@ class CodeEdits:
         texts = self._package_lists.values()
         return sorted({name for old, new in texts for name in dependencies.not_installed(old, new)})
 
+    @cached_property
+    def hunks(self) -> list[Hunk]:
+        """The edits to text files, apart from tests, documents and the experiment's own files."""
+        return [hunk for path in self._files if not self._is_aside(path) for hunk in self.hunks_of(path)]
+
+    def hunks_of(self, path: Path) -> list[Hunk]:
+        return list(hunks_between(self._name(path), self.text(path, at_base=True), self.text(path)))
+
+    def text(self, path: Path, *, at_base: bool = False) -> str:
+        """Empty for a file that is missing or binary."""
+        content = self._content(path, at_base=at_base)
+        return "" if b"\0" in content[:8192] else content.decode(errors="replace")
+
     def may_matter(self) -> bool:
         """Whether the runner may use any edit, as far as can be told before it runs."""
         # A Python worker would show that it read a prose file after all. An exec runner would not.
-        if self._config.target.kind == "exec" and not all(map(self._is_aside, self._files)):
+        if self._config.target.kind in ("exec", "command") and not all(map(self._is_aside, self._files)):
             return True
         return bool(self.packages) or any(map(self._may_be_used, self._files))
 
