@@ -32,8 +32,8 @@ class Table(NamedTuple):
 
 
 def headline(report: ReportData) -> Finding | None:
-    """The finding that the summary states word for word."""
-    return next((finding for finding in report.decision_findings if finding.message == report.summary), None)
+    """The finding that the summary states word for word: the gravest, where it is not a Ship."""
+    return None if report.verdict_state == "ship" else next(iter(report.decision_findings), None)
 
 
 def untested(report: ReportData) -> list[Finding]:
@@ -48,11 +48,12 @@ def other_findings(report: ReportData) -> list[Finding]:
 
 def findings(report: ReportData) -> list[Finding]:
     """The findings, the gravest first, but for those that add nothing to the summary and its fix."""
-    stated, summary = headline(report), report.summary.lower()
+    stated, is_ship = headline(report), report.verdict_state == "ship"
     others = [
         finding
         for finding in report.decision_findings
-        if finding is not stated and (finding.fix or finding.message.lower().rstrip(".") not in summary)
+        # A Ship's summary is made of its cohorts' passes.
+        if finding is not stated and (finding.fix or not (is_ship and finding.code == "cohort_passes"))
     ]
     return sorted(others, key=lambda finding: list(SEVERITIES).index(finding.severity))
 
