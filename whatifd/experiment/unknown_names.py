@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 from whatifd.base.faults import Fault
 from whatifd.config import Config
@@ -33,11 +34,11 @@ class UnknownNames:
 
     def hide(self, config: Config, results: Sequence[Pair]) -> None:
         """Rename them in the results' replays."""
-        attempts = [attempt for result in results for _, attempt in result.attempts()]
+        attempts = [attempt for result in results for _, attempt in result.attempts(with_rechecks=True)]
         replays = [attempt.replay for attempt in attempts if attempt.replay]
-        found = dict(pair for replay in replays for pair in _names(config, replay))
+        found = dict(pair for replay in replays for pair in _names(config.target.kind, replay))
         if new := found.keys() - self._shown.keys():
-            unknown = _not_in_code(config, new - {*config.target.tools, *_recorded(results)})
+            unknown = _not_in_code(config.folders, new - {*config.target.tools, *_recorded(results)})
             for name in sorted(new):
                 self._hidden += name in unknown
                 shown = f"(unknown {found[name]} {self._hidden})" if name in unknown else name
@@ -45,7 +46,9 @@ class UnknownNames:
         for attempt in attempts if self._hidden else ():
             if replay := attempt.replay:
                 tool_use = {self._shown[name]: counts for name, counts in replay.tool_use.items()}
-                attempt.replay = replace(replay, tool_use=tool_use, fault=self._renamed(replay.fault))
+                relayed = [self._shown[name] for name in replay.relayed_tools]
+                fault = self._renamed(replay.fault)
+                attempt.replay = replace(replay, tool_use=tool_use, relayed_tools=relayed, fault=fault)
 
     def _renamed(self, fault: Fault | None) -> Fault | None:
         if not fault or (shown := self._shown.get(fault.summary, fault.summary)) == fault.summary:
@@ -53,15 +56,14 @@ class UnknownNames:
         return replace(fault, summary=shown, detail=f"{fault.summary}: {fault.detail}")
 
 
-def _names(config: Config, replay: Replay) -> Iterator[tuple[str, str]]:
-    yield from ((name, "tool") for name in replay.tool_use)
+def _names(kind: str, replay: Replay) -> Iterator[tuple[str, str]]:
+    yield from ((name, "tool") for name in (*replay.tool_use, *replay.relayed_tools))
     if not (fault := replay.fault) or not fault.summary:
         return
     if fault.code == "tool_cache_miss":
         yield fault.summary, "tool"
-    elif (
-        config.target.kind == "exec" and " " not in fault.summary and not _USUAL_CODE.fullmatch(fault.summary)
-    ):
+    # Only the exec protocol lets a runner name its error. Any other summary is whatifd's own wording.
+    elif kind == "exec" and fault.code == "runner_exception" and not _USUAL_CODE.fullmatch(fault.summary):
         yield fault.summary, "code"
 
 
@@ -71,9 +73,9 @@ def _recorded(results: Sequence[Pair]) -> Iterator[str]:
         yield from (call.name for call in tool_calls_of(trace.conversation))
 
 
-def _not_in_code(config: Config, names: set[str]) -> set[str]:
-    """Those of the names that no source file in the config's folders has as a word."""
-    files = (path for folder in config.folders for path in files_under(folder))
+def _not_in_code(folders: Sequence[Path], names: set[str]) -> set[str]:
+    """Those of the names that no source file in the folders has as a word."""
+    files = (path for folder in folders for path in files_under(folder))
     for path in islice(files, MAX_FILES):
         if not names:
             break
