@@ -100,3 +100,25 @@ def test_an_early_stop_removes_no_cases(project):
         json.loads((project.folder / "diff.json").read_bytes())["history"]["comparison"]["removed_cases"]
         == []
     )
+
+
+def test_a_rescues_headline_agrees_with_its_table(project):
+    """The control falls below ten recordings, so the change beats it more often than it beats them."""
+    project.traces(trace(number, tags=["failure"] if number < 67 else []) for number in range(97))
+    agent = """
+    def run(trace_input, config, tool_cache):
+        number, is_new = int(trace_input.user_message.split()[-1]), "kind" in config.system_prompt
+        old, new = ([(0.2, 0.5)] * 10 + [(0.5, 0.9)] + [(0.5, 0.2)] * 4 + [(0.5, 0.5)] * 82)[number]
+        return f"Scores {new if is_new else old}"
+    """
+    scorer = """
+    def score(case):
+        text = case.replayed_output.text
+        return float(text.split()[-1]) if text.startswith("Scores") else 0.5
+    """
+    project.use_code(agent, scorer)
+    cohorts = {"failure_cohort": {"limit": 67, "filter": "tag:failure"}, "baseline_cohort": {"limit": 30}}
+    run = project.fork(experiment_shape="failure_rescue", selection=cohorts)
+    failures = run.report["cohort_results"][0]
+    assert (failures["improved_count"], failures["regressed_count"]) == (11, 4)
+    assert "11 of 67 failures and lost on 4" in run.report["summary"]
