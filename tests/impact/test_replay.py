@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.impact.helpers import tool, trace, turn, write
-from tests.standins.anthropic import Anthropic, text
+from tests.standins.anthropic import Anthropic, obedient_agent, text
 
 MODEL = "anthropic/claude-haiku-4-5"
 PROMPT = (
@@ -24,9 +24,10 @@ def real(tmp_path, impact, monkeypatch):
     write(tmp_path / "traces.jsonl", [asked(n) for n in range(48)])
     write(tmp_path / "old.json", OLD)
 
-    def run(candidate, *flags, env=None, files=FILES):
+    def run(candidate, *flags, env=None, files=FILES, agent=obedient_agent):
         write(tmp_path / "new.json", candidate)
         with Anthropic() as server:
+            server.agent = agent
             for name, value in (server.env | (env or {})).items():
                 monkeypatch.setenv(name, value)
             return *impact(*files, "--behavioral-check", "real", *flags), server.agent_calls
@@ -47,10 +48,62 @@ def test_the_affected_turns_are_replayed_and_decide(real, rule, verdict, expecte
     assert (code, report["structural_verdict"], check["verdict_state"]) == (expected, "medium", verdict), (
         printed
     )
-    assert "covers only the affected 24 traces (50.0% of traffic)" in printed
-    assert {text(call["messages"][-1]["content"]) for call in calls} == {f"Refund {n}" for n in range(24)}
+    assert "on these traces: 24 high or medium, 24 untouched" in printed
+    assert {f"Refund {n}" for n in range(24)} <= {text(call["messages"][-1]["content"]) for call in calls}
+    assert len(calls) == 2 * 48
     assert sum(rule in text(call["system"]) for call in calls) == len(calls) / 2
     assert "{{" not in json.dumps(calls)
+
+
+def harms(word, *, when):
+    """An agent that fails the conversations with this word, under a prompt that has `when`."""
+
+    def agent(body):
+        is_harmed = when in text(body["system"]) and word in json.dumps(body["messages"][-1])
+        return "BAD" if is_harmed else "Good"
+
+    return agent
+
+
+@pytest.mark.parametrize(("when", "expected"), [("Pay up.", 1), ("never said", 0)])
+def test_harm_to_traces_that_structure_calls_untouched_is_found(real, tmp_path, when, expected):
+    asks = [f"{'Refund' if n < 24 else 'Thanks'} {n}" for n in range(48)]
+    system = PROMPT.replace("{{name}}", "Jo")
+    write(tmp_path / "traces.jsonl", [trace(a, turn(ask=a), system=system, model=MODEL) for a in asks])
+    code, report, *_ = real(with_refunds("Pay up."), agent=harms("Thanks", when=when))
+    assert code == expected
+    assert "On the untouched traces: " in report["behavioral_check"]["summary"]
+
+
+@pytest.mark.parametrize(
+    ("low", "when", "expected"),
+    [(24, "twice", 1), (2, "twice", 2), (24, "never said", 0), (2, "never said", 0)],
+)
+def test_harm_to_low_traces_is_found_however_few_they_are(real, tmp_path, low, when, expected):
+    old = PROMPT.replace("{{name}}", "Jo").replace(
+        "daily.", "each box daily, by road or rail, to the given place."
+    )
+    asks = [f"{'Shipping' if n < low else 'Thanks'} {n}" for n in range(low + 30)]
+    write(tmp_path / "traces.jsonl", [trace(a, turn(ask=a), system=old, model=MODEL) for a in asks])
+    write(tmp_path / "old.json", OLD | {"system_prompt": old})
+    new = OLD | {"system_prompt": old.replace("daily", "twice daily")}
+    code, report, printed, _ = real(new, agent=harms("Shipping", when=when))
+    assert (code, report["structural_verdict"]) == (expected, "low"), printed
+    assert report["behavioral_check"]["replayed"] == {"low": low, "untouched": 30}
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("Do HARM.", 1), ("Pay up.", 0)])
+def test_a_change_in_the_config_does_not_hide_the_manifests(real, tmp_path, rule, expected):
+    config = {"source": {"path": "traces.jsonl"}, "change": {"model": "anthropic/claude-sonnet-4-6"}}
+    write(tmp_path / "whatifd.config.yaml", config)
+    assert real(with_refunds(rule), files=FILES[2:])[0] == expected
+
+
+def test_a_low_change_that_the_builtin_runner_cannot_apply_is_not_passed_over(real, tmp_path):
+    write(tmp_path / "old.json", OLD | {"skills": []})
+    code, _, printed, calls = real(with_refunds("Pay up.") | {"skills": ["upsell"]})
+    assert (code, calls) == (2, [])
+    assert "cannot apply the change to the skill" in printed
 
 
 def test_a_new_model_and_new_tools_go_to_the_candidate_arm_only(real):

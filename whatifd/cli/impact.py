@@ -86,10 +86,7 @@ def _run(
         )
         try:
             if behavioral_check == "real" and not dry_run:
-                from whatifd.api import run_fork
-
-                with Progress(sys.stderr) as progress, private_output(run.config.folder):
-                    report = run.replay(report, run_fork, window_days=trace_window_days, progress=progress)
+                report = _replayed(run, report, trace_window_days)
         finally:
             show(
                 terminal_lines(report),
@@ -99,6 +96,20 @@ def _run(
     except WhatifdError as error:
         return report, error
     return report, None
+
+
+def _replayed(run: ImpactRun, report: ImpactReport, window_days: float | None) -> ImpactReport:
+    from whatifd.impact.real_check import with_real_check
+    from whatifd.judge_check.feature import JudgeCheckFeature
+
+    with Progress(sys.stderr) as progress, private_output(run.config.folder):
+        return with_real_check(
+            run,
+            report,
+            features=lambda config, runtime: [JudgeCheckFeature(config, runtime)],
+            window_days=window_days,
+            progress=progress,
+        )
 
 
 def _exit_code(report: ImpactReport, fail_on: str) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from whatifd.errors import ConfigError
 from whatifd.impact.activity import Activity
-from whatifd.impact.comparison import Comparison, Plan
+from whatifd.impact.manifest_diff import ManifestDiff, Plan
 from whatifd.impact.records import RANK, Change, EvalState, ImpactReport, Severity, TraceImpact
 from whatifd.impact.rule import Hit, worst_of
 from whatifd.impact.tally import Tally
@@ -19,7 +19,7 @@ _MAX_REASONS = 20
 class Assessor:
     """Says what a change to the agent's manifest does to recorded traces. It stores nothing."""
 
-    comparison: Comparison
+    diff: ManifestDiff
     experiment: str
     score_name: str | None = None
     pass_score: float = 0.5
@@ -42,7 +42,7 @@ class Assessor:
         on_affected: Callable[[Trace, TraceImpact], TraceImpact] = lambda _, impact: impact,
     ) -> ImpactReport:
         """Assess each trace without keeping it. `on_affected` may add to an affected trace's row."""
-        tally = Tally(self.comparison)
+        tally = Tally(self.diff)
         score_names: set[str] = set()
         for trace in traces:
             if not trace.conversation:
@@ -50,7 +50,7 @@ class Assessor:
                 continue
             tally.saw_a_call = tally.saw_a_call or any(m.get("tool_calls") for m in trace.messages)
             score_names.update(trace.scores)
-            plans = self.comparison.plans_for(trace)
+            plans = self.diff.plans_for(trace)
             found = _apply(plans, trace)
             hits = [hit for _, own in found for hit in own]
             tally.add(plans, found, on_affected(trace, self._row(trace, hits)) if hits else None)
@@ -59,7 +59,7 @@ class Assessor:
         return report if self.lists_traces else report.model_copy(update={"traces": []})
 
     def _hits(self, trace: Trace) -> list[Hit]:
-        return [hit for _, hits in _apply(self.comparison.plans_for(trace), trace) for hit in hits]
+        return [hit for _, hits in _apply(self.diff.plans_for(trace), trace) for hit in hits]
 
     def _row(self, trace: Trace, hits: list[Hit]) -> TraceImpact:
         hits = sorted(hits, key=lambda hit: -RANK[hit.severity])

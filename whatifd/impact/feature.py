@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from whatifd.config import Config
 from whatifd.config.filter import has_term, parse_filter
+from whatifd.config.source import CohortConfig
 from whatifd.experiment.features import Contribution, Ending, Feature
-from whatifd.impact.records import ImpactReport
+from whatifd.impact.records import ImpactReport, SeverityCounts
 from whatifd.impact.run import open_impact
 from whatifd.traces.adapters import iter_traces
 from whatifd.verdict.records import Finding
@@ -23,21 +24,26 @@ class ImpactFeature(Feature):
     def contribute(self, ending: Ending) -> Contribution:
         if not (report := self._report):
             return Contribution()
+        cohorts = self._config.cohorts
+        is_sampled = _is_sampled(cohorts["baseline"].filter, report.counts)
         return Contribution(
-            findings=list(_findings(self._config, report)),
-            limitations=_share_of_traffic(self._config, report, ending.matched),
+            findings=list(high_impact_findings(report, is_sampled=is_sampled)),
+            limitations=_share_of_traffic(cohorts, report, ending.matched),
             sections={"impact": report},
         )
 
 
-def _findings(config: Config, impact: ImpactReport) -> Iterator[Finding]:
+def _is_sampled(cohort_filter: str | None, counts: SeverityCounts) -> bool:
+    """Whether the filter selects mostly the high traces."""
+    selected = [set(term.values) for term in parse_filter(cohort_filter) if term.kind == "affected"]
+    return any(each == {"high"} or ("low" not in each and counts.high >= counts.medium) for each in selected)
+
+
+def high_impact_findings(impact: ImpactReport, *, is_sampled: bool) -> Iterator[Finding]:
     """A high impact rules out Ship, unless the run is about those traces or they all fail already."""
     if impact.structural_verdict != "high":
         return
-    high, medium, states = impact.counts.high, impact.counts.medium, impact.eval_counts
-    terms = parse_filter(config.selection.baseline_cohort.filter)
-    selected = [set(term.values) for term in terms if term.kind == "affected"]
-    is_sampled = any(each == {"high"} or ("low" not in each and high >= medium) for each in selected)
+    high, states = impact.counts.high, impact.eval_counts
     yield Finding(
         code="impact_high",
         severity="degrades_trust" if is_sampled or not (states.passing or states.unscored) else "blocks_ship",
@@ -49,10 +55,10 @@ def _findings(config: Config, impact: ImpactReport) -> Iterator[Finding]:
     )
 
 
-def _share_of_traffic(config: Config, impact: ImpactReport, matched: Mapping[str, int]) -> list[str]:
-    affected = sum(
-        matched.get(name, 0) for name, c in config.cohorts.items() if has_term(c.filter, "affected")
-    )
+def _share_of_traffic(
+    cohorts: Mapping[str, CohortConfig], impact: ImpactReport, matched: Mapping[str, int]
+) -> list[str]:
+    affected = sum(matched.get(name, 0) for name, c in cohorts.items() if has_term(c.filter, "affected"))
     if not (affected and impact.traces_read):
         return []
     return [

@@ -11,11 +11,10 @@ from whatifd.base.hashing import digest
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.config.documents import read_text
 from whatifd.errors import ConfigError, WhatifdError
-from whatifd.impact.comparison import Baseline
 from whatifd.impact.factory.launch import run_factory
 from whatifd.impact.manifest import Manifest
+from whatifd.impact.manifest_diff import EarlierManifest
 from whatifd.impact.parse import Parser
-from whatifd.impact.records import ImpactBaseline
 from whatifd.replay.workers.startup.sitecustomize import BaseCode
 
 _ENDINGS = (".yaml", ".yml", ".json")
@@ -35,13 +34,12 @@ class Manifests:
         self.notes: list[str] = []
         self.candidate = self._load(reference)
 
-    def baseline(self, named: str | None) -> Baseline | None:
+    def baseline(self, named: str | None) -> EarlierManifest | None:
         """The one that the user names, else that of the pull request's base, else the last recorded."""
         if named is None:
             return self._at_base() or self._last_recorded()
         if named.startswith("python:") or named.lower().endswith(_ENDINGS) or self._find(named):
-            manifest = self._load(named)
-            return Baseline(manifest, ImpactBaseline(source="file", description=named, hash=manifest.hash))
+            return EarlierManifest(self._load(named), "file", named)
         try:
             commit = git.base_commit(self._repository_folder, named)
         except ConfigError:
@@ -51,9 +49,7 @@ class Manifests:
                 f"The baseline {named!r} is neither a file nor a git ref that this clone has or can fetch. "
                 "Check the name."
             )
-        manifest = self._load_at(commit)
-        description = f"the manifest at {named} ({commit[:8]})"
-        return Baseline(manifest, ImpactBaseline(source="ref", description=description, hash=manifest.hash))
+        return EarlierManifest(self._load_at(commit), "ref", f"the manifest at {named} ({commit[:8]})")
 
     @property
     def has_record(self) -> bool:
@@ -114,7 +110,7 @@ class Manifests:
             # The factory may name its files by their full paths in the copy.
             return Parser(name, copy / folder.resolve().relative_to(tree), read_text).manifest(raw)
 
-    def _at_base(self) -> Baseline | None:
+    def _at_base(self) -> EarlierManifest | None:
         folder = self._repository_folder
         try:
             commit = git.base_commit(folder)
@@ -130,10 +126,9 @@ class Manifests:
             return None
         if is_own_base and manifest == self.candidate:
             return None
-        description = f"the manifest at the base commit {commit[:8]}"
-        return Baseline(manifest, ImpactBaseline(source="base", description=description, hash=manifest.hash))
+        return EarlierManifest(manifest, "base", f"the manifest at the base commit {commit[:8]}")
 
-    def _last_recorded(self) -> Baseline | None:
+    def _last_recorded(self) -> EarlierManifest | None:
         if not self.has_record:
             return None
         try:
@@ -147,7 +142,4 @@ class Manifests:
                 "whatifd manifest --record."
             )
         manifest = Parser(str(self._recorded), self._folders[0], read_text).manifest(raw)
-        origin = ImpactBaseline(
-            source="recorded", description="the last recorded manifest", hash=manifest.hash
-        )
-        return Baseline(manifest, origin, trusted=deployed is True)
+        return EarlierManifest(manifest, "recorded", "the last recorded manifest", trusted=deployed is True)

@@ -7,6 +7,7 @@ from typing import Any
 from whatifd.base.hashing import digest
 from whatifd.impact.activity import handoff_names, slug
 from whatifd.impact.prompt_sections import split_sections
+from whatifd.traces.messages import tool_definition
 
 Schema = dict[str, Any]
 
@@ -55,6 +56,11 @@ class Manifest:
         """The agent's tools, and those of its skills and subagents."""
         parts = [*(self.skills or {}).values(), *(self.subagents or {}).values()]
         return {name: tool for part in parts for name, tool in part.tools.items()} | (self.tools or {})
+
+    @property
+    def tool_definitions(self) -> list[dict[str, Any]]:
+        """The callable tools, as a request holds them."""
+        return [tool_definition(tool.to_mapping()) for tool in self.callable_tools.values()]
 
     @cached_property
     def lists_every_tool(self) -> bool:

@@ -15,6 +15,7 @@ StructuralVerdict = Literal["high", "medium", "low", "no_change", "first_run"]
 EvalVerdict = Literal["regression_likely", "expected_impact", "clean"]
 EvalState = Literal["passing", "failing", "unscored"]
 Component = Literal["model", "parameters", "prompt", "tool", "skill", "subagent", "output_schema", "workflow"]
+ManifestSource = Literal["file", "ref", "base", "traces", "recorded", "none"]
 ChangeKind = Literal["added", "removed", "modified", "unserved"]
 
 RANK: dict[str | None, int] = {"high": 3, "medium": 2, "low": 1, "no_change": 0, "first_run": 0, None: 0}
@@ -66,13 +67,13 @@ class TraceImpact(Record):
 class ImpactBaseline(Record):
     """What the candidate was compared with."""
 
-    source: Literal["file", "ref", "base", "traces", "recorded", "none"]
+    source: ManifestSource
     description: str
     hash: str | None = None
 
 
 class BehavioralCheck(Record):
-    """What replaying the high and medium traces would take (`mock`), or what it found (`real`)."""
+    """What replaying the high and medium traces would take (`mock`), or what a replay found (`real`)."""
 
     mode: Literal["mock", "real"]
     traces: int = Field(description="The high and medium traces that can be replayed.")
@@ -82,6 +83,7 @@ class BehavioralCheck(Record):
     verdict_state: Literal["ship", "dont_ship", "inconclusive"] | None = None
     summary: str | None = None
     run_id: str | None = Field(None, description="For whatifd view and whatifd show.")
+    replayed: dict[str, int] = Field(default_factory=dict, description="The traces replayed, by group.")
 
 
 class ImpactReport(Section):

@@ -94,7 +94,9 @@ def _by_score(impact: ImpactReport) -> str:
 def _replay(check: BehavioralCheck) -> str:
     scope = f"{count(check.traces, 'trace')} ({check.share_of_traffic:.1%} of traffic)"
     if check.verdict_state:
-        verdict = f"{VERDICTS[check.verdict_state]}, which covers only the affected {scope}"
+        groups = ", ".join(f"{number:,} {group}" for group, number in check.replayed.items())
+        extent = f"on these traces: {groups}" if groups else f"which covers only the affected {scope}"
+        verdict = f"{VERDICTS[check.verdict_state]}, {extent}"
         return f"{verdict}. {check.summary} For the evidence, run whatifd view {check.run_id}"
     if not check.traces:
         return "no high or medium trace can be replayed"

@@ -2,34 +2,28 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from whatifd.base.credentials import credentials
 from whatifd.base.home import write_whole
 from whatifd.config import Config
 from whatifd.config.impact import ImpactConfig
 from whatifd.config.reporting import Profile
-from whatifd.errors import ConfigError, SourceError, WhatifdError
+from whatifd.errors import ConfigError
 from whatifd.impact.assess import Assessor
-from whatifd.impact.comparison import Comparison
+from whatifd.impact.estimate import ReplayEstimate
 from whatifd.impact.load import Manifests
+from whatifd.impact.manifest_diff import ManifestDiff
 from whatifd.impact.records import RANK, ImpactReport, TraceImpact
 from whatifd.impact.render import markdown_lines
-from whatifd.impact.replay import REPLAY_SUFFIX, ReplayEstimate, affected_sample, manifest_candidate
 from whatifd.impact.schemas import Checker
-from whatifd.impact.tally import MODEL_SWAP
 from whatifd.impact.tool_rules import argument_checker
 from whatifd.replay.workers.plan import SWITCHES
 from whatifd.report.masking import mask
 from whatifd.report.privacy import without_credentials
-from whatifd.report.progress import Progress
 from whatifd.traces.adapters import iter_traces
 from whatifd.traces.messages import text_of, turn_bounds
 from whatifd.traces.paths import find_files
 from whatifd.traces.trace import Trace
-
-if TYPE_CHECKING:
-    from whatifd.experiment.options import RunFork
 
 _LIVE_WINDOW_DAYS = 30
 _EXCERPT_CHARS = 200
@@ -45,7 +39,7 @@ def open_manifests(config: Config) -> Manifests:
     return Manifests(
         settings.manifest,
         folders=config.folders,
-        experiment=config.experiment.removesuffix(REPLAY_SUFFIX),
+        experiment=config.experiment,
         timeout_s=settings.factory_seconds,
         # Tracing is off, but a factory builds the agent that production would.
         env={name: value for name, value in SWITCHES.items() if name != "WHATIFD_REPLAY"},
@@ -76,7 +70,7 @@ class ImpactRun:
         """Read the traces and judge the change. With `estimate`, also count what a replay would take."""
         config, source = self.config, self.config.source
         is_live = source.adapter in ("langfuse", "phoenix") and not source.spans_provider
-        replays = ReplayEstimate(config, self.assessor.comparison)
+        replays = ReplayEstimate(self.assessor.diff, config.scorer, repeats=config.target.repeats)
 
         def on_affected(trace: Trace, row: TraceImpact) -> TraceImpact:
             if estimate and row.severity != "low":
@@ -101,33 +95,6 @@ class ImpactRun:
             "behavioral_check": replays.check(report.traces_read) if estimate and is_touched else None,
         }
         return without_credentials(report.model_copy(update=update))
-
-    def replay(
-        self, report: ImpactReport, run_fork: "RunFork", *, window_days: float | None, progress: Progress
-    ) -> ImpactReport:
-        """Hand the high and medium traces to `fork`, and add its verdict. A run that is stopped raises."""
-        if not (check := report.behavioral_check):
-            return report
-        if not check.traces:
-            raise SourceError("No affected trace can be replayed. Run whatifd traces to see why.")
-        from whatifd.experiment.options import ForkOptions
-
-        config = affected_sample(self.config, report, window_days=window_days)
-        candidate = manifest_candidate(self.config, self.assessor.comparison, report)
-        result = run_fork(config, ForkOptions(candidate=candidate, profile="minimal", progress=progress))
-        result.delivered()
-        assert result.report
-        if result.stopped:
-            cause = result.report.decision_findings[0]
-            raise WhatifdError(f"The replay stopped. {cause.message} {cause.fix}")
-        found = {
-            "mode": "real",
-            "verdict_state": result.report.verdict_state,
-            "summary": result.report.summary,
-            "run_id": result.report.runtime.run_id,
-        }
-        notes = [note for note in report.notes if note != MODEL_SWAP]
-        return report.model_copy(update={"behavioral_check": check.model_copy(update=found), "notes": notes})
 
     def inputs(self) -> list[Path]:
         """The files that this run reads."""
@@ -169,7 +136,7 @@ def _assessor(config: Config, manifests: Manifests, *, lists_traces: bool | None
     settings = _settings(config)
     baseline = manifests.baseline(settings.baseline)
     return Assessor(
-        comparison=Comparison(manifests.candidate, baseline, threshold=settings.prompt_threshold),
+        diff=ManifestDiff(manifests.candidate, baseline, threshold=settings.prompt_threshold),
         experiment=config.experiment,
         score_name=config.selection.score_name,
         pass_score=settings.pass_score,

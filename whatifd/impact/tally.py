@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from weakref import WeakSet
 
-from whatifd.impact.comparison import Comparison, Plan
+from whatifd.impact.manifest_diff import ManifestDiff, Plan
 from whatifd.impact.prompt_rules import HEURISTIC
 from whatifd.impact.records import (
     RANK,
@@ -27,8 +27,8 @@ _Key = tuple[str | None, ...]
 class Tally:
     """Running counts. Traces may each have their own baseline, so the changes are gathered on the way."""
 
-    def __init__(self, comparison: Comparison) -> None:
-        self._comparison = comparison
+    def __init__(self, diff: ManifestDiff) -> None:
+        self._diff = diff
         self.empty = 0
         self.saw_a_call = False
         self._read = 0
@@ -52,7 +52,7 @@ class Tally:
 
     def report(self, experiment: str, notes: list[str]) -> ImpactReport:
         if not self._read:
-            self._note(self._comparison.plans)
+            self._note(self._diff.plans)
         changes = sorted(self._final_changes(), key=lambda change: -RANK[change.severity])
         severities = Counter(row.severity for row in self._rows)
         high, medium = severities["high"], severities["medium"]
@@ -66,13 +66,13 @@ class Tally:
             structural_verdict=self._verdict(changes, origin),
             eval_verdict=by_score,
             verified=self._read > 0,
-            candidate_hash=self._comparison.candidate.hash,
+            candidate_hash=self._diff.candidate.hash,
             baseline=origin,
             changes=changes,
             prompt_share_rewritten=round(self._prompt_share, 4) or None,
             unknown=[
                 *self._not_in_baseline(),
-                *map("{}: the manifest does not state it".format, self._comparison.unstated),
+                *map("{}: the manifest does not state it".format, self._diff.unstated),
             ],
             traces_read=self._read,
             counts=SeverityCounts(high=high, medium=medium, low=self._read - high - medium),
@@ -103,12 +103,16 @@ class Tally:
             yield change.model_copy(update=measured) if self._read else change
 
     def _origin(self) -> ImpactBaseline:
-        baseline = self._comparison.baseline
+        baseline = self._diff.baseline
         sources = {source for _, source in self._sources}
-        if "traces" in sources and (baseline is None or baseline.origin.source == "recorded"):
-            rest = f", and else {baseline.origin.description}" if baseline and "recorded" in sources else ""
+        if "traces" in sources and (baseline is None or baseline.source == "recorded"):
+            rest = f", and else {baseline.description}" if baseline and "recorded" in sources else ""
             return ImpactBaseline(source="traces", description=f"what each trace recorded{rest}")
-        return baseline.origin if baseline else ImpactBaseline(source="none", description="none")
+        if baseline is None:
+            return ImpactBaseline(source="none", description="none")
+        return ImpactBaseline(
+            source=baseline.source, description=baseline.description, hash=baseline.manifest.hash
+        )
 
     def _verdict(self, changes: list[Change], origin: ImpactBaseline) -> StructuralVerdict:
         if changes:
@@ -120,14 +124,14 @@ class Tally:
     def _not_in_baseline(self) -> Iterator[str]:
         for (component, source), number in self._sources.items():
             # There is nothing to compare in an empty list of skills or subagents, or of parameters.
-            if source is None and getattr(self._comparison.candidate, component):
+            if source is None and getattr(self._diff.candidate, component):
                 some = f" for {number:,} of {self._read:,} traces" if number < self._read else ""
                 yield f"{component}: no baseline records it{some}"
 
     def _caveats(self, changes: list[Change]) -> Iterator[str]:
         if not self._read:
             yield "With no traces, each change is rated by the worst that it could do. Check the source."
-        if not self._comparison.candidate.lists_every_tool:
+        if not self._diff.candidate.lists_every_tool:
             yield "The manifest does not list its MCP servers' tools, so calls to them were not checked."
         if self.empty:
             yield f"Traces that hold no messages say nothing, and were left out: {self.empty:,}."

@@ -13,7 +13,7 @@ from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.prompt_rules import prompt_rules
 from whatifd.impact.prompt_sections import tidy
-from whatifd.impact.records import ImpactBaseline
+from whatifd.impact.records import ManifestSource
 from whatifd.impact.rule import ChangeRule, everywhere, rule
 from whatifd.impact.templates import Template, Unrendered
 from whatifd.impact.tool_rules import moved_rules, tool_rules, unserved_rule
@@ -32,11 +32,12 @@ _MAYBE_REMOVED = rule(
 
 
 @dataclass(frozen=True)
-class Baseline:
+class EarlierManifest:
     """A manifest to compare with. It is not `trusted` if it may itself hold the change under test."""
 
     manifest: Manifest
-    origin: ImpactBaseline
+    source: ManifestSource
+    description: str
     trusted: bool = True
 
 
@@ -50,18 +51,18 @@ class Plan:
     prompt_share: float = 0.0
 
 
-class Comparison:
+class ManifestDiff:
     """Each component is compared with the first that records it: a manifest that the user named or
     that git holds, then the trace itself, then the manifest that was last recorded.
     """
 
-    def __init__(self, candidate: Manifest, baseline: Baseline | None, *, threshold: float) -> None:
+    def __init__(self, candidate: Manifest, baseline: EarlierManifest | None, *, threshold: float) -> None:
         self.candidate, self.baseline, self._threshold = candidate, baseline, threshold
         self._template = Template(candidate.system_prompt or "")
         prompts = [part.content.get("system_prompt") for part in (candidate.subagents or {}).values()]
         self._subagent_prompts = [(Template(prompt), prompt) for prompt in prompts if prompt]
         self._remembered: dict[tuple[str, str | Unrendered], Plan | None] = {}
-        old = baseline.manifest if baseline else Manifest()
+        self.earlier = old = baseline.manifest if baseline else Manifest()
         self.unstated = [
             key
             for key in ("model", "system_prompt", "tools")
@@ -72,7 +73,7 @@ class Comparison:
             for key in Manifest.__dataclass_fields__
             if _stated(old, key) is not None or _stated(candidate, key) is not None
         ]
-        self._traces_first = baseline is None or baseline.origin.source == "recorded"
+        self._traces_first = baseline is None or baseline.source == "recorded"
 
     def plans_for(self, trace: Trace) -> list[Plan]:
         plans = []
@@ -90,7 +91,7 @@ class Comparison:
         if old is None:
             return Plan(key, None, self._without_baseline(key))
         assert self.baseline
-        source, trusted = self.baseline.origin.source, self.baseline.trusted
+        source, trusted = self.baseline.source, self.baseline.trusted
         rules: Iterable[ChangeRule]
         match key:
             case "system_prompt":

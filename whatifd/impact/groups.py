@@ -1,0 +1,195 @@
+"""A run whose traces are sampled and judged in groups, by how hard the change touches them.
+
+Structure cannot say that a trace is safe, and in one sample each group would dilute the others' harm.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from whatifd.config.source import CohortConfig
+from whatifd.errors import SourceError
+from whatifd.experiment.checks.reach import Group
+from whatifd.experiment.run import Evidence, Run
+from whatifd.experiment.selection import Origin, Selection
+from whatifd.experiment.task import Task
+from whatifd.impact.assess import Assessor
+from whatifd.replay.case import Case
+from whatifd.replay.cases import cases_of
+from whatifd.replay.variant import UnreplayableError
+from whatifd.stats import look_sizes
+from whatifd.traces.matching import ranks
+from whatifd.traces.trace import Trace
+from whatifd.verdict.decide import decide
+from whatifd.verdict.facts import CohortPlan, Decision
+from whatifd.verdict.outcome import Arm, Outcome
+from whatifd.verdict.records import Finding
+from whatifd.verdict.sample_size import too_small
+
+_AFFECTED = "high or medium"
+_GROUPS = {"high": _AFFECTED, "medium": _AFFECTED, "low": "low", None: "untouched"}
+_LIMITS = CohortConfig(limit=30, max_limit=160)
+_KEPT_FOR_EACH = 5  # Traces kept for each one wanted, since some cannot be replayed.
+_ARMS: tuple[Arm, Arm] = ("control", "candidate")
+_VERDICTS = ("dont_ship", "inconclusive", "ship")
+
+
+class GroupSelection(Selection):
+    """Each group's traces, in the seeded order. A group takes the place of a cohort."""
+
+    def __init__(self, run: Run, assessor: Assessor, traces: Iterable[Trace]) -> None:
+        super().__init__(run.config, run.options, run.session.journal, run.arms, assessor)
+        cohort, seed = run.config.selection.baseline_cohort, run.config.selection.seed
+        self.limits = _LIMITS if cohort.model_fields_set.isdisjoint({"limit", "max_limit"}) else cohort
+        self.origin = Origin("the traces that whatifd impact read", dict.fromkeys(_GROUPS.values(), 0))
+        kept = _KEPT_FOR_EACH * (self.limits.max_limit or self.limits.limit)
+        queues: dict[str, list[tuple[int, Trace]]] = {group: [] for group in _GROUPS.values()}
+        for trace in (trace for trace in traces if trace.conversation):
+            queue = queues[group := _GROUPS[assessor.severity(trace)]]
+            self.origin.matched[group] += 1
+            queue.append((ranks([trace.trace_id], seed)[0], replace(trace, cohort="baseline")))
+            if len(queue) > 2 * kept:
+                queue[:] = _first(queue, kept)
+        self._streams = {
+            group: self._replayable(run, assessor, _first(queue, kept)) for group, queue in queues.items()
+        }
+        self.taken: dict[str, list[list[Case]]] = {group: [] for group in queues}
+
+    def take(self, cohort: str, count: int) -> list[list[Case]]:
+        taken = self.taken[cohort]
+        while len(taken) < count and (cases := next(self._streams[cohort], None)):
+            taken.append(cases)
+        return taken[:count]
+
+    def _replayable(
+        self, run: Run, assessor: Assessor, queue: list[tuple[int, Trace]]
+    ) -> Iterator[list[Case]]:
+        config, arms = run.config, run.arms
+        for _, trace in queue:
+            try:
+                if reason := trace.why_unreplayable:
+                    raise UnreplayableError(reason)
+                cases = cases_of(
+                    trace,
+                    turns=config.source.turns,
+                    fork=config.target.fork,
+                    seed=config.selection.seed,
+                    among=assessor.affected_turns(trace),
+                )
+                for case in cases:
+                    for runner in (
+                        (arms.candidate, arms.control) if arms.choice.is_replayed else [arms.candidate]
+                    ):
+                        runner.job(case)
+            except UnreplayableError as error:
+                self.origin.unreplayable[trace.trace_id] = str(error)
+            else:
+                yield cases
+
+
+def _first(queue: list[tuple[int, Trace]], count: int) -> list[tuple[int, Trace]]:
+    return sorted(queue, key=lambda entry: entry[0])[:count]
+
+
+@dataclass(frozen=True)
+class GroupEvidence(Evidence):
+    """Each outcome's cohort is its group."""
+
+    def decide(self) -> Decision:
+        """Each group is a regression check, and the worst verdict stands.
+
+        A group that is only touched lightly, and is too small for a verdict, must not have fallen.
+        """
+        facts = self.facts
+        groups = {
+            name: [replace(o, cohort="baseline") for o in self.outcomes if o.cohort == name]
+            for name in facts.plans
+        }
+        judged = [
+            name
+            for name, plan in facts.plans.items()
+            if name == _AFFECTED or not too_small("baseline", plan.sizes, facts.policy, facts.floor)
+        ] or [max(groups, key=lambda name: len(groups[name]))]
+        small = {name: Group(groups[name], facts.policy) for name in groups if name not in judged}
+        shared = [*facts.findings, *(_fell(name, group) for name, group in small.items() if group.has_fallen)]
+        decisions = {
+            name: decide(groups[name], replace(facts, plans={"baseline": facts.plans[name]}, findings=shared))
+            for name in judged
+        }
+        decision = _worst([_named(each, name, shared) for name, each in decisions.items()])
+        if decision.verdict_state == "dont_ship" or not facts.can_recheck:
+            return decision
+        doubts = [each for name, group in small.items() for each in _lacking(groups[name], group.rechecks)]
+        return replace(decision, rechecks=[*decision.rechecks, *doubts])
+
+
+def _fell(name: str, group: Group) -> Finding:
+    return Finding(
+        code="changed_cases_fell",
+        severity="blocks_ship",
+        message=f"The {name} traces are too few for a verdict, but they moved by {-group.drop:+.3f}.",
+        fix="Read them in whatifd view, and mend the change.",
+    )
+
+
+def _lacking(outcomes: Sequence[Outcome], rechecks: int) -> Iterator[tuple[Outcome, Arm]]:
+    for outcome in outcomes:
+        for arm, done in zip(
+            _ARMS, (outcome.scores.control_again, outcome.scores.candidate_again), strict=True
+        ):
+            yield from ((outcome, arm) for _ in range(len(done), rechecks))
+
+
+def _named(decision: Decision, group: str, shared: Sequence[Finding]) -> Decision:
+    """The decision, with its group in place of the baseline cohort."""
+    label = f"On the {group} traces: "
+    is_own = decision.verdict_state == "ship" or decision.findings[0] not in shared
+    return replace(
+        decision,
+        summary=label + decision.summary if is_own else decision.summary,
+        cohort_results=[result.model_copy(update={"name": group}) for result in decision.cohort_results],
+        findings=[
+            f if f in shared else f.model_copy(update={"message": label + f.message, "cohort": group})
+            for f in decision.findings
+        ],
+        undecided=[group for _ in decision.undecided],
+    )
+
+
+def _worst(decisions: list[Decision]) -> Decision:
+    ranked = sorted(decisions, key=lambda decision: _VERDICTS.index(decision.verdict_state))
+    worst, findings = ranked[0], [finding for each in ranked for finding in each.findings]
+    still_open = [worst] if worst.verdict_state == "dont_ship" else decisions
+    return replace(
+        worst,
+        summary=" ".join(each.summary for each in ranked) if worst.verdict_state == "ship" else worst.summary,
+        cohort_results=[result for each in decisions for result in each.cohort_results],
+        findings=[finding for n, finding in enumerate(findings) if finding not in findings[:n]],
+        rechecks=[recheck for each in still_open for recheck in each.rechecks],
+        undecided=[group for each in still_open for group in each.undecided],
+    )
+
+
+@dataclass(kw_only=True)
+class GroupRun(Run):
+    """A fork's looks, rechecks and checks, with groups for cohorts."""
+
+    selection: GroupSelection
+
+    def first_look(self) -> list[Task]:
+        tasks, limits = [], self.selection.limits
+        for group, matched in self.selection.origin.matched.items():
+            most = min(limits.max_limit or limits.limit, matched)
+            if self.selection.take(group, 1):
+                tasks += self._look(group, CohortPlan(look_sizes(min(limits.limit, most), most)))
+        if not tasks:
+            raise SourceError(f"No trace can be replayed: {self.selection.origin.reasons}.")
+        return tasks
+
+    def evidence(self) -> GroupEvidence:
+        found = super().evidence()
+        group_of = {
+            cases[0].trace.trace_id: group for group, taken in self.selection.taken.items() for cases in taken
+        }
+        outcomes = [replace(outcome, cohort=group_of[outcome.trace_id]) for outcome in found.outcomes]
+        facts = replace(found.facts, shape="regression_check")
+        return replace(GroupEvidence(**vars(found)), outcomes=outcomes, facts=facts)
