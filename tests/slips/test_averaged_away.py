@@ -68,7 +68,7 @@ def test_one_tag_that_is_broken_throughout(project):
     project.set(selection={"baseline_cohort": {"limit": 250}})
     assert project.fork().code == SHIP
     run = project.fork(change={"system_prompt": "HARM"})
-    assert (run.code, run.findings["slice_harmed"]["severity"]) == (INCONCLUSIVE, "blocks_ship")
+    assert (run.code, run.findings["slice_harmed"]["severity"]) == (DONT_SHIP, "blocks_ship")
 
 
 def test_scores_given_to_run_pipeline_as_deltas():

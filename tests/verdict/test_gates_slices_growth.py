@@ -49,7 +49,7 @@ def test_a_gate_that_was_never_scored_cannot_ship():
 def test_a_harmed_slice_blocks_though_the_whole_passes():
     groups = {True: ("tool:refund", "tag:all"), False: ("tool:search", "tag:all")}
     decision = decide(cohort([BROKEN] * 8 + [SAME] * 192, slices=lambda i: groups[i < 10]), Facts())
-    assert (decision.verdict_state, decision.cohort_results[0].state) == ("inconclusive", "passes")
+    assert (decision.verdict_state, decision.cohort_results[0].state) == ("dont_ship", "passes")
     assert "tool:refund" in finding(decision, "slice_harmed").message
     found = [(s.name, s.delta.mean, s.harmed) for s in decision.cohort_results[0].slices]
     assert found == [("tool:refund", -0.8, True), ("tool:search", 0, False)]

@@ -12,6 +12,7 @@ from whatifd.stats.intervals import Integers
 from whatifd.stats.saddlepoint import Floats
 from whatifd.verdict.assess import Assessment, Standing, State
 from whatifd.verdict.facts import Facts
+from whatifd.verdict.groups import groups_of
 from whatifd.verdict.levels import levels_for
 from whatifd.verdict.outcome import Arm, ArmScores, Missing, Outcome
 from whatifd.verdict.rules import NoHarm, Rescue, Rule
@@ -28,7 +29,9 @@ class Cohort:
         outcomes = sorted(outcomes, key=_shuffled)
         self.name, self.outcomes, self.facts = name, outcomes, facts
         self.plan = facts.plan(name)
-        self.levels = levels_for(facts.policy, self.plan.sizes, len(facts.gates))
+        self.groups = groups_of(outcomes, facts.reached)
+        has_groups = bool(self.groups) or facts.is_probed
+        self.levels = levels_for(facts.policy, self.plan.sizes, len(facts.gates), has_groups=has_groups)
         self.clusters = numbered(outcome.cluster for outcome in outcomes)
         self._weights = np.array([outcome.weight for outcome in outcomes], dtype=float)
         self._causes = {row: outcome.causes for row, outcome in enumerate(outcomes) if outcome.causes}

@@ -1,33 +1,36 @@
 """The one verdict function: the floor, then the guards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.explain import explain, explain_gaps
 from whatifd.verdict.facts import Decision, Facts
 from whatifd.verdict.floor import TOO_FEW_UNITS, cache_breach, cohort_breach
-from whatifd.verdict.growth import EXCEEDED, growth_findings
-from whatifd.verdict.outcome import Outcome
+from whatifd.verdict.growth import growth_findings
+from whatifd.verdict.narrow import NarrowHarm
+from whatifd.verdict.outcome import Arm, Outcome
 from whatifd.verdict.pitfalls import pitfalls
 from whatifd.verdict.records import CohortResult, Finding, Severity, VerdictState
 from whatifd.verdict.results import cohort_result
 from whatifd.verdict.sample_size import settling_advice, traces_needed, units_to_ship
-from whatifd.verdict.slices import harmed_slice
+from whatifd.verdict.slices import group_findings, slice_results
 
 _SEVERITIES = get_args(Severity)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Review:
-    """What one cohort adds to the verdict. `harm` is among `findings`."""
+    """What one cohort adds to the verdict. Each finding is in one of the four lists."""
 
     result: CohortResult
-    findings: list[Finding]
-    harm: list[Finding]
     wants_more: bool
-    hopeless: bool
+    harm: list[Finding] = field(default_factory=list)
+    passes: list[Finding] = field(default_factory=list)
+    others: list[Finding] = field(default_factory=list)
+    advice: list[Finding] = field(default_factory=list)
+    rechecks: list[tuple[Outcome, Arm]] = field(default_factory=list)
 
 
 def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
@@ -37,43 +40,38 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     """
     cohorts = [Cohort(name, [o for o in outcomes if o.cohort == name], facts) for name in facts.cohorts]
     reviews = [_review(cohort) for cohort in cohorts]
-    outside = [*facts.harm, *facts.findings, *filter(None, [cache_breach(facts)])]
-    growth = list(growth_findings([o for cohort in cohorts for o in cohort.outcomes], facts))
-    harm = [
-        *(f for review in reviews for f in review.harm),
-        *(f for f in growth if f.code in EXCEEDED),
-        *facts.harm,
-    ]
-    findings = [
-        *outside,
-        *(f for review in reviews for f in review.findings),
-        *growth,
-        *pitfalls(cohorts[-1]),
-    ]
-    stuck = any(review.hopeless for review in reviews) or any(f.severity == "blocks_all" for f in outside)
-    is_blocked = harm or stuck or any(finding.severity.startswith("blocks") for finding in outside)
-    rechecks = [] if is_blocked else [recheck for cohort in cohorts for recheck in cohort.rechecks]
+    grown, may_have_grown = growth_findings([o for cohort in cohorts for o in cohort.outcomes], facts)
+    harm = [*facts.harm, *(finding for review in reviews for finding in review.harm), *grown]
+    outside = [*facts.findings, *filter(None, [cache_breach(facts)])]
+    # Neither more traces nor more replays would bring a Ship, so none is advised or asked for.
+    is_blocked = bool(harm) or any(finding.blocks for finding in outside)
+    is_stuck = any(finding.severity == "blocks_all" for finding in outside) or not all(
+        review.result.floor_passed or review.wants_more for review in reviews
+    )
+    rechecks = [] if is_blocked or is_stuck else [each for review in reviews for each in review.rechecks]
+
+    findings = [*harm, *outside]
+    for review in reviews:
+        findings += [*review.passes, *review.others, *([] if is_blocked else review.advice)]
+    findings += [*may_have_grown, *pitfalls(cohorts[-1])]
     if rechecks:
         message = f"{len(rechecks):,} replays must be made again before there is a verdict."
         findings.append(Finding(code="rechecks_pending", severity="blocks_ship", message=message))
     if harm and facts.advice_on_harm:
         findings.append(facts.advice_on_harm)
-    findings.sort(key=lambda finding: (-_SEVERITIES.index(finding.severity), finding not in harm))
+    findings.sort(key=lambda finding: -_SEVERITIES.index(finding.severity))
 
-    state: VerdictState = "ship"
-    if findings[0].severity in ("blocks_ship", "blocks_all"):
-        state = "dont_ship" if findings[0] in harm else "inconclusive"
-    if harm or any(finding.severity.startswith("blocks") for finding in outside):
-        # More traces would not bring a Ship, so do not advise buying them.
-        findings = [finding for finding in findings if not finding.code.startswith("more_traces")]
-    growing = [r.result for r in reviews if r.wants_more and not (harm and r.result.floor_passed)]
+    state: VerdictState = "inconclusive" if findings[0].blocks else "ship"
+    if harm and findings[0].severity != "blocks_all":
+        state = "dont_ship"
+    growing = [r.result.name for r in reviews if r.wants_more and not (harm and r.result.floor_passed)]
     return Decision(
         verdict_state=state,
-        summary=_summary(state, findings),
+        summary=_why_it_ships(reviews) if state == "ship" else findings[0].message,
         cohort_results=[review.result for review in reviews],
         findings=findings,
         rechecks=rechecks,
-        undecided=[] if stuck else [result.name for result in growing],
+        undecided=[] if is_stuck else growing,
     )
 
 
@@ -81,21 +79,37 @@ def _review(cohort: Cohort) -> _Review:
     if breach := cohort_breach(cohort):
         curable = breach.code == TOO_FEW_UNITS
         needed = _traces_for_floor(cohort) if curable else None
-        result = cohort_result(cohort, floor_passed=False, traces_needed=needed)
+        result = cohort_result(cohort, slice_results(cohort, {}), floor_passed=False, traces_needed=needed)
         wants_more = curable and cohort.plan.can_grow
-        return _Review(result, [breach], [], wants_more, hopeless=not wants_more)
+        return _Review(result=result, wants_more=wants_more, others=[breach])
 
     standings = cohort.open_standings or [(None, cohort.suite.standing)]
-    findings = [explain(cohort, gate, standing) for gate, standing in standings]
-    harm = [f for f, (_, standing) in zip(findings, standings, strict=True) if standing.state == "harmed"]
+    harm, passes, others = (
+        [explain(cohort, gate, standing) for gate, standing in standings if standing.state == state]
+        for state in ("harmed", "passes", "undecided")
+    )
     is_open = not any(standing.is_final for _, standing in standings)
-    ran_out = is_open and not cohort.plan.can_grow
+    wants_more, ran_out = is_open and cohort.plan.can_grow, is_open and not cohort.plan.can_grow
     needed = traces_needed(cohort) if ran_out else None
-    result = cohort_result(cohort, floor_passed=True, traces_needed=needed)
-    findings += filter(None, [explain_gaps(cohort), settling_advice(cohort, needed) if ran_out else None])
+    others += filter(None, [explain_gaps(cohort)])
+    narrow = NarrowHarm(cohort)
     if not harm:
-        findings += [harmed_slice(cohort, each) for each in result.slices if each.harmed]
-    return _Review(result, findings, harm, is_open and cohort.plan.can_grow, hopeless=False)
+        harm = group_findings(cohort, narrow.falls, "harmed")
+        others += group_findings(cohort, narrow.falls, "fallen") + group_findings(
+            cohort, narrow.falls, "dented"
+        )
+    # More traces come before more replays of a few.
+    retrial = [] if wants_more else [(cohort.outcomes[row], arm) for row, arm in narrow.rechecks]
+    slices = slice_results(cohort, narrow.falls)
+    return _Review(
+        result=cohort_result(cohort, slices, floor_passed=True, traces_needed=needed),
+        wants_more=wants_more,
+        harm=harm,
+        passes=passes,
+        others=others,
+        advice=[settling_advice(cohort, needed)] if ran_out else [],
+        rechecks=cohort.rechecks or retrial,
+    )
 
 
 def _traces_for_floor(cohort: Cohort) -> int:
@@ -103,8 +117,6 @@ def _traces_for_floor(cohort: Cohort) -> int:
     return -(-units * cohort.traces // cohort.usable_units)
 
 
-def _summary(state: VerdictState, findings: list[Finding]) -> str:
-    if state != "ship":
-        return findings[0].message
-    first, *rest = (finding.message for finding in findings if finding.code == "cohort_passes")
+def _why_it_ships(reviews: list[_Review]) -> str:
+    first, *rest = (finding.message for review in reviews for finding in review.passes)
     return "; ".join([first.removesuffix("."), *(m[0].lower() + m[1:-1] for m in rest)]) + "."

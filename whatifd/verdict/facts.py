@@ -1,14 +1,18 @@
 """What a verdict needs besides the scores, and what it gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from whatifd.types.manifest import Shape
 from whatifd.types.methodology import ControlMethod
 from whatifd.types.policy import DecisionPolicy, TrustFloor
 from whatifd.verdict.observed import ArmStats, CacheSummary, Failure
-from whatifd.verdict.outcome import Arm, Outcome
+from whatifd.verdict.outcome import Arm, CaseKey, Outcome
 from whatifd.verdict.records import CohortResult, Finding, Look, VerdictState
+
+ProbedSlice = Literal["cleared", "confirmed", "no_traces"]
+"""What more traces showed of a suspect slice. Where there are none, the verdict asks for rechecks."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,9 @@ class Facts:
         can_recheck: Whether the run can replay a case again, in both arms, if the verdict asks.
         accepts_gap: The user accepts a replay that fails where production did not.
         own_repeats: How many of each arm's repeats are this run's. Any after those are earlier runs'.
+        reached: The baseline cases that each key of `change` reached, under a name such as `change.model`.
+        is_probed: Probes take their share of the error budget, and look into the baseline's suspect slices.
+        probed_slices: What they found, by the slice's name.
         advice_on_harm: Another way out, to offer where the scores fell.
         harm: Harm that was found outside the cohorts, which gives Don't Ship as theirs does.
         findings: They join the guards' own, by severity.
@@ -81,6 +88,9 @@ class Facts:
     can_recheck: bool = False
     accepts_gap: bool = False
     own_repeats: int | None = None
+    reached: Mapping[str, Collection[CaseKey]] = field(default_factory=dict)
+    is_probed: bool = False
+    probed_slices: Mapping[str, ProbedSlice] = field(default_factory=dict)
     advice_on_harm: Finding | None = None
     harm: Sequence[Finding] = ()
     findings: Sequence[Finding] = ()
@@ -109,7 +119,7 @@ class Decision:
     """A verdict.
 
     Attributes:
-        rechecks: The arms to replay once more, each with its case, before asking again.
+        rechecks: The replays to make before asking again: a case and an arm for each.
         undecided: The cohorts for which another look could still change it.
     """
 

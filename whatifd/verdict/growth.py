@@ -1,6 +1,6 @@
 """The limits on how much slower or dearer the candidate may be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from whatifd.verdict.levels import levels_for
 from whatifd.verdict.outcome import Outcome, Resource
 from whatifd.verdict.records import Finding
 
-EXCEEDED = ("latency_grew", "token_grew", "cost_grew")
-"""The codes of growth that is beyond both its limit and chance, which is Don't Ship."""
-
 _JITTER_SECONDS = 0.05
 _RESOURCES: dict[Resource, tuple[str, str]] = {
     "latency": ("mean_seconds", "{:.2f} s"),
@@ -22,8 +19,10 @@ _RESOURCES: dict[Resource, tuple[str, str]] = {
 }
 
 
-def growth_findings(outcomes: Sequence[Outcome], facts: Facts) -> Iterator[Finding]:
-    """A blocking finding for each limit that is set and is not known to hold."""
+def growth_findings(outcomes: Sequence[Outcome], facts: Facts) -> tuple[list[Finding], list[Finding]]:
+    """The limits that are broken beyond chance, which is Don't Ship, and those not known to hold."""
+    broken: list[Finding] = []
+    doubtful: list[Finding] = []
     for resource, (_, unit) in _RESOURCES.items():
         key = f"max_{resource}_growth"
         if (limit := getattr(facts.policy, key)) is None:
@@ -31,14 +30,14 @@ def growth_findings(outcomes: Sequence[Outcome], facts: Facts) -> Iterator[Findi
         cases = [(o.cluster, o.use[resource]) for o in outcomes if o.use and resource in o.use]
         pairs = np.array([pair for _, pair in cases] or _arm_means(resource, facts), dtype=float)
         if np.isnan(pairs).any():
-            yield _unmeasured(key)
+            doubtful.append(_unmeasured(key))
             continue
         control, candidate = pairs.mean(axis=0)
         excess = pairs[:, 1] - (1 + limit) * pairs[:, 0]
         if excess.mean() <= TOLERANCE or (resource == "latency" and candidate - control < _JITTER_SECONDS):
             continue
         sure = _mostly_positive(excess, [cluster for cluster, _ in cases], facts)
-        yield Finding(
+        finding = Finding(
             code=f"{resource}_grew" if sure else f"{resource}_may_have_grown",
             severity="blocks_ship",
             message=f"A replay took {unit.format(candidate)} with the change and {unit.format(control)} "
@@ -46,6 +45,8 @@ def growth_findings(outcomes: Sequence[Outcome], facts: Facts) -> Iterator[Findi
             + ("." if sure else ", but that could be chance."),
             fix=f"{'Trim the change' if sure else 'Run with more traces'}, or raise decision.{key}.",
         )
+        (broken if sure else doubtful).append(finding)
+    return broken, doubtful
 
 
 def _arm_means(resource: Resource, facts: Facts) -> list[tuple[float | None, float | None]]:

@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from whatifd.stats import look_level
 from whatifd.types.policy import DecisionPolicy
 
+NARROW_SHARE = 0.3
+"""The part of the budget for harm that a cohort leaves to its slices and probes, if it has any."""
+
+PROBE_SHARE = 0.2
+"""The probes' part of the budget for harm, which comes out of `NARROW_SHARE`."""
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -15,7 +21,10 @@ class Levels:
     harm: float
 
 
-def levels_for(policy: DecisionPolicy, sizes: Sequence[int], gates: int = 0) -> Levels:
+def levels_for(
+    policy: DecisionPolicy, sizes: Sequence[int], gates: int = 0, *, has_groups: bool = False
+) -> Levels:
     """Looks share both budgets. Gates share only that for harm: Ship needs all to pass, but any can block."""
     error = round(1 - policy.confidence, 12)
-    return Levels(ship=look_level(tuple(sizes), error), harm=look_level(tuple(sizes), error / (1 + gates)))
+    harm = round(error * (1 - NARROW_SHARE), 12) if has_groups else error
+    return Levels(ship=look_level(tuple(sizes), error), harm=look_level(tuple(sizes), harm / (1 + gates)))

@@ -23,6 +23,10 @@ class Finding(Record):
     fix: str | None = Field(None, description="What to do next. Lines after the first are config lines.")
     cohort: str | None = None
 
+    @property
+    def blocks(self) -> bool:
+        return self.severity in ("blocks_ship", "blocks_all")
+
 
 class Look(Record):
     """One look of a sequential run."""

@@ -5,12 +5,13 @@ import numpy as np
 from whatifd.verdict.assess import Assessment, State
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.facts import MetricSpec
-from whatifd.verdict.records import CohortResult, Look, MetricResult
+from whatifd.verdict.records import CohortResult, Look, MetricResult, SliceResult
 from whatifd.verdict.rules import NoHarm, Rescue
-from whatifd.verdict.slices import slice_results
 
 
-def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | None) -> CohortResult:
+def cohort_result(
+    cohort: Cohort, slices: list[SliceResult], *, floor_passed: bool, traces_needed: int | None
+) -> CohortResult:
     """The counts of moves, the means and the intervals are all those of the view that decided."""
     standing, scored = cohort.suite.standing, cohort.suite.scored.view
     rule, view, delta = standing.rule, standing.rule.view, standing.delta
@@ -51,7 +52,7 @@ def cohort_result(cohort: Cohort, *, floor_passed: bool, traces_needed: int | No
             for spec in cohort.facts.metrics
             if cohort.metrics
         ],
-        slices=slice_results(cohort),
+        slices=slices,
     )
 
 

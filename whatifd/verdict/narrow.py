@@ -1,0 +1,124 @@
+"""Harm to one group of a cohort's cases, which the cohort's mean hides."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from whatifd.base.estimate import TOLERANCE
+from whatifd.stats import look_level
+from whatifd.stats.saddlepoint import Floats
+from whatifd.verdict.assess import Assessment
+from whatifd.verdict.cohort import Cohort
+from whatifd.verdict.groups import Falls
+from whatifd.verdict.levels import NARROW_SHARE, PROBE_SHARE
+from whatifd.verdict.outcome import Arm
+from whatifd.verdict.retrial import Retrial
+from whatifd.verdict.table import Table, row_means
+
+GroupState = Literal["suspect", "dented", "pending", "fallen", "harmed"]
+"""Least grave first.
+
+`dented` fell beyond chance but within the limit, and `suspect` past the limit but within chance. `pending`
+awaits rechecks. `fallen` rules out Ship, and `harmed` is Don't Ship.
+"""
+
+# Of the slices' error budget. Rechecks give so much evidence that they need little of it.
+_RETRIAL_SHARE = 0.1
+# How often noise may make some slice stand out, as a multiple of the error budget. Rechecks can clear one.
+_STANDS_OUT, _STANDS_OUT_TO_RECHECK = 0.4, 4
+
+
+@dataclass(frozen=True)
+class Fall:
+    """What became of one group, on the suite score or on the gate of that name."""
+
+    state: GroupState
+    drop: float
+    gate: str | None
+
+    @property
+    def gravity(self) -> int:
+        return get_args(GroupState).index(self.state)
+
+
+class NarrowHarm:
+    """`falls` has each group's gravest state, if any.
+
+    `rechecks` has the rows that one group needs replayed.
+    """
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort, self._facts, self._policy = cohort, cohort.facts, cohort.facts.policy
+        self._error = 1 - self._policy.confidence
+        self.falls: dict[str, Fall] = {}
+        self.rechecks: list[tuple[int, Arm]] = []
+        if not cohort.groups:
+            return
+        self._names = list(cohort.groups)
+        self._probed = self._facts.probed_slices if cohort.name == "baseline" else {}
+        share = (NARROW_SHARE - (PROBE_SHARE if self._facts.is_probed else 0)) / (1 + len(cohort.gates))
+        self._level = look_level(cohort.plan.sizes, round(self._error * share, 12))
+        self._judge(None, cohort.suite)
+        for gate, assessment in cohort.gates.items():
+            self._judge(gate, assessment)
+
+    def _judge(self, gate: str | None, assessment: Assessment) -> None:
+        limit, level = self._policy.max_slice_drop, self._level * (1 - _RETRIAL_SHARE)
+        tables = [
+            assessment.table,
+            *([] if assessment.this_run is assessment else [assessment.this_run.table]),
+        ]
+        # The first treats the arms alike, so only it can show harm. The others can withhold a Ship.
+        views = [self._falls(table.errors_as_worst()) for table in tables]
+        if assessment.table.has_gaps:
+            views.append(self._falls(assessment.gaps.against_the_change))
+        harmed = views[0].beyond_chance(limit, level)
+        dented = views[0].beyond_chance(self._policy.max_mean_drop, level) & ~views[0].past(limit)
+        drops = np.max([view.drops for view in views], axis=0)
+        stands_out, worth_rechecks = (
+            np.any([view.standing_out(limit, self._error * times / len(views)) for view in views], axis=0)
+            for times in (_STANDS_OUT, _STANDS_OUT_TO_RECHECK)
+        )
+        is_probed = self._facts.is_probed and self._cohort.name == "baseline"
+
+        for group, name in enumerate(self._names):
+            probed, drop = self._probed.get(name), float(drops[group])
+            is_suspect = drop > limit + TOLERANCE and probed != "cleared"
+            wants_rechecks = probed == "no_traces" if is_probed else worth_rechecks[group]
+            state: GroupState | None = "dented" if dented[group] else None
+            if harmed[group] or probed == "confirmed":
+                state, drop = "harmed", float(views[0].drops[group])
+            elif self._facts.can_recheck and (name in self._facts.reached or (is_suspect and wants_rechecks)):
+                state, drop = self._retried(name, tables)
+            elif name in self._facts.reached:
+                state = "fallen" if drop > self._policy.critical_mean_drop + TOLERANCE else state
+            elif is_suspect:
+                state = "fallen" if stands_out[group] else "suspect"
+            if state:
+                fall = Fall(state, drop, gate)
+                self.falls[name] = max(self.falls.get(name, fall), fall, key=lambda each: each.gravity)
+
+    def _retried(self, name: str, tables: list[Table]) -> tuple[GroupState | None, float]:
+        """The cases that a key of `change` reached are its whole cohort, so less of a drop blocks there."""
+        policy, trials = self._policy, [Retrial(table, self._cohort.groups[name]) for table in tables]
+        small = policy.critical_mean_drop if name in self._facts.reached else policy.max_slice_drop
+        large, drop = max(small, policy.max_slice_drop), max(trial.drop for trial in trials)
+        if not trials[0].is_complete:
+            if drop <= small + TOLERANCE and all(trial.rules_out(large, self._error) for trial in trials):
+                return None, drop
+            self.rechecks = self.rechecks or trials[0].rechecks
+            return "pending", drop
+        if trials[0].shows(large, self._level * _RETRIAL_SHARE / len(self._names)):
+            return "harmed", drop
+        if drop > large + TOLERANCE or any(trial.shows(small, self._error * _STANDS_OUT) for trial in trials):
+            return "fallen", drop
+        return None, drop
+
+    def _falls(self, table: Table) -> Falls:
+        clusters, weights = self._cohort.copies_once or (table.clusters, table.weights)
+        return Falls(list(self._cohort.groups.values()), deltas_of(table), clusters, weights)
+
+
+def deltas_of(table: Table) -> Floats:
+    return row_means(table.candidate) - row_means(table.control)
