@@ -82,7 +82,8 @@ def test_the_comment_gives_the_command_for_a_laptop(forge, post):
 @on_github
 def test_a_long_report_is_cut_to_fit(forge, post, tmp_path):
     findings = [Finding(code="x", severity="info", message="語" * 900, fix="Do.\na: 1")] * 100
-    post(shared().model_copy(update={"decision_findings": findings}))
+    report = shared()
+    post(report.model_copy(update={"decision_findings": [report.decision_findings[0], *findings]}))
     body = forge.comments[0]["body"]
     assert 60_000 < len(body.encode()) <= 65_536
     assert "Don't Ship" in body and "Cut to fit" in body

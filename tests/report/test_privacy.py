@@ -15,7 +15,7 @@ def planted(note=PLANTED):
     report = with_everything(full_report(note=note), note)
     name = report.cohort_results[0].slices[0].name
     finding = Finding(code="slice_harmed", severity="degrades_trust", message=f"The cases in {name} fell.")
-    return report.model_copy(update={"decision_findings": [finding]})
+    return report.model_copy(update={"decision_findings": [report.decision_findings[0], finding]})
 
 
 @pytest.fixture
