@@ -78,6 +78,10 @@ class TargetConfig(Record):
     watch: Strings | None = Field(
         None, description="Globs of all the files that a runner's results depend on."
     )
+    tested_elsewhere: Strings = Field(
+        default_factory=list,
+        description="Edits that may Ship though no replay runs them: as the report names them, or file globs.",
+    )
     model: str | None = Field(None, description="builtin: the model for traces that record none.")
     tools_file: ExistingFile | None = Field(None, description="builtin: tools for traces that record none.")
     fork: Literal["turn", "step"] = Field(

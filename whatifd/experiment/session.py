@@ -77,7 +77,7 @@ class Session:
         except BaseException:
             self._database.close()
             raise
-        gateway = Gateway(self._engine.transport, self.budget, self.routes)
+        self._gateway = gateway = Gateway(self._engine.transport, self.budget, self.routes)
         self.scorer = Scorer(self.config, gateway, self._engine.raters)
         self._services = Services(self.config, gateway)
         metrics = self.config.scorer.all_metrics
@@ -137,11 +137,11 @@ class Session:
     async def get_ready(self, runners: Iterable[Runner], models: Collection[str]) -> None:
         """Wait for imports and credentials first, so that a missing one costs nothing."""
         for model in models:
-            self.warm(model)
+            self._gateway.warm(model)
         for _, runner in sorted({runner.variant.name: runner for runner in runners}.items()):
             await runner.start()
         for model in models:
-            await self._engine.transport.check(model)
+            await self._gateway.check(model)
 
     async def finish(self, tasks: Sequence[Task], expected: Estimate | None = None) -> None:
         """Do what is left, enough cases at a time to keep both the replays and the judge busy."""
