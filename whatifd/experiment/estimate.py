@@ -11,7 +11,7 @@ from whatifd.contract import ReplayOutput
 from whatifd.errors import ConfigError
 from whatifd.experiment.task import Task
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
-from whatifd.models.prices import cost_usd
+from whatifd.models.prices import Prices
 from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case
 from whatifd.report.wording import dollars
@@ -59,7 +59,9 @@ class Estimate:
         )
 
 
-def estimate(scorer: ScorerConfig, tasks: Sequence[Task], judged: Sequence[str]) -> Estimate:
+def estimate(
+    scorer: ScorerConfig, tasks: Sequence[Task], judged: Sequence[str], prices: Prices | None = None
+) -> Estimate:
     """`judged` names the metrics that call the judge. A replay is taken to be as long as its recording."""
     uses: list[tuple[str, Usage]] = []
     metrics = [metric for metric in scorer.all_metrics if metric.name in judged]
@@ -69,15 +71,15 @@ def estimate(scorer: ScorerConfig, tasks: Sequence[Task], judged: Sequence[str])
         for metric in metrics:
             if outputs := sum(metric.name not in attempt.grades for attempt in task.ungraded):
                 uses.append((scorer.judge_model, scaled(judge_use(metric, case), outputs)))
-    return summed(uses, judged)
+    return summed(uses, judged, prices or Prices())
 
 
-def summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str]) -> Estimate:
+def summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str], prices: Prices) -> Estimate:
     totals: dict[str, Usage] = {}
     for model, usage in uses:
         totals[model] = totals.get(model, Usage()) + usage
     return Estimate(
-        {model: _priced(model, usage) for model, usage in totals.items() if usage.model_calls}, judged
+        {model: _priced(model, usage, prices) for model, usage in totals.items() if usage.model_calls}, judged
     )
 
 
@@ -95,9 +97,9 @@ def judge_use(metric: MetricConfig, case: Case) -> Usage:
     return Usage(model_calls=1, input_tokens=sent, output_tokens=TYPICAL_OUTPUT_TOKENS)
 
 
-def _priced(model: str, usage: Usage) -> Usage:
+def _priced(model: str, usage: Usage, prices: Prices) -> Usage:
     calls = usage.model_calls  # Priced by the call, since a long request may cost more for each token.
-    each = cost_usd(
-        model, input_tokens=usage.input_tokens // calls, output_tokens=usage.output_tokens // calls
+    each = prices.cost_usd(
+        model, Usage(input_tokens=usage.input_tokens // calls, output_tokens=usage.output_tokens // calls)
     )
     return replace(usage, cost_usd=None if each is None else each * calls)

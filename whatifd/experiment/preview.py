@@ -1,14 +1,11 @@
 """What a run says of itself before it spends anything."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
 from whatifd.experiment.run import Run
-from whatifd.replay.case import Case
 from whatifd.scoring.metrics import uses_rubric
-from whatifd.verdict.facts import CohortPlan
 from whatifd.verdict.fallen import MOST_TRACES
 from whatifd.verdict.gaps import MOST_RECHECKS
 from whatifd.verdict.sample_size import too_small
@@ -35,24 +32,34 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
     unseen = (
         ", besides your runner's own calls, which we cannot see" if arms.config.target.runs_users_code else ""
     )
+    yield from _destinations(run, expected)
     yield f"Estimate: {expected}{unseen}"
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
         return  # The same run again, which will not need more.
-    if (
-        most := _at_most(arms, run.cases, run.plans, expected)
-    ).total.model_calls > expected.total.model_calls:
+    if (most := _at_most(run, expected)).total.model_calls > expected.total.model_calls:
         can_grow = any(plan.can_grow for plan in run.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
         yield f"At most: {most}, if {grows}many cases have to be replayed again"
 
 
-def _at_most(arms: Arms, cases: Sequence[Case], plans: Mapping[str, CohortPlan], first: Estimate) -> Estimate:
+def _destinations(run: Run, expected: Estimate) -> Iterator[str]:
+    routes, config = run.session.routes, run.config
+    for model in expected.by_model:
+        yield from dict.fromkeys(f"Model: {route}" for route in routes.given(model))
+    judge = config.scorer.judge_model
+    if expected.judged:
+        yield f"Judge: {routes.destination(judge)}"
+    if any(tool.on_miss == "simulate" for tool in config.target.tools.values()):
+        yield f"Simulated tools: {routes.destination(judge)}"
+
+
+def _at_most(run: Run, first: Estimate) -> Estimate:
     """The cost of every look and of the control's rechecks, if later traces are like the first."""
-    scorer, repeats = arms.config.scorer, arms.config.target.repeats
+    arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
     uses = list(first.by_model.items())
-    for case in cases:
-        sizes = plans[case.cohort].sizes
+    for case in run.cases:
+        sizes = run.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
         rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0] if case.cohort == "baseline" else 0
         replays = [(arms.candidate, later * repeats)]
@@ -62,4 +69,4 @@ def _at_most(arms: Arms, cases: Sequence[Case], plans: Mapping[str, CohortPlan],
             uses += [(model, scaled(usage, times)) for model, usage in runner.expected_use(case)]
         outputs = later + sum(times for _, times in replays)
         uses += [(scorer.judge_model, scaled(judge_use(metric, case), outputs)) for metric in metrics]
-    return summed(uses, first.judged)
+    return summed(uses, first.judged, run.session.routes.prices)

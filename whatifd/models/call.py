@@ -5,19 +5,28 @@ from typing import Any, Protocol
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
+from whatifd.models.route import Route
 from whatifd.models.wire import Listener, WireReply, WireRequest, rough_tokens
 from whatifd.traces.trace import Message
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """`model` is an Inspect model name, and `settings` are fields of Inspect's `GenerateConfig`."""
+    """`model` is an Inspect model name, and `settings` are fields of Inspect's `GenerateConfig`.
+
+    The gateway sets `route` where the model's calls do not go where its name says.
+    """
 
     model: str
     messages: list[Message]
     tools: list[dict[str, Any]] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     cache_prefix: bool = False
+    route: Route | None = None
+
+    @property
+    def inspect_name(self) -> str:
+        return self.route.through_inspect if self.route else self.model
 
     @property
     def rough_tokens(self) -> int:

@@ -19,14 +19,14 @@ _VARIABLES = {
     "azureai": ("AZUREAI_", "AZURE_"),
     "bedrock": ("AWS_", "BEDROCK_"),
     "sagemaker": ("AWS_",),
-    "cf": ("CLOUDFLARE_",),
+    "litellm-proxy": ("LITELLM_",),
     "google": ("GOOGLE_", "GEMINI_"),
     "grok": ("GROK_", "XAI_"),
     "hf-inference-providers": ("HF_TOKEN",),
     **{
         name: (f"{name.upper()}_",)
         for name in (
-            *("cloudflare", "deepseek", "fireworks", "groq", "mistral", "moonshot"),
+            *("cloudflare", "deepseek", "fireworks", "groq", "meta", "mistral", "moonshot"),
             *("openrouter", "perplexity", "sambanova", "together"),
         )
     },
@@ -68,7 +68,7 @@ def provider_of(inspect_name: str) -> str:
 
 def needs_no_account(provider: str) -> bool:
     """These names say where their calls go."""
-    return provider in (*RUN_LOCALLY, "openai-api")
+    return provider in (*RUN_LOCALLY, "openai-api", "openai-api-completions", "vllm-completions")
 
 
 def is_set_up(provider: str, ending: str = "") -> bool:

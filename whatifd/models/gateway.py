@@ -31,13 +31,18 @@ class Gateway:
     def warm(self, model: str) -> None:
         """Start loading what the model needs, without waiting. A native route needs nothing."""
         if self._needs_inspect(model):
-            self.transport.warm(model)
+            route = self.routes.for_inspect(model)
+            self.transport.warm(route.through_inspect if route else model)
 
     async def check(self, model: str) -> None:
         """Raises `RunStoppedError` if the model lacks its key or its provider. No model is called."""
         for route in self.routes.given(model):
             route.check()
-        if self._needs_inspect(model):
+        if not self._needs_inspect(model):
+            return
+        if own := self.routes.for_inspect(model):
+            own.check()
+        else:
             await self.transport.check(model)
 
     def _needs_inspect(self, model: str) -> bool:
@@ -48,6 +53,7 @@ class Gateway:
         self, request: Request, *, throttle: Throttle, timeout_s: float, in_replay: bool = False
     ) -> Reply | Fault:
         """`timeout_s` is for each attempt, and does not count queueing or back-off."""
+        request = replace(request, route=self.routes.for_inspect(request.model))
         return await throttle.run(
             lambda: self._attempt(request, timeout_s, in_replay),
             lambda r: r if isinstance(r, Fault) else None,
@@ -166,7 +172,7 @@ def _unless_faulty(reply: Reply) -> Reply | Fault:
 
 def _cacheable_prefix(request: Request) -> str | None:
     """The hash of the tools and system prompt, if Anthropic would cache a prefix of that length."""
-    if not request.model.startswith("anthropic/") or request.messages[0]["role"] != "system":
+    if not request.inspect_name.startswith("anthropic/") or request.messages[0]["role"] != "system":
         return None
     prefix = [request.model, request.tools, request.messages[0]]
     shortest = 4096 if any(name in request.model for name in _LONG_PREFIX_MODELS) else 1024

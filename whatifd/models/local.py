@@ -1,32 +1,26 @@
 """Sends requests through Inspect AI in this process."""
 
 import asyncio
-import os
-import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from whatifd.base.faults import Fault
 from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
-from whatifd.base.usercode import OUT_OF_CREDIT, describe, fault_from, http_status, out_of_credit
-from whatifd.errors import RunStoppedError
+from whatifd.base.usercode import OUT_OF_CREDIT, fault_from, http_status, out_of_credit
 from whatifd.models.call import Reply, Request
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG
+from whatifd.models.loading import key_variable, load_model
 from whatifd.models.refusals import stop_if_all_would_fail
+from whatifd.models.route import Route
 
 if TYPE_CHECKING:
     from inspect_ai.model import Model, ModelOutput
     from inspect_ai.tool import ToolInfo
 
-# These SDKs retry by themselves unless told, which would multiply our retries.
-_CLIENT_ARGUMENTS: dict[str, dict[str, Any]] = {
-    "anthropic": {"max_retries": 0, "open_telemetry": False},
-    "openai": {"max_retries": 0},
-    "openai-api": {"max_retries": 0},
-}
 # Inspect gives some HTTP errors as ordinary outputs too, with one of these reasons and the error as the text.
 _BAD_ENDINGS = {"max_tokens": CUT, "model_length": TOO_LONG, "content_filter": REFUSED}
 
@@ -35,7 +29,7 @@ class LocalTransport:
     """One Inspect model for each name, with Inspect's own retries, queue and cache turned off."""
 
     def __init__(self) -> None:
-        self._models: dict[str, Model] = {}
+        self._models: dict[str | Route, Model] = {}
         self._tools: dict[str, list[ToolInfo]] = {}
         self._loading = asyncio.Lock()
 
@@ -43,7 +37,7 @@ class LocalTransport:
         await self._model(model)
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
-        model = await self._model(request.model)
+        model = await self._model(request.model, request.route)
         from inspect_ai.model import GenerateConfig
 
         from whatifd.models.chat import from_inspect, to_inspect, tool_info
@@ -61,7 +55,7 @@ class LocalTransport:
         except TimeoutError:
             return Fault(kind="unknown", code="model_timeout", summary=f"no reply in {timeout_s:.3g} s")
         except Exception as error:
-            return _fault(error, request.model)
+            return _fault(error, request)
         used = output.usage
         read, written = (
             (used.input_tokens_cache_read or 0, used.input_tokens_cache_write or 0) if used else (0, 0)
@@ -84,16 +78,16 @@ class LocalTransport:
             with suppress(Exception):  # A client that fails to close must not cost the verdict.
                 await model.api.aclose()
 
-    def load(self, name: str) -> "Model":
-        if name not in self._models:
-            self._models[name] = _load_model(name)
-        return self._models[name]
+    def load(self, name: str, route: Route | None = None) -> "Model":
+        if (key := route or name) not in self._models:
+            self._models[key] = load_model(name, route)
+        return self._models[key]
 
-    async def _model(self, name: str) -> "Model":
-        if name not in self._models:
+    async def _model(self, name: str, route: Route | None = None) -> "Model":
+        if (key := route or name) not in self._models:
             async with self._loading:
-                await asyncio.to_thread(self.load, name)
-        return self._models[name]
+                await asyncio.to_thread(self.load, name, route)
+        return self._models[key]
 
 
 def _no_answer(output: "ModelOutput") -> Fault | None:
@@ -104,37 +98,18 @@ def _no_answer(output: "ModelOutput") -> Fault | None:
     return _BAD_ENDINGS.get(output.stop_reason, REFUSED if output.error else None)
 
 
-def _load_model(name: str) -> "Model":
-    from inspect_ai.model import GenerateConfig, get_model
-
-    config = GenerateConfig(max_retries=0, max_connections=4096)
-    try:
-        # CI gives an empty value for a secret that it lacks, which the SDKs would take for a key.
-        if os.environ.get(variable := _key_variable(name)) == "" and not os.environ.get(
-            "ANTHROPIC_AUTH_TOKEN"
-        ):
-            raise ValueError(f"{variable} is empty")
-        return get_model(
-            name, config=config, memoize=False, **_CLIENT_ARGUMENTS.get(name.partition("/")[0], {})
-        )
-    except Exception as error:
-        reason = " ".join(re.sub(r"\[/?(bold|blue|red|i|b)\]", "", str(error)).split()) or describe(error)
-        raise RunStoppedError(
-            "model_unavailable",
-            f"Cannot use the model {name}: {reason.removeprefix('ERROR: ').rstrip('.')}.",
-            "Check the model's name, and set its provider's key in the environment.",
-        ) from None
-
-
-def _key_variable(model: str) -> str:
-    return model.removeprefix("openai-api/").partition("/")[0].upper().replace("-", "_") + "_API_KEY"
-
-
-def _fault(error: Exception, model: str) -> Fault:
-    status, provider = http_status(error), model.partition("/")[0]
+def _fault(error: Exception, request: Request) -> Fault:
+    status, model, route = http_status(error), request.model, request.route
+    provider = (route and urlsplit(route.base_url).hostname) or model.partition("/")[0]
     # Without a status the request was not refused, so the variant that made it is not to blame.
     fault = fault_from(error, code="model_error", kind="error" if status else "unknown")
     if status == 402 or fault.code == OUT_OF_CREDIT:
         raise out_of_credit(f"The {provider} account", f"HTTP {status}" if status else model) from None
-    stop_if_all_would_fail(status, str(error), service=provider, model=model, key_env=_key_variable(model))
+    stop_if_all_would_fail(
+        status,
+        str(error),
+        service=provider,
+        model=model,
+        key_env=route.key_env if route else key_variable(model),
+    )
     return replace(fault, summary=f"HTTP {status}" if status else type(error.__cause__ or error).__name__)

@@ -110,9 +110,9 @@ class ProcessTransport:
             )
 
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
-        if _is_local(request.model):
+        if _is_local(request.inspect_name):
             return await self._local.send(request, timeout_s)
-        reply: Reply | Fault = await self._channel(request.model).ask("send", request, timeout_s)
+        reply: Reply | Fault = await self._channel(request.inspect_name).ask("send", request, timeout_s)
         return reply
 
     async def close(self) -> None:

@@ -10,10 +10,11 @@ from whatifd.config.models import ApiName, url_problem
 from whatifd.errors import RunStoppedError
 from whatifd.models.apis import APIS
 from whatifd.models.apis.api import Json
+from whatifd.models.names import endpoints
 from whatifd.models.wire import WireRequest
 
 ANTHROPIC_TOKEN = "ANTHROPIC_AUTH_TOKEN"
-_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,10 +37,20 @@ class Route:
     sdk: str = ""
 
     def __str__(self) -> str:
-        if not self.api:
-            return f"{self.model.partition('/')[0]}, through Inspect AI"
+        if self.api:
+            return self.described(self.url)
+        urls = [url for name, url in sorted(endpoints(self.model).items()) if url]
+        place = f" at {with_bare_urls(urls[0])}" if len(urls) == 1 else ""
+        return f"{self.name} through Inspect AI's {self.model.partition('/')[0]} provider{place}"
+
+    def described(self, url: str) -> str:
         key = f"the key in {self.key_env}" if self.key_env else "no key"
-        return f"{self.name} at {with_bare_urls(self.url)}, with {key}"
+        return f"{self.name} at {with_bare_urls(url)}, with {key}"
+
+    @property
+    def through_inspect(self) -> str:
+        """Inspect's name for it. Inspect drops `gateway/`, and would else drop a part of the name."""
+        return f"{'anthropic' if self.api == 'anthropic' else 'openai-api'}/gateway/{self.name}"
 
     @property
     def url(self) -> str:
@@ -83,9 +94,18 @@ class Route:
             headers["x-api-key"] = self.key
         elif self.key and "@" not in urlsplit(self.base_url).netloc:  # A login takes this header.
             headers["authorization"] = f"Bearer {self.key}"
-        if self.sdk == "OPENAI":
-            headers |= {name: os.environ.get(variable, "") for name, variable in _OPENAI_HEADERS.items()}
-        for line in os.environ.get(f"{self.sdk}_CUSTOM_HEADERS", "").splitlines():
-            name, _, value = line.partition(":")
-            headers[name.strip().lower()] = value.strip()
+        headers |= {name.lower(): value for name, value in extra_headers(self.sdk).items()}
         return {name: value for name, value in headers.items() if value}
+
+
+def extra_headers(sdk: str) -> dict[str, str]:
+    """Those that an SDK takes from the environment. They may hold a gateway's key."""
+    headers = (
+        {name: os.environ.get(variable, "") for name, variable in _OPENAI_HEADERS.items()}
+        if sdk == "OPENAI"
+        else {}
+    )
+    for line in os.environ.get(f"{sdk}_CUSTOM_HEADERS", "").splitlines():
+        name, _, value = line.partition(":")
+        headers[name.strip()] = value.strip()
+    return headers

@@ -1,5 +1,6 @@
 """Where a model's calls go: by the `models` section, or else by its name and the environment."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -56,32 +57,55 @@ class Routes:
     def for_inspect(self, model: str) -> Route | None:
         """The route of `provider/name`, such as the judge, where Inspect would not find the way itself."""
         provider, _, name = model.partition("/")
-        if any(each.api is None for each in self.given(model)):
-            return None
-        if route := self._by_config(model, "anthropic" if provider == "anthropic" else None, name):
+        if route := self._by_config(model, None, name):
             return route
-        hosted = environment.provider_of(model)
         is_gateways = provider == "openai" and "/" in name and environment.has_gateway("OPENAI")
-        return _at(model, name, "openai-chat") if is_gateways and not environment.is_set_up(hosted) else None
+        has_own_cloud = environment.is_set_up(environment.provider_of(model))
+        return _at(model, name, "openai-chat") if is_gateways and not has_own_cloud else None
+
+    def destination(self, model: str) -> str:
+        """Where the calls of `provider/name` go through Inspect, in words that hold no credential."""
+        if route := self.for_inspect(model):
+            return str(route)
+        provider, name = environment.provider_of(model), model.partition("/")[2]
+        if provider not in ("openai", "anthropic"):
+            return str(Route(model=model, name=name))
+        route = _at(model, name, "anthropic" if provider == "anthropic" else "openai-chat")
+        return route.described(route.base_url)  # Inspect chooses among the provider's APIs.
 
     def endpoints(self, model: str = "") -> object:
         """All that decides where this model's calls go, or any model's, for the store's keys."""
         entries = {model: self.configured(model)} if model else self._models
         routed = {name: (e.api, e.base_url) for name, e in entries.items() if e and e.is_routed}
-        return endpoints(model), routed
+        route = self.for_inspect(model) if model else None
+        return endpoints(model), routed, route and (route.url, route.name)
 
     def _key(self, name: str) -> str | None:
         known = inspect_name(name) or name
         same = (key for key in self._models if inspect_name(key) == known)
-        return next((key for key in (name, name.partition("/")[2], *same) if key in self._models), None)
+        return next((key for key in (name, _bare(name), *same) if key in self._models), None)
 
     def _by_config(self, model: str, api: ApiName | None, name: str | None = None) -> Route | None:
         entry = self.configured(model)
         if not (entry and entry.is_routed):
             return None
-        if self._key(model) == model.partition("/")[2]:
-            name = self._key(model)
-        return _at(model, name or model, entry.api or api or "openai-chat", entry)
+        is_anthropics = api == "anthropic" if api else (inspect_name(model) or "").startswith("anthropic/")
+        # Anthropic's SDK adds the version itself, so a URL that has one is meant for OpenAI's.
+        if is_anthropics and not (entry.base_url or "").rstrip("/").endswith("/v1"):
+            spoken: ApiName = "anthropic"
+        else:
+            spoken = _on_openai(api)
+        name = _bare(model) if self._key(model) == _bare(model) else name or model
+        return _at(model, name, entry.api or spoken, entry)
+
+
+def _bare(model: str) -> str:
+    """Without the prefix that picks one of the two SDKs."""
+    return re.sub(r"^(openai|anthropic)/", "", model)
+
+
+def _on_openai(api: ApiName | None) -> ApiName:
+    return "openai-responses" if api == "openai-responses" else "openai-chat"
 
 
 def _at(model: str, name: str, api: ApiName, entry: ModelConfig | None = None) -> Route:
@@ -96,17 +120,16 @@ def _at(model: str, name: str, api: ApiName, entry: ModelConfig | None = None) -
 def _by_environment(model: str, api: ApiName | None, recorded: str) -> Route | None:
     known = inspect_name(model)
     provider, name = environment.provider_of(known or ""), (known or "").partition("/")[2]
-    on_openai: ApiName = "openai-responses" if api == "openai-responses" else "openai-chat"
     if known and provider == "openai":
         if api == "anthropic" and model == recorded and environment.has_gateway("ANTHROPIC"):
             return _at(known, model, "anthropic")
         keeps_prefix = model == known and "/" not in name and _spells_openai(api, recorded)
-        return _at(known, model if keeps_prefix else name, on_openai)
+        return _at(known, model if keeps_prefix else name, _on_openai(api))
     if not _goes_to_its_provider(model, provider, api, recorded):
         if api == "anthropic" and environment.has_gateway("ANTHROPIC"):
             return _at(model, model, "anthropic")
         if environment.has_gateway("OPENAI"):
-            return _at(model, model.removeprefix("openai/"), on_openai)
+            return _at(model, _bare(model) if "/" in provider else model, _on_openai(api))
         if not (api or known) and environment.has_gateway("ANTHROPIC"):
             return _at(model, model, "anthropic")
     if known and provider == "anthropic":
