@@ -40,8 +40,14 @@ inputs:
     description: Posts the comment. The command itself never sees it.
     default: ${{ github.token }}
   install:
-    description: Install the Action's own whatifd into the Python on the PATH.
+    description: Install the Action's whatifd in an environment of its own. With false, the Python on the PATH must have it.
     default: "true"
+  packages:
+    description: More for pip to install in that environment, such as what a score_fn imports. Split at spaces.
+    default: ""
+  without-secrets:
+    description: For a pull request from a fork or Dependabot that gets no secrets, fail or skip.
+    default: fail
   artifact:
     description: Upload the reports.
     default: "true"
@@ -82,9 +88,36 @@ runs:
   using: composite
   steps:
     - name: Install whatifd
-      if: inputs.install == 'true'
+      id: install
       shell: bash
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH"
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INSTALL: ${{ inputs.install }}
+        PACKAGES: ${{ inputs.packages }}
+      run: |
+        if [ "$INSTALL" != true ]; then
+          printf 'python=python\nagent=%s\n' "${WHATIFD_AGENT_PYTHON:-}" >> "$GITHUB_OUTPUT"
+          exit
+        fi
+        for base in python python3 python3.1{4,3,2,1} /usr/bin/python3 ""; do
+          "$base" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
+        done
+        if [ -z "$base" ]; then
+          echo "::error title=whatifd::whatifd needs Python 3.11 or later. Add actions/setup-python before it."
+          exit 2
+        fi
+        home="$RUNNER_TEMP/whatifd-env"
+        "$base" -m venv "$home"
+        if [ -d "$home/Scripts" ]; then bin="$home/Scripts"; else bin="$home/bin"; fi
+        set -f
+        # shellcheck disable=SC2086
+        [ -z "$PACKAGES" ] || "$bin/python" -I -m pip install --quiet $PACKAGES
+        "$bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        # Later steps get the command, and keep their own python.
+        mkdir -p "$home/command" && cp "$bin/whatifd" "$home/command/"
+        echo "$home/command" >> "$GITHUB_PATH"
+        agent=$(python -c 'import sys; print(sys.executable)' 2>/dev/null || command -v python3 || true)
+        printf 'python=%s\nagent=%s\n' "$bin/python" "${WHATIFD_AGENT_PYTHON:-$agent}" >> "$GITHUB_OUTPUT"
 
     - name: Check the inputs
       id: prepare
@@ -96,10 +129,14 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_COMMENT_MODE: ${{ inputs.comment-mode }}
         INPUT_IF_CHANGED: ${{ inputs.if-changed }}
+        INPUT_INSTALL: ${{ inputs.install }}
+        INPUT_WITHOUT_SECRETS: ${{ inputs.without-secrets }}
         INPUT_ARTIFACT: ${{ inputs.artifact }}
         INPUT_KEEP_RUNS: ${{ inputs.keep-runs }}
         INPUT_CACHE_TRACE_CONTENT: ${{ inputs.cache-trace-content }}
-      run: python -P -m whatifd.cli.action prepare
+        WHATIFD_OWN_PYTHON: ${{ steps.install.outputs.python }}
+      run: |
+        "$WHATIFD_OWN_PYTHON" -P -m whatifd.cli.action prepare
 
     - name: Restore earlier runs
       if: inputs.keep-runs == 'true'
@@ -127,12 +164,16 @@ runs:
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_IF_CHANGED: ${{ inputs.if-changed }}
+        INPUT_WITHOUT_SECRETS: ${{ inputs.without-secrets }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_PROFILE: ${{ inputs.profile }}
         INPUT_TRACE_WINDOW_DAYS: ${{ inputs.trace-window-days }}
         INPUT_BEHAVIORAL_CHECK: ${{ inputs.behavioral-check }}
         INPUT_ON_ERROR: ${{ inputs.on-error }}
-      run: python -P -m whatifd.cli.action run
+        WHATIFD_AGENT_PYTHON: ${{ steps.install.outputs.agent }}
+        WHATIFD_OWN_PYTHON: ${{ steps.install.outputs.python }}
+      run: |
+        "$WHATIFD_OWN_PYTHON" -P -m whatifd.cli.action run
 
     - name: Keep this run
       if: inputs.keep-runs == 'true' && steps.run.outputs.report-json != ''
@@ -171,7 +212,9 @@ runs:
         CONFIG: ${{ inputs.config }}
         MODE: ${{ inputs.comment-mode }}
         CODE: ${{ steps.run.outputs.exit-code }}
-      run: python -P -m whatifd comment "$REPORT" --kind "$KIND" --config "$CONFIG" --mode "$MODE" --exit-code "$CODE"
+        WHATIFD_OWN_PYTHON: ${{ steps.install.outputs.python }}
+      run: |
+        "$WHATIFD_OWN_PYTHON" -P -m whatifd comment "$REPORT" --kind "$KIND" --config "$CONFIG" --mode "$MODE" --exit-code "$CODE"
 
     - name: Apply the verdict
       shell: bash

@@ -27,7 +27,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pip install -e . # Your agent. The builtin runner needs nothing.
+      - run: pip install -e . # Your agent's packages, which whatifd leaves alone. The builtin runner needs none.
       - uses: OWNER/whatifd@main
         with:
           config: whatifd.config.yaml

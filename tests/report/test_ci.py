@@ -71,10 +71,8 @@ class Job:
 
 
 def run_action(folder, env, **inputs):
-    env, job = (
-        {**env, "RUNNER_TEMP": str(folder), "GITHUB_OUTPUT": str(folder / "output")},
-        Job(0, "", {}, {}),
-    )
+    files = {f"GITHUB_{name.upper()}": str(folder / name) for name in ("output", "path")}
+    env, job = {"RUNNER_TEMP": str(folder), **env, **files}, Job(0, "", {}, {})
     context = {f"inputs.{name}": spec["default"] for name, spec in ACTION["inputs"].items()}
     context |= {"inputs.install": "false", "inputs.github-token": env.pop("GITHUB_TOKEN")}
     context |= {f"inputs.{name.replace('_', '-')}": value for name, value in inputs.items()}
@@ -100,7 +98,8 @@ def run_action(folder, env, **inputs):
         job.log += done.stdout
         job.code = 0 if step.get("continue-on-error") else done.returncode
         written = (folder / "output").read_text(encoding="utf-8")
-        for name, _, value in re.findall(r"(?s)([\w-]+)<<(\w+)\n(.*?)\n\2\n", written):
+        lines = re.findall(r"(?m)^(\w+)(=)(.*)$", written)
+        for name, _, value in lines + re.findall(r"(?s)([\w-]+)<<(\w+)\n(.*?)\n\2\n", written):
             context[f"steps.{step['id']}.outputs.{name}"] = value
     job.outputs = filled({name: spec["value"] for name, spec in ACTION["outputs"].items()})
     return job
@@ -141,14 +140,27 @@ def test_a_fork_that_needs_no_secret_gets_its_verdict_without_a_comment(project,
 
 
 @pytest.mark.parametrize(
-    ("head", "code", "verdict"), [("visitor/agent", 0, "skipped"), ("acme/agent", 2, "error")]
+    ("head", "inputs", "code", "verdict"),
+    [
+        ("visitor/agent", {"fail_on": "none"}, 2, "inconclusive"),
+        ("visitor/agent", {"without_secrets": "skip"}, 0, "skipped"),
+        ("acme/agent", {"without_secrets": "skip"}, 2, "error"),
+    ],
 )
-def test_only_a_fork_is_skipped_for_an_empty_secret(project, github, head, code, verdict):
+def test_a_fork_without_its_secrets_passes_only_if_asked(project, github, head, inputs, code, verdict):
     env = github.job(project, head=head) | {"ANTHROPIC_API_KEY": ""}
-    job = run_action(project, env, config="absent.yaml")
+    job = run_action(project, env, config="absent.yaml", **inputs)
     assert (job.code, job.outputs["verdict"]) == (code, verdict)
     summary = (project / "summary.md").read_text(encoding="utf-8")
-    assert ("gets no secrets" in job.log, "gets no secrets" in summary) == (code == 0, code == 0)
+    assert ("gets no secrets" in job.log, "gets no secrets" in summary) == (verdict != "error",) * 2
+
+
+@pytest.mark.parametrize(("change", "code"), [("{}", 0), ("{system_prompt: kind}", 2)])
+def test_a_fork_with_nothing_to_test_needs_no_secret(project, github, change, code):
+    env = github.job(project, head="visitor/agent") | {"ANTHROPIC_API_KEY": ""}
+    args = f"--set 'change={change}' --set target={{}} --set control={{}}"
+    job = run_action(project, env, if_changed="true", args=args)
+    assert (job.code, job.outputs["verdict"]) == (code, "inconclusive" if code else "skipped"), job.log
 
 
 def test_the_action_runs_impact(project, github):

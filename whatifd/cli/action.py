@@ -18,7 +18,8 @@ _SWITCH = ("true", "false")
 _CHOICES = {
     "command": ("fork", "impact"),
     "comment-mode": ("update", "new", "off"),
-    **dict.fromkeys(("if-changed", "artifact", "keep-runs", "cache-trace-content"), _SWITCH),
+    "without-secrets": ("fail", "skip"),
+    **dict.fromkeys(("install", "if-changed", "artifact", "keep-runs", "cache-trace-content"), _SWITCH),
 }
 _PASSED_ON = ("fail-on", "profile", "trace-window-days", "behavioral-check", "on-error")
 _FILES = {
@@ -29,6 +30,10 @@ _FILES = {
     "csv": "scores.csv",
 }
 _SECRET = re.compile(r"_(KEY|TOKEN|SECRET)$")
+_WAYS_OUT = (
+    "Review it and push it to a branch of this repository, or give Dependabot these secrets. "
+    "To let such pull requests pass untested, set the Action's without-secrets to skip."
+)
 
 Inputs = dict[str, str]
 
@@ -56,21 +61,38 @@ def run(inputs: Inputs) -> dict[str, object]:
     # GitHub gives a fork's job an empty string for each secret.
     empty = sorted(name for name, value in os.environ.items() if not value and _SECRET.search(name))
     if job and job.without_secrets and empty:
-        why = (
-            f"Skipped: this pull request gets no secrets ({', '.join(empty)}), so the change was not checked."
-        )
-        print(warning(why))
-        append_to("GITHUB_STEP_SUMMARY", markdown(why))
-        return {"verdict": "skipped", "exit-code": 0}
+        return _without_secrets(inputs, empty)
     kinds = ("json", "md") if inputs["command"] == "impact" else _FILES
     paths = {kind: Path(inputs["folder"], _FILES[kind]) for kind in kinds}
+    code = _call(inputs, paths)
+    written = {f"report-{kind}": path for kind, path in paths.items() if path.exists()}
+    return {"verdict": _verdict(paths["json"], code), "exit-code": code if code in (0, 1) else 2, **written}
+
+
+def _call(inputs: Inputs, paths: dict[str, Path]) -> int:
     argv = [sys.executable, "-P", "-m", "whatifd", inputs["command"], f"--config={inputs['config']}"]
     argv += [f"--{name}={inputs[name]}" for name in _PASSED_ON if inputs[name]]
     argv += ["--if-changed"] if inputs["if-changed"] == "true" else []
     argv += [*shlex.split(inputs["args"]), *(f"--output-{kind}={path}" for kind, path in paths.items())]
-    code = subprocess.call(argv)
-    written = {f"report-{kind}": path for kind, path in paths.items() if path.exists()}
-    return {"verdict": _verdict(paths["json"], code), "exit-code": code if code in (0, 1) else 2, **written}
+    return subprocess.call(argv)
+
+
+def _without_secrets(inputs: Inputs, empty: list[str]) -> dict[str, object]:
+    """No verdict counts here: an agent without its keys may fall back in the same way in both arms."""
+    may_skip = inputs["without-secrets"] == "skip"
+    if not may_skip and inputs["if-changed"] == "true" and _has_nothing_to_test(inputs):
+        return {"verdict": "skipped", "exit-code": 0}
+    why = f"this pull request gets no secrets ({', '.join(empty)}), so the change was not checked."
+    message = f"Skipped: {why}" if may_skip else f"Inconclusive: {why} {_WAYS_OUT}"
+    print(warning(message))
+    append_to("GITHUB_STEP_SUMMARY", markdown(message))
+    return {"verdict": "skipped", "exit-code": 0} if may_skip else {"verdict": "inconclusive", "exit-code": 2}
+
+
+def _has_nothing_to_test(inputs: Inputs) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        return _verdict(report, _call(inputs, {"json": report})) == "skipped"
 
 
 def _verdict(path: Path, code: int) -> str:

@@ -60,8 +60,17 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
         problems.sort(key=lambda problem: document.line_of(problem[0]))
         lines = (f"{place(key)}: {_dotted(key)}: {text}" for key, text in problems)
         raise ConfigError(with_bare_urls("\n".join(lines)))
+    config = _with_agents_python(config)
     config._path = path
     return config
+
+
+def _with_agents_python(config: Config) -> Config:
+    """CI names the agent's interpreter in a variable, so that one config serves there and on a laptop."""
+    python = os.environ.get("WHATIFD_AGENT_PYTHON")
+    if not python or config.target.kind != "python" or config.target.python:
+        return config
+    return config.model_copy(update={"target": config.target.model_copy(update={"python": python})})
 
 
 def _apply(raw: dict[str, Any], setting: str) -> Key:
