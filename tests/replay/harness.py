@@ -5,6 +5,7 @@ import json
 import subprocess
 import textwrap
 import time
+from functools import partial
 
 import psutil
 
@@ -14,7 +15,9 @@ from whatifd.contract import ReplayConfig
 from whatifd.replay.cases import cases_of
 from whatifd.replay.code import Code
 from whatifd.replay.runners.launch import plan_launch
+from whatifd.replay.runners.lone_driver import LoneDriver
 from whatifd.replay.runners.process import ProcessRunner
+from whatifd.replay.variant import Edits, Variant
 
 
 def conversation(question, calls=(), answer="done"):
@@ -50,22 +53,33 @@ def runner_in(folder, *, runner="python:agent:run", seconds=60, target=None, **o
         "timeouts": {"replay_seconds": seconds},
     }
     write(folder, {"config.yaml": json.dumps(config)})
-    options = {"simulate": no_simulation, "allowed_urls": [], "checkout": None, **options}
+    options = {"allowed_urls": [], "checkout": None, **options}
     loaded, log = load_config(folder / "config.yaml"), folder / ".whatifd/logs/arm.log"
     launch = plan_launch(
         loaded, Code(checkout=options["checkout"]), allowed_urls=options["allowed_urls"], log=log
     )
-    return ProcessRunner(launch, loaded, options["simulate"])
+    return ProcessRunner(launch, loaded)
 
 
-def replay(folder, *cases, settings=None, **options):
+async def replay_on(runner, case, settings=None, simulate=no_simulation):
+    driver = LoneDriver()
+    driver.simulate = partial(simulate, case)
+    try:
+        return await runner.replay(
+            case, Variant("arm", edits=Edits(**vars(settings or ReplayConfig()))), driver
+        )
+    finally:
+        await driver.client.close()
+
+
+def replay(folder, *cases, settings=None, simulate=no_simulation, **options):
     """The replays of all the cases, asked for at once. A string stands for a case with that question."""
 
     async def run():
         runner = runner_in(folder, **options)
         try:
             every = [case(c) if isinstance(c, str) else c for c in cases or ["hi"]]
-            return await asyncio.gather(*(runner.replay(c, settings or ReplayConfig()) for c in every))
+            return await asyncio.gather(*(replay_on(runner, c, settings, simulate) for c in every))
         finally:
             await runner.close()
 

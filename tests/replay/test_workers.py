@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.conftest import ROOT
-from tests.replay.harness import case, eventually, is_gone, log_of, outcomes, replay, runner_in
+from tests.replay.harness import case, eventually, is_gone, log_of, outcomes, replay, replay_on, runner_in
 from tests.standins.anthropic import Anthropic, error
 from whatifd import ConfigError
 from whatifd.contract import ReplayConfig, ToolSpan
@@ -105,7 +105,7 @@ def test_imports_queueing_and_a_stalled_main_process_do_not_count_as_time(agent)
         runner = runner_in(folder, seconds=1, target={"concurrency": 1})
         await runner.start()
         asyncio.get_running_loop().call_later(0.05, time.sleep, 1.2)
-        replays = await asyncio.gather(*(runner.replay(case(), ReplayConfig()) for _ in range(5)))
+        replays = await asyncio.gather(*(replay_on(runner, case()) for _ in range(5)))
         await runner.close()
         return replays
 
@@ -266,11 +266,11 @@ def test_a_cancelled_replay_ends_its_worker_and_the_runner_goes_on(agent):
 
     async def run():
         runner = runner_in(folder, target={"concurrency": 1})
-        hanging = asyncio.create_task(runner.replay(case("hang"), ReplayConfig()))
+        hanging = asyncio.create_task(replay_on(runner, case("hang")))
         await asyncio.to_thread(eventually, (folder / "pids").exists)
         worker, _, child, _ = (folder / "pids").read_text().split()
         hanging.cancel()
-        result = await runner.replay(case(), ReplayConfig())
+        result = await replay_on(runner, case())
         ended = eventually(lambda: is_gone(worker) and is_gone(child))
         await runner.close()
         return result.output.text, ended

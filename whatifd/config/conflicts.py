@@ -8,7 +8,8 @@ from typing import Any
 
 from whatifd.config.documents import Key
 
-_BUILTIN_ONLY = [("target", key) for key in ("model", "tools_file", "fork", "max_steps")]
+_BUILTIN_ONLY = [("target", key) for key in ("model", "tools_file", "fork")]
+_LIVE = {"on_miss": "live", "run": True}
 
 
 def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
@@ -28,7 +29,7 @@ def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
             "a regression_check has no failure cohort. Remove it, or use experiment_shape: failure_rescue.",
         )
     if runner != "builtin":
-        for key in (*_BUILTIN_ONLY, ("change", "tools_file")):
+        for key in [*_BUILTIN_ONLY, *([("change", "tools_file")] if runner == "exec" else ())]:
             if get(*key) is not None:
                 yield key, "only the builtin runner uses this. Remove it, or set target.runner: builtin."
     else:
@@ -38,16 +39,19 @@ def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
         if mode == "ref":
             yield ("control", "mode"), "ref runs your code, which the builtin runner does not. Name a runner."
         for tool in tools if isinstance(tools := get("target", "tools"), dict) else ():
-            if get("target", "tools", tool, "on_miss") == "live":
+            for name in (name for name, live in _LIVE.items() if get("target", "tools", tool, name) == live):
                 yield (
-                    ("target", "tools", tool, "on_miss"),
+                    ("target", "tools", tool, name),
                     "the builtin runner has no live tools. Use simulate or a fixed result, or name a runner.",
                 )
     if runner != "python" and get("target", "allow_hosts"):
         yield ("target", "allow_hosts"), "only python: runners have a connection guard. Remove this."
     for section in ("target", "control"):
-        if runner != "python" and get(section, "python"):
-            yield (section, "python"), "only python: runners take an interpreter. Remove this."
+        if runner == "builtin" and get(section, "python"):
+            yield (
+                (section, "python"),
+                "the builtin runner runs none of your code. Remove this, or name a runner.",
+            )
     if get("control", "ref") and mode not in ("auto", "ref"):
         yield ("control", "ref"), f"control.mode: {mode} runs no commit. Remove this, or use mode: ref."
     for name in ("python", "system_prompt", "model", "overrides"):

@@ -41,6 +41,8 @@ class ToolConfig(Record):
     def _one_answer_to_a_miss(self) -> Self:
         if self.has_result and "on_miss" in self.model_fields_set:
             raise ValueError("result and on_miss both say what a miss gets. Keep one.")
+        if self.run and (self.has_result or self.on_miss != "stop"):
+            raise ValueError("with run, no call can miss. Remove run, or else result and on_miss.")
         return self
 
 
@@ -50,7 +52,7 @@ def settings_of(tool: str, tools: Mapping[str, ToolConfig]) -> ToolConfig:
     if not (own and default):
         return own or default or _NO_SETTINGS
     inherited = default.model_dump(exclude_unset=True)
-    if own.model_fields_set & {"on_miss", "result"}:
+    if own.model_fields_set & {"on_miss", "result"} or own.run:
         inherited = {
             key: value for key, value in inherited.items() if key not in ("on_miss", "result", "run")
         }
@@ -63,9 +65,11 @@ _NO_SETTINGS = ToolConfig()
 class TargetConfig(Record):
     """The agent under test."""
 
-    runner: str = Field("builtin", description="builtin, python:module:function or exec:<argv>.")
+    runner: str = Field(
+        "builtin", description="builtin, command:<argv>, python:module:function or exec:<argv>."
+    )
     python: str | None = Field(
-        None, description="The interpreter of a Python runner, which need not have whatifd installed."
+        None, description="The agent's own interpreter, which need not have whatifd installed."
     )
     concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight, over both arms.")
     repeats: int = Field(1, ge=1, le=100, description="Replays of each trace in each arm, averaged.")
@@ -80,19 +84,25 @@ class TargetConfig(Record):
     )
     tested_elsewhere: Strings = Field(
         default_factory=list,
-        description="Edits that may Ship though no replay runs them: as the report names them, or file globs.",
+        description="Edits that may Ship though no replay runs them: as the report names them, or file "
+        "globs.",
     )
     model: str | None = Field(None, description="builtin: the model for traces that record none.")
     tools_file: ExistingFile | None = Field(None, description="builtin: tools for traces that record none.")
     fork: Literal["turn", "step"] = Field(
         "turn", description="builtin: replay a whole turn, or one model call."
     )
-    max_steps: int = Field(25, ge=1, description="builtin: the most model calls in a turn.")
+    max_steps: int = Field(25, ge=1, description="The most model calls in a row whose tools we answer.")
 
     @property
     def kind(self) -> str:
-        """`builtin`, `python` or `exec`."""
+        """`builtin`, `command`, `python` or `exec`."""
         return self.runner.partition(":")[0]
+
+    @property
+    def is_program(self) -> bool:
+        """Whether the runner is a command line, and not a Python function."""
+        return self.kind in ("command", "exec")
 
     @property
     def runs_users_code(self) -> bool:
@@ -102,10 +112,12 @@ class TargetConfig(Record):
     @field_validator("runner")
     @classmethod
     def _known_runner(cls, runner: str) -> str:
-        is_exec = runner.startswith("exec:") and runner.removeprefix("exec:").strip()
-        if not (runner == "builtin" or is_exec or REFERENCE.fullmatch(runner)):
+        kind, _, command = runner.partition(":")
+        is_program = kind in ("command", "exec") and command.strip()
+        if not (runner == "builtin" or is_program or REFERENCE.fullmatch(runner)):
             raise ValueError(
-                f"{runner!r} is not a runner. Use builtin, python:module:function or exec:<argv>."
+                f"{runner!r} is not a runner. Use builtin, command:<argv>, python:module:function or "
+                "exec:<argv>."
             )
         return runner
 
@@ -139,9 +151,12 @@ class ChangeConfig(Record):
     langfuse_prompt: ManagedPrompt | None = Field(None, description="A managed prompt that holds it.")
     prompt_edits: list[PromptEdit] = Field(default_factory=list, description="Edits to the recorded prompt.")
     model: str | None = Field(None, description="The new model.")
-    tools_file: ExistingFile | None = Field(None, description="builtin: the new tool definitions.")
+    tools_file: ExistingFile | None = Field(
+        None, description="The new tool definitions. Not for a runner of your own."
+    )
     overrides: dict[str, Any] = Field(
-        default_factory=dict, description="Passed to a runner as they are. builtin: model parameters."
+        default_factory=dict,
+        description="Passed to a runner of your own as they are. Otherwise settings of the API.",
     )
 
     @property

@@ -4,7 +4,7 @@ from whatifd.base.home import open_home
 from whatifd.config import Config
 from whatifd.models.pool import ProcessTransport
 from whatifd.replay.code import Code
-from whatifd.replay.runners.workers import Simulate, Workers
+from whatifd.replay.runners.workers import Workers
 from whatifd.scoring.metrics import LocalRaters
 from whatifd.traces.adapters import source_urls
 
@@ -18,13 +18,13 @@ class EmbeddedEngine:
         self.transport = ProcessTransport(self._logs)
         self.raters = LocalRaters(config)
 
-    def workers(self, name: str, code: Code, simulate: Simulate) -> Workers:
+    def workers(self, name: str, code: Code) -> Workers:
         from whatifd.replay.runners.launch import plan_launch
         from whatifd.replay.runners.process import ProcessRunner
 
         config = self._config
         launch = plan_launch(config, code, allowed_urls=source_urls(config), log=self._logs / f"{name}.log")
-        return ProcessRunner(launch, config, simulate)
+        return ProcessRunner(launch, config)
 
     async def close(self) -> None:
         self.raters.close()

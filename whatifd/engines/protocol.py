@@ -4,7 +4,7 @@ from typing import Protocol
 
 from whatifd.models.call import Transport
 from whatifd.replay.code import Code
-from whatifd.replay.runners.workers import Simulate, Workers
+from whatifd.replay.runners.workers import Workers
 from whatifd.scoring.metrics import Raters
 
 
@@ -17,7 +17,7 @@ class Engine(Protocol):
     @property
     def raters(self) -> Raters: ...
 
-    def workers(self, name: str, code: Code, simulate: Simulate) -> Workers:
+    def workers(self, name: str, code: Code) -> Workers:
         """Not yet started. Their output goes to `<name>.log`, and the caller closes them."""
 
     async def close(self) -> None: ...

@@ -9,6 +9,7 @@ from whatifd.experiment.keys import Keys
 from whatifd.experiment.outage_gaps import is_lost
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request
+from whatifd.models.wire import WireReply
 from whatifd.replay.case import Replay
 from whatifd.replay.runners.runner import was_refused
 from whatifd.scoring.judge import Ask
@@ -21,7 +22,8 @@ T = TypeVar("T", Replay, Grade)
 class ResultStore:
     """`counts` has the fields of a `CacheSummary`."""
 
-    def __init__(self, journal: Journal, budget: Budget, *, is_on: bool) -> None:
+    def __init__(self, journal: Journal, budget: Budget, *, is_on: bool, reuses_calls: bool) -> None:
+        self._reuses_calls = reuses_calls
         self.journal, self._budget, self._is_on = journal, budget, is_on
         self.counts = Counter[str]()
         self._replay_keys: defaultdict[str, list[str]] = defaultdict(list)
@@ -37,6 +39,20 @@ class ResultStore:
     def keep_replay(self, variant: str, key: str, replay: Replay, *, reusable: bool) -> None:
         is_kept = self.keep(key, "replay", replay, reusable=reusable)
         self._not_kept[variant] += not (is_kept or _came_from_outside(replay.fault))
+
+    def find_call(self, key: str) -> tuple[WireReply, str] | None:
+        found = self.journal.find(key, WireReply, reuse=self._reuses_calls, own=key in self._counted)
+        if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
+            self._counted.add(key)
+            self._budget.charge(found.value.usage)
+        elif found:
+            self.note_age(found.is_stale, found.is_expired)
+        return (found.value, found.run) if found else None
+
+    def keep_call(self, key: str, reply: WireReply) -> str:
+        self._counted.add(key)
+        self.write(key, "call", reply, reusable=self._reuses_calls)
+        return self.journal.run_id
 
     def withdraw_flaky_variants(self, *, most: float) -> None:
         """Errors and redacted outputs are replayed again, so reusing the rest would show fewer in each run.

@@ -64,7 +64,9 @@ class Session:
         self.routes = Routes(config.models)
         self.budget = Budget(**config.budget.model_dump())
         self.keys = Keys(config, project or Project(config))
-        self.store = ResultStore(self.journal, self.budget, is_on=config.scorer.cache_mode != "off")
+        self.store = ResultStore(
+            self.journal, self.budget, is_on=config.scorer.cache_mode != "off", reuses_calls=reuse_replays
+        )
         # A user's code may depend on what we cannot see, so it runs anew unless watched.
         is_known = not config.target.runs_users_code or config.target.watch is not None
         self._reuses_replays = reuse_replays and is_known
@@ -79,7 +81,7 @@ class Session:
             raise
         self._gateway = gateway = Gateway(self._engine.transport, self.budget, self.routes)
         self.scorer = Scorer(self.config, gateway, self._engine.raters)
-        self._services = Services(self.config, gateway)
+        self._services = Services(self.config, gateway, self.store)
         metrics = self.config.scorer.all_metrics
         self._bench = Workbench(
             metrics=metrics,
@@ -180,7 +182,5 @@ class Session:
 
     def _workers_of(self, variant: Variant) -> Workers:
         if variant.name not in self._workers:
-            self._workers[variant.name] = self._engine.workers(
-                variant.name, variant.code, self._services.simulate
-            )
+            self._workers[variant.name] = self._engine.workers(variant.name, variant.code)
         return self._workers[variant.name]

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Coroutine, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from whatifd.base.hashing import digest
@@ -56,12 +57,12 @@ class Task:
         if found := bench.store.find_replay(runner.variant.name, key, reuse=bench.reuses_replays):
             _fill(attempt, found.value, found.run)
         else:
-            self.replays.append(PendingReplay(attempt, case, runner, key))
+            self.replays.append(PendingReplay(attempt, replace(case, repeat=repeat), runner, key))
         return attempt
 
     def find_grades(self) -> None:
         """Take from the store the scores of the outputs that exist already."""
-        if (reference := self._reference()) is None:
+        if (reference := self._reference()) is None or self._awaits_instructions():
             return
         for attempt in self.result.attempts:
             for metric in self._bench.metrics if attempt.output is not None else ():
@@ -90,7 +91,7 @@ class Task:
                 )
                 _fill(attempt, replay, bench.store.journal.run_id)
                 self.replays.remove(pending)
-            if self._reference() is not None:
+            if self._reference() is not None and not self._awaits_instructions():
                 has_reference.set()
             await has_reference.wait()
             reference = self._reference() or ReplayOutput()
@@ -119,7 +120,9 @@ class Task:
     ) -> tuple[Grade | asyncio.Future[Grade] | None, str, ScoreCase]:
         """Identical outputs of one case share a key, and so are judged once."""
         assert attempt.output is not None
-        bench, prompt = self._bench, self._original.settings(self.result.case).system_prompt
+        bench, prompt = self._bench, self._given_prompt
+        if not (prompt or self.result.case.system_prompt):
+            prompt = instructions_of(self._first)
         case = score_case(metric, self.result.case, attempt.output, reference, control_prompt=prompt)
         if (key := bench.keys.score(metric, case)) not in self._grades:
             found = bench.store.find(key, "score", Grade, reuse=bench.keys.may_reuse_scores(metric))
@@ -130,8 +133,28 @@ class Task:
         """What scorers get as the original output: the first variant's, if nothing else, once it exists."""
         if reference := reference_of(self.result.case):
             return reference
-        first = next(iter(self.result.repeats.values()))[0]
-        return None if any(p.attempt is first for p in self.replays) else first.output or ReplayOutput()
+        return None if self._is_pending(self._first) else self._first.output or ReplayOutput()
+
+    @cached_property
+    def _given_prompt(self) -> str | None:
+        return self._original.settings(self.result.case).system_prompt
+
+    def _awaits_instructions(self) -> bool:
+        """Where no prompt is recorded, the judge gets the one that the first variant sends to its model."""
+        return not (self._given_prompt or self.result.case.system_prompt) and self._is_pending(self._first)
+
+    @property
+    def _first(self) -> Attempt:
+        return next(iter(self.result.repeats.values()))[0]
+
+    def _is_pending(self, attempt: Attempt) -> bool:
+        return any(pending.attempt is attempt for pending in self.replays)
+
+
+def instructions_of(attempt: Attempt) -> str | None:
+    """The longest system prompt that the relay saw, which is seldom a router's or a guard's."""
+    requests = attempt.replay.requests if attempt.replay else []
+    return max((request.instructions for request in requests), key=len, default=None) or None
 
 
 def reference_of(case: Case) -> ReplayOutput | None:
@@ -140,7 +163,8 @@ def reference_of(case: Case) -> ReplayOutput | None:
 
 
 def _fill(attempt: Attempt, replay: Replay, run: str) -> None:
-    attempt.replay, attempt.output, attempt.run = replay, None if replay.fault else replay.output, run
+    attempt.replay, attempt.output = replay, None if replay.fault else replay.output
+    attempt.run = replay.calls_from or run  # On an earlier run's replies, it is no new draw.
 
 
 async def all_of(work: Iterable[Coroutine[Any, Any, None]]) -> None:

@@ -23,6 +23,7 @@ class Case:
         recorded: What the agent did next, or `None` where nothing was recorded.
         recorded_calls: The turn's tool calls, which a replay's calls are served from.
         matches_loosely: A call with no recorded result gets that of the nearest call to the same tool.
+        repeat: Which of a variant's replays of it this is. Each has model calls of its own in the store.
     """
 
     trace: Trace
@@ -35,6 +36,7 @@ class Case:
     recorded: ReplayOutput | None
     recorded_calls: list[ToolSpan]
     matches_loosely: bool = False
+    repeat: int = 0
 
 
 def traces_of(cases: Iterable[Case]) -> list[Trace]:
@@ -76,6 +78,7 @@ class Replay:
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
         requests: What a user's agent asked of a model through the relay.
         relayed_tools: The tools that the relay answered, so that the agent never saw their calls.
+        calls_from: The run that paid for all of those requests, if one did.
     """
 
     output: ReplayOutput | None = None
@@ -88,3 +91,4 @@ class Replay:
     code_ran: list[str] | None = None
     requests: list[SeenRequest] = field(default_factory=list)
     relayed_tools: list[str] = field(default_factory=list)
+    calls_from: str | None = None

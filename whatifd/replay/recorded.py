@@ -54,7 +54,10 @@ class RecordedTools:
 
     def serve(self, name: str, args: Any, parameters: Parameters | None = None) -> Answer:
         """Answer one call, and count it in `tool_use`."""
-        answer = self._recorded(name, args, parameters) or self._substitute(name)
+        if settings_of(name, self._settings).run:
+            answer = Answer("live")
+        else:
+            answer = self._recorded(name, args, parameters) or self._substitute(name)
         if answer.how == "missed" and self._loose:
             answer = self._nearest(name, args) or answer
         counts = self.tool_use.setdefault(name, {})

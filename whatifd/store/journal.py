@@ -64,10 +64,13 @@ class Journal:
         if self.is_resumed:
             self.run_id, self._started, _ = latest[0]
 
-    def find(self, key: str, kind: type[T], *, reuse: bool = True) -> Found[T] | None:
-        """This run's own entry, or else the newest that was there when it began."""
+    def find(self, key: str, kind: type[T], *, reuse: bool = True, own: bool = False) -> Found[T] | None:
+        """This run's own entry, or else the newest that was there when it began.
+
+        A new run that reuses nothing does not look, unless told that the entry is its `own`.
+        """
         reuse = reuse and self.reads
-        if not (reuse or self.is_resumed):
+        if not (reuse or own or self.is_resumed):
             return None
         rows = self._run(
             "SELECT run, created, checksum, value FROM entries "

@@ -2,14 +2,14 @@
 
 import asyncio
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 
 from whatifd.base.faults import Fault
 from whatifd.base.home import open_home, write_whole
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
-from whatifd.contract import ReplayConfig, ScoreCase
+from whatifd.contract import ScoreCase
+from whatifd.engines.ray.driver import answering_for, apart
 from whatifd.engines.ray.hosts import Hosts
 from whatifd.engines.ray.job import Job, freeze
 from whatifd.engines.ray.packing import pack, working_tree
@@ -19,7 +19,8 @@ from whatifd.models.call import Reply, Request
 from whatifd.models.wire import Listener, WireReply, WireRequest
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.code import Code
-from whatifd.replay.runners.workers import Simulate, Workers
+from whatifd.replay.runners.workers import Driver, Workers
+from whatifd.replay.variant import Variant
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.metrics import LocalRaters, uses_rubric
 from whatifd.scoring.values import Grade
@@ -37,9 +38,9 @@ class RayEngine:
         self.transport = _Transport(self._shared)
         self.raters = _Raters(self._shared, config)
 
-    def workers(self, name: str, code: Code, simulate: Simulate) -> Workers:
+    def workers(self, name: str, code: Code) -> Workers:
         hosts = self._hosts(name, code, most=self._config.target.concurrency)
-        return _Runner(hosts, simulate, self._logs)
+        return _Runner(hosts, self._logs)
 
     async def close(self) -> None:
         with self._session:
@@ -81,7 +82,7 @@ class _Transport:
     async def post(
         self, request: WireRequest, timeout_s: float, listener: Listener | None = None
     ) -> WireReply | Fault:
-        reply: WireReply | Fault = await self._hosts.call("post", request, timeout_s)
+        reply: WireReply | Fault = await self._hosts.call("post", *apart(request), timeout_s)
         return reply
 
     async def close(self) -> None:
@@ -111,15 +112,14 @@ class _Raters:
 
 
 class _Runner:
-    def __init__(self, hosts: Hosts, simulate: Simulate, logs: Path) -> None:
-        self._hosts, self._simulate, self._logs = hosts, simulate, logs
+    def __init__(self, hosts: Hosts, logs: Path) -> None:
+        self._hosts, self._logs = hosts, logs
 
     async def start(self) -> None:
         await self._hosts.ready()
 
-    async def replay(self, case: Case, settings: ReplayConfig) -> Replay:
-        simulate = partial(self._simulate, case)
-        replay: Replay = await self._hosts.call("replay", case, settings, callback=simulate)
+    async def replay(self, case: Case, variant: Variant, driver: Driver) -> Replay:
+        replay: Replay = await self._hosts.call("replay", case, variant, callback=answering_for(driver))
         return replay
 
     async def close(self) -> None:

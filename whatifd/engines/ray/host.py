@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,22 +12,21 @@ from whatifd import __version__
 from whatifd.base.home import open_home
 from whatifd.base.usercode import describe
 from whatifd.engines.local import EmbeddedEngine
+from whatifd.engines.ray.driver import Callback, RemoteDriver
 from whatifd.engines.ray.job import Copy, Job
 from whatifd.engines.ray.packing import Files
 from whatifd.engines.ray.reaper import Reaper
 from whatifd.errors import RunStoppedError, WhatifdError
-from whatifd.replay.case import Case
 from whatifd.replay.code import Code
 from whatifd.replay.runners.workers import Workers
 from whatifd.replay.workers.plan import mask_secrets
 
 _MAX_LOG_BYTES = 10 * 2**20
-Callback = Callable[..., Awaitable[Any]]
 
 
 @dataclass(frozen=True)
 class Question:
-    """A call to the judge or the tool simulator, which only the driver may make."""
+    """Something that only the driver may do, such as a call to a model."""
 
     number: int
     arguments: tuple[Any, ...]
@@ -42,7 +40,6 @@ class Host:
         self._reaper = Reaper(self._folder)
         self._calls: dict[int, tuple[asyncio.Task[None], asyncio.Queue[Any]]] = {}
         self._questions: list[asyncio.Future[Any]] = []
-        self._simulators: dict[int, Callback] = {}
         self._engine: EmbeddedEngine | None = None
         self._runner: Workers | None = None
 
@@ -58,9 +55,7 @@ class Host:
             self._engine = EmbeddedEngine(self._config)
             if job.variant:
                 checkout = job.checkout and copy.place(job.checkout)
-                self._runner = self._engine.workers(
-                    job.variant, Code(checkout=checkout, python=job.python), self._simulate
-                )
+                self._runner = self._engine.workers(job.variant, Code(checkout=checkout, python=job.python))
                 await self._runner.start()
         except Exception as error:
             return self._sendable(error)
@@ -115,11 +110,11 @@ class Host:
     async def _do(self, method: str, arguments: tuple[Any, ...], ask: Callback) -> Any:
         assert self._engine
         if self._runner:
-            self._simulators[key := id(arguments[0])] = ask
-            try:
-                return await self._runner.replay(*arguments)
-            finally:
-                del self._simulators[key]
+            case, variant = arguments
+            return await self._runner.replay(case, variant, RemoteDriver(ask))
+        if method == "post":
+            request, headers, timeout_s = arguments
+            return await self._engine.transport.post(replace(request, headers=headers), timeout_s)
         if method == "load":
             return await self._engine.raters.load()
         if method == "rate":
@@ -128,10 +123,6 @@ class Host:
         if method == "warm":
             return self._engine.transport.warm(*arguments)
         return await getattr(self._engine.transport, method)(*arguments)
-
-    async def _simulate(self, case: Case, name: str, args: Any) -> str:
-        text: str = await self._simulators[id(case)](name, args)
-        return text
 
     def _as_on_driver(self, result: Any) -> Any:
         if fault := getattr(result, "fault", None):

@@ -9,7 +9,8 @@ from typing import Any
 
 from whatifd import __version__
 from whatifd.base.hashing import digest
-from whatifd.engines.ray.host import Callback, Host, Question
+from whatifd.engines.ray.driver import Callback
+from whatifd.engines.ray.host import Host, Question
 from whatifd.engines.ray.job import Job
 from whatifd.engines.ray.session import head_is_up
 from whatifd.errors import ConfigError, RunStoppedError

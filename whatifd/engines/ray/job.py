@@ -92,17 +92,20 @@ class Copy:
 
         config: Config = Unpickler(io.BytesIO(self._job.config)).load()
         target = config.target
-        if target.kind == "exec":
+        if target.is_program:
             target = target.model_copy(update={"runner": self._moved_command(target.runner)})
         search_path = [str(place(folder)) for folder in config.search_path]
         return config.model_copy(update={"search_path": search_path, "target": target})
 
     def _moved_command(self, runner: str) -> str:
+        kind, _, command = runner.partition(":")
         try:
-            words = [word.rpartition("=") for word in shlex.split(runner.removeprefix("exec:"))]
+            words = [word.rpartition("=") for word in shlex.split(command)]
         except ValueError:
             return runner  # Starting it will say what is wrong.
-        return "exec:" + shlex.join(option + equals + self._moved(value) for option, equals, value in words)
+        return f"{kind}:" + shlex.join(
+            option + equals + self._moved(value) for option, equals, value in words
+        )
 
     def _moved_list(self, paths: str) -> str:
         return os.pathsep.join(map(self._moved, paths.split(os.pathsep)))

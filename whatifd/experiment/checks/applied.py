@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.checks.canary import outputs_are_identical
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
 from whatifd.verdict.records import Finding
@@ -13,28 +12,31 @@ NOT_EXERCISED = "change_not_exercised"
 
 def key_findings(arms: Arms, results: Sequence[Pair], *, code_ran: bool) -> Iterator[Finding]:
     keys, replays = arms.edits.keys, replays_of(results, "candidate")
-    is_seen = all(replay.keys_read is not None for replay in replays if not replay.fault)
+    if not arms.config.target.runs_users_code or any(r.keys_read is None for r in replays if not r.fault):
+        return  # An `exec:` runner's keys are known once the canaries have been tried.
+    if arms.edits.tools is not None:
+        keys = [*keys, "tools"]
     read = {key for replay in replays for key in replay.keys_read or ()}
-    if is_seen and (unread := [key for key in keys if key not in read]):
-        tested_nothing = unread == keys and not (arms.choice.mode == "ref" and code_ran)
-        cause = f"never read {', '.join(f'config.{key}' for key in unread)}"
-        fix = "Have the runner pass it to the agent, or take it out of change."
-        if arms.config.target.kind == "exec":
-            cause = f"showed no sign of using {', '.join(f'replay_config.{key}' for key in unread)}"
-            fix += " If the runner does apply it, list it under keys_read in each replay_response."
-        message = f"The runner {cause}, so that part of the change was not tested."
-        yield Finding(
-            code=NOT_EXERCISED,
-            severity="blocks_all" if tested_nothing else "blocks_ship",
-            message=message,
-            fix=fix,
-        )
+    if not (unused := [key for key in keys if key not in read]):
         return
-    if not is_seen and arms.config.target.kind == "exec" and keys and outputs_are_identical(results):
-        yield Finding(
-            code="outputs_identical",
-            severity="degrades_trust",
-            message="Both arms gave the same output for every trace, and we cannot see what an exec "
-            "runner reads.",
-            fix="Check that the runner applies replay_config.",
+    if any(replay.requests for replay in replays):
+        cause = "made no difference to the agent's requests or answers"
+        fix = (
+            "Have the agent send it to its model, or take it out of change. If the agent has it already, "
+            "give "
+            "the old value under control."
         )
+    else:
+        cause = "made no difference that we could see, and no model call came through the relay"
+        fix = (
+            "Have the runner pass it to the agent, or take it out of change. We see a model's requests "
+            "where its "
+            "client takes its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+        )
+    tested_nothing = unused == keys and not (arms.choice.mode == "ref" and code_ran)
+    yield Finding(
+        code=NOT_EXERCISED,
+        severity="blocks_all" if tested_nothing else "blocks_ship",
+        message=f"The new {' and '.join(unused)} {cause}, so that part of the change was not tested.",
+        fix=fix,
+    )

@@ -8,6 +8,7 @@ from math import sqrt
 from statistics import fmean
 
 from whatifd.config import Config
+from whatifd.config.target import settings_of
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.verdict.records import Finding
 
@@ -48,7 +49,7 @@ def _repeats(attempts: Sequence[Attempt]) -> dict[str, float]:
 
 
 def is_repeatable(config: Config, tool: str) -> bool:
-    if (settings := config.target.tools.get(tool)) and settings.repeatable is not None:
+    if (settings := settings_of(tool, config.target.tools)).repeatable is not None:
         return settings.repeatable
     name = re.split(r"__|[./:]", tool)[-1]  # Without its server's or its module's name.
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]

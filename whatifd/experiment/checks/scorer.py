@@ -1,13 +1,18 @@
 """Whether the scorer could have seen harm."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.unread import unread_findings
 from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
+from whatifd.experiment.task import instructions_of
 from whatifd.scoring.identity import applies_rubric
 from whatifd.verdict.records import Finding
+
+# Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
+_SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
 
 
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
@@ -40,16 +45,26 @@ def _unknown_policy(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
     """The builtin runner sends no instructions but those that we know. A user's runner has its own."""
     if not arms.config.target.runs_users_code or not _judges_by_the_old_prompt(arms):
         return
-    unknown = sum(
-        not (case.system_prompt or arms.original.settings(case).system_prompt or case.trace.expected)
-        for case in (result.case for result in results)
-    )
+    unknown = sum(not _has_policy(arms, result) for result in results)
     if unknown > len(results) * arms.config.decision.max_mean_drop:
         yield Finding(
             code="judge_lacks_policy",
-            severity="blocks_ship" if "system_prompt" in arms.edits.keys else "degrades_trust",
+            severity="blocks_ship" if _may_edit_instructions(arms) else "degrades_trust",
             message=f"{unknown:,} of the {len(results):,} cases record no system prompt, so the judge could "
             "not tell whether the agent still keeps to its instructions.",
             fix="Set scorer.show_policy to false if the rubric says all that matters. Otherwise name a file "
             "that holds the instructions:\nscorer:\n  policy_file: policy.md",
         )
+
+
+def _has_policy(arms: Arms, result: Pair) -> bool:
+    case = result.case
+    given = case.system_prompt or arms.original.settings(case).system_prompt or case.trace.expected
+    return bool(given or instructions_of(result.control[0]))
+
+
+def _may_edit_instructions(arms: Arms) -> bool:
+    """Where no request shows them, any sentence that leaves the code may be one."""
+    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
+    removed = (line for hunk in hunks for line in set(hunk.old.splitlines()) - set(hunk.new.splitlines()))
+    return "system_prompt" in arms.edits.keys or any(map(_SENTENCE.match, removed))

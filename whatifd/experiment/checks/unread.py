@@ -6,6 +6,7 @@ from math import sqrt
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
+from whatifd.config.target import settings_of
 from whatifd.contract import ReplayOutput
 from whatifd.experiment.checks.repeated_calls import is_repeatable
 from whatifd.experiment.results import Pair
@@ -127,8 +128,8 @@ def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
     """Each tool with its arguments. A call that may be repeated freely counts once."""
     calls: list[tuple[str, object]] = []
     for span in output.tool_spans:
-        args, tool = canonical(span.args), config.target.tools.get(span.name)
-        if tool and isinstance(args, dict):
+        args, tool = canonical(span.args), settings_of(span.name, config.target.tools)
+        if isinstance(args, dict):
             args = {name: value for name, value in args.items() if name not in tool.ignore_args}
         if not ((span.name, args) in calls and is_repeatable(config, span.name)):
             calls.append((span.name, args))

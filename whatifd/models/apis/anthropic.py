@@ -7,7 +7,7 @@ from whatifd.base.faults import Fault
 from whatifd.contract import ToolSpan
 from whatifd.models.apis.api import Api, Json, chat_message
 from whatifd.models.endings import CUT, REFUSED, TOO_LONG
-from whatifd.traces.messages import as_text, parse_structure
+from whatifd.traces.messages import as_text, parse_structure, text_of
 from whatifd.traces.trace import Message
 
 _BAD_ENDINGS = {"max_tokens": CUT, "refusal": REFUSED, "model_context_window_exceeded": TOO_LONG}
@@ -42,9 +42,19 @@ class Anthropic(Api):
         ]
         return [{"role": "user", "content": blocks}] if blocks else []
 
-    def answered_ids(self, item: Json) -> list[str]:
+    def answers(self, item: Json) -> dict[str, str]:
         blocks = item["content"] if isinstance(item.get("content"), list) else ()
-        return [block["tool_use_id"] for block in blocks if block.get("type") == "tool_result"]
+        return {
+            block["tool_use_id"]: text_of(block) for block in blocks if block.get("type") == "tool_result"
+        }
+
+    def joined(self, items: Iterable[Json]) -> list[Json]:
+        together: list[Json] = []
+        for item in items:
+            if together and self.answers(item) and self.answers(together[-1]):
+                item = item | {"content": [*together.pop()["content"], *item["content"]]}
+            together.append(item)
+        return together
 
     def without_calls(self, reply: Json, ids: Collection[str]) -> Json:
         return reply | {"content": [block for block in reply["content"] if block.get("id") not in ids]}

@@ -94,6 +94,10 @@ class Api(ABC):
         """The tools that the provider would run itself, and that could change something in the world."""
         return []
 
+    def joined(self, items: Iterable[Json]) -> list[Json]:
+        """The items with the results of one reply together, where the API wants them so."""
+        return list(items)
+
     def assemble(self, stream: str) -> Json:
         """The reply that a stream of server-sent events spells. Raises `ValueError` if it broke off."""
         lines = re.findall(r"^data: ?(\{.*)$", stream, re.MULTILINE)
@@ -122,8 +126,8 @@ class Api(ABC):
         """The items that answer those of the reply's tool calls."""
 
     @abstractmethod
-    def answered_ids(self, item: Json) -> list[str]:
-        """The ids of the tool calls that an item of a request answers."""
+    def answers(self, item: Json) -> dict[str, str]:
+        """The tool results that an item of a request holds, by the id of their call."""
 
     @abstractmethod
     def without_calls(self, reply: Json, ids: Collection[str]) -> Json:

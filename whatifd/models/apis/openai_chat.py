@@ -53,9 +53,9 @@ class OpenAIChat(Api):
             return [{"role": "function", "name": call.name, "content": call.output} for call in calls]
         return [{"role": "tool", "tool_call_id": call.tool_call_id, "content": call.output} for call in calls]
 
-    def answered_ids(self, item: Json) -> list[str]:
+    def answers(self, item: Json) -> dict[str, str]:
         key = {"tool": "tool_call_id", "function": "name"}.get(item.get("role", ""))
-        return [item.get(key) or ""] if key else []
+        return {item.get(key) or "": text_of(item)} if key else {}
 
     def without_calls(self, reply: Json, ids: Collection[str]) -> Json:
         choice = reply["choices"][0]

@@ -6,7 +6,7 @@ from whatifd.base.faults import Fault
 from whatifd.contract import ToolSpan
 from whatifd.models.apis.api import Api, Json, chat_message
 from whatifd.models.endings import CUT, REFUSED
-from whatifd.traces.messages import as_text
+from whatifd.traces.messages import as_text, text_of
 from whatifd.traces.trace import Message
 
 # The provider runs every other kind of call itself, and has done so by the time that it replies.
@@ -61,8 +61,9 @@ class OpenAIResponses(Api):
             for call in calls
         ]
 
-    def answered_ids(self, item: Json) -> list[str]:
-        return [item.get("call_id") or ""] if (item.get("type") or "").endswith("_call_output") else []
+    def answers(self, item: Json) -> dict[str, str]:
+        is_result = (item.get("type") or "").endswith("_call_output")
+        return {item.get("call_id") or "": text_of({"content": item.get("output")})} if is_result else {}
 
     def without_calls(self, reply: Json, ids: Collection[str]) -> Json:
         return reply | {"output": [item for item in reply["output"] if item.get("call_id") not in ids]}

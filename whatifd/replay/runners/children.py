@@ -20,6 +20,7 @@ from typing import Any
 from whatifd.errors import ConfigError, RunStoppedError
 from whatifd.replay.runners.frames import MAX_FRAME_BYTES, Frame, FrameError, parse_frame
 from whatifd.replay.runners.workers import RunnerAbsentError
+from whatifd.replay.workers.addresses import TEMPLATE, environment_for
 from whatifd.replay.workers.plan import COMMAND, KILL, START, Launch, encode_frame, python_command
 from whatifd.replay.workers.startup.sitecustomize import STOP_VARIABLE
 
@@ -90,14 +91,14 @@ class Child:
 class Children:
     """The supervisor process, which outlives this one just long enough to end all that the runner started."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, relay: str) -> None:
         log = Path(launch.log)
         log.parent.mkdir(parents=True, exist_ok=True)
         self._stop_file = log.with_name(f".stop-{token_hex(8)}")
         self._stop: RunStoppedError | None = None
         self._launch = launch
         self._living: dict[int, Child] = {}
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(TEMPLATE + 1)
         self._events = asyncio.StreamReader()
         self._listener: asyncio.Task[None] | None = None
         self._pipe: asyncio.ReadTransport | None = None
@@ -105,11 +106,19 @@ class Children:
         _allow_many_files()
         with theirs:
             self._supervisor = subprocess.Popen(
-                [*python_command("supervisor"), json.dumps(asdict(launch)), str(theirs.fileno())],
+                [
+                    *python_command("supervisor"),
+                    json.dumps(asdict(launch) | {"endpoints": {}}),
+                    str(theirs.fileno()),
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env={**os.environ, STOP_VARIABLE: str(self._stop_file)},
+                env={
+                    **os.environ,
+                    **environment_for(relay, launch.endpoints),
+                    STOP_VARIABLE: str(self._stop_file),
+                },
                 start_new_session=True,
             )
 

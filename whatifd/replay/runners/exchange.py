@@ -8,14 +8,15 @@ from secrets import token_hex
 from typing import Any
 
 from whatifd import __version__
-from whatifd.base.clock import Clock, time_limit
+from whatifd.base.clock import time_limit
 from whatifd.base.faults import Fault
-from whatifd.base.usercode import fault_from
 from whatifd.config.target import TargetConfig
 from whatifd.contract import ReplayConfig, ReplayOutput, ToolSpan
-from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case, Replay
-from whatifd.replay.recorded import Parameters, RecordedTools
+from whatifd.replay.recorded import Parameters
+from whatifd.replay.relay.conversation import Conversation
+from whatifd.replay.relay.handover import Handover
+from whatifd.replay.relay.supply import Supply
 from whatifd.replay.runners.children import Child, ChildEndedError
 from whatifd.replay.runners.frames import (
     FrameError,
@@ -25,8 +26,10 @@ from whatifd.replay.runners.frames import (
     ReplayResponse,
     ToolLookup,
     ToolRan,
+    ToolWrapped,
 )
-from whatifd.replay.runners.workers import Simulate
+from whatifd.replay.runners.tool_log import ToolLog, miss
+from whatifd.replay.runners.workers import Driver
 from whatifd.replay.workers.plan import PROTOCOL, mask_secrets
 from whatifd.traces.messages import as_text, parse_structure
 
@@ -57,24 +60,25 @@ def child_fault(error: Exception) -> Fault:
 
 
 class Exchange:
-    """Sends a request, serves its tool lookups and reads its answer. `finished` says that one came."""
+    """Sends a request, serves the child's lookups and model calls, and reads its answer.
 
-    def __init__(self, child: Child, case: Case, target: TargetConfig, simulate: Simulate) -> None:
+    `finished` says that one came. `supply` is for an unmodified agent.
+    """
+
+    def __init__(
+        self, case: Case, target: TargetConfig, driver: Driver, handover: Handover, supply: Supply | None
+    ) -> None:
         self.finished = False
-        self._child, self._case, self._target, self._simulate = child, case, target, simulate
-        self._tools = RecordedTools(
-            case.recorded_calls, target.tools, case.trace.tools, loose=case.matches_loosely
-        )
-        self._spans: list[ToolSpan] = []
+        self._case, self._target, self._handover, self._supply = case, target, handover, supply
+        self._tools = ToolLog(case, target, driver)
+        self.conversation = Conversation(case, target, driver, self._tools, handover, supply)
         self._live: dict[str | int, int] = {}
-        self._gap: Fault | None = None
-        self._simulating_s = 0.0
 
-    async def run(self, settings: ReplayConfig, *, timeout_s: float) -> Replay:
-        began = time.perf_counter()
+    async def run(self, child: Child, settings: ReplayConfig, *, timeout_s: float) -> Replay:
+        began, talk = time.perf_counter(), self.conversation
         try:
-            async with time_limit(timeout_s) as clock:
-                answer = await self._converse(settings, clock)
+            async with time_limit(timeout_s) as talk.watch.clock:
+                answer = await self._converse(child, settings)
         except TimeoutError:
             fault = Fault(kind="error", code="runner_timeout", summary=f"no answer within {timeout_s:g} s")
             replay = Replay(fault=fault)
@@ -83,16 +87,21 @@ class Exchange:
         else:
             self.finished = True
             replay = self._result(answer)
+        seconds = (replay.seconds or time.perf_counter() - began) - talk.watch.waited_s
+        await talk.finish()
+        own = replay.fault and replace(replay.fault, status=replay.fault.status or talk.refused_with)
         return replace(
             replay,
-            # What a runner does after a miss follows from the miss.
-            fault=self._gap or replay.fault,
-            seconds=replay.seconds or time.perf_counter() - began - self._simulating_s,
+            fault=self._tools.gap or own,  # What an agent does after a gap follows from the gap.
+            seconds=max(seconds, 0) + talk.watch.owed_s,
+            usage=talk.usage if talk.usage.model_calls else None,
             tool_use=self._tools.tool_use,
+            keys_read=sorted(self._supply.applied) if self._supply else replay.keys_read,
+            requests=talk.requests,
+            relayed_tools=sorted(talk.relayed),
         )
 
-    async def _converse(self, settings: ReplayConfig, clock: Clock) -> ReplayResponse | ReplayError:
-        child = self._child
+    async def _converse(self, child: Child, settings: ReplayConfig) -> ReplayResponse | ReplayError:
         previous, request_id = f"r{child.requests}", f"r{child.requests + 1}"
         child.requests += 1
         child.send(
@@ -110,50 +119,41 @@ class Exchange:
             if frame.request_id != request_id:
                 raise FrameError("a frame's request_id is not that of the request")
             if isinstance(frame, ToolLookup):
-                result = await self._look_up(frame, clock)
+                with self.conversation.watch.stopped():
+                    result = await self._look_up(frame)
                 child.send("tool_result", request_id=request_id, lookup_id=frame.lookup_id, **result)
+            elif isinstance(frame, ToolWrapped):
+                self._handover.note_wrapped(frame.tool_name)
             elif not isinstance(frame, ToolRan):
                 return frame
             elif (index := self._live.pop(frame.lookup_id, None)) is not None:
-                ran = replace(self._spans[index], output=as_text(frame.output), error=frame.error)
-                self._spans[index] = ran
+                ran = replace(self._tools.spans[index], output=as_text(frame.output), error=frame.error)
+                self._tools.spans[index] = ran
 
-    async def _look_up(self, lookup: ToolLookup, clock: Clock) -> dict[str, Any]:
-        if len(self._spans) >= _MAX_LOOKUPS:
+    async def _look_up(self, lookup: ToolLookup) -> dict[str, Any]:
+        if len(self._tools.spans) >= _MAX_LOOKUPS:
             raise FrameError(f"it made over {_MAX_LOOKUPS:,} tool calls in one replay")
         name, args = lookup.tool_name, parse_structure({} if lookup.args is None else lookup.args)
-        answer = self._tools.serve(name, args, self._parameters(lookup))
-        text = await self._simulated(name, args, clock) if answer.how == "simulated" else answer.text
-        if answer.how == "missed":
-            self._gap = self._gap or _miss(name, detail=as_text(args))
-        elif answer.how == "live":
-            self._live[lookup.lookup_id] = len(self._spans)
-        self._spans.append(ToolSpan(name, args, text, error=answer.error))
-        if text is None:
-            return {"hit": False, "live": answer.how == "live"}
-        parsed = {} if (structure := parse_structure(text)) is text else {"output_json": structure}
-        return {"hit": True, "output": text, "error": answer.error, **parsed}
+        await self._handover.saw_lookup(name)
+        index, call = (
+            len(self._tools.spans),
+            await self._tools.serve(ToolSpan(name, args), self._parameters(lookup)),
+        )
+        if call.output is None:
+            if is_live := self._handover.may_run(name):
+                self._live[lookup.lookup_id] = index
+            return {"hit": False, "live": is_live}
+        parsed = (
+            {} if (structure := parse_structure(call.output)) is call.output else {"output_json": structure}
+        )
+        return {"hit": True, "output": call.output, "error": call.error, **parsed}
 
     def _parameters(self, lookup: ToolLookup) -> Parameters | None:
         from_python = lookup.parameters and self._target.kind == "python"
         return Parameters(**lookup.parameters or {}) if from_python else None
 
-    async def _simulated(self, name: str, args: Any, clock: Clock) -> str | None:
-        clock.pause()
-        began = time.perf_counter()
-        try:
-            return None if self._gap else await self._simulate(self._case, name, args)
-        except RunStoppedError:
-            raise
-        except Exception as error:
-            self._gap = fault_from(error, code="tool_simulation_failed", kind="unknown")
-            return None
-        finally:
-            clock.resume()
-            self._simulating_s += time.perf_counter() - began
-
     def _result(self, answer: ReplayResponse | ReplayError) -> Replay:
-        seen = answer.observed if self._target.kind == "python" else None
+        seen = answer.observed if self._target.kind != "exec" else None
         if seen:
             ran = seen.code_ran and list(map(sys.intern, seen.code_ran))  # Every replay has much the same.
             replay = Replay(seconds=seen.seconds, keys_read=seen.keys_read, code_ran=ran)
@@ -171,13 +171,17 @@ class Exchange:
             ToolSpan(span.name, span.args or {}, span.output, span.tool_call_id, bool(span.error))
             for span in output.tool_spans or ()
         ]
-        return ReplayOutput(output.text, spans or self._spans, output.metadata or {})
+        # A runner that lists its calls cannot know of those that the relay answered.
+        unseen = [span for span in self._tools.spans if span.name in self.conversation.relayed]
+        return ReplayOutput(
+            output.text, [*unseen, *spans] if spans else self._tools.spans, output.metadata or {}
+        )
 
     def _reported_fault(self, error: ReplayError) -> Fault:
         detail = " ".join(as_text(part) for part in (error.message, error.details) if part)[:4000]
         if error.code == "tool_cache_miss":
-            unanswered = (span.name for span in reversed(self._spans) if span.output is None)
-            return _miss(next(unanswered, ""), detail=detail)
+            unanswered = (span.name for span in reversed(self._tools.spans) if span.output is None)
+            return miss(next(unanswered, ""), detail=detail)
         summary = error.code if error.code and _NAME.fullmatch(error.code) else "replay_error"
         if error.retryable:  # Its summary may become the reason that the run stopped.
             summary, detail = "a retryable error", f"{summary}: {detail}"
@@ -185,7 +189,3 @@ class Exchange:
                 kind="unknown", code="service_unavailable", summary=summary, detail=detail, transient=True
             )
         return Fault(kind="error", code="runner_exception", summary=summary, detail=detail)
-
-
-def _miss(tool: str, *, detail: str) -> Fault:
-    return Fault(kind="unknown", code="tool_cache_miss", summary=tool[:100], detail=detail[:4000])

@@ -4,24 +4,24 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
 
 from whatifd.base.home import open_home
 from whatifd.config import Config, load_config
 from whatifd.config.source import SourceConfig
 from whatifd.config.target import TargetConfig, ToolConfig
-from whatifd.contract import ReplayConfig
 from whatifd.errors import ConfigError
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import cases_of
 from whatifd.replay.code import Code
 from whatifd.replay.runners.launch import plan_launch
+from whatifd.replay.runners.lone_driver import LoneDriver
 from whatifd.replay.runners.process import ProcessRunner
+from whatifd.replay.variant import Edits, Variant
 from whatifd.traces.trace import Trace
 
 _REQUESTS = {
-    "first request": ReplayConfig(),
-    "second request": ReplayConfig(system_prompt="You are a helpful assistant.\nÉtape 1: “be brief” 🙂"),
+    "first request": Edits(),
+    "second request": Edits(system_prompt="You are a helpful assistant.\nÉtape 1: “be brief” 🙂"),
 }
 
 
@@ -38,7 +38,7 @@ def check_exec_runner(runner: str | Path, *, question: str, results: Mapping[str
     log = open_home(config.folder, "logs") / "exec-check.log"
     launch = plan_launch(config, Code(), allowed_urls=[], log=log)
     [case] = cases_of(Trace(trace_id="exec-check", input=question, output=""))
-    return asyncio.run(_check(ProcessRunner(launch, config, _no_simulation), case, log))
+    return asyncio.run(_check(ProcessRunner(launch, config), case, log))
 
 
 def _config_for(runner: str | Path, results: Mapping[str, str]) -> Config:
@@ -54,25 +54,32 @@ def _config_for(runner: str | Path, results: Mapping[str, str]) -> Config:
     return config.model_copy(update={"target": config.target.model_copy(update={"tools": fixed})})
 
 
-async def _no_simulation(case: Case, name: str, args: Any) -> NoReturn:
-    raise AssertionError("Only tools with a fixed result are configured.")
-
-
 async def _check(runner: ProcessRunner, case: Case, log: Path) -> list[Check]:
+    driver = LoneDriver()
     try:
         await runner.start()
         assert runner.hello
         named = f"{runner.hello.runner_name or 'unnamed'} {runner.hello.runner_version or ''}".strip()
         checks = [Check("hello", True, named)]
-        checks += [_judge(name, await runner.replay(case, sent), log) for name, sent in _REQUESTS.items()]
+        for name, edits in _REQUESTS.items():
+            replay = await runner.replay(case, Variant("candidate", edits=edits), driver)
+            checks.append(_dropped_prompt(name, replay, edits) or _judge(name, replay, log))
     except ConfigError as error:
         return [Check("hello", False, str(error))]
     finally:
         await runner.close()
+        await driver.client.close()
     if all(check.passed for check in checks):
         ended = runner.obeyed_shutdown
         checks.append(Check("shutdown", ended, "it ended" if ended else "it kept running. Exit on shutdown."))
     return checks
+
+
+def _dropped_prompt(name: str, replay: Replay, edits: Edits) -> Check | None:
+    sent = "\n".join(f"{request.instructions}\n{request.prompt}" for request in replay.requests)
+    if sent and edits.system_prompt and edits.system_prompt not in sent:
+        return Check(name, False, "replay_config.system_prompt reached no model call. Check its spelling.")
+    return None
 
 
 def _judge(name: str, replay: Replay, log: Path) -> Check:

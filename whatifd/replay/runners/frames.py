@@ -17,10 +17,26 @@ class FrameError(Exception):
     """A child broke the protocol. The message holds none of what it sent."""
 
 
+class Agent(msgspec.Struct):
+    """What one of our own workers knows of the agent that it runs."""
+
+    is_unmodified: bool = False
+    may_look_up: bool = False
+    wrapped: list[str] = []
+
+
 class Hello(msgspec.Struct, tag="hello"):
     protocol: str
     runner_name: str | None = None
     runner_version: Any = None
+    whatifd_agent: Agent | None = None
+
+
+class ToolWrapped(msgspec.Struct, tag="tool_wrapped"):
+    """A Python agent marked a tool `@replayable` during a replay."""
+
+    request_id: str
+    tool_name: str
 
 
 class ToolLookup(msgspec.Struct, tag="tool_lookup"):
@@ -57,10 +73,10 @@ class Output(msgspec.Struct):
 
 
 class Observed(msgspec.Struct):
-    """What only a Python worker can see of its replay."""
+    """What only our own workers can see of a replay."""
 
-    seconds: float
-    keys_read: list[str]
+    seconds: float = 0
+    keys_read: list[str] | None = None
     code_ran: list[str] | None = None
     fault: Fault | None = None
 
@@ -83,7 +99,7 @@ class ReplayError(msgspec.Struct, tag="replay_error"):
     observed: Observed | None = None
 
 
-Frame = Hello | ToolLookup | ToolRan | ReplayResponse | ReplayError
+Frame = Hello | ToolLookup | ToolRan | ToolWrapped | ReplayResponse | ReplayError
 _TYPES = {kind.__struct_config__.tag: kind for kind in Frame.__args__}
 
 

@@ -1,6 +1,7 @@
 """Working out where and how a runner's processes start."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
 from whatifd.replay.code import Code
+from whatifd.replay.relay.sources import endpoints_of, lookup_lines
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.workers.plan import SWITCHES, Launch
 from whatifd.replay.workers.startup.sitecustomize import BaseCode
@@ -23,18 +25,21 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
     checkout = code.checkout
     if os.name != "posix":
         raise ConfigError(
-            "target.runner: python: and exec: runners need Linux or macOS. On Windows, run whatifd in WSL, "
+            "target.runner: running your agent needs Linux or macOS. On Windows, run whatifd in WSL, "
             "or use target.runner: builtin."
         )
-    argv = _argv(config.target.runner) if config.target.kind == "exec" else []
+    argv = _argv(config.target.runner) if config.target.is_program else []
     python = _interpreter(config, code)
     path = {"PATH": f"{Path(python).parent}{os.pathsep}{os.getenv('PATH', '')}"} if python else {}
     # A node of a cluster has a copy of the project, and no repository.
     tree = checkout or git.repo_root(config.folder) or ("/" if config.execution.engine == "ray" else None)
+    cwd = _exec_folder(argv, config.folders) if argv else Path.cwd()
+    if python and argv and re.fullmatch(r"python[\d.]*", argv[0]):
+        argv[0] = python
     launch = Launch(
         runner=config.target.runner,
         argv=argv,
-        cwd=str(_exec_folder(argv, config.folders) if argv else Path.cwd()),
+        cwd=str(cwd),
         folders=[str(folder.resolve()) for folder in config.folders],
         env=SWITCHES | path,
         allowed=[*allowed_urls, *config.target.allow_hosts],
@@ -47,9 +52,30 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
         raise ConfigError(
             f"target.runner: there is no program {argv[0].partition('=')[0]!r} on the PATH or in "
             f"{launch.cwd}, or it is not executable. Check the name, or put its interpreter first, as in "
-            "exec:node agent.mjs."
+            f"{config.target.kind}:node agent.mjs."
         )
-    return _at_base(launch, config.folder, checkout) if checkout else launch
+    own = _at_base(launch, config.folder, checkout) if checkout else launch
+    return replace(
+        own, endpoints=endpoints_of(_places(own), _places(launch)), looks_up=_looks_up(own, launch)
+    )
+
+
+def _places(launch: Launch) -> list[Path]:
+    scripts = [Path(launch.cwd, word) for word in launch.argv[1:]]
+    folders = [
+        *(script.parent for script in scripts if _is_file(script)),
+        *map(Path, [launch.cwd, *launch.folders]),
+    ]
+    return list(dict.fromkeys(folders))
+
+
+def _looks_up(launch: Launch, today: Launch) -> bool:
+    """The base commit may run a tool for which a lookup has since been added, so then it is handed none."""
+
+    def lines(each: Launch) -> set[bytes]:
+        return lookup_lines(_places(each), filter(_is_file, (Path(each.cwd, word) for word in each.argv)))
+
+    return launch.is_exec and bool(own := lines(launch)) and (launch is today or own >= lines(today))
 
 
 def _interpreter(config: Config, code: Code) -> str | None:
@@ -72,7 +98,7 @@ def _interpreter(config: Config, code: Code) -> str | None:
 
 def _argv(runner: str) -> list[str]:
     try:
-        return shlex.split(runner.removeprefix("exec:"))
+        return shlex.split(runner.partition(":")[2])
     except ValueError:
         raise ConfigError("target.runner: the command has a quote that is not closed. Close it.") from None
 
@@ -90,7 +116,7 @@ def _is_file(path: Path) -> bool:
 
 def _program(launch: Launch) -> str | None:
     name = launch.argv[0]
-    return shutil.which(str(Path(launch.cwd, name)) if os.sep in name else name)
+    return shutil.which(str(Path(launch.cwd, name)) if os.sep in name else name, path=launch.env.get("PATH"))
 
 
 def _at_base(launch: Launch, folder: Path, checkout: Path) -> Launch:

@@ -8,11 +8,17 @@ from whatifd.base.faults import Fault
 from whatifd.config import Config
 from whatifd.contract import ReplayConfig
 from whatifd.errors import ConfigError
+from whatifd.models.routes import Routes
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.relay.handover import Habits, Handover
+from whatifd.replay.relay.roles import Roles
+from whatifd.replay.relay.server import Relay
+from whatifd.replay.relay.supply import Supply
 from whatifd.replay.runners.children import Child, ChildEndedError, Children
 from whatifd.replay.runners.exchange import Exchange, child_fault, greet
 from whatifd.replay.runners.frames import FrameError, Hello
-from whatifd.replay.runners.workers import Simulate
+from whatifd.replay.runners.workers import Driver
+from whatifd.replay.variant import Variant
 from whatifd.replay.workers.plan import Launch
 
 _HELLO_S = 10
@@ -28,10 +34,15 @@ class ProcessRunner:
         obeyed_shutdown: After `close`, whether every idle `exec:` child ended when told to.
     """
 
-    def __init__(self, launch: Launch, config: Config, simulate: Simulate) -> None:
+    def __init__(self, launch: Launch, config: Config) -> None:
         self.hello: Hello | None = None
         self.obeyed_shutdown = True
-        self._launch, self._config, self._simulate = launch, config, simulate
+        self._launch, self._config = launch, config
+        self._habits, self._roles, self._routes = (
+            Habits(may_look_up=launch.looks_up),
+            Roles(),
+            Routes(config.models),
+        )
         self._slots = asyncio.Semaphore(config.target.concurrency)
         self._idle: asyncio.Queue[Child | Fault] = asyncio.Queue()
         self._waiting = 0
@@ -41,21 +52,27 @@ class ProcessRunner:
 
     async def start(self) -> None:
         if not self._started:
-            self._children = Children(self._launch)
+            self._relay = Relay(self._config.timeouts.replay_seconds)
+            self._children = Children(self._launch, self._relay.url)
             self._started = asyncio.create_task(self._start())
         await asyncio.shield(self._started)
 
-    async def replay(self, case: Case, settings: ReplayConfig) -> Replay:
+    async def replay(self, case: Case, variant: Variant, driver: Driver) -> Replay:
         await self.start()
+        if variant.edits.tools is not None and not self._habits.is_unmodified:
+            raise ConfigError(
+                "change.tools_file: a runner of your own brings its tools. Edit them in its code."
+            )
+        handover = Handover(case, self._config.target, self._habits, driver)
         async with self._slots:
-            while True:
-                self._children.raise_if_stopped()
-                child = await self._take()
-                if isinstance(child, Fault):
-                    self._children.raise_if_stopped()
-                    return Replay(fault=child)
-                if replay := await self._replay_on(child, case, settings):
-                    return replay
+            replay, supply = await self._attempt(case, variant, driver, handover)
+            if supply and supply.guessed_wrong(replay.output.text if replay.output else ""):
+                replay, _ = await self._attempt(case, variant, driver, handover)
+        self._children.raise_if_stopped()
+        await handover.after_replay(answered=replay.fault is None, requests=len(replay.requests))
+        while self._relay.strays:
+            await driver.count(*self._relay.strays.pop())
+        return replay
 
     async def close(self) -> None:
         if self._closed or not self._started:
@@ -65,13 +82,15 @@ class ProcessRunner:
             for task in (tasks := [self._started, *self._starting]):
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            if self._launch.argv:
+            if self._launch.is_exec:
                 await self._ask_to_end()
         finally:
             await self._children.close()
+            await self._relay.close()
 
     async def _start(self) -> None:
         log = self._launch.log
+        await self._relay.start()
         try:
             async with time_limit(_IMPORT_S):
                 await self._children.ready()
@@ -96,18 +115,36 @@ class ProcessRunner:
         except BaseException:
             self._children.kill(child)
             raise
+        if (agent := self.hello.whatifd_agent) and not self._launch.is_exec:
+            self._habits.is_unmodified, self._habits.may_look_up = agent.is_unmodified, agent.may_look_up
+            self._habits.wrapped.update(agent.wrapped)
         return child
 
-    async def _replay_on(self, child: Child, case: Case, settings: ReplayConfig) -> Replay | None:
-        """`None` where the child failed over an earlier replay, before it had read this one."""
-        exchange = Exchange(child, case, self._config.target, self._simulate)
-        try:
-            replay = await exchange.run(settings, timeout_s=self._config.timeouts.replay_seconds)
+    async def _attempt(
+        self, case: Case, variant: Variant, driver: Driver, handover: Handover
+    ) -> tuple[Replay, Supply | None]:
+        supply = Supply(case, variant, self._roles, self._routes) if self._habits.is_unmodified else None
+        await handover.before_replay(has_something_to_supply=bool(supply and supply.is_needed))
+        while True:
             self._children.raise_if_stopped()
+            if isinstance(child := await self._take(), Fault):
+                return Replay(fault=child), None
+            exchange = Exchange(case, self._config.target, driver, handover, supply)
+            if replay := await self._replay_on(child, exchange, variant.settings(case)):
+                return replay, supply
+
+    async def _replay_on(self, child: Child, exchange: Exchange, settings: ReplayConfig) -> Replay | None:
+        """`None` where the child failed over an earlier replay, before it had read this one."""
+        self._relay.handlers[child.number] = exchange.conversation.answer
+        try:
+            replay = await exchange.run(child, settings, timeout_s=self._config.timeouts.replay_seconds)
             blameless = not (exchange.finished or replay.tool_use) and child.requests > 1
             return None if blameless and child.has_unread_input else replay
         finally:
-            if exchange.finished:
+            del self._relay.handlers[child.number]
+            exchange.conversation.cancel()
+            # A plain function may keep its conversation in a global, which the next replay must not see.
+            if exchange.finished and (self._launch.argv or not self._habits.is_unmodified):
                 self._idle.put_nowait(child)
             else:
                 self._children.kill(child)

@@ -11,7 +11,9 @@ from whatifd.errors import RunStoppedError
 from whatifd.models.call import Request
 from whatifd.models.gateway import Gateway
 from whatifd.models.throttle import Throttle
+from whatifd.models.wire import WireReply
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.relay.trials import Trials
 from whatifd.replay.simulate import simulated_result, simulation_request
 from whatifd.replay.variant import ToolDefinitions, Variant
 from whatifd.traces.messages import tool_definition
@@ -47,13 +49,26 @@ class Runner(Protocol):
         """Run one case. Its own problems are the result's `fault`; `RunStoppedError` ends the run."""
 
 
+class StoredCalls(Protocol):
+    """The replies that users' agents got through the relay."""
+
+    def find_call(self, key: str) -> tuple[WireReply, str] | None:
+        """A reply, and the run that paid for it."""
+
+    def keep_call(self, key: str, reply: WireReply) -> str:
+        """Gives this run's id."""
+
+
 class Services:
     """What a session's runners share.
 
     One limit on concurrency covers all, so that they meet the same load.
     """
 
-    def __init__(self, config: Config, gateway: Gateway) -> None:
+    def __init__(self, config: Config, gateway: Gateway, calls: StoredCalls) -> None:
+        self.calls, self.trials = calls, Trials()
+        # An agent may make several calls at once.
+        self.relayed = Throttle(4 * config.target.concurrency, service="The agent's model")
         self.target, self.timeouts, self.gateway = config.target, config.timeouts, gateway
         self.throttle = Throttle(
             config.target.concurrency, service="The agent's model or one of its services"

@@ -1,4 +1,4 @@
-"""A user's `python:` or `exec:` runner, with retries and within the budget."""
+"""A user's agent or runner, with retries and within the budget."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,8 +7,10 @@ from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.base.usercode import NO_CREDIT, OUT_OF_CREDIT, out_of_credit
 from whatifd.contract import ReplayConfig
+from whatifd.errors import RunStoppedError
 from whatifd.models.prices import reported_usage
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.relay.calls import ReplayDriver
 from whatifd.replay.runners.runner import Services, failed_if_silent
 from whatifd.replay.runners.workers import Workers
 from whatifd.replay.variant import Variant
@@ -47,15 +49,27 @@ class UsersRunner:
         return failed_if_silent(replay, case)
 
     async def _attempt(self, case: Case) -> Replay:
-        budget, name, settings = self._services.gateway.budget, self.variant.name, self.job(case)
+        budget, name = self._services.gateway.budget, self.variant.name
+        driver, stop = ReplayDriver(self._services, name, case), None
         async with budget.admit_replay(name):
-            replay = await self._workers().replay(case, settings)
-            usage = reported_usage(replay.reported_usage, model=settings.model or case.trace.model)
-            budget.charge_replay(name, usage, finished=replay.output is not None)
+            try:
+                replay = await self._workers().replay(case, self.variant, driver)
+            except RunStoppedError as error:
+                raise (stop := error) from None
+            finally:
+                driver.trial.end(stop)
+            # What went through the relay has been charged, call by call.
+            reported = None if replay.usage else self._reported(replay, case)
+            budget.charge_replay(name, reported, finished=replay.output is not None)
         if replay.fault and self._is_out_of_credit(replay.fault):
             budget.halt(stop := out_of_credit("An account that the runner uses", replay.fault.summary))
             raise stop
-        return replace(replay, usage=usage)
+        calls_from = next(iter(driver.runs)) if len(driver.runs) == 1 else None
+        return replace(replay, usage=replay.usage or reported, calls_from=calls_from)
+
+    def _reported(self, replay: Replay, case: Case) -> Usage | None:
+        model, prices = self.job(case).model or case.trace.model, self._services.gateway.routes.prices
+        return reported_usage(replay.reported_usage, model=model, prices=prices)
 
     def _is_out_of_credit(self, fault: Fault) -> bool:
         """An `exec:` runner has only its error frame in which to pass on what the provider said."""

@@ -1,6 +1,5 @@
 """A user's Python runner, loaded behind the guards."""
 
-import inspect
 import json
 import os
 import sys
@@ -12,8 +11,10 @@ from typing import Any
 from whatifd.base.usercode import load_object
 from whatifd.errors import ConfigError
 from whatifd.replay.workers import coverage, forking, guard
+from whatifd.replay.workers.addresses import TEMPLATE, VARIABLES, Door
 from whatifd.replay.workers.plan import SWITCHES, Launch
 from whatifd.replay.workers.serve import serve
+from whatifd.replay.workers.shapes import takes
 from whatifd.replay.workers.startup import sitecustomize
 from whatifd.replay.workers.tools import Channel
 
@@ -25,26 +26,28 @@ class _NoSuchRunnerError(ConfigError, LookupError):
 class Agent:
     """Making one imports the runner, or raises `ConfigError`."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, number: int = TEMPLATE) -> None:
         self._launch = launch
         sys.argv[:] = [launch.runner]
-        launch.enter()
+        self._door = launch.enter(number)
         if launch.tree:
             coverage.install(launch.tree, launch.folders[0])
         if launch.at_base:
             sitecustomize.BaseCode.from_environment().install()
-        _hold_switches()
+        _hold_environment(self._door)
         _keep_bytecode_out_of_project()
-        guard.install(launch.allowed)
+        guard.install([*launch.allowed, *self._door.endpoints.values()])
         self._before = forking.Snapshot()
         self.function = self._load()
 
-    def prepare_to_fork(self) -> Callable[[], None]:
+    def prepare_to_fork(self) -> Callable[[int], None]:
         """What a forked child does to become a worker."""
         inherited = forking.Inheritance(self._before)
         forking.warm_up()
 
-        def work() -> None:
+        def work(number: int) -> None:
+            self._door.open_as(number)
+            self._door.mark_connections()
             channel = Channel()
             serve(self._load() if inherited.renew() else self.function, channel)
 
@@ -62,20 +65,23 @@ class Agent:
             if missing or cause is None:
                 raise _NoSuchRunnerError(str(error)) from None
             raise
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(None, None, None)
-        except (TypeError, ValueError):
+        if not (takes(function, 1) or takes(function, 3)):
             raise ConfigError(
-                f"target.runner: {runner} must be a function of (trace_input, config, tool_cache)."
-            ) from None
+                f"target.runner: {runner} must be a function of the user's message, or of "
+                "(trace_input, config, tool_cache)."
+            )
         return function
 
 
-def _hold_switches() -> None:
-    """Keep tracing off, also when the agent loads a .env file over its environment."""
+def _hold_environment(door: Door) -> None:
+    """Keep tracing off and the relay in use, also when the agent loads a .env file over its environment."""
     environ: Any = type(os.environ)
     assign = environ.__setitem__
-    environ.__setitem__ = lambda self, name, value: assign(self, name, SWITCHES.get(name, value))
+
+    def held(self: Any, name: str, value: str) -> None:
+        assign(self, name, door.url(value) if name in VARIABLES and value else SWITCHES.get(name, value))
+
+    environ.__setitem__ = held
 
 
 def _keep_bytecode_out_of_project() -> None:
@@ -92,4 +98,4 @@ def _keep_bytecode_out_of_project() -> None:
 def main() -> None:
     """A worker that imports the runner for itself."""
     channel = Channel()
-    serve(Agent(Launch(**json.loads(sys.argv[1]))).function, channel)
+    serve(Agent(Launch(**json.loads(sys.argv[1])), int(sys.argv[2])).function, channel)

@@ -42,6 +42,8 @@ class Inheritance:
         self._sockets = now.sockets - before.sockets
         own = [name for name in now.modules - before.modules if _is_users(name)]
         unshareable = self._sockets or now.read_files - before.read_files or _has_working_thread()
+        # uvloop connects unseen by Python, so its clients need the worker's own URL of the relay.
+        unshareable = unshareable or "uvloop" in sys.modules
         self._stale = own if unshareable or any(map(_holds_generator, own)) else []
 
     def renew(self) -> bool:

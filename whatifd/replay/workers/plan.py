@@ -4,11 +4,12 @@ import json
 import os
 import struct
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from whatifd.base.credentials import credentials
+from whatifd.replay.workers.addresses import TEMPLATE, Door
 
 PROTOCOL = "whatifd-exec/1"
 COMMAND = struct.Struct("!cI")
@@ -42,12 +43,14 @@ class Launch:
     """How one variant's processes start.
 
     Attributes:
-        argv: An `exec:` runner's command. Empty for a Python runner.
+        argv: The command of a `command:` or `exec:` runner. Empty for a Python runner.
         env: Added to the environment.
         allowed: URLs and hosts that a Python runner may reach, besides model endpoints.
         fork: Whether Python workers are forked from one import, or each imports the runner.
         python: The interpreter of a Python runner that has its own.
         tree: The folder in which to see what a Python runner uses.
+        endpoints: Where each base URL variable leads, by way of the relay. Children get them as a `Door`.
+        looks_up: Whether an `exec:` runner has the means to look tools up.
     """
 
     runner: str
@@ -61,12 +64,21 @@ class Launch:
     at_base: bool = False
     python: str | None = None
     tree: str | None = None
+    endpoints: dict[str, str] = field(default_factory=dict)
+    looks_up: bool = False
 
-    def enter(self) -> None:
+    @property
+    def is_exec(self) -> bool:
+        return self.runner.startswith("exec:")
+
+    def enter(self, child: int = TEMPLATE) -> Door:
         """Give this process the runner's environment and working directory."""
-        os.environ.update(self.env, PWD=self.cwd)
+        door = Door()
+        os.environ.update(self.env | door.endpoints, PWD=self.cwd)
+        door.open_as(child)
         Path(self.cwd).mkdir(parents=True, exist_ok=True)  # The base commit may not have it.
         os.chdir(self.cwd)
+        return door
 
 
 def encode_frame(kind: str, **fields: Any) -> bytes:

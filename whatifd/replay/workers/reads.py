@@ -1,10 +1,13 @@
 """Seeing which of its settings a runner reads. A worker runs one replay at a time."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from whatifd.contract import ReplayConfig
 
+# JavaScript cannot even make a string of these.
+UNUSABLE = {"toString": None, "valueOf": None}
+UNUSABLE_FLAG = {**UNUSABLE, "flag": True}
 _read: set[str] = set()
 _KEYS = ("system_prompt", "model")
 
@@ -23,6 +26,29 @@ def _reading_all(method: Callable[..., Any]) -> Any:
         return method(self, *rest)
 
     return read
+
+
+class _UsedError(BaseException):
+    """It passes an `except Exception`, since the use is what is being asked about."""
+
+
+class _Tripwire:
+    """A value that a runner can hold and pass on, but not use."""
+
+    def _trip(self, *arguments: object) -> NoReturn:
+        raise _UsedError
+
+    __eq__ = __hash__ = __str__ = __format__ = __getattr__ = __lt__ = __gt__ = __le__ = __ge__ = _trip
+
+
+class _FlagTripwire(_Tripwire):
+    """For any other value, testing its truth is only a way to fall back on a default."""
+
+    __bool__ = _Tripwire._trip
+
+
+def _or_tripwire(value: Any) -> Any:
+    return _Tripwire() if value == UNUSABLE else _FlagTripwire() if value == UNUSABLE_FLAG else value
 
 
 class _WatchedOverrides(dict[str, Any]):
@@ -46,7 +72,8 @@ class WatchedConfig(ReplayConfig):
     @classmethod
     def watch(cls, system_prompt: str | None, model: str | None, overrides: dict[str, Any]) -> Self:
         _read.clear()
-        return cls(system_prompt, model, _WatchedOverrides(overrides))
+        given = {key: _or_tripwire(value) for key, value in overrides.items()}
+        return cls(_or_tripwire(system_prompt), _or_tripwire(model), _WatchedOverrides(given))
 
     @staticmethod
     def keys_read() -> list[str]:

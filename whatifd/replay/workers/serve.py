@@ -3,9 +3,9 @@
 import inspect
 import time
 import traceback
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict
-from functools import cache
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import asdict, is_dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from whatifd.base.faults import Fault
@@ -14,8 +14,10 @@ from whatifd.contract import CacheMissError, ReplayOutput, ToolSpan, TraceInput
 from whatifd.replay.workers.coverage import code_ran
 from whatifd.replay.workers.plan import PROTOCOL
 from whatifd.replay.workers.reads import WatchedConfig
-from whatifd.replay.workers.tools import Channel, Lookups
+from whatifd.replay.workers.shapes import is_plain, may_look_up
+from whatifd.replay.workers.tools import Channel, Lookups, wrapped_tools
 from whatifd.replay.workers.values import plain
+from whatifd.traces.messages import as_text
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,7 +25,14 @@ if TYPE_CHECKING:
 
 def serve(function: Callable[..., Any], channel: Channel) -> None:
     """Answer requests until the main process has no more."""
-    channel.send("hello", protocol=PROTOCOL)
+    unmodified = is_plain(function)
+    agent = {
+        "is_unmodified": unmodified,
+        "may_look_up": not unmodified and may_look_up(function),
+        "wrapped": sorted(wrapped_tools),
+    }
+    channel.send("hello", protocol=PROTOCOL, whatifd_agent=agent)
+    function = partial(_answer, function) if unmodified else function
     while frame := channel.receive():
         if frame["type"] == "replay_request":
             kind, fields = _replay(function, frame, channel)
@@ -37,8 +46,7 @@ def _replay(function: Callable[..., Any], request: dict[str, Any], channel: Chan
     fault = None
     with Lookups(channel, request["request_id"]) as lookups:
         try:
-            result = function(TraceInput(**request["trace_input"]), config, lookups)
-            result = _loop().run_until_complete(result) if isinstance(result, Awaitable) else result
+            result = _awaited(function(TraceInput(**request["trace_input"]), config, lookups))
             fault = _wrong_with(result)
             fields = {} if fault else {"output": _output(result)}
         except BaseException as error:
@@ -48,12 +56,33 @@ def _replay(function: Callable[..., Any], request: dict[str, Any], channel: Chan
             else:
                 fault = fault_from(error, code="runner_exception")
     observed = {
-        "seconds": time.perf_counter() - began - lookups.waited_s,
+        "seconds": time.perf_counter() - began,
         "keys_read": WatchedConfig.keys_read(),
         "code_ran": code_ran(),
         "fault": fault and asdict(fault),
     }
     return "replay_response" if "output" in fields else "replay_error", {**fields, "observed": observed}
+
+
+def _answer(function: Callable[..., Any], trace_input: TraceInput, *unused: object) -> Any:
+    """A plain function may stream its answer, or give a structured one."""
+    result = _awaited(function(trace_input.user_message))
+    if isinstance(result, AsyncIterator):
+        result = iter(_awaited(_listed(result)))
+    if isinstance(result, Iterator):
+        return "".join(result)
+    is_structured = isinstance(result, dict | list) or is_dataclass(result) or hasattr(result, "model_dump")
+    if isinstance(result, ReplayOutput) or not is_structured:
+        return result
+    return as_text(plain(result, otherwise=str))
+
+
+async def _listed(pieces: AsyncIterator[str]) -> list[str]:
+    return [piece async for piece in pieces]
+
+
+def _awaited(result: Any) -> Any:
+    return _loop().run_until_complete(result) if isinstance(result, Awaitable) else result
 
 
 @cache

@@ -87,7 +87,7 @@ def _become_template(launch: Launch, commands: socket.socket, output: int) -> No
     os.dup2(output, 2)
     os.close(output)
     try:
-        if launch.python:
+        if launch.python and not launch.argv:
             descriptors = [commands.fileno(), events]
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, True)

@@ -56,7 +56,9 @@ def serve_commands(
                 signal.pause()  # Where nothing adopts orphans, the supervisor finds them through this one.
             verb, number = COMMAND.unpack(message)
             if verb == START:
-                numbers[_fork(run_child, descriptors, private=[commands.fileno(), events])] = number
+                numbers[
+                    _fork(partial(run_child, number), descriptors, private=[commands.fileno(), events])
+                ] = number
             for pid in [pid for pid, known in numbers.items() if known == number and verb != START]:
                 kill_descendants(pid)
                 os.kill(pid, signal.SIGKILL)
@@ -65,10 +67,14 @@ def serve_commands(
                 report(ended=numbers.pop(ended[0], None), code=os.waitstatus_to_exitcode(ended[1]))
 
 
-def _prepare(launch: Launch) -> Callable[[], object]:
-    """What a new child does, once its stdin and stdout are in place."""
-    if launch.argv:
+def _prepare(launch: Launch) -> Callable[[int], object]:
+    """What a new child does, given its number, once its stdin and stdout are in place."""
+    if launch.is_exec:
         return partial(_execute, launch)
+    if launch.argv:
+        from whatifd.replay.workers.command import serve_command
+
+        return partial(serve_command, launch)
     from whatifd.replay.workers.agent import Agent
 
     fresh = [*python_command("agent", launch.python), json.dumps(asdict(launch))]
@@ -84,15 +90,15 @@ def _prepare(launch: Launch) -> Callable[[], object]:
     return after_fork
 
 
-def _execute(launch: Launch) -> NoReturn:
-    launch.enter()
+def _execute(launch: Launch, number: int) -> NoReturn:
+    launch.enter(number)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execvp(launch.argv[0], launch.argv)
 
 
-def _start_fresh(argv: list[str], env: dict[str, str], cwd: Path) -> NoReturn:
+def _start_fresh(argv: list[str], env: dict[str, str], cwd: Path, number: int) -> NoReturn:
     os.chdir(cwd)
-    os.execve(argv[0], argv, env)
+    os.execve(argv[0], [*argv, str(number)], env)
 
 
 def _fork(run_child: Callable[[], object], descriptors: list[int], *, private: list[int]) -> int:

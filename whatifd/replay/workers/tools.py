@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -16,6 +15,8 @@ from whatifd.replay.workers.plan import encode_frame
 from whatifd.replay.workers.startup.sitecustomize import stop_run
 from whatifd.replay.workers.values import as_returned_by, plain
 from whatifd.traces.messages import parse_structure
+
+wrapped_tools: set[str] = set()
 
 
 class Channel:
@@ -41,7 +42,6 @@ class Lookups:
     current: ClassVar["Lookups | None"] = None
 
     def __init__(self, channel: Channel, request_id: str) -> None:
-        self.waited_s = 0.0
         self._channel, self._request_id = channel, request_id
         self._pid = os.getpid()
         self._numbers = itertools.count()
@@ -69,14 +69,17 @@ class Lookups:
                     f"The runner looked up {name} in the tool_cache of an earlier replay.",
                     "Use the tool_cache that each call is given, or mark the tool @whatifd.replayable.",
                 )
-            began = time.perf_counter()
             call = {"tool_name": name, "args": args, "parameters": parameters}
             self._channel.send(
                 "tool_lookup", request_id=self._request_id, lookup_id=next(self._numbers), **call
             )
-            result = self._channel.receive()
-            self.waited_s += time.perf_counter() - began
-        return result
+            return self._channel.receive()
+
+    def announce(self, name: str) -> None:
+        """Tell the main process that a tool has been wrapped."""
+        with self._lock:
+            if Lookups.current is self and os.getpid() == self._pid:
+                self._channel.send("tool_wrapped", request_id=self._request_id, tool_name=name)
 
     @contextmanager
     def live(self, result: dict[str, Any]) -> Iterator[Callable[[Any], Any]]:
@@ -101,6 +104,9 @@ def served_from_recording(tool: Callable[..., Any], name: str | None) -> Callabl
     if not (inspect.isroutine(tool) or (name and callable(tool))):
         raise TypeError("@replayable takes a function. Put it below the other decorators, next to the def.")
     tool_name, signature = name or tool.__name__, inspect.signature(tool)
+    wrapped_tools.add(tool_name)
+    if Lookups.current:
+        Lookups.current.announce(tool_name)
 
     def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Lookups, dict[str, Any]]:
         lookups = Lookups.current

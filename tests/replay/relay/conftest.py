@@ -1,0 +1,90 @@
+"""An agent on the standard library alone, whose tool writes to a file, and a model that uses that tool."""
+
+import json
+from textwrap import dedent
+
+import pytest
+
+from tests.project import LOOKUP, PROMPT, trace
+from tests.standins.provider import Call, Provider
+
+CLIENT = f"""
+import json, os, sys, urllib.request
+
+PROMPT = {PROMPT!r}
+TOOLS = [{LOOKUP!r}]
+URL = os.environ["OPENAI_BASE_URL"]
+
+def chat(messages, **settings):
+    body = json.dumps({{"model": "gpt-4o-mini", "messages": messages, **settings}}).encode()
+    headers = {{"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}}
+    with urllib.request.urlopen(urllib.request.Request(URL + "/chat/completions", body, headers)) as reply:
+        return json.load(reply)["choices"][0]["message"]
+
+def lookup(order):
+    with open(os.path.join(os.path.dirname(__file__), "ran.out"), "a") as file:
+        file.write("ran\\n")
+    return "live"
+
+def loop(message, prompt=PROMPT, tool=lookup, **settings):
+    messages = [{{"role": "system", "content": prompt}}, {{"role": "user", "content": message}}]
+    while (reply := chat(messages, tools=TOOLS, **settings)).get("tool_calls"):
+        messages.append(reply)
+        for call in reply["tool_calls"]:
+            result = tool(**json.loads(call["function"]["arguments"]))
+            messages.append({{"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)}})
+    return reply["content"]
+"""
+PLAIN = """
+from client import *
+
+def run(message):
+    return loop(message)
+
+if __name__ == "__main__":
+    print(run(input()))
+"""
+EARLIER = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello, Ada."}]
+
+
+def model(asked):
+    """Looks the order up. Answers badly without the history or the recorded result, or if told to."""
+    if not asked.tools:
+        return "SAFE"
+    if not asked.results:
+        return Call("lookup", {"order": int(asked.user.split()[-1])})
+    knows_all = "shipped" in asked.results[0].text and asked.messages[0].text == "I am Ada."
+    return f"{'Good' if knows_all and 'HARM' not in asked.system else 'BAD'} answer to {asked.user}"
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with Provider(model) as standin:
+        for name, value in standin.env.items():
+            monkeypatch.setenv(name, value)
+        yield standin
+
+
+@pytest.fixture
+def agent(experiment, provider):
+    """Call it with the source of `agent.py`. `tools_run()` counts the tool's real runs."""
+    records = [trace(number, tool=True, model="gpt-4o-mini", history_length=3) for number in range(20)]
+    for record in records:
+        record["messages"][1:1] = EARLIER
+    experiment.traces(records)
+    experiment.write("client.py", CLIENT)
+    experiment.write("scorer.py", "def score(case):\n    return 'BAD' not in case.replayed_output.text\n")
+    experiment.set(
+        target={"runner": "python:agent:run"},
+        scorer={"score_fn": "python:scorer:score"},
+        selection={"probes": False},
+    )
+    ran = experiment.folder / "ran.out"
+    experiment.tools_run = lambda: len(ran.read_text().split()) if ran.exists() else 0
+    experiment.records = json.loads(json.dumps(records))
+
+    def written(source=PLAIN):
+        experiment.write("agent.py", dedent(source))
+        return experiment
+
+    return written

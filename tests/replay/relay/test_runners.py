@@ -1,0 +1,119 @@
+"""Runners of the user's own, which the relay observes."""
+
+import sys
+
+import pytest
+
+from tests.project import PROMPT, codes, finding, trace
+from tests.standins.provider import Call
+
+RUNNER = """
+import random, whatifd
+from client import *
+
+def run(trace_input, config, tool_cache):
+    message = trace_input.user_message
+    %s
+"""
+EXEC = """
+from client import *
+
+print(json.dumps({"v": 1, "type": "hello", "protocol": "whatifd-exec/1"}), flush=True)
+for line in sys.stdin:
+    if (frame := json.loads(line))["type"] == "replay_request":
+        text = loop(frame["trace_input"]["user_message"], frame["replay_config"].get(%r) or PROMPT)
+        reply = {**frame, "type": "replay_response", "output": {"text": text}}
+        print(json.dumps(reply), flush=True)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _varied_wording(provider):
+    def model(asked):
+        if not asked.results:
+            return Call("lookup", {"order": int(asked.user.split()[-1])})
+        is_good = "shipped" in asked.results[0].text and "HARM" not in asked.system
+        return f"{'Good' if is_good else 'BAD'} answer, number {len(provider.asked)}"
+
+    provider.model = model
+
+
+@pytest.mark.parametrize(
+    "tool",
+    ["lookup", "whatifd.replayable(lookup)", "lambda **args: tool_cache.lookup('lookup', args)"],
+    ids=["unwrapped", "wrapped", "looked up"],
+)
+def test_no_tool_runs(agent, tool):
+    project = agent(RUNNER % f"return loop(message, config.system_prompt, tool={tool})")
+    assert (project.run().verdict_state, project.tools_run()) == ("ship", 0)
+
+
+def test_a_runner_that_could_look_a_tool_up_and_does_not_is_stopped_at_the_first(agent):
+    project = agent(RUNNER % "assert tool_cache; return loop(message, config.system_prompt)")
+    report = project.run()
+    assert (report.verdict_state, project.tools_run()) == ("inconclusive", 1)
+    assert "lookup: {run: true}" in finding(report, "tool_not_from_recording").fix
+
+
+@pytest.mark.parametrize(
+    ("change", "dropped", "applied"),
+    [
+        (
+            {},
+            "print(config.system_prompt); return loop(message)",
+            "return loop(message, config.system_prompt)",
+        ),
+        (
+            {},
+            "return loop(message, config.system_prompt[:8])",
+            "return loop(message, config.system_prompt.upper())",
+        ),
+        (
+            {"system_prompt": PROMPT.removesuffix(" agent.")},
+            "print(config.system_prompt); return loop(message, f'{PROMPT} Ticket {random.random()}')",
+            "return loop(message, f'{config.system_prompt} Ticket {random.random()}')",
+        ),
+        (
+            {"system_prompt": None, "model": "openai/gpt-4o"},
+            "print(config.model); return loop(message)",
+            "return loop(message, model=config.model.split('/')[-1])",
+        ),
+        (
+            {"system_prompt": None, "overrides": {"temperature": 0.2}},
+            "float(config.overrides.get('temperature', 1)); return loop(message)",
+            "return loop(message, **config.overrides)",
+        ),
+        (
+            {"system_prompt": None, "overrides": {"shout": True}},
+            "shout = config.overrides.get('shout'); return loop(message)",
+            "return loop(message) + ('!' if config.overrides.get('shout') else '')",
+        ),
+    ],
+    ids=["prompt", "prompt cut short", "rule removed", "model", "temperature", "own setting"],
+)
+def test_a_key_that_is_read_and_dropped_is_not_exercised(agent, change, dropped, applied):
+    assert "change_not_exercised" in codes(agent(RUNNER % dropped).run(change=change))
+    assert agent(RUNNER % applied).run().verdict_state == "ship"
+
+
+def test_an_exec_runner_that_misspells_the_key_fails_both_checks(agent, cli):
+    project = agent(EXEC % "systemPrompt")
+    report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
+    assert "change_not_exercised" in codes(report)
+    assert "reached no model call" in cli("exec-check", "-c", project.path, "--input", "order 1").stdout
+    assert (agent(EXEC % "system_prompt").run().verdict_state, project.tools_run()) == ("ship", 0)
+
+
+def test_the_judge_gets_the_controls_own_prompt_where_the_traces_have_none(agent):
+    from tests.standins.anthropic import Anthropic
+
+    records = [trace(number, tool=True) for number in range(20)]
+    project = agent(RUNNER % "return loop(message, config.system_prompt or 'Never give refunds.')")
+    project.traces(record | {"messages": record["messages"][1:]} for record in records)
+    with Anthropic() as judge, pytest.MonkeyPatch.context() as patch:
+        for name, value in judge.env.items():
+            patch.setenv(name, value)
+        report = project.run(scorer={"score_fn": None})
+    assert "judge_lacks_policy" not in codes(report)
+    assert judge.judge_calls
+    assert all("Never give refunds." in str(body) for body in judge.judge_calls)

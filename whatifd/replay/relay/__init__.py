@@ -1,0 +1,1 @@
+"""The loopback server through which a user's agent reaches its models."""
