@@ -112,7 +112,8 @@ def run(trace, config, tools):
     [
         ('"Refunded"', "limits.NEW", "inconclusive"),
         ('"Good"', "limits.NEW", "ship"),
-        ('"refund"', '"refunds"', "ship"),
+        ('"refund"', '"refunds"', "inconclusive"),
+        ("elif trace.user_message", "elif trace.user_message.strip()", "ship"),
     ],
 )
 def test_an_edit_in_a_branch_is_tested_only_if_that_was_taken(shop, old, new, verdict):

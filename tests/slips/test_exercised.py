@@ -1,5 +1,7 @@
 """Ship needs a change that ran."""
 
+import yaml
+
 from tests.project import trace
 from tests.slips.project import INCONCLUSIVE, SHIP
 
@@ -33,7 +35,10 @@ def test_an_edit_to_the_body_of_a_recorded_tool(project):
 
     project.write("agent.py", RAISING.replace("Good", "Fine"))
     project.write("README.md", "New words.")
-    beside = project.fork("--output-md", project.folder / "report.md")
+    blocked = project.fork()
+    assert blocked.code == INCONCLUSIVE
+    way_through = yaml.safe_load(blocked.findings["change_not_exercised"]["fix"].partition("\n")[2])
+    beside = project.fork("--output-md", project.folder / "report.md", **way_through)
     assert beside.code == SHIP
     for text in (beside.output, (project.folder / "report.md").read_text(encoding="utf-8")):
         assert text.index("lookup in agent") < text.index("Scored")

@@ -1,15 +1,16 @@
 """Whether the change ran, whether the control lacked it, and what the run could not test."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from whatifd import git
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.applied import NOT_EXERCISED, key_findings
-from whatifd.experiment.edits.files import Coverage
+from whatifd.experiment.checks.effects import observe, relayed_tools
+from whatifd.experiment.edits.coverage import Coverage, coverage_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
 from whatifd.types.methodology import ControlMethod
-from whatifd.verdict.outcome import Arm
 from whatifd.verdict.records import Finding, Severity
 
 _MOST_NAMES = 8
@@ -32,6 +33,12 @@ def exercise_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
         yield from key_findings(arms, results, code_ran=bool(coverage.ran))
         yield from _edit_findings(arms, results, coverage)
         yield from _shared_edits(arms, coverage)
+    if tools := relayed_tools(results):
+        message = (
+            f"The recording answered {_listed(tools)}, and the agent saw only the model's final reply. Those "
+            "tools, the code that handles their results and the limits of the tool loop did not run."
+        )
+        yield _finding("tools_not_run", "info", message)
 
 
 def control_method(arms: Arms, results: Sequence[Pair]) -> ControlMethod:
@@ -79,21 +86,41 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     elif edits.packages_not_installed:
         fix = "Install this checkout's packages, and run again."
     else:
-        fix = (
-            "Select traces that reach it, or cover it with your own tests. The body of a @replayable tool "
-            "does not run in a replay."
-        )
+        fix = _way_through([*coverage.unrun, *coverage.unproved] or untested)
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
-    needs_an_edit = control.mode == "ref" and not coverage.inert
-    if not is_tested and arms.config.target.runs_users_code and (untested or needs_an_edit):
-        names = _listed(untested or coverage.stray or ["no file of the agent"])
-        if not untested:
+    needs_an_edit = control.mode == "ref" and not (coverage.inert or coverage.waived)
+    missed = [*coverage.unrun, *coverage.unproved, *untested]
+    if not is_tested and arms.config.target.runs_users_code and (missed or needs_an_edit):
+        names = _listed(missed or coverage.stray or ["no file of the agent"])
+        if not missed:
             fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."
-        message = f"No replay ran or read what was edited, so no change was tested: {names}."
+        cause = "No request shows" if coverage.unproved else "No replay ran or read"
+        message = f"{cause} what was edited, so no change was tested: {names}."
         yield _finding(NOT_EXERCISED, "blocks_ship", message, fix)
-    elif untested:
-        message = f"The verdict does not cover these edits, which no replay ran or read: {_listed(untested)}."
-        yield _finding("edits_not_exercised", "degrades_trust", message, fix)
+        return
+    if coverage.unrun:
+        message = f"Production can run these edits, but no replay did: {_listed(coverage.unrun)}."
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage.unrun))
+    if coverage.unproved:
+        message = (
+            "These edits changed no request, so they may serve only tools that did not run: "
+            f"{_listed(coverage.unproved)}."
+        )
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage.unproved))
+    if uncovered := [*untested, *coverage.waived]:
+        message = (
+            f"The verdict does not cover these edits, which no replay ran or read: {_listed(uncovered)}."
+        )
+        advice = fix.partition("\n")[0] if untested else None
+        yield _finding("edits_not_exercised", "degrades_trust", message, advice)
+
+
+def _way_through(names: Sequence[str]) -> str:
+    return (
+        "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
+        "target.tools. If your own tests cover it, say so under target.tested_elsewhere.\n"
+        f"target:\n  tested_elsewhere: {json.dumps(names[:_MOST_NAMES], ensure_ascii=False)}"
+    )
 
 
 def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
@@ -112,7 +139,7 @@ def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
             "Fetch the whole history (git fetch --unshallow; in GitHub Actions, fetch-depth: 0).",
         )
         return
-    loaded = [*coverage.ran, *coverage.inert]
+    loaded = [*coverage.ran, *coverage.unproved, *coverage.inert]
     if control.mode == "replay" and (loaded or control.lacks_runner):
         yield shares(
             f"Both arms ran today's code, with {_listed(loaded or ['a runner that the base lacks'])}",
@@ -131,14 +158,9 @@ def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
 
 
 def _coverage(arms: Arms, results: Sequence[Pair]) -> Coverage:
-    def ran(arm: Arm) -> set[str] | None:
-        seen = [replay.code_ran for replay in replays_of(results, arm) if replay.code_ran is not None]
-        return set().union(*seen) if seen else None
-
-    if arms.choice.edits is None:
+    if not (arms.choice.edits and arms.choice.edits.files):
         return Coverage()
-    at_base = ran("control") if arms.choice.mode == "ref" else None
-    return arms.choice.edits.coverage(ran("candidate"), at_base or set())
+    return coverage_of(arms.choice.edits, observe(arms, results), arms.config.target)
 
 
 def _prompt_is_edited(arms: Arms) -> bool:

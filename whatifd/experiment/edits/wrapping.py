@@ -17,7 +17,7 @@ from typing import NamedTuple
 from whatifd import git
 from whatifd.errors import ConfigError
 from whatifd.experiment.edits.kinds import is_prose, is_test
-from whatifd.replay.workers.functions import Function, body_start, functions
+from whatifd.replay.workers.startup.blocks import Function, body_start, functions
 
 _SERVING = ("replayable", ".lookup(")
 

@@ -1,1 +1,1 @@
-"""A folder for `PYTHONPATH`, from which every Python process at the base commit starts."""
+"""What a runner's own programs load as they start. It needs only the standard library of Python 3.9."""

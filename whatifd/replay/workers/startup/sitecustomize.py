@@ -1,5 +1,7 @@
 """Keeps a Python process to the base commit's code, and stops the run if it strays.
 
+In a runner's own program it also starts the marks that show what ran.
+
 Any interpreter that the runner starts runs this file, so it needs only the standard library of Python 3.9.
 """
 # It runs on every import and open, where pathlib is too slow.
@@ -13,6 +15,7 @@ import json
 import os
 import sys
 from functools import cached_property
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
 from threading import get_ident
@@ -23,6 +26,8 @@ TREE_VARIABLE = "WHATIFD_WORKING_TREE"
 COPY_VARIABLE = "WHATIFD_BASE_TREE"
 # A cluster's node works in a copy of the working tree, and may be able to reach the original too.
 ORIGINAL_VARIABLE = "WHATIFD_ORIGINAL_TREE"
+# A JSON list: the tree to watch, the folder that names start from, and the file for the marks.
+MARKS_VARIABLE = "WHATIFD_MARKS"
 
 _HERE = os.path.dirname(os.path.realpath(__file__))
 _WHATIFD = os.path.realpath(os.path.join(_HERE, "../../.."))
@@ -248,8 +253,19 @@ def _stale(cause: str) -> NoReturn:
     )
 
 
+def _start_marks() -> None:
+    """This folder is loaded as a package by itself, since the interpreter may be too old for whatifd."""
+    package = ModuleSpec("_whatifd_startup", None, is_package=True)
+    package.submodule_search_locations = [_HERE]
+    sys.modules[package.name] = module_from_spec(package)
+    import_module(f"{package.name}.marks").watch_program(*json.loads(os.environ[MARKS_VARIABLE]))
+
+
 if __name__ == "sitecustomize":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != _HERE]
-    BaseCode.from_environment().install()
+    if MARKS_VARIABLE in os.environ and sys.version_info >= (3, 9):
+        _start_marks()
+    if COPY_VARIABLE in os.environ:
+        BaseCode.from_environment().install()
     if (_shadowed := PathFinder.find_spec(__name__)) and _shadowed.loader:
         _shadowed.loader.exec_module(module_from_spec(_shadowed))

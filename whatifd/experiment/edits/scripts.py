@@ -1,0 +1,138 @@
+"""Edits to code that is not Python, which is read as text: by its indentation, and by what Node ran of it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import accumulate, takewhile
+from operator import eq
+
+from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.observed import Observed, Standing, Standings, names_tool
+
+_NO_CODE = re.compile(r"^\s*(//|/\*|\*[\s/]).*|\s//\s.*|\belse\b|[\s(){};,]", re.MULTILINE)
+_CONSTANT = re.compile(r"(?:export )?(?:const|let|var) (\w+)[^=]*= *(?!async\b|function\b|\(.*=>|\w+ =>)\S")
+_IMPORT = re.compile(r"import\b|export \{|module\.exports\b|const \{.*= require\(")
+_CONDITION = re.compile(r"\s*(\} *)?(else )?if\b")
+_CATCH = re.compile(r"\bcatch\b")
+_OPENS_CODE = re.compile(r"\b(func?|fn|function|def|sub|case|when|if|public|private|static)\b|\) *\{|=>")
+
+
+class Script:
+    """A file that Node loaded, with the spans of it that one arm ran."""
+
+    def __init__(self, file: str, text: str, marks: Set[str]) -> None:
+        # V8 counts in UTF-16 units.
+        self.text = re.sub("[\U00010000-\U0010ffff]", "??", text)
+        self.lines = lines_of(self.text)
+        self._starts = [0, *accumulate(map(len, self.lines))]
+        self._ran = bytearray(len(self.text))
+        for mark in marks:
+            if span := re.fullmatch(rf"{re.escape(file)}::(\d+)-(\d+)", mark):
+                start, end = map(int, span.groups())
+                self._ran[start:end] = b"\1" * (end - start)
+
+    def span(self, lines: range) -> range:
+        return range(self._starts[lines.start - 1], self._starts[lines.stop - 1])
+
+    def standing(self, lines: range, edited: range) -> Standing:
+        """Of the characters `edited`, which are in those lines."""
+        whole = self.span(lines)
+        code = _NO_CODE.sub(lambda match: " " * len(match[0]), self.text[whole.start : whole.stop])
+        missed = [at for at in edited if code[at - whole.start] != " " and not self._ran[at]]
+        if not missed:
+            return "ran"
+        numbers = {bisect_right(self._starts, at) for at in missed}
+        is_aside = all(any(map(_CATCH.search, enclosing(self.lines, number))) for number in numbers)
+        return "untested" if is_aside else "unrun"
+
+    def took(self, condition: range) -> Standing:
+        """Of the branch whose condition ends in those lines, going by its first statement."""
+        if not condition:
+            return "unrun"
+        last = condition[-1]
+        is_whole = not self.lines[last - 1].rstrip().endswith(("{", ")"))
+        lines = range(last, min(last + 1 if is_whole else last + 2, len(self.lines) + 1))
+        return self.standing(lines, self.span(lines))
+
+    def constant_at(self, number: int) -> str | None:
+        """The top-level constant whose definition holds that line."""
+        match = _CONSTANT.match(enclosing(self.lines, number)[-1])
+        return match[1] if match else None
+
+    def uses_of(self, name: str) -> Iterator[tuple[bool, str | None]]:
+        """For each use: whether it ran, and the constant that it helps to define."""
+        for number, line in enumerate(self.lines, 1):
+            if (use := re.search(rf"\b{name}\b", line)) and not _IMPORT.match(
+                enclosing(self.lines, number)[-1]
+            ):
+                yield bool(self._ran[self._starts[number - 1] + use.start()]), self.constant_at(number)
+
+
+def enclosing(lines: Sequence[str], number: int) -> list[str]:
+    """A line, and then each line before it that is indented less than the last."""
+    found: list[str] = []
+    for line in reversed(lines[:number]):
+        if line.strip() and (not found or indent(line) < indent(found[-1])):
+            found.append(line)
+    return found or [""]
+
+
+def indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def script_standings(
+    hunks: Sequence[Hunk], old: Script | None, new: Script, loaded: Mapping[str, Script]
+) -> Standings:
+    """`old` is the script as the control ran it, if it did."""
+    for hunk in hunks:
+        before, after = old.span(hunk.old_lines) if old else range(0), new.span(hunk.lines)
+        if old:
+            texts = old.text[before.start : before.stop], new.text[after.start : after.stop]
+            same_start = _shared_start(*texts)
+            same_end = _shared_start(*(text[same_start:][::-1] for text in texts))
+            before, after = (span[same_start : len(span) - same_end] for span in (before, after))
+        standings = {new.standing(hunk.lines, after)}
+        if old:
+            standings.add(old.standing(hunk.old_lines, before))
+        if hunk.lines and _CONDITION.match(new.lines[hunk.lines[-1] - 1]):
+            standings.add("ran" if old and old.took(hunk.old_lines) == "ran" else new.took(hunk.lines))
+        constants = filter(None, map(new.constant_at, hunk.lines))
+        for constant in constants if standings == {"ran"} else ():
+            uses = set(_final_uses(constant, loaded, set()))
+            standings.add("unrun" if uses == {False} else "assumed" if False in uses else "ran")
+        worst_first: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran")
+        yield _label(hunk), min(standings, key=worst_first.index)
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def _final_uses(name: str, loaded: Mapping[str, Script], visited: set[str]) -> Iterator[bool]:
+    visited.add(name)
+    for script in loaded.values():
+        for ran, constant in script.uses_of(name):
+            if not (ran and constant):
+                yield ran
+            elif constant not in visited:
+                yield from _final_uses(constant, loaded, visited)
+
+
+def tool_edits(hunks: Sequence[Hunk], text: str, seen: Observed) -> Standings:
+    """In code that could not be watched, the edits inside a function or a branch that is named for a tool."""
+    lines = lines_of(text)
+    for hunk in hunks:
+        edited = hunk.lines or [max(1, hunk.lines.start - 1)]
+        headings = (without_sentences(line) for number in edited for line in enclosing(lines, number))
+        if any(_OPENS_CODE.search(line) and names_tool(line, seen.tools) for line in headings):
+            yield _label(hunk), "unrun"
+
+
+def without_sentences(line: str) -> str:
+    """The line without its strings of several words, in which a prompt may name a tool."""
+    return re.sub(r"""(["'`])(.*?)\1""", lambda match: "" if " " in match[2] else match[0], line)
+
+
+def _label(hunk: Hunk) -> str:
+    return f"line {hunk.lines.start} of {hunk.path}"

@@ -1,0 +1,120 @@
+"""Edits to the limits and rules of an agent's tool loop, in any language.
+
+Where the relay answers the tools, the agent gets a final reply at once. These lines then run and decide
+nothing, so they are found by their text.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, takewhile
+from pathlib import Path
+
+from whatifd.experiment.edits.scripts import indent, without_sentences
+
+_SETTING = re.compile(
+    r"\b\w*?(max_?(turns|steps|iter(ation)?s?|rounds|loops|hops|(tool|llm|model)_?\w*|chat_?completions"
+    r"|consecutive_auto_reply)|(recursion|request|tool_?calls?|step|turn|iteration|run|thread)_?limit"
+    r"|usage_?limits|stop_?when|step_?count_?is|tool_use_behavior|reset_?tool_?choice|return_?direct"
+    r"|end_strategy|interrupt_?(before|after)|(needs|requires)_?approval|handle_?tool_?errors"
+    r"|failure_error_function|tool_?node)\b[\"']?\]?\s*(:\s*int\s*=|:?=(?!=)|:|(?=\())",
+    re.IGNORECASE,
+)
+_TOOL_EDGE = re.compile(r"edges?\(.*tool", re.IGNORECASE)
+_HANDLING = re.compile(r"\b(tool_?calls?(_?id)?|tool_use(_id)?|tool_result|function_call(_output)?)\b", re.I)
+_LOOP = re.compile(r"\s*(\} *)?(while\b|for\b.*(\b(range|count|repeat)\b|;.*;)|\w+\.times\b)")
+_ASKS_MODEL = re.compile(
+    r"\.(create|stream|parse|a?invoke|a?completion|post)\(|fetch\(|urlopen\(|messages|tool"
+)
+_COMPARISON = re.compile(r"\s*(\} *)?(else )?(el)?if\b.*(\s[<>]=?\s|\s===?\s\d)")
+_DEFINITION = re.compile(r"""\b([A-Za-z_]\w+)["']?\s*(?::\s*(?:int|number|Final\S*)\s*=|:?=(?!=)|:)""")
+_CALL = re.compile(r"\b(?!(?:int|getenv|get|Number|parseInt|min|max|Field)\()\w+\(")
+_COMMENT = re.compile(r"(^|\s)(#|//).*")
+# The number that bounds a loop from above, at the end of a rule.
+_BOUND = re.compile(
+    r"(?i)((?:(?:max|limit|turns|steps|rounds|countis)\w*\W*|<=?|range\((?:\d+,)?))([1-9]\d*)"
+)
+
+
+def loop_edits(edited: Mapping[Path, tuple[str, str]], others: Iterable[str]) -> Iterator[Path]:
+    """The files in which the loop changed, given their old and new text and the agent's other code.
+
+    A rule that only moved is no edit, and neither is a limit that was only raised.
+    """
+    names = _limit_names([*others, *chain(*edited.values())])
+    before, after = ({file: list(_rules(texts[n], names)) for file, texts in edited.items()} for n in (0, 1))
+    was, now = Counter(chain(*before.values())), Counter(chain(*after.values()))
+    gone, added = was - now, now - was
+    for rule in list(added.elements()):
+        if lower := next((other for other in gone.elements() if _is_raised(other, rule)), None):
+            gone[lower] -= 1
+            added[rule] -= 1
+    for file in edited:
+        if any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file]):
+            yield file
+
+
+def _rules(text: str, names: set[str]) -> Iterator[str]:
+    found = [*_limits(text), *(rule for name, rule in _definitions(text) if name in names)]
+    for line in _code(text).splitlines():
+        words = without_sentences(line)
+        if _HANDLING.search(words) or _TOOL_EDGE.search(words):
+            found.append(line)
+    return (re.sub(r"\s+", "", rule).replace("'", '"') for rule in found)
+
+
+def _limits(text: str) -> Iterator[str]:
+    code = _code(text)
+    for setting in _SETTING.finditer(code):
+        yield setting[0] + _value(code, setting.end())
+    lines = [line for line in code.splitlines() if line.strip()]
+    for number, line in enumerate(lines):
+        if _LOOP.match(line):
+            body = _body(line, lines[number + 1 :])
+            if any(map(_ASKS_MODEL.search, body)):
+                yield from (line, *filter(_COMPARISON.match, body))
+
+
+def _body(heading: str, following: list[str]) -> list[str]:
+    inner = list(takewhile(lambda line: indent(line) > indent(heading), following))
+    return inner or [heading]
+
+
+def _limit_names(texts: list[str]) -> set[str]:
+    """The names that the limits are computed from, directly or through each other."""
+    definitions = [definition for text in texts for definition in _definitions(text)]
+    names: set[str] = set()
+    rules = [rule for text in texts for rule in _limits(text)]
+    while fresh := {name for rule in rules for name in re.findall(r"\w+", rule)} - names:
+        names |= fresh
+        rules = [rule for name, rule in definitions if name in fresh]
+    return names
+
+
+def _definitions(text: str) -> Iterator[tuple[str, str]]:
+    """Each name that is given a number, or something that may be one."""
+    code = _code(text)
+    for match in _DEFINITION.finditer(code):
+        value = _value(code, match.end()).strip()
+        if re.match(r"[\w-]", value) and not (_CALL.search(value) or re.match(r"""\w{1,2}["']""", value)):
+            yield match[1], f"{match[1]}={value}"
+
+
+def _value(code: str, start: int) -> str:
+    """The expression that begins there."""
+    depth = 0
+    for mark in re.compile(r"[][(){},;\n]").finditer(code, start):
+        if depth == 0 and mark[0] not in "([{":
+            return code[start : mark.start()]
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+    return code[start:]
+
+
+def _code(text: str) -> str:
+    return _COMMENT.sub(lambda match: match[1], text)
+
+
+def _is_raised(old: str, new: str) -> bool:
+    bounds = ([int(number) for _, number in _BOUND.findall(rule)] for rule in (old, new))
+    is_alike = _BOUND.sub(r"\1#", old) == _BOUND.sub(r"\1#", new)
+    return is_alike and all(was <= now for was, now in zip(*bounds, strict=True))

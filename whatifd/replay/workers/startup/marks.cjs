@@ -1,0 +1,68 @@
+// Notes which spans of the project's scripts a Node process has run, from V8's own coverage.
+// NODE_V8_COVERAGE writes only on exit, which is too late for an exec runner, and covers every library.
+"use strict";
+const fs = require("fs");
+const path = require("path");
+const { fileURLToPath } = require("url");
+
+const [tree, folder, marksFile] = JSON.parse(process.env.WHATIFD_MARKS || "[]");
+const scripts = new Map();
+const written = new Set();
+
+/** A project's script, or null. One that a loader rewrote is null too, since its offsets are not the file's. */
+function scriptOf({ url, functions }) {
+  const file = url.startsWith("file:") ? fileURLToPath(url) : url;
+  if (!file.startsWith(path.join(tree, path.sep)) || file.split(path.sep).includes("node_modules")) return null;
+  if (!fs.existsSync(file)) return null;
+  const { length } = fs.readFileSync(file, "utf8");
+  const compiled = functions[0].ranges[0].endOffset;
+  // Node strips types in place, and appends the script's name.
+  const isSame = [url, file].some((name) => compiled === length + `\n\n//# sourceURL=${name}`.length);
+  return isSame || compiled === length ? { name: path.relative(folder, file), length } : null;
+}
+
+function* marksOf(coverage) {
+  if (!scripts.has(coverage.scriptId)) scripts.set(coverage.scriptId, scriptOf(coverage));
+  const script = scripts.get(coverage.scriptId);
+  if (!script) return;
+  const ran = Buffer.alloc(script.length + 1);
+  for (const { ranges } of coverage.functions) {
+    // Outer ranges come first.
+    for (const { startOffset, endOffset, count } of ranges) {
+      ran.fill(count ? 1 : 0, Math.min(startOffset, script.length), Math.min(endOffset, script.length));
+    }
+  }
+  yield `${script.name}::`;
+  for (let start = ran.indexOf(1), end; start >= 0; start = ran.indexOf(1, end)) {
+    end = ran.indexOf(0, start);
+    yield `${script.name}::${start}-${end}`;
+  }
+}
+
+function watch() {
+  const session = new (require("inspector").Session)();
+  session.connect();
+  session.post("Profiler.enable");
+  session.post("Profiler.startPreciseCoverage", { callCount: true, detailed: true });
+
+  const save = () =>
+    session.post("Profiler.takePreciseCoverage", (error, taken) => {
+      const marks = error ? [] : taken.result.flatMap((coverage) => [...marksOf(coverage)]);
+      const fresh = marks.filter((mark) => !written.has(mark) && written.add(mark));
+      if (fresh.length) fs.appendFileSync(marksFile, `${fresh.join("\0")}\0`);
+    });
+  process.on("exit", save);
+
+  // An exec runner lives on after it has answered.
+  const saveFirst = (owner, method, position) => {
+    const write = owner[method];
+    owner[method] = function (...given) {
+      if (/"replay_(response|error)"/.test(given[position])) save();
+      return write.apply(this, given);
+    };
+  };
+  saveFirst(process.stdout, "write", 0);
+  saveFirst(fs, "writeSync", 1);
+}
+
+if (marksFile && process.features.inspector) watch();
