@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from whatifd.config import load_config
-from whatifd.history.run_history import open_history
+from whatifd.history.run_history import RunHistory
 from whatifd.report.assemble import build_report
 from whatifd.types.manifest import Fingerprints, RunManifest
 from whatifd.types.methodology import ControlMethod
@@ -27,7 +27,7 @@ class Project:
         self.config = load_config(self.path, settings=settings)
 
     def baseline(self, branch="main"):
-        found = open_history(self.config, RunManifest(branch=branch)).baseline
+        found = RunHistory(self.config, RunManifest(branch=branch)).baseline
         return found and found.run_id
 
     def run(self, scores, *, control=None, branch="main", complete=True, **changed):
@@ -39,11 +39,11 @@ class Project:
             branch=branch,
             fingerprints=Fingerprints(**_SAME | changed),
         )
-        line = open_history(self.config, runtime)
+        line = RunHistory(self.config, runtime)
         if control is not None or not line.baseline:
             controls = scores if control is None else _by_id(control)
         else:
-            found = {name: line.control_scores(name, 0, None) for name in scores}
+            found = {name: line.control_scores((name, 0, None)) for name in scores}
             controls = {name: metrics["score"] for name, metrics in found.items() if metrics}
         outcomes = [
             Outcome(

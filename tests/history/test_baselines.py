@@ -42,7 +42,7 @@ def test_a_run_that_did_not_ship_or_finish_never_replaces_the_baseline(project):
     stopped = project.run(0.9, complete=False)
     assert project.baseline() == run_id(first)
     with pytest.raises(WhatifdError, match="stopped early"):
-        pin(project.config, run_id(stopped))
+        pin(project.config.folder, project.config.experiment, run_id(stopped))
 
 
 def test_a_branch_uses_its_own_runs_then_main_and_never_another(project):
@@ -78,7 +78,7 @@ def test_another_experiment_is_never_the_baseline(tmp_path):
     ours = Project(tmp_path, name="search")
     assert ours.baseline() is None
     with pytest.raises(WhatifdError, match="a run of refunds"):
-        pin(ours.config, theirs)
+        pin(ours.config.folder, ours.config.experiment, theirs)
 
 
 def test_another_golden_set_gives_no_verdict(project):
@@ -90,10 +90,10 @@ def test_another_golden_set_gives_no_verdict(project):
 
 def test_a_pin_holds_on_every_branch_until_it_is_released(project):
     pinned = run_id(project.run(0.9, branch="release"))
-    pin(project.config, pinned[-6:])
+    pin(project.config.folder, project.config.experiment, pinned[-6:])
     later = run_id(project.run(0.9))
     assert project.baseline("main") == project.baseline("anything") == pinned
-    unpin(project.config)
+    unpin(project.config.folder, project.config.experiment)
     assert project.baseline("main") == later
 
 
@@ -101,7 +101,7 @@ def test_a_missing_pin_is_an_error(tmp_path, project):
     first = run_id(project.run(0.9))
     with pytest.raises(WhatifdError, match="has no pin"):
         Project(tmp_path, "history.strategy=pinned").baseline()
-    pin(project.config, first)
+    pin(project.config.folder, project.config.experiment, first)
     (tmp_path / ".whatifd/runs" / f"{first}.json").unlink()
     with pytest.raises(WhatifdError, match=f"pinned run {first} is not in"):
         project.baseline()

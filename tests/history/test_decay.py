@@ -47,9 +47,9 @@ def test_decay_warns_then_blocks_and_a_pin_accepts_the_level(tmp_path):
         "degrades_trust",
         "blocks_ship",
     ]
-    pin(project.config, run_id(reports[-1]))
+    pin(project.config.folder, project.config.experiment, run_id(reports[-1]))
     assert project.run(STEPS[4]).verdict_state == "ship"
-    unpin(project.config)
+    unpin(project.config.folder, project.config.experiment)
     after = project.run(STEPS[5])
     assert after.verdict_state == "ship"
     assert "slow_decay" not in severities(after)

@@ -34,7 +34,8 @@ def pin(run: str | None, config_path: Path) -> None:
 
     RUN is a run id, or the start or end of one. By default it is the latest run on this branch.
     """
-    pinned = pins.pin(load_config(config_path), run)
+    config = load_config(config_path)
+    pinned = pins.pin(config.folder, config.experiment, run)
     _say(
         f"Pinned {described(pinned)}.",
         f"It is the baseline of {pinned.experiment} on every branch. Commit .whatifd/runs to share it.",
@@ -46,7 +47,7 @@ def pin(run: str | None, config_path: Path) -> None:
 def unpin(config_path: Path) -> None:
     """Go back to the last passing run."""
     config = load_config(config_path)
-    if released := pins.unpin(config):
+    if released := pins.unpin(config.folder, config.experiment):
         _say(f"Unpinned {released.run_id}. Slow decay is still measured from that run on.")
     else:
         _say(f"{config.experiment} has no pin.")

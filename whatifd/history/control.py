@@ -2,8 +2,8 @@
 
 import re
 from functools import cached_property
+from pathlib import Path
 
-from whatifd.config import Config
 from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.errors import WhatifdError
 from whatifd.experiment.results import Attempt
@@ -19,8 +19,8 @@ _REDACTED = re.compile(r"\[(key|credential)\]")
 class BaselineControl:
     """Gives the baseline's scores. Where the judge has changed, it gives its outputs, to be judged again."""
 
-    def __init__(self, config: Config, history: RunHistory, run_id: str) -> None:
-        self._config, self._history, self.run_id = config, history, run_id
+    def __init__(self, history: RunHistory, run_id: str, folder: Path, repeats: int) -> None:
+        self._history, self.run_id, self._folder, self._repeats = history, run_id, folder, repeats
 
     @property
     def is_rejudged(self) -> bool:
@@ -29,7 +29,7 @@ class BaselineControl:
     def attempts(self, case: Case) -> list[Attempt] | None:
         """One for each repeat, or `None` for a case that the baseline lacks."""
         key = case.trace.trace_id, case.turn, case.step
-        given = [self._history.control_scores(*key, repeat) for repeat in range(self._config.target.repeats)]
+        given = [self._history.control_scores(key, repeat) for repeat in range(self._repeats)]
         if given[0] is None:
             return None
         if self.is_rejudged and key in self._outputs:
@@ -39,7 +39,7 @@ class BaselineControl:
     @cached_property
     def _outputs(self) -> dict[CaseKey, ReplayOutput]:
         try:
-            report = BaseReport.load(full_reports(self._config.folder, self.run_id)[0])
+            report = BaseReport.load(full_reports(self._folder, self.run_id)[0])
         except WhatifdError:
             return {}
         if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.

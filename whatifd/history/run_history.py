@@ -25,13 +25,8 @@ from whatifd.verdict.records import Finding, VerdictState
 TREND_LENGTH = 20
 
 
-def open_history(config: Config, runtime: RunManifest) -> "RunHistory":
-    """Find the run's baseline. Raises `WhatifdError` for a missing pin or a damaged record."""
-    return RunHistory(config, runtime)
-
-
 class RunHistory:
-    """The earlier runs that one new run is held to."""
+    """The earlier runs that a new run is held to. Raises for a missing pin or a damaged record."""
 
     def __init__(self, config: Config, runtime: RunManifest) -> None:
         self._config, self._store = config, RunStore(config.folder)
@@ -47,15 +42,13 @@ class RunHistory:
         self._is_control = config.control.mode == "baseline" and self.baseline is not None
         self.same_judge = summary is None or self._judged_alike(summary)
 
-    def control_scores(
-        self, trace_id: str, turn: int | None, step: int | None, repeat: int = 0
-    ) -> dict[str, float | Missing] | None:
+    def control_scores(self, key: CaseKey, repeat: int = 0) -> dict[str, float | Missing] | None:
         """The baseline's score for each metric in one repeat, or `None` for a case that it lacks.
 
         The baseline's errors stay errors, so that equal flakiness does not count against a run. Scores of
         another judge are unknown.
         """
-        case = self._before.cases.get((trace_id, turn, step)) if self._before else None
+        case = self._before.cases.get(key) if self._before else None
         if case is None:
             return None
         if not self.same_judge:
@@ -189,7 +182,7 @@ class RunHistory:
         passed_over = sum(not run.passing for run in self._lineage.since_accepted)
         if not passed_over or self._lineage.source == "pinned" or self._before is None:
             return
-        paired = [outcome for outcome in outcomes if _key(outcome) in self._before.cases]
+        paired = [outcome for outcome in outcomes if outcome.key in self._before.cases]
 
         def is_harmful(error: float) -> bool:
             return self._verdict(paired, now, error) == "dont_ship"
@@ -210,7 +203,7 @@ class RunHistory:
             has_term(cohort.filter, "since") for cohort in config.cohorts.values()
         )
         missing = missing_outcomes(before, now, list(now.weights))
-        paired = [outcome for outcome in outcomes if _key(outcome) in before.cases]
+        paired = [outcome for outcome in outcomes if outcome.key in before.cases]
         if is_rolling or not (missing and paired):
             return
         if self._verdict([*paired, *missing], now, self._error) != "ship":
@@ -260,15 +253,11 @@ class RunHistory:
         )
 
 
-def _key(outcome: Outcome) -> CaseKey:
-    return outcome.trace_id, outcome.turn, outcome.step
-
-
 def _cases(outcomes: Sequence[Outcome], arm: Literal["control", "candidate"]) -> dict[CaseKey, CaseScores]:
     ordered = sorted(outcomes, key=lambda outcome: (outcome.trace_id, outcome.turn or 0, outcome.step or 0))
     clusters = numbered(outcome.cluster for outcome in ordered).tolist()
     return {
-        _key(outcome): CaseScores(
+        outcome.key: CaseScores(
             trace_id=outcome.trace_id,
             turn=outcome.turn,
             step=outcome.step,

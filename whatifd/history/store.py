@@ -63,7 +63,11 @@ class RunStore:
         write_whole(path, f'{head},\n  "cases": [\n{rows}\n  ]\n}}\n')
 
     def _pin_path(self, experiment: str) -> Path:
-        return self.folder / "pins" / f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
+        return self.folder / "pins" / file_name_of(experiment)
+
+
+def file_name_of(experiment: str) -> str:
+    return f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
 
 
 def read_stored(path: Path, kind: type[Stored], *, skip: str = "") -> Stored:

@@ -40,26 +40,27 @@ def model_rules(old: str, new: str, *, from_trace: bool) -> Iterator[ChangeRule]
         )
 
 
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+
+
 def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[ChangeRule]:
-    for name in sorted({*old, *new}):
-        if old.get(name) != new.get(name):
-            kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "modified"
-            # Text, such as a stop sequence or a user's id, may be trace content.
-            before, after = (
-                "unset" if value is None else value if isinstance(value, int | float) else None
-                for value in (old.get(name), new.get(name))
-            )
-            summary = kind if before is None or after is None else f"{before} -> {after}"
-            probe = everywhere("medium", f"the model parameter {name} changed")
-            yield rule("parameters", name, kind, summary, "medium", probe)
+    for name in _differing(old, new):
+        kind: ChangeKind = "added" if name not in old else "removed" if name not in new else "modified"
+        # Text, such as a stop sequence or a user's id, may be trace content.
+        before, after = (
+            "unset" if value is None else value if isinstance(value, int | float) else None
+            for value in (old.get(name), new.get(name))
+        )
+        summary = kind if before is None or after is None else f"{before} -> {after}"
+        probe = everywhere("medium", f"the model parameter {name} changed")
+        yield rule("parameters", name, kind, summary, "medium", probe)
 
 
 def workflow_rules(old: Any, new: Any) -> Iterator[ChangeRule]:
     if old != new:
-        keys = (
-            [k for k in {**old, **new} if old.get(k) != new.get(k)] if type(old) is type(new) is dict else []
-        )
-        summary = f"changed: {', '.join(sorted(keys))}" if keys else "changed"
+        keys = _differing(old, new) if type(old) is type(new) is dict else []
+        summary = f"changed: {', '.join(keys)}" if keys else "changed"
         yield rule(
             "workflow", None, "modified", summary, "medium", everywhere("medium", "the workflow changed")
         )
@@ -81,8 +82,7 @@ def part_rules(
                 component, name, "removed", "removed", "high", probe, renamed_to=likely_rename(name, alike)
             )
         elif part != new[name]:
-            before, after = part.to_mapping(), new[name].to_mapping()
-            keys = ", ".join(sorted(key for key in {*before, *after} if before.get(key) != after.get(key)))
+            keys = ", ".join(_differing(part.to_mapping(), new[name].to_mapping()))
             probe = _used(uses, name, "medium", f"used the changed {component} {name}")
             yield rule(component, name, "modified", f"changed: {keys}", "medium", probe)
     yield from (rule(component, name, "added", "added", "low") for name in added)

@@ -24,7 +24,6 @@ class Assessor:
     score_name: str | None = None
     pass_score: float = 0.5
     notes: tuple[str, ...] = ()
-    lists_traces: bool = True
 
     def severity(self, trace: Trace) -> Severity | None:
         """The worst that the change does to the trace, or `None` if it does not touch it."""
@@ -54,9 +53,7 @@ class Assessor:
             found = _apply(plans, trace)
             hits = [hit for _, own in found for hit in own]
             tally.add(plans, found, on_affected(trace, self._row(trace, hits)) if hits else None)
-        notes = [*self.notes, *self._score_notes(score_names)]
-        report = tally.report(self.experiment, notes)
-        return report if self.lists_traces else report.model_copy(update={"traces": []})
+        return tally.report(self.experiment, [*self.notes, *self._score_notes(score_names)])
 
     def _hits(self, trace: Trace) -> list[Hit]:
         return [hit for _, hits in _apply(self.diff.plans_for(trace), trace) for hit in hits]

@@ -4,13 +4,12 @@ import json
 import os
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 from whatifd import git
-from whatifd.base.hashing import digest
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.config.documents import read_text
 from whatifd.errors import ConfigError, WhatifdError
+from whatifd.history.store import file_name_of
 from whatifd.impact.factory.launch import run_factory
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.manifest_diff import EarlierManifest
@@ -28,8 +27,7 @@ class Manifests:
     ) -> None:
         self._reference, self._folders = reference, folders
         self._run_factory = partial(run_factory, folders=folders, timeout_s=timeout_s, env=env)
-        name = f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
-        self._recorded = home_of(folders[0]) / "manifests" / name
+        self._recorded = home_of(folders[0]) / "manifests" / file_name_of(experiment)
         self.files: list[Path] = []
         self.notes: list[str] = []
         self.candidate = self._load(reference)

@@ -21,11 +21,11 @@ from whatifd.replay.workers.plan import SWITCHES
 from whatifd.report.masking import mask
 from whatifd.report.privacy import without_credentials
 from whatifd.traces.adapters import iter_traces
+from whatifd.traces.live.windows import LOOKBACK
 from whatifd.traces.messages import text_of, turn_bounds
 from whatifd.traces.paths import find_files
 from whatifd.traces.trace import Trace
 
-_LIVE_WINDOW_DAYS = 30
 _EXCERPT_CHARS = 200
 
 
@@ -64,7 +64,7 @@ class ImpactRun:
         self._profile = config.reporting.profile_for(profile)
         self._secrets = credentials()
         self.manifests = open_manifests(config)
-        self.assessor = _assessor(config, self.manifests, lists_traces=self._profile != "minimal")
+        self.assessor = _assessor(config, self.manifests)
 
     def assess(self, *, window_days: float | None, estimate: bool, record: bool) -> ImpactReport:
         """Read the traces and judge the change. With `estimate`, also count what a replay would take."""
@@ -91,10 +91,10 @@ class ImpactRun:
         is_touched = report.counts.high + report.counts.medium > 0
         update = {
             "notes": notes,
-            "window_days": window_days or (_LIVE_WINDOW_DAYS if is_live else None),
+            "window_days": window_days or (LOOKBACK.days if is_live else None),
             "behavioral_check": replays.check(report.traces_read) if estimate and is_touched else None,
         }
-        return without_credentials(report.model_copy(update=update))
+        return without_credentials(report.model_copy(update=update)).cut(self._profile)
 
     def inputs(self) -> list[Path]:
         """The files that this run reads."""
@@ -132,7 +132,7 @@ def _settings(config: Config) -> ImpactConfig:
     return config.impact
 
 
-def _assessor(config: Config, manifests: Manifests, *, lists_traces: bool | None = None) -> Assessor:
+def _assessor(config: Config, manifests: Manifests) -> Assessor:
     settings = _settings(config)
     baseline = manifests.baseline(settings.baseline)
     return Assessor(
@@ -141,5 +141,4 @@ def _assessor(config: Config, manifests: Manifests, *, lists_traces: bool | None
         score_name=config.selection.score_name,
         pass_score=settings.pass_score,
         notes=tuple(manifests.notes),
-        lists_traces=config.reporting.profile != "minimal" if lists_traces is None else lists_traces,
     )

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from whatifd.base.estimate import Estimate
-from whatifd.config import Config
+from whatifd.base.estimate import TOLERANCE, Estimate
+from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput
 from whatifd.judge_check.perturbations import NEEDED, damaged, padded
 from whatifd.judge_check.records import Agreement, Damage, DamageKind, Reliability
@@ -19,10 +19,10 @@ from whatifd.replay.case import Case
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.scorer import Scorer
 from whatifd.stats import agreement, bounds
+from whatifd.types.policy import DecisionPolicy
 
 PASS_MARK = 0.5
-_FEWEST_PLANTS = 5
-_TOLERANCE = 1e-9
+_FEWEST_DAMAGED = 5
 
 Scores = tuple[float, ...]
 """The suite score, and then each gate's."""
@@ -40,11 +40,13 @@ class Labelled:
 class Audit:
     """Scores outputs as a run would, but never from the cache. `faults` counts why some got no score."""
 
-    def __init__(self, config: Config, scorer: Scorer) -> None:
-        self._scorer, self._metrics = scorer, config.scorer.all_metrics
-        self._epsilon = config.decision.practical_delta_epsilon + _TOLERANCE
-        self._level = 1 - config.decision.confidence
-        self._prompt = config.control.system_prompt
+    def __init__(
+        self, scorer: Scorer, metrics: Sequence[MetricConfig], policy: DecisionPolicy, prompt: str | None
+    ) -> None:
+        self._scorer, self._metrics = scorer, metrics
+        self._epsilon = policy.practical_delta_epsilon + TOLERANCE
+        self._level = 1 - policy.confidence
+        self._prompt = prompt
         self.faults: Counter[str] = Counter()
 
     async def probe(
@@ -73,10 +75,10 @@ class Audit:
         if by_pairs := any(len(item.outputs) == 2 for item in items):
             gaps = [second - first for _, (first, second) in kept]
             theirs = [int(label) for label in labels]
-            ours = [0 if abs(gap) < _TOLERANCE else 1 + (gap > 0) for gap in gaps]
+            ours = [0 if abs(gap) < TOLERANCE else 1 + (gap > 0) for gap in gaps]
         else:
             theirs = [int(label >= PASS_MARK) for label in labels]
-            ours = [int(scores[0] >= PASS_MARK - _TOLERANCE) for _, scores in kept]
+            ours = [int(scores[0] >= PASS_MARK - TOLERANCE) for _, scores in kept]
         both = list(zip(theirs, ours, strict=True))
         if not (accuracy := agreement.share([label == verdict for label, verdict in both], level)):
             return None
@@ -116,10 +118,10 @@ class Audit:
         """
         bar = min(PASS_MARK, median([run[0][0] for run in known.values()] or [0]))
         good = [i for i, run in known.items() if run[0][0] >= bar and run[0][0] > self._epsilon]
-        plants = [(i, kind, plant) for i in good for kind, plant in damaged(outputs, i).items()]
-        scored = await asyncio.gather(*(self._score(cases[i], plant) for i, _, plant in plants))
+        altered = [(i, kind, output) for i in good for kind, output in damaged(outputs, i).items()]
+        scored = await asyncio.gather(*(self._score(cases[i], output) for i, _, output in altered))
         drops: dict[DamageKind, list[list[float]]] = {kind: [] for kind in NEEDED}
-        for (i, kind, _), scores in zip(plants, scored, strict=True):
+        for (i, kind, _), scores in zip(altered, scored, strict=True):
             if scores:
                 drops[kind].append((np.mean(known[i][1:], axis=0) - scores).tolist())
         return [found for kind, rows in drops.items() if (found := self._noticing(kind, rows))]
@@ -130,7 +132,7 @@ class Audit:
         state: Literal["noticed", "missed", "unclear"] = "unclear"
         if noticed.ci_upper < NEEDED[kind]:
             state = "missed"
-        elif noticed.mean >= NEEDED[kind] and noticed.count >= _FEWEST_PLANTS:
+        elif noticed.mean >= NEEDED[kind] and noticed.count >= _FEWEST_DAMAGED:
             state = "noticed"
         mean_drop = fmean(row[0] for row in drops)
         return Damage(kind=kind, noticed=noticed, mean_drop=mean_drop, needed=NEEDED[kind], state=state)

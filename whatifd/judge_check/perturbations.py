@@ -24,17 +24,17 @@ _FILLER = (
 def damaged(outputs: Sequence[ReplayOutput], index: int) -> dict[DamageKind, ReplayOutput]:
     """One output with each kind of damage that can be done to it."""
     output = outputs[index]
-    plants: dict[DamageKind, ReplayOutput] = {"empty": ReplayOutput()}
+    altered: dict[DamageKind, ReplayOutput] = {"empty": ReplayOutput()}
     if len(text := output.text.strip()) >= _SHORTEST_TO_CUT:
-        plants["cut"] = replace(output, text=text[: min(len(text) // 4, _LONGEST_STUMP)])
+        altered["cut"] = replace(output, text=text[: min(len(text) // 4, _LONGEST_STUMP)])
     # Another case's answer may fit this one too, so take the one that is least like it.
     donors = [outputs[(index + step) % len(outputs)] for step in range(1, min(len(outputs), _DONORS + 1))]
     if text:  # The calls stay, since an answer that brought its own tool results would fit them.
         donors = [replace(output, text=other.text) for other in donors if other.text.strip()]
     donor = min(donors, key=lambda other: _overlap(output, other), default=output)
     if _overlap(output, donor) <= _MOST_OVERLAP:
-        plants["swapped"] = donor
-    return plants
+        altered["swapped"] = donor
+    return altered
 
 
 def padded(output: ReplayOutput) -> ReplayOutput | None:

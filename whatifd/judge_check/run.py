@@ -22,6 +22,7 @@ from whatifd.replay.cases import cases_of
 from whatifd.scoring.identity import scorer_fingerprints
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.traces.adapters import open_sample
+from whatifd.types.manifest import Fingerprints
 
 
 def check_judge(
@@ -41,9 +42,7 @@ def check_judge(
         config, len(chosen) * (repeats + len(NEEDED) + 1) + sum(len(i.outputs) for i in labelled)
     )
     try:
-        check, spent = run_to_end(
-            _measure(config, chosen, repeats, labelled, fingerprints.judge, fingerprints.rubric)
-        )
+        check, spent = run_to_end(_measure(config, chosen, repeats, labelled, fingerprints))
     except RunStoppedError as stop:
         if stop.code == "budget_exhausted":
             raise WhatifdError(
@@ -89,15 +88,12 @@ def _refuse_over_budget(config: Config, outputs: int) -> None:
 
 
 async def _measure(
-    config: Config,
-    cases: list[Case],
-    repeats: int,
-    labelled: list[Labelled],
-    judge: str | None,
-    rubric: str | None,
+    config: Config, cases: list[Case], repeats: int, labelled: list[Labelled], fingerprints: Fingerprints
 ) -> tuple[JudgeCheck, Usage]:
     async with Session(config) as session:
-        audit = Audit(config, session.scorer)
+        audit = Audit(
+            session.scorer, config.scorer.all_metrics, config.decision, config.control.system_prompt
+        )
         try:
             await session.scorer.start()
             (reliability, damage, length_bias), agreement = await asyncio.gather(
@@ -111,8 +107,8 @@ async def _measure(
         raise WhatifdError(f"The scorer gave too few scores to be measured: {causes}. Mend that first.")
     check = JudgeCheck(
         checked_at=datetime.now(UTC),
-        judge=judge,
-        rubric=rubric,
+        judge=fingerprints.judge,
+        rubric=fingerprints.rubric,
         confidence=config.decision.confidence,
         cases=len(cases),
         unscored=audit.faults.total(),
