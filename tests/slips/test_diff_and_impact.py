@@ -6,7 +6,7 @@ import pytest
 
 from tests.impact import helpers
 from tests.project import LOOKUP, trace
-from tests.slips.project import INCONCLUSIVE, SHIP
+from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 
 
 @pytest.fixture
@@ -67,3 +67,24 @@ def test_fork_does_not_ship_over_a_high_impact(project):
     assert project.fork("--set", "impact.baseline=agent.json").code == SHIP
     project.write("agent.json", json.dumps({"tools": [LOOKUP, helpers.tool("search")]}))
     assert project.fork().code == SHIP
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("Do HARM.", DONT_SHIP), ("Pay up.", SHIP)])
+def test_the_real_check_runs_the_agent_at_the_ref_on_traces_that_seem_untouched(project, rule, expected):
+    agent = """
+    import json
+
+    def run(trace_input, config, tool_cache):
+        with open("agent.json") as file:
+            prompt = json.load(file)["system_prompt"]
+        return "BAD" if "HARM" in prompt and "Hello" in trace_input.user_message else "Good"
+    """
+    asks = [f"{'Refund' if n < 20 else 'Hello'} {n}" for n in range(40)]
+    project.traces(helpers.trace(ask, helpers.turn(ask=ask)) for ask in asks)
+    project.use_code(agent)
+    project.set(change=None, experiment_shape=None, selection=None, impact={"manifest": "agent.json"})
+    for text in ("Give the money back.", rule):
+        project.write("agent.json", json.dumps({"system_prompt": f"You run a shop.\n\n## Refunds\n{text}"}))
+        project.commit()
+    done = project.command("impact", "--baseline", "HEAD~1", "--behavioral-check", "real")
+    assert done.returncode == expected, done.stdout + done.stderr
