@@ -1,4 +1,6 @@
+import gc
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -36,19 +38,35 @@ def _no_real_services(monkeypatch):
             monkeypatch.delenv(name)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all that the test modules imported.
+
+
+def _read_at_start(env):
+    """The variables that an interpreter reads only as it starts."""
+    return {name: value for name, value in env.items() if re.match("PYTHON|LC_|LANG$", name)}
+
+
 @pytest.fixture(scope="session", autouse=True)
 def warm_command():
-    """Model processes come from a fork server, here and in the command that this gives."""
+    """Gives the command line for an environment. The command and model processes come from fork servers."""
     if os.name != "posix":
-        yield [COMMAND]
+        yield lambda env: [COMMAND]
         return
-    address, server = start_fork_server()
-    with server, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(subprocess, "Popen", redirect.redirected_popen(address))
-        launcher = (
-            [] if os.environ.get("WHATIFD_COMMAND") else [sys.executable, "-P", redirect.__file__, address]
-        )
-        yield [*launcher, COMMAND]
+    models, model_server = start_fork_server()
+    commands, command_server = start_fork_server("command_server", models)
+    usual = _read_at_start(os.environ)
+
+    def command_line(env):
+        if os.environ.get("WHATIFD_COMMAND"):
+            return [COMMAND]
+        if _read_at_start(env) != usual:
+            return [sys.executable, "-P", redirect.__file__, models, COMMAND]
+        return [*redirect.CLIENT, commands, "command", COMMAND]
+
+    with model_server, command_server, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subprocess, "Popen", redirect.redirected_popen(models))
+        yield command_line
 
 
 @pytest.fixture(scope="session")
@@ -65,10 +83,11 @@ def whatifd(tmp_path, warm_command):
     """Run the installed command, in `tmp_path` unless told."""
 
     def run(*arguments, cwd=tmp_path, env=None):
+        env = {**os.environ, **(env or {})}
         return subprocess.run(
-            [*warm_command, *map(str, arguments)],
+            [*warm_command(env), *map(str, arguments)],
             cwd=cwd,
-            env={**os.environ, **(env or {})},
+            env=env,
             capture_output=True,
             encoding="utf-8",
             timeout=300,

@@ -1,7 +1,7 @@
-"""Model processes for tests, forked from one that has already imported Inspect and the SDK.
+"""Processes for tests, forked from ones that have already made the slow imports.
 
-Those imports take seconds. Only they are shared: each run still has its own processes, with its own
-environment, sockets and log, running `whatifd.models.server`.
+A model process's take seconds, and the command's take most of a short run. Only they are shared: each run
+still has its own processes, with its own environment, streams, sockets and log.
 """
 
 import socket
@@ -11,12 +11,12 @@ import tempfile
 from pathlib import Path
 
 
-def start_fork_server():
+def start_fork_server(module="fork_server", *arguments):
     """Its address, and its process, which imports nothing until first asked and ends when stdin closes."""
     address = str(Path(tempfile.mkdtemp(prefix="warm-"), "socket"))
     with socket.create_server(address, family=socket.AF_UNIX) as listener:
         process = subprocess.Popen(
-            [sys.executable, "-m", "tests.warm.fork_server", str(listener.fileno())],
+            [sys.executable, "-m", f"tests.warm.{module}", str(listener.fileno()), *arguments],
             cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 _COLD = [sys.executable, "-P", "-m", "whatifd.models.server"]
-_CLIENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("client.py"))]
+CLIENT = [sys.executable, "-I", "-S", str(Path(__file__).with_name("client.py"))]
 
 
 def redirected_popen(address):
@@ -18,7 +18,7 @@ def redirected_popen(address):
     class Popen(subprocess.Popen):
         def __init__(self, args, *rest, **options):
             if isinstance(args, list) and args[: len(_COLD)] == _COLD:
-                args = [*_CLIENT, address, *args[len(_COLD) :]]
+                args = [*CLIENT, address, "model", *args[len(_COLD) :]]
             super().__init__(args, *rest, **options)
 
     return Popen
