@@ -25,10 +25,10 @@ outcomes = [
     for n in range(int(sys.argv[1]))
 ]
 if sys.argv[2] == "with":
-    from whatifd.history.run_history import open_history
+    from whatifd.history.run_history import RunHistory
 
     runtime = RunManifest(branch="main")
-    open_history(config, runtime).compare(outcomes, runtime)
+    RunHistory(config, runtime).compare(outcomes, runtime)
 """
 
 

@@ -9,7 +9,7 @@ from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ScoreCase
 from whatifd.models.call import Request
-from whatifd.models.names import endpoints
+from whatifd.models.routes import Routes
 from whatifd.replay.case import Case
 from whatifd.replay.runners.runner import Runner
 from whatifd.scoring.identity import metric_definition
@@ -25,6 +25,7 @@ class Keys:
 
     def __init__(self, config: Config, project: Project) -> None:
         self._config, self._project = config, project
+        self._endpoints = Routes(config.models).endpoints
         self._metrics: dict[str, str] = {}
         self.is_blind = False
 
@@ -40,7 +41,7 @@ class Keys:
         if not self._config.target.runs_users_code:
             return None
         if fingerprint := runner.variant.code.fingerprint:
-            return digest(fingerprint, self._project.packages, self._config.target.runner, endpoints())
+            return digest(fingerprint, self._project.packages, self._config.target.runner, self._endpoints())
         return self._working_tree
 
     def may_reuse_scores(self, metric: MetricConfig) -> bool:
@@ -52,7 +53,7 @@ class Keys:
         return digest("score", self._metric(metric), case.trace_id, judged)
 
     def judge_call(self, request: Request, trace_id: str, times_before: int) -> str:
-        return digest("call", __version__, endpoints(request.model), request, trace_id, times_before)
+        return digest("call", __version__, self._endpoints(request.model), request, trace_id, times_before)
 
     def experiment(self, control: Runner, candidate: Runner, *, mode: str) -> str:
         """What the runs whose evidence adds up have in common, besides each case's own keys."""
@@ -63,8 +64,8 @@ class Keys:
         if any(metric.score_fn for metric in scorer.all_metrics):
             code.append(self._lasting(scorer.watch, key="scorer.watch"))
         metrics = {metric.name: (metric_definition(metric), metric.weight) for metric in scorer.all_metrics}
-        judge = (scorer.judge_model, endpoints(scorer.judge_model))
-        return digest("experiment", code, endpoints(), candidate.variant.edits, mode, metrics, judge)
+        judge = (scorer.judge_model, self._endpoints(scorer.judge_model))
+        return digest("experiment", code, self._endpoints(), candidate.variant.edits, mode, metrics, judge)
 
     def _lasting(self, watch: list[str] | None, *, key: str) -> str:
         """The code without the data that a run may write, which would make each run a new experiment."""
@@ -75,7 +76,7 @@ class Keys:
     def _metric(self, metric: MetricConfig) -> str:
         if metric.name not in self._metrics:
             model = self._config.scorer.judge_model
-            judge = None if metric.check else (model, endpoints(model))
+            judge = None if metric.check else (model, self._endpoints(model))
             code = self._scorer_code if metric.score_fn else None
             self._metrics[metric.name] = digest(__version__, metric_definition(metric), judge, code)
         return self._metrics[metric.name]
@@ -83,20 +84,20 @@ class Keys:
     @cached_property
     def _working_tree(self) -> str:
         code = self._seen(self._project.identity(self._config.target.watch, key="target.watch"))
-        return digest(code, self._config.target.runner, endpoints())
+        return digest(code, self._config.target.runner, self._endpoints())
 
     @cached_property
     def _scorer_code(self) -> str:
         change = self._config.change
         named = filter(None, (change.system_prompt_file, change.tools_file))
         code = self._project.identity(self._config.scorer.watch, key="scorer.watch", without=named)
-        return digest(self._seen(code), endpoints())
+        return digest(self._seen(code), self._endpoints())
 
     @cached_property
     def _simulator(self) -> object:
         model = self._config.scorer.judge_model
         simulates = any(tool.on_miss == "simulate" for tool in self._config.target.tools.values())
-        return (model, endpoints(model)) if simulates else None
+        return (model, self._endpoints(model)) if simulates else None
 
     @cached_property
     def _replay_settings(self) -> str:

@@ -9,6 +9,7 @@ from typing import Self
 from whatifd.base.credentials import credentials
 from whatifd.config import Config
 from whatifd.engines.choice import open_engine
+from whatifd.errors import ConfigError
 from whatifd.experiment.estimate import Estimate, estimate
 from whatifd.experiment.keys import Keys
 from whatifd.experiment.results import CaseResults
@@ -19,6 +20,7 @@ from whatifd.models.budget import Budget
 from whatifd.models.gateway import Gateway
 from whatifd.models.routes import Routes
 from whatifd.replay.case import Case
+from whatifd.replay.code import Code
 from whatifd.replay.request import check_builtin_settings
 from whatifd.replay.runners.builtin import BuiltinRunner
 from whatifd.replay.runners.runner import Runner, Services
@@ -71,6 +73,7 @@ class Session:
         is_known = not config.target.runs_users_code or config.target.watch is not None
         self._reuses_replays = reuse_replays and is_known
         self._workers: dict[str, Workers] = {}
+        self._code: dict[str, Code] = {}
         self._planned = 0
 
     async def __aenter__(self) -> Self:
@@ -107,6 +110,11 @@ class Session:
 
     def admit(self, variants: Sequence[Variant]) -> list[Variant]:
         """The variants, side by side. Raises `ConfigError` for a setting that the runner cannot apply."""
+        names = [variant.name for variant in variants]
+        for variant in variants:  # Results and processes are kept by name.
+            has_other_code = self._code.setdefault(variant.name, variant.code) != variant.code
+            if has_other_code or names.count(variant.name) > 1:
+                raise ConfigError(f"Two variants are named {variant.name!r}. Rename one.")
         if not self.config.target.runs_users_code:
             for variant in variants:
                 check_builtin_settings(variant)
@@ -134,7 +142,7 @@ class Session:
     async def estimate(self, tasks: Sequence[Task], *, load_scorers: bool = False) -> Estimate:
         """What finishing the tasks would cost. No model is called."""
         judged = await self.scorer.start() if load_scorers or any(task.ungraded for task in tasks) else []
-        return estimate(self.config.scorer, tasks, judged)
+        return estimate(self.config.scorer, tasks, judged, self.routes.prices)
 
     async def get_ready(self, runners: Iterable[Runner], models: Collection[str]) -> None:
         """Wait for imports and credentials first, so that a missing one costs nothing."""
