@@ -7,7 +7,7 @@ from typing import Any
 
 from whatifd.base.faults import Fault
 from whatifd.models.wire import Listener, WireReply, WireRequest
-from whatifd.replay.runners.workers import Driver
+from whatifd.replay.driver import Driver
 
 Callback = Callable[..., Awaitable[Any]]
 

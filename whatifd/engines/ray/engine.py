@@ -19,7 +19,8 @@ from whatifd.models.call import Reply, Request
 from whatifd.models.wire import Listener, WireReply, WireRequest
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.code import Code
-from whatifd.replay.runners.workers import Driver, Workers
+from whatifd.replay.driver import Driver
+from whatifd.replay.runners.workers import Workers
 from whatifd.replay.variant import Variant
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.metrics import LocalRaters, uses_rubric

@@ -9,7 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.checks.requests import Shown, belongs_in_a_request, holds, shown_in_requests
+from whatifd.experiment.checks.requests import (
+    Shown,
+    belongs_in_a_request,
+    holds,
+    shown_in_requests,
+    tools_differ,
+)
 from whatifd.experiment.results import Pair
 from whatifd.experiment.session import Session
 from whatifd.replay.case import Replay
@@ -28,7 +34,7 @@ async def try_canaries(session: Session, arms: Arms, results: Sequence[Pair]) ->
     changed = [r for r in results if r.candidate[0].output and arms.differ(r.case)]
     if not (arms.config.target.runs_users_code and changed):
         return
-    dropped = set()
+    dropped = set() if tools_differ(changed) else {"tools"}
     for key in arms.edits.keys:
         readers = [r for r in changed if _may_have_read(r, key)]
         shown = shown_in_requests(arms, readers, key)

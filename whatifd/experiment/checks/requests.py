@@ -39,6 +39,15 @@ def shown_in_requests(arms: Arms, results: Sequence[Pair], key: str) -> Shown:
     )
 
 
+def tools_differ(results: Sequence[Pair]) -> bool:
+    """Whether the candidate ever offered tools that the control did not."""
+    return any(
+        request.tools not in [old.tools for old in _requests(result, "control")]
+        for result in results
+        for request in _requests(result, "candidate")
+    )
+
+
 def holds(requests: Sequence[SeenRequest], value: Any) -> bool:
     """Whether the value is in a prompt, or is a setting."""
     is_setting = any(value == each for request in requests for each in _values(request.settings))

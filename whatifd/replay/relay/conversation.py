@@ -15,13 +15,13 @@ from whatifd.models.apis import APIS
 from whatifd.models.apis.api import Api, Json
 from whatifd.models.wire import Listener, WireReply, WireRequest
 from whatifd.replay.case import Case, SeenRequest
+from whatifd.replay.driver import Driver
 from whatifd.replay.relay.handover import Handover
 from whatifd.replay.relay.hidden import Round, outline, with_hidden
 from whatifd.replay.relay.server import refusal
 from whatifd.replay.relay.steering import forced_tool, must_call_a_tool, steers
 from whatifd.replay.relay.supply import Supply
-from whatifd.replay.runners.tool_log import Stopwatch, ToolLog
-from whatifd.replay.runners.workers import Driver
+from whatifd.replay.tool_log import Stopwatch, ToolLog
 from whatifd.traces.messages import tool_calls_of
 
 _MOST_CALLS = 1000

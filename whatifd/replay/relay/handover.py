@@ -8,8 +8,8 @@ from whatifd.config.target import TargetConfig, settings_of
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case
+from whatifd.replay.driver import Driver
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY
-from whatifd.replay.runners.workers import Driver
 
 _REFUSED_ARGUMENTS = re.compile("error|invalid", re.IGNORECASE)
 

@@ -13,6 +13,7 @@ from whatifd.base.faults import Fault
 from whatifd.config.target import TargetConfig
 from whatifd.contract import ReplayConfig, ReplayOutput, ToolSpan
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.driver import Driver
 from whatifd.replay.recorded import Parameters
 from whatifd.replay.relay.conversation import Conversation
 from whatifd.replay.relay.handover import Handover
@@ -28,8 +29,7 @@ from whatifd.replay.runners.frames import (
     ToolRan,
     ToolWrapped,
 )
-from whatifd.replay.runners.tool_log import ToolLog, miss
-from whatifd.replay.runners.workers import Driver
+from whatifd.replay.tool_log import ToolLog, miss
 from whatifd.replay.workers.plan import PROTOCOL, mask_secrets
 from whatifd.traces.messages import as_text, parse_structure
 

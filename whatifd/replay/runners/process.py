@@ -10,6 +10,7 @@ from whatifd.contract import ReplayConfig
 from whatifd.errors import ConfigError
 from whatifd.models.routes import Routes
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.driver import Driver
 from whatifd.replay.relay.handover import Habits, Handover
 from whatifd.replay.relay.roles import Roles
 from whatifd.replay.relay.server import Relay
@@ -17,7 +18,6 @@ from whatifd.replay.relay.supply import Supply
 from whatifd.replay.runners.children import Child, ChildEndedError, Children
 from whatifd.replay.runners.exchange import Exchange, child_fault, greet
 from whatifd.replay.runners.frames import FrameError, Hello
-from whatifd.replay.runners.workers import Driver
 from whatifd.replay.variant import Variant
 from whatifd.replay.workers.plan import Launch
 

@@ -10,8 +10,8 @@ from whatifd.contract import ReplayConfig
 from whatifd.errors import RunStoppedError
 from whatifd.models.prices import reported_usage
 from whatifd.replay.case import Case, Replay
-from whatifd.replay.relay.calls import ReplayDriver
 from whatifd.replay.runners.runner import Services, failed_if_silent
+from whatifd.replay.runners.session_driver import SessionDriver
 from whatifd.replay.runners.workers import Workers
 from whatifd.replay.variant import Variant
 
@@ -25,10 +25,13 @@ class UsersRunner:
         self.variant, self._services, self._workers = variant, services, workers
 
     def job(self, case: Case) -> ReplayConfig:
-        return self.variant.settings(case)
+        settings, tools = self.variant.settings(case), self.variant.edits.tools
+        return (
+            settings if tools is None else replace(settings, overrides={**settings.overrides, "tools": tools})
+        )
 
     def surroundings(self, case: Case) -> object:
-        return case.input, case.trace.tools
+        return case.input, case.trace.tools, self._services.target.max_steps
 
     def editable_prompts(self, case: Case) -> list[str]:
         return [self.variant.original.prompt(case) or ""]
@@ -50,7 +53,7 @@ class UsersRunner:
 
     async def _attempt(self, case: Case) -> Replay:
         budget, name = self._services.gateway.budget, self.variant.name
-        driver, stop = ReplayDriver(self._services, name, case), None
+        driver, stop = SessionDriver(self._services, name, case), None
         async with budget.admit_replay(name):
             try:
                 replay = await self._workers().replay(case, self.variant, driver)

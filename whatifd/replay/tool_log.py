@@ -12,8 +12,8 @@ from whatifd.config.target import TargetConfig
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case
+from whatifd.replay.driver import Driver
 from whatifd.replay.recorded import Parameters, RecordedTools
-from whatifd.replay.runners.workers import Driver
 from whatifd.traces.messages import as_text
 
 

@@ -19,7 +19,7 @@ _PASSING_HEADERS = re.compile(
 )
 
 
-class ReplayDriver:
+class SessionDriver:
     """`runs` has the id of each run that paid for one of the replies."""
 
     def __init__(self, services: Services, variant: str, case: Case) -> None:
