@@ -117,3 +117,39 @@ def test_a_stricter_floor_applies(stricter):
     rows = [(1, UNKNOWN, UNKNOWN)] + [(1, 0.9, 0.9)] * 39
     assert check(rows).verdict_state == "ship"
     assert check(rows, floor=TrustFloor(**stricter)).findings[0].severity == "blocks_all"
+
+
+def rechecked(rows, control=(), candidate=()):
+    """Each of the rows has those rechecks."""
+    outcomes = cohort(rows, trace_id=lambda i: f"again{i}", cluster=lambda i: f"again{i}")
+    for outcome in outcomes:
+        outcome.scores.control_again, outcome.scores.candidate_again = control, candidate
+    return outcomes
+
+
+@pytest.mark.parametrize(("again", "verdict"), [((ERROR, 1), "inconclusive"), ((UNKNOWN, 1), "ship")])
+def test_a_recheck_that_crashed_counts_though_the_next_did_not(again, verdict):
+    outcomes = cohort([SAME] * 32) + rechecked([(1, UNKNOWN, UNKNOWN)] * 8, (1,), again)
+    assert decide(outcomes, Facts(can_recheck=True)).verdict_state == verdict
+
+
+@pytest.mark.parametrize("can_recheck", [True, False])
+def test_a_control_that_is_broken_on_a_sixth_could_hide_harm(can_recheck):
+    outcomes = cohort([SAME] * 100) + rechecked([(1, 0, 0)] * 20, (0, 0))
+    assert reason(decide(outcomes, Facts(can_recheck=can_recheck))) == (
+        "inconclusive",
+        "control_could_hide_harm",
+    )
+    assert decide(outcomes, Facts(can_recheck=can_recheck, accepts_gap=True)).verdict_state == "ship"
+    assert decide(outcomes[:108], Facts(can_recheck=can_recheck)).verdict_state == "ship"
+
+
+def test_a_control_that_recovers_was_only_unlucky():
+    facts = Facts(can_recheck=True)
+    assert len(decide(cohort([SAME] * 100) + rechecked([(1, 0, 0)] * 20), facts).rechecks) == 20
+    assert decide(cohort([SAME] * 100) + rechecked([(1, 0, 0)] * 20, (1,)), facts).verdict_state == "ship"
+
+
+def test_a_gain_on_a_broken_control_does_not_pay_for_harm_elsewhere():
+    outcomes = cohort([SAME] * 80 + [BROKEN] * 20) + rechecked([(1, 0, 1)] * 20, (0, 0))
+    assert reason(decide(outcomes, Facts(can_recheck=True))) == ("inconclusive", "control_could_hide_harm")

@@ -88,6 +88,11 @@ class Assessment:
             if not recordings.passes(self.levels.ship, growth):
                 is_stuck = not recordings.passes(self.levels.ship, _ENDLESS)
                 return standing.doubted("control_below_recordings", is_stuck=is_stuck)
+        if (mended := self.with_control_mended) and not mended.grown(growth).above(
+            critical, self.levels.ship
+        ):
+            is_stuck = mended.below(critical, self.levels.harm) and not self._fallen_rechecks.any()
+            return standing.doubted("control_could_hide_harm", is_stuck=is_stuck)
         return standing
 
     @cached_property
@@ -97,8 +102,10 @@ class Assessment:
         if self.facts.can_recheck and code in GAP_CODES and self.scored.passes(self.levels.ship):
             (control, candidate), own = self.gaps.rechecks, self.this_run.gaps.rechecks
             return control | own[0], candidate | own[1]
-        if code in ("cohort_passes", "control_below_recordings") and self.fallen:
-            return self.fallen.rechecks, none
+        if code == "control_could_hide_harm" or (
+            code == "cohort_passes" and self.fallen and self.fallen.too_many
+        ):
+            return self._fallen_rechecks, none
         return none, none
 
     @cached_property
@@ -129,6 +136,17 @@ class Assessment:
             return None
         drop = self.facts.policy.critical_mean_drop
         return Fallen(self.this_run.table, drop, can_recheck=self.facts.can_recheck)
+
+    @cached_property
+    def with_control_mended(self) -> Sample | None:
+        """The delta if the control had matched its recordings wherever it is broken."""
+        table = self.fallen and self.fallen.mended
+        return self._rule(table, "A").delta if table else None
+
+    @property
+    def _fallen_rechecks(self) -> Mask:
+        assert self.fallen is not None
+        return self.fallen.rechecks
 
     def _against_both(self, growth: float) -> Standing:
         own, control = self._against_control(growth), self.facts.control

@@ -99,7 +99,7 @@ def _review(cohort: Cohort) -> _Review:
             cohort, narrow.falls, "dented"
         )
     # More traces come before more replays of a few.
-    retrial = [] if wants_more else [(cohort.outcomes[row], arm) for row, arm in narrow.rechecks]
+    retrial = [] if wants_more else narrow.rechecks
     slices = slice_results(cohort, narrow.falls)
     return _Review(
         result=cohort_result(cohort, slices, floor_passed=True, traces_needed=needed),

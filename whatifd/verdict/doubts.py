@@ -15,9 +15,25 @@ def _fallen(subject: str, cohort: Cohort, assessment: Assessment) -> tuple[str, 
         f"time that it is replayed, and noise explains at most {MOST_FALLEN:.0%}. The control is not "
         "production, so harm in those cases could not show."
     )
+    return message, _mend_control(cohort)
+
+
+def _partly_fallen(subject: str, cohort: Cohort, assessment: Assessment) -> tuple[str, str]:
+    assert assessment.fallen is not None
+    assert assessment.with_control_mended is not None
+    message = (
+        f"Without the change, {assessment.fallen.share:.0%} of {subject} stays far below its recordings, so "
+        "harm in those cases could not show. Had the control matched them, the mean would have moved by "
+        f"{assessment.with_control_mended.mean:+.3f}, which does not rule out a drop of "
+        f"{cohort.facts.policy.critical_mean_drop:g}."
+    )
+    return message, _mend_control(cohort)
+
+
+def _mend_control(cohort: Cohort) -> str:
     if not cohort.facts.has_config:
-        return message, "Make the control what production ran, or leave out the recorded scores."
-    return message, (
+        return "Make the control what production ran, or leave out the recorded scores."
+    return (
         "Check that the control lacks the change (name a good commit under control.ref), and that it has "
         "production's files, settings and model. If the agent has changed since these traces, say "
         f"so.\n{_ACCEPT}"
@@ -70,6 +86,7 @@ def _turns(subject: str, cohort: Cohort, assessment: Assessment) -> tuple[str, s
 DOUBTS = {
     "turns_may_be_harmed": _turns,
     "control_below_recordings": _fallen,
+    "control_could_hide_harm": _partly_fallen,
     "gaps_could_hide_harm": _blind,
     "too_few_distinct_traces": _copies,
     "rerun_not_settled": _rerun,

@@ -12,7 +12,7 @@ from whatifd.verdict.outcome import Arm, CaseKey, Outcome
 from whatifd.verdict.records import CohortResult, Finding, Look, VerdictState
 
 ProbedSlice = Literal["cleared", "confirmed", "no_traces"]
-"""What more traces showed of a suspect slice. Where there are none, the verdict asks for rechecks."""
+"""What more traces showed of a suspect slice. Where there are none, the verdict may ask for rechecks."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Whether the control is below its recordings for good, or only by chance."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,8 @@ MOST_FALLEN = 0.2
 MOST_TRACES = 40
 # Of the cases that fell by chance, far fewer than this stay fallen: 38% on those trials.
 _STEADY = 0.8
+# Noise explains this many cases that stay fallen for each that recovers: with rechecks, and without.
+_EXPLAINED = {True: 1, False: 3}
 
 
 class Fallen:
@@ -32,7 +35,7 @@ class Fallen:
         self._checked = (np.cumsum(fell * table.weights) <= MOST_TRACES + TOLERANCE) & ~np.isnan(
             first - self._limit
         )
-        self._fell = fell & self._checked
+        self._fell, self._unchecked = fell & self._checked, fell & ~self._checked
 
     @cached_property
     def share(self) -> float:
@@ -40,14 +43,32 @@ class Fallen:
         return self._table.mean(self._stayed.astype(float), self._checked) or 0.0
 
     @property
+    def too_many(self) -> bool:
+        return self.share > MOST_FALLEN + TOLERANCE
+
+    @property
     def rechecks(self) -> Mask:
-        """The cases to replay again. There are none once too few are left to matter."""
-        is_open = self._can_recheck and self.share > MOST_FALLEN + TOLERANCE
-        return np.asarray(self._stayed & (row_counts(self._later) < MOST_RECHECKS) & is_open)
+        """The cases that may yet recover."""
+        return np.asarray(self._stayed & (row_counts(self._later) < MOST_RECHECKS) & self._can_recheck)
+
+    @cached_property
+    def mended(self) -> Table | None:
+        """The table with the control at its recordings where it stays fallen by more than noise explains.
+
+        Harm in those cases could not show, and a gain there must not pay for harm elsewhere.
+        """
+        table = self._table
+        stayed, fell = (float(table.weights[cases].sum()) for cases in (self._stayed, self._fell))
+        broken = stayed - _EXPLAINED[self._can_recheck] * (fell - stayed)
+        if broken <= TOLERANCE:
+            return None
+        shares = self._stayed * broken / stayed + self._unchecked * broken / fell
+        rise = np.where(shares > 0, shares * (table.recorded - row_means(table.control)), 0)
+        return replace(table, control=table.control + np.maximum(rise, 0)[:, None])
 
     def is_broken(self, level: float) -> bool:
         """Too many stayed fallen: beyond chance, or else more steadily than noise could explain."""
-        if self.share <= MOST_FALLEN + TOLERANCE or self.rechecks.any():
+        if not self.too_many or self.rechecks.any():
             return False
         table, stayed = self._table, self._stayed.astype(float)
         steadiness = table.sample(stayed, self._fell, low=0)

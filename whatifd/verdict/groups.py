@@ -16,14 +16,15 @@ from whatifd.verdict.table import Mask
 def groups_of(
     outcomes: Sequence[Outcome], reached: Mapping[str, Collection[CaseKey]]
 ) -> dict[str, list[int]]:
-    """The rows of each slice, and of each key of `change`, that is only a part of the cohort."""
+    """The rows of each slice that is only a part of the cohort, and of what each key of `change` reached."""
     rows = defaultdict(list)
     for row, outcome in enumerate(outcomes):
         for name in outcome.slices:
             rows[name].append(row)
+    groups = {name: each for name, each in rows.items() if len(each) < len(outcomes)}
     for name, cases in reached.items():
-        rows[name] = [row for row, outcome in enumerate(outcomes) if outcome.key in cases]
-    return {name: rows[name] for name in sorted(rows) if 0 < len(rows[name]) < len(outcomes)}
+        groups[name] = [row for row, outcome in enumerate(outcomes) if outcome.key in cases]
+    return {name: groups[name] for name in sorted(groups) if groups[name]}
 
 
 class Falls:

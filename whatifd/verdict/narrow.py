@@ -12,7 +12,7 @@ from whatifd.verdict.assess import Assessment
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.groups import Falls
 from whatifd.verdict.levels import NARROW_SHARE, PROBE_SHARE
-from whatifd.verdict.outcome import Arm
+from whatifd.verdict.outcome import Arm, Outcome
 from whatifd.verdict.retrial import Retrial
 from whatifd.verdict.table import Table, row_means
 
@@ -25,8 +25,8 @@ awaits rechecks. `fallen` rules out Ship, and `harmed` is Don't Ship.
 
 # Of the slices' error budget. Rechecks give so much evidence that they need little of it.
 _RETRIAL_SHARE = 0.1
-# How often noise may make some slice stand out, as a multiple of the error budget. Rechecks can clear one.
-_STANDS_OUT, _STANDS_OUT_TO_RECHECK = 0.4, 4
+# How often noise may make some slice stand out, as a share of the error budget.
+_STANDS_OUT = 0.4
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class Fall:
 class NarrowHarm:
     """`falls` has each group's gravest state, if any.
 
-    `rechecks` has the rows that one group needs replayed.
+    `rechecks` has the replays that one group needs.
     """
 
     def __init__(self, cohort: Cohort) -> None:
         self._cohort, self._facts, self._policy = cohort, cohort.facts, cohort.facts.policy
         self._error = 1 - self._policy.confidence
         self.falls: dict[str, Fall] = {}
-        self.rechecks: list[tuple[int, Arm]] = []
+        self.rechecks: list[tuple[Outcome, Arm]] = []
         if not cohort.groups:
             return
         self._names = list(cohort.groups)
@@ -76,16 +76,15 @@ class NarrowHarm:
         harmed = views[0].beyond_chance(limit, level)
         dented = views[0].beyond_chance(self._policy.max_mean_drop, level) & ~views[0].past(limit)
         drops = np.max([view.drops for view in views], axis=0)
-        stands_out, worth_rechecks = (
-            np.any([view.standing_out(limit, self._error * times / len(views)) for view in views], axis=0)
-            for times in (_STANDS_OUT, _STANDS_OUT_TO_RECHECK)
-        )
+        error = self._error * _STANDS_OUT / len(views) / (1 + len(self._cohort.gates))
+        stands_out = np.any([view.standing_out(limit, error) for view in views], axis=0)
         is_probed = self._facts.is_probed and self._cohort.name == "baseline"
 
         for group, name in enumerate(self._names):
             probed, drop = self._probed.get(name), float(drops[group])
             is_suspect = drop > limit + TOLERANCE and probed != "cleared"
-            wants_rechecks = probed == "no_traces" if is_probed else worth_rechecks[group]
+            # A steady agent repeats a chance fall for ever, so rechecks alone must not condemn a slice.
+            wants_rechecks = stands_out[group] and (probed == "no_traces" or not is_probed)
             state: GroupState | None = "dented" if dented[group] else None
             if harmed[group] or probed == "confirmed":
                 state, drop = "harmed", float(views[0].drops[group])
@@ -107,7 +106,9 @@ class NarrowHarm:
         if not trials[0].is_complete:
             if drop <= small + TOLERANCE and all(trial.rules_out(large, self._error) for trial in trials):
                 return None, drop
-            self.rechecks = self.rechecks or trials[0].rechecks
+            self.rechecks = self.rechecks or [
+                (self._cohort.outcomes[r], arm) for r, arm in trials[0].rechecks
+            ]
             return "pending", drop
         if trials[0].shows(large, self._level * _RETRIAL_SHARE / len(self._names)):
             return "harmed", drop

@@ -24,12 +24,14 @@ def slices_of(trace: Trace, policy: DecisionPolicy, tools: Iterable[str] | None 
     if tools is None:
         calls = (call for message in trace.messages for call in message.get("tool_calls") or ())
         tools = filter(None, (call.get("function", {}).get("name") for call in calls))
-    names = [*(f"tag:{tag}" for tag in trace.tags), *(f"tool:{tool}" for tool in tools)]
-    if policy.slice_key:
-        key = policy.slice_key.removeprefix("metadata.")
-        if trace.metadata.get(key) is not None:
-            names.append(f"metadata.{key}:{trace.metadata[key]}")
-    return tuple(dict.fromkeys(names))
+    key = policy.slice_key and policy.slice_key.removeprefix("metadata.")
+    return slice_names(trace.tags, tools, key, key and trace.metadata.get(key))
+
+
+def slice_names(tags: Iterable[str], tools: Iterable[str], key: str | None, value: object) -> tuple[str, ...]:
+    """`value` is the case's under the metadata key `key`, if it has one."""
+    names = [*(f"tag:{tag}" for tag in tags), *(f"tool:{tool}" for tool in tools)]
+    return tuple(dict.fromkeys([*names, *([f"metadata.{key}:{value}"] if key and value is not None else [])]))
 
 
 def slice_results(cohort: Cohort, falls: Mapping[str, Fall]) -> list[SliceResult]:

@@ -150,11 +150,11 @@ class Table:
         return replace(self.without_recorded(), control=control, control_again=never, causes=causes)
 
     def gaps_as_worst(self) -> Self:
-        """A recheck stands in for an unknown score. An error stays one, since it is harm in itself."""
+        """The first recheck with a score or an error stands in for an unknown score. An error stays one."""
 
         def rechecked(scores: Floats, again: Floats) -> Floats:
-            means = row_means(again)[:, None]
-            return np.where((scores == UNKNOWN) & ~np.isnan(means), means, scores)
+            first = np.take_along_axis(again, np.argmax(again < UNKNOWN, axis=1)[:, None], axis=1)
+            return np.where((scores == UNKNOWN) & (first < UNKNOWN), first, scores)
 
         control = rechecked(self.control, self.control_again)
         candidate = rechecked(self.candidate, self.candidate_again)
