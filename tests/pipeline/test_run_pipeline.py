@@ -216,7 +216,8 @@ class RateLimitedError(Exception):
         self.headers = {"retry-after": "0"}
 
 
-def test_an_outage_is_retried_and_is_never_harm():
+def test_an_outage_is_retried_and_is_never_harm(monkeypatch):
+    monkeypatch.setattr("whatifd.pipeline.calls.FIRST_WAIT_S", 0.002)
     seen = set()
 
     def fails_once(trace):

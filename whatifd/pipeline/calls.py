@@ -9,12 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from whatifd.base.event_loop import run_to_end
 from whatifd.base.faults import Fault
+from whatifd.base.retries import ATTEMPTS, FIRST_WAIT_S, LONGEST_RETRY_AFTER_S, backoff_s
 from whatifd.base.usercode import fault_from
 from whatifd.errors import WhatifdError
 from whatifd.traces.trace import Trace
-
-_ATTEMPTS = 3
-_LONGEST_WAIT_S = 30
 
 
 def call_on_each(
@@ -22,16 +20,28 @@ def call_on_each(
 ) -> list[object]:
     """What each call returned, or the `Fault` that it raised. Outages are retried at lower concurrency."""
     results = _call_once(delta_fn, traces, concurrency)
-    for attempt in range(1, _ATTEMPTS):
-        outages = {i: r for i, r in enumerate(results) if isinstance(r, Fault) and r.transient}
-        if not outages:
+    for failures in range(1, ATTEMPTS):
+        waits = {
+            i: wait for i, result in enumerate(results) if (wait := _wait_s(result, failures)) is not None
+        }
+        if not waits:
             break
-        waits = [attempt / 2 if f.retry_after_s is None else f.retry_after_s for f in outages.values()]
-        time.sleep(min(max(waits), _LONGEST_WAIT_S))
-        again = _call_once(delta_fn, [traces[i] for i in outages], max(1, concurrency >> attempt))
-        for index, result in zip(outages, again, strict=True):
+        time.sleep(max(waits.values()))
+        again = _call_once(delta_fn, [traces[i] for i in waits], max(1, concurrency >> failures))
+        for index, result in zip(waits, again, strict=True):
             results[index] = result
     return results
+
+
+def _wait_s(result: object, failures: int) -> float | None:
+    """`None` for a result that gets no other attempt."""
+    if (
+        isinstance(result, Fault)
+        and result.transient
+        and (result.retry_after_s or 0) <= LONGEST_RETRY_AFTER_S
+    ):
+        return result.retry_after_s or backoff_s(failures, first_s=FIRST_WAIT_S)
+    return None
 
 
 def _call_once(
