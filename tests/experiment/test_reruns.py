@@ -256,3 +256,45 @@ def test_data_that_a_run_writes_does_not_make_a_new_experiment(experiment, unluc
     experiment.write("calls.jsonl", "{}\n")
     monkeypatch.setenv("HIT", "")
     assert experiment.run().verdict_state != "ship"
+
+
+def only(experiment, numbers):
+    experiment.traces(trace(n) for n in numbers)
+    return experiment.run(change={"system_prompt": "Be kind."})
+
+
+@pytest.mark.parametrize(
+    ("hit", "code"), [(8, "earlier_harm_left_out"), (4, "earlier_cases_not_settled"), (3, None)]
+)
+def test_other_traces_are_no_fresh_draw(experiment, unlucky, monkeypatch, hit, code):
+    monkeypatch.setenv("HIT", " ".join(f"t{n}" for n in [*range(hit), 40]))
+    assert only(experiment, range(40)).verdict_state != "ship"
+    findings = only(experiment, range(40, 80)).decision_findings
+    assert next((each.code for each in findings if each.blocks), None) == code
+
+
+def test_a_mended_change_gets_a_fresh_verdict_on_other_traces(experiment, unlucky, monkeypatch):
+    monkeypatch.setenv("HIT", " ".join(f"t{n}" for n in range(8)))
+    assert only(experiment, range(40)).verdict_state == "dont_ship"
+    experiment.traces(trace(n) for n in range(40, 80))
+    assert experiment.run(change={"system_prompt": "Be very kind."}).verdict_state == "ship"
+
+
+def test_the_rechecks_of_an_earlier_run_count(experiment, monkeypatch):
+    experiment.write(
+        "hidden.py",
+        "import os\n"
+        "seen = set()\n"
+        "def run(trace, config, tools):\n"
+        "    case, is_hidden = (trace.trace_id, config.system_prompt), int(trace.trace_id[1:]) < 10\n"
+        "    is_first = case not in seen\n"
+        "    seen.add(case)\n"
+        "    assert not (is_first and is_hidden)\n"
+        "    return os.environ['BEHIND'] if is_hidden and 'kind' in config.system_prompt else 'Good'\n",
+    )
+    experiment.traces(trace(n) for n in range(40))
+    experiment.set(selection=FORTY, scorer=FREE, target={"runner": "python:hidden:run", "concurrency": 1})
+    for behind in ("BAD", "Good"):
+        monkeypatch.setenv("BEHIND", behind)
+        assert experiment.run().verdict_state != "ship"
+    assert experiment.run(scorer={"cache_mode": "refresh"}).verdict_state == "ship"

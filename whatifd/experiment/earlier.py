@@ -4,18 +4,19 @@ Otherwise each run would be a fresh chance for a harmful change to pass by luck.
 """
 
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from math import comb
 from statistics import fmean
 
 from whatifd.base.hashing import digest
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.earlier_findings import HELD_BY_PROBE, NOT_SETTLED, earlier_note, harm_left_out
+from whatifd.experiment.other_cases import move_of, passes_together
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.session import Session
 from whatifd.store.database import DAY_S
-from whatifd.store.repeats import ArmRepeats, Repeat, RunScores, earlier_scores, save_scores
+from whatifd.store.repeats import ArmRepeats, CaseMove, Repeat, RunScores, earlier_scores, save_scores
 from whatifd.verdict.outcome import Arm, ArmScores, Causes, Missing, Outcome
 from whatifd.verdict.records import Finding, VerdictState
 
@@ -24,7 +25,6 @@ _ARMS: tuple[Arm, Arm] = ("control", "candidate")
 _BEYOND_CHANCE = 0.001
 # A baseline is there to catch drift from one day to the next, which earlier days' scores would dilute.
 _BASELINE_DAYS = 0.5
-_NAMES = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
 
 
 class EarlierRuns:
@@ -37,6 +37,7 @@ class EarlierRuns:
         config, mode = session.config, arms.choice.mode
         self.wants_more, self._starts_again = False, not session.journal.reads
         experiment = session.keys.experiment(arms.control, arms.candidate, mode=mode)
+        self._config = config
         self._place = config.folder, experiment, session.journal.run_id
         days = _BASELINE_DAYS if mode == "baseline" else config.trust_floor.max_cache_age_days
         self._records = earlier_scores(*self._place, max_age_s=days * DAY_S)
@@ -47,40 +48,96 @@ class EarlierRuns:
         """The outcomes with earlier runs' repeats after their own, and a note of those runs."""
         if not self._records:
             return list(outcomes), []
-        own = _cases(outcomes, results)
-        records = [record for record in self._records if not own.keys().isdisjoint(record.cases)]
+        own, rechecks = _cases(outcomes, results), _rechecks(outcomes, results)
+        records = [record for record in self._records if _is_comparable(record.cases, own)]
         usable = [] if self._starts_again else list(_since_restart(records))
         alike = [record for record in usable if not any(_differs(record.cases, own, arm) for arm in _ARMS)]
         pooled = [
-            _with_repeats(outcome, own[key], [record.cases[key] for record in alike if key in record.cases])
+            _with_repeats(
+                outcome,
+                [each[key] for each in (own, rechecks) if key in each],
+                [each[key] for record in alike for each in (record.cases, record.rechecks) if key in each],
+            )
             for outcome, key in zip(outcomes, map(_key, results), strict=True)
         ]
-        was_added = any(new is not old for new, old in zip(pooled, outcomes, strict=True))
+        has_others = any(_ids(record.cases) - _ids(own) for record in alike)
+        was_added = has_others or any(new is not old for new, old in zip(pooled, outcomes, strict=True))
         is_news = was_added or len(alike) < len(records)
         findings = (
-            [_note(records, len(alike) if was_added else 0, len(usable) - len(alike))] if is_news else []
+            [earlier_note(records, len(alike) if was_added else 0, len(usable) - len(alike))]
+            if is_news
+            else []
         )
-        self.wants_more = bool(_worse_elsewhere([r for r in alike if r.verdict != "ship"], own))
-        if count := _worse_elsewhere([r for r in alike if r.verdict == "dont_ship"], own):
-            findings.append(_left_out(count))
+        held_back = [record for record in alike if record.verdict != "ship"]
+        overlapping = [record for record in held_back if not own.keys().isdisjoint(record.cases)]
+        self.wants_more = bool(_worse_elsewhere(overlapping, own))
+        if count := _worse_elsewhere([record for record in alike if record.verdict == "dont_ship"], own):
+            findings.append(harm_left_out(count))
+        elif held_back and has_others and self._passes_only_alone(self._moves(outcomes, results), alike):
+            self.wants_more = True
+            findings.append(NOT_SETTLED)
+        if any(record.by_probe for record in held_back):
+            findings.append(HELD_BY_PROBE)
         return pooled, findings
 
-    def record(self, verdict: VerdictState, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> None:
-        """`outcomes` hold only this run's repeats."""
-        cases = _cases(outcomes, results)
+    def record(
+        self,
+        verdict: VerdictState,
+        outcomes: Sequence[Outcome],
+        results: Sequence[Pair],
+        *,
+        by_probe: bool = False,
+    ) -> None:
+        """`outcomes` hold only this run's repeats.
+
+        `by_probe` says that a probe found harm, or was left falling.
+        """
+        scores = RunScores(
+            created=time.time(),
+            verdict=verdict,
+            starts_again=self._starts_again,
+            cases=_cases(outcomes, results),
+            rechecks=_rechecks(outcomes, results),
+            moves=self._moves(outcomes, results),
+            by_probe=by_probe,
+        )
         last = self._records[0] if self._records else None
-        if not (last and (last.verdict, last.cases) == (verdict, cases)):  # Else it reused everything.
-            scores = RunScores(
-                created=time.time(), verdict=verdict, starts_again=self._starts_again, cases=cases
-            )
+        # One that equals the last reused everything.
+        if not last or scores != replace(last, created=scores.created, starts_again=scores.starts_again):
             save_scores(*self._place, scores)
+
+    def _passes_only_alone(self, own: dict[str, CaseMove], records: list[RunScores]) -> bool:
+        policy = self._config.decision
+        earlier = [{case: move for case, move in each.moves.items() if case not in own} for each in records]
+        return passes_together([own], policy) and not passes_together([own, *earlier], policy)
+
+    def _moves(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, CaseMove]:
+        gates = [metric.name for metric in self._config.scorer.all_metrics if metric.gate]
+        return {
+            _case_id(result): move_of(outcome, gates)
+            for outcome, result in zip(outcomes, results, strict=True)
+            if outcome.cohort == "baseline" and not result.is_new
+        }
+
+
+def _case_id(result: Pair) -> str:
+    return digest(result.key)[:16]
 
 
 def _key(result: Pair) -> str:
     """Which case it is, and then all that its scores rest on."""
     case = result.case
     scored_by = (case.trace.expected, case.recorded, case.trace.metadata)
-    return f"{digest(result.key)[:16]}:{digest(result.control[0].key, result.candidate[0].key, scored_by)}"
+    return f"{_case_id(result)}:{digest(result.control[0].key, result.candidate[0].key, scored_by)}"
+
+
+def _ids(cases: dict[str, ArmRepeats]) -> set[str]:
+    return {key.partition(":")[0] for key in cases}
+
+
+def _is_comparable(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats]) -> bool:
+    """Not where the two share cases, and each of those was replayed or scored from other inputs."""
+    return not own.keys().isdisjoint(earlier) or _ids(own).isdisjoint(_ids(earlier))
 
 
 def _worse_elsewhere(records: list[RunScores], own: dict[str, ArmRepeats]) -> int:
@@ -93,7 +150,7 @@ def _worse_elsewhere(records: list[RunScores], own: dict[str, ArmRepeats]) -> in
         if case["candidate"]
         and _level(case["candidate"]) < (_level(case["control"]) if case["control"] else 1)
     }
-    return len(worse - {key.partition(":")[0] for key in own})
+    return len(worse - _ids(own))
 
 
 def _level(repeats: list[Repeat]) -> float:
@@ -107,13 +164,24 @@ def _cases(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, Ar
     }
 
 
-def _repeats(outcome: Outcome, arm: Arm, attempts: list[Attempt]) -> Iterator[Repeat]:
+def _rechecks(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, ArmRepeats]:
+    """Only in pairs. A control alone is rechecked because it scored low, so those would raise its mean."""
+    return {
+        _key(result): {
+            arm: list(_repeats(outcome, arm, result.again[arm][:pairs], "_again")) for arm in _ARMS
+        }
+        for outcome, result in zip(outcomes, results, strict=True)
+        if (pairs := min(len(result.again[arm]) for arm in _ARMS))
+    }
+
+
+def _repeats(outcome: Outcome, arm: Arm, attempts: list[Attempt], suffix: str = "") -> Iterator[Repeat]:
     causes = outcome.causes or Causes()
     every = {"": outcome.scores, **(outcome.metrics or {})}
     for index, attempt in enumerate(attempts):
         if attempt.run and not attempt.is_lost:
-            scores = {name: getattr(each, arm)[index] for name, each in every.items()}
-            yield Repeat(f"{attempt.run}:{index}", scores, getattr(causes, arm))
+            scores = {name: getattr(each, arm + suffix)[index] for name, each in every.items()}
+            yield Repeat(f"{attempt.run}:{index}{suffix}", scores, getattr(causes, arm))
 
 
 def _since_restart(records: list[RunScores]) -> Iterator[RunScores]:
@@ -132,13 +200,18 @@ def _differs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Ar
     return chance < _BEYOND_CHANCE
 
 
-def _with_repeats(outcome: Outcome, own: ArmRepeats, earlier: list[ArmRepeats]) -> Outcome:
+def _mark(repeat: Repeat) -> Hashable:
+    """Equal for a replay that was reused, unless it scored differently."""
+    return repeat.origin, frozenset(repeat.scores.items())
+
+
+def _with_repeats(outcome: Outcome, own: list[ArmRepeats], earlier: list[ArmRepeats]) -> Outcome:
     added: ArmRepeats = {"control": [], "candidate": []}
     for arm in _ARMS:
+        counted = {_mark(repeat) for case in own for repeat in case[arm]}
         for repeat in (repeat for case in earlier for repeat in case[arm]):
-            if not any(
-                (repeat.origin, repeat.scores) == (r.origin, r.scores) for r in (*own[arm], *added[arm])
-            ):
+            if (mark := _mark(repeat)) not in counted:
+                counted.add(mark)
                 added[arm].append(repeat)
     if not any(added.values()):
         return outcome
@@ -157,41 +230,4 @@ def _with_repeats(outcome: Outcome, own: ArmRepeats, earlier: list[ArmRepeats]) 
         scores=longer("", outcome.scores),
         metrics=outcome.metrics and {name: longer(name, scores) for name, scores in outcome.metrics.items()},
         causes=replace(causes, control=control, candidate=candidate) if any(labels) else None,
-    )
-
-
-def _left_out(count: int) -> Finding:
-    return Finding(
-        code="earlier_harm_left_out",
-        severity="blocks_ship",
-        message=f"This experiment gave Don't Ship before, and this run lacks {count:,} of the cases that did "
-        "badly then.",
-        fix="Mend the change, or select those traces again. If they no longer matter, start again with --set "
-        "scorer.cache_mode=refresh.",
-    )
-
-
-def _note(records: list[RunScores], added: int, unlike: int) -> Finding:
-    verdicts = Counter(_NAMES[record.verdict] for record in reversed(records))
-    parts = [
-        "This experiment has run before, and gave "
-        f"{', '.join(f'{name} ({n})' for name, n in verdicts.items())}."
-    ]
-    if added:
-        parts.append(f"The scores of {added} of those runs count here as repeats.")
-    if unlike:
-        parts.append(
-            f"{unlike} scored so differently that something outside the code must have changed, and are "
-            "left out."
-        )
-    if not (added or unlike):
-        parts.append("The evidence was started again since.")
-    return Finding(
-        code="earlier_runs",
-        severity="degrades_trust" if added < len(records) and set(verdicts) != {"Ship"} else "info",
-        message=" ".join(parts),
-        fix="If you have since mended something outside the code, start again with --set "
-        "scorer.cache_mode=refresh."
-        if added
-        else None,
     )

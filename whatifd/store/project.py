@@ -20,6 +20,7 @@ from whatifd.base.home import OUTPUT_DESCRIPTORS
 from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
+from whatifd.store.lasting import lasting_files, without_comments
 
 MAX_FILES = 50_000
 MAX_BYTES = 2 * 2**30
@@ -58,6 +59,21 @@ class Project:
             os.path.relpath(path, self._config.folder): self._hash(path) for path in files - set(without)
         }
         return digest(hashes, self.packages)
+
+    def lasting_identity(self, watch: list[str] | None, *, key: str) -> str | None:
+        """Like `identity`, but the same after an edit that cannot have mended the agent or the scorer."""
+        files = self.everything if watch is None else self.watched(watch, key=key)
+        if files is None:
+            return None
+        config = self._config
+        if watch is None:
+            code = [config.target.runner, *(metric.score_fn or "" for metric in config.scorer.all_metrics)]
+            root = (git.repo_root(config.folder) or config.folder).resolve()
+            files = lasting_files(files, root, " ".join(code))
+        texts = {
+            os.path.relpath(path, config.folder): without_comments(path) or self._hash(path) for path in files
+        }
+        return digest(texts, self.packages)
 
     def watched(self, globs: list[str], *, key: str) -> set[Path]:
         files: set[Path] = set()

@@ -4,7 +4,7 @@ They hold no trace content, so CI keeps them.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -31,15 +31,33 @@ class Repeat:
 ArmRepeats = dict[Arm, list[Repeat]]
 
 
+@dataclass(frozen=True)
+class CaseMove:
+    """A baseline case's delta on the suite score, under the name "", and on each gate."""
+
+    cluster: str
+    weight: float
+    deltas: dict[str, float]
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunScores:
-    """One run's verdict, and each case's repeats. `starts_again` sets the runs before it aside."""
+    """One run's verdict, and each case's repeats.
+
+    Attributes:
+        starts_again: It sets the runs before it aside.
+        rechecks: As many of a case's rechecks as both arms had.
+        by_probe: A probe held it back, on cases that are not among these.
+    """
 
     version: int = VERSION
     created: float
     verdict: VerdictState
     starts_again: bool
     cases: dict[str, ArmRepeats]
+    rechecks: dict[str, ArmRepeats] = field(default_factory=dict)
+    moves: dict[str, CaseMove] = field(default_factory=dict)
+    by_probe: bool = False
 
 
 def save_scores(project: Path, experiment: str, run: str, scores: RunScores) -> None:

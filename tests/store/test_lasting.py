@@ -1,0 +1,51 @@
+"""Which edits make a new experiment."""
+
+import pytest
+
+from whatifd.store.lasting import lasting_files, without_comments
+
+FILES = ["README.md", "LICENSE", "docs/a.md", "tests/test_a.py", ".github/ci.yml", "prompts/main.txt", "b.md"]
+
+
+@pytest.mark.parametrize(
+    ("code", "named"),
+    [
+        ('"""See the docs, and the tests."""  # README.md\nURL = "https://docs.example.com"', []),
+        ('open("prompts/main.txt")', ["prompts/main.txt"]),
+        ('Path("prompts") / name', ["prompts/main.txt"]),
+        ('load("README")', ["README.md"]),
+        ('open(f"{name}.md")', ["README.md", "docs/a.md", "b.md"]),
+        ('glob("*.txt")', ["prompts/main.txt"]),
+        ("from tests import test_a", ["tests/test_a.py"]),
+        ('open("LICENSE")', ["LICENSE", "b.md"]),
+    ],
+)
+def test_prose_tests_and_ci_count_only_where_code_names_them(tmp_path, code, named):
+    texts = dict.fromkeys(FILES, "") | {"LICENSE": "{% include 'b.md' %}"}
+    texts |= {"agent.py": code, "pyproject.toml": 'readme = "README.md"', "calls.jsonl": ""}
+    for name, text in texts.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    found = lasting_files([tmp_path / name for name in texts], tmp_path, "python:agent:run")
+    assert found == {tmp_path / name for name in ("agent.py", "pyproject.toml", *named)}
+
+
+def test_a_variable_can_name_a_file(tmp_path, monkeypatch):
+    (prompt := tmp_path / "b.md").touch()
+    monkeypatch.setenv("PROMPT", "b.md")
+    assert lasting_files([prompt], tmp_path, "") == {prompt}
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_the_same"),
+    [
+        ('# Why.\n\nx = """# Rules\n\nBe kind."""  # It\'s so.\n\n\ny = "#"\n# End', True),
+        ('x = """# Laws\n\nBe kind."""\ny = "#"\n', False),
+        ('x = """# Rules\nBe kind."""\ny = "#"\n', False),
+        ('x = """# Rules\n\nBe kind."""\ny = "#1"\n', False),
+    ],
+)
+def test_comments_do_not_count_and_strings_do(tmp_path, edited, is_the_same):
+    (tmp_path / "a.py").write_text('x = """# Rules\n\nBe kind."""\ny = "#"\n', encoding="utf-8")
+    (tmp_path / "b.py").write_text(edited, encoding="utf-8")
+    assert (without_comments(tmp_path / "a.py") == without_comments(tmp_path / "b.py")) == is_the_same
