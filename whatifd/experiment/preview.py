@@ -1,10 +1,15 @@
 """What a run says of itself before it spends anything."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
+from whatifd.base.credentials import with_bare_urls
+from whatifd.errors import ConfigError
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
 from whatifd.experiment.run import Run
+from whatifd.replay.runners.launch import plan_launch
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.fallen import MOST_TRACES
 from whatifd.verdict.gaps import MOST_RECHECKS
@@ -30,7 +35,9 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
     if arms.are_alike(run.cases):
         yield "Warning: both arms have the same code and requests, so this run cannot Ship."
     unseen = (
-        ", besides your runner's own calls, which we cannot see" if arms.config.target.runs_users_code else ""
+        ", besides your agent's own calls, which are counted as it makes them"
+        if arms.config.target.runs_users_code
+        else ""
     )
     yield from _destinations(run, expected)
     yield f"Estimate: {expected}{unseen}"
@@ -46,11 +53,24 @@ def _destinations(run: Run, expected: Estimate) -> Iterator[str]:
     routes, config = run.session.routes, run.config
     for model in expected.by_model:
         yield from dict.fromkeys(f"Model: {route}" for route in routes.given(model))
+    if config.target.runs_users_code:
+        yield from _agents_destinations(run)
     judge = config.scorer.judge_model
     if expected.judged:
         yield f"Judge: {routes.destination(judge)}"
     if any(tool.on_miss == "simulate" for tool in config.target.tools.values()):
         yield f"Simulated tools: {routes.destination(judge)}"
+
+
+def _agents_destinations(run: Run) -> Iterator[str]:
+    """Which of its clients and models an agent will use is known only once it runs."""
+    with suppress(ConfigError):  # Raised again when the runner starts, which may be on another machine.
+        launch = plan_launch(run.config, run.arms.candidate.variant.code, allowed_urls=[], log=Path())
+        places = [f"{with_bare_urls(url)} for {name}" for name, url in sorted(launch.endpoints.items())]
+        yield f"Your agent's calls: {', '.join(places)}"
+    for name, entry in run.config.models.items():
+        if entry.base_url:
+            yield f"Model: {run.session.routes.of(name)}"
 
 
 def _at_most(run: Run, first: Estimate) -> Estimate:

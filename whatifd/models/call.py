@@ -14,6 +14,8 @@ from whatifd.traces.trace import Message
 class Request:
     """`model` is an Inspect model name, and `settings` are fields of Inspect's `GenerateConfig`.
 
+    They may also hold `tool_choice`: `auto`, `any`, `none`, or a mapping with a tool's `name`.
+
     The gateway sets `route` where the model's calls do not go where its name says.
     """
 
@@ -34,7 +36,7 @@ class Request:
 
     @property
     def max_tokens(self) -> int:
-        return int(self.settings["max_tokens"])
+        return int(self.settings.get("max_tokens", 4096))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,20 +5,18 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from whatifd.base.faults import Fault
-from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
 from whatifd.models.apis import APIS
 from whatifd.models.apis.api import Json
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request, Transport
 from whatifd.models.http import outage
+from whatifd.models.prefixes import Prefixes
 from whatifd.models.refusals import fault_of_refusal, stop_if_all_would_fail
 from whatifd.models.routes import Routes
 from whatifd.models.throttle import Throttle
-from whatifd.models.wire import Listener, WireReply, WireRequest, rough_tokens, tokens_of
+from whatifd.models.wire import Listener, WireReply, WireRequest, tokens_of
 from whatifd.traces.messages import text_of
-
-_LONG_PREFIX_MODELS = ("haiku", "opus-4-5", "opus-4-6")
 
 
 class Gateway:
@@ -26,7 +24,7 @@ class Gateway:
 
     def __init__(self, transport: Transport, budget: Budget, routes: Routes | None = None) -> None:
         self.transport, self.budget, self.routes = transport, budget, routes or Routes({})
-        self._prefixes: dict[str, str] = {}
+        self._prefixes = Prefixes()
 
     def warm(self, model: str) -> None:
         """Start loading what the model needs, without waiting. A native route needs nothing."""
@@ -67,19 +65,31 @@ class Gateway:
         timeout_s: float,
         in_replay: bool = False,
         listener: Listener | None = None,
+        cache_prefix: bool = False,
     ) -> WireReply | Fault:
-        """The same for a call in an API's own words. A reply with status 200 is whole, and priced."""
+        """The same for a call in an API's own words. A reply with status 200 is whole, and priced.
+
+        With `cache_prefix`, a long system prompt that repeats is marked for Anthropic's cache.
+        """
         return await throttle.run(
-            lambda: self._post_once(request, timeout_s, in_replay, listener),
+            lambda: self._post_once(request, timeout_s, in_replay, listener, cache_prefix),
             lambda r: r if isinstance(r, Fault) else None,
         )
 
     async def answer(
-        self, request: WireRequest, *, throttle: Throttle, timeout_s: float, in_replay: bool = False
+        self,
+        request: WireRequest,
+        *,
+        throttle: Throttle,
+        timeout_s: float,
+        in_replay: bool = False,
+        cache_prefix: bool = False,
     ) -> Reply | Fault:
         """`post`, with the reply read as `generate` reads one."""
         assert request.api
-        reply = await self.post(request, throttle=throttle, timeout_s=timeout_s, in_replay=in_replay)
+        reply = await self.post(
+            request, throttle=throttle, timeout_s=timeout_s, in_replay=in_replay, cache_prefix=cache_prefix
+        )
         if isinstance(reply, Fault):
             return reply
         if reply.status != 200:
@@ -102,10 +112,16 @@ class Gateway:
         )
 
     async def _post_once(
-        self, request: WireRequest, timeout_s: float, in_replay: bool, listener: Listener | None
+        self,
+        request: WireRequest,
+        timeout_s: float,
+        in_replay: bool,
+        listener: Listener | None,
+        cache_prefix: bool,
     ) -> WireReply | Fault:
         async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
-            reply = await self.transport.post(request, timeout_s, listener)
+            with self._prefixes.marked_on_wire(request, is_wanted=cache_prefix) as sent:
+                reply = await self.transport.post(sent, timeout_s, listener)
             if isinstance(reply, Fault):
                 if reply.code == "model_timeout":
                     self._charge_unanswered(request)
@@ -127,13 +143,8 @@ class Gateway:
 
     async def _attempt(self, request: Request, timeout_s: float, in_replay: bool) -> Reply | Fault:
         async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
-            prefix = _cacheable_prefix(request)
-            state = self._note_prefix(prefix) if prefix else None
-            reply = await self.transport.send(
-                replace(request, cache_prefix=state in ("write", "read")), timeout_s
-            )
-            if prefix and state == "write":
-                self._prefixes[prefix] = "read"
+            with self._prefixes.marked(request) as sent:
+                reply = await self.transport.send(sent, timeout_s)
             if isinstance(reply, Fault):
                 if reply.code == "model_timeout":
                     self._charge_unanswered(request)
@@ -153,12 +164,6 @@ class Gateway:
     def _priced(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> Usage:
         return replace(usage, cost_usd=self.routes.prices.cost_usd(model, usage, cache_read, cache_write))
 
-    def _note_prefix(self, prefix: str) -> str:
-        """A write costs extra and is readable only once answered, so one repeat writes and the rest wait."""
-        following = {None: "seen", "seen": "write", "write": "writing", "writing": "writing", "read": "read"}
-        self._prefixes[prefix] = following[self._prefixes.get(prefix)]
-        return self._prefixes[prefix]
-
 
 def _storable(value: Json) -> Json:
     """JSON can spell half of a character, which could be neither hashed nor stored."""
@@ -168,12 +173,3 @@ def _storable(value: Json) -> Json:
 
 def _unless_faulty(reply: Reply) -> Reply | Fault:
     return replace(reply.fault, detail=text_of(reply.message)[-4000:]) if reply.fault else reply
-
-
-def _cacheable_prefix(request: Request) -> str | None:
-    """The hash of the tools and system prompt, if Anthropic would cache a prefix of that length."""
-    if not request.inspect_name.startswith("anthropic/") or request.messages[0]["role"] != "system":
-        return None
-    prefix = [request.model, request.tools, request.messages[0]]
-    shortest = 4096 if any(name in request.model for name in _LONG_PREFIX_MODELS) else 1024
-    return digest(prefix) if rough_tokens(prefix) >= shortest else None

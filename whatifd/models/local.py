@@ -39,10 +39,12 @@ class LocalTransport:
     async def send(self, request: Request, timeout_s: float) -> Reply | Fault:
         model = await self._model(request.model, request.route)
         from inspect_ai.model import GenerateConfig
+        from inspect_ai.tool import ToolFunction
 
         from whatifd.models.chat import from_inspect, to_inspect, tool_info
 
-        started = time.monotonic()
+        started, settings = time.monotonic(), dict(request.settings)
+        choice = settings.pop("tool_choice", None)
         try:
             if (key := digest(request.tools)) not in self._tools:
                 self._tools[key] = [tool_info(tool) for tool in request.tools]
@@ -50,7 +52,8 @@ class LocalTransport:
                 output = await model.generate(
                     to_inspect(request.messages, cache_prefix=request.cache_prefix),
                     tools=self._tools[key],
-                    config=GenerateConfig(**request.settings, cache_prompt=request.cache_prefix),
+                    tool_choice=ToolFunction(name=choice["name"]) if isinstance(choice, dict) else choice,
+                    config=GenerateConfig(**settings, cache_prompt=request.cache_prefix),
                 )
         except TimeoutError:
             return Fault(kind="unknown", code="model_timeout", summary=f"no reply in {timeout_s:.3g} s")
