@@ -9,6 +9,7 @@ with Langfuse(traces) as server:                 # dicts or Trace objects
 import base64
 import dataclasses
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
@@ -29,6 +30,7 @@ _TRACE_KEYS = "projectId input output metadata tags environment release userId s
 _TESTS = {
     "=": lambda have, want: have == want,
     "contains": lambda have, want: have is not None and want in _text(have),
+    "matches": lambda have, want: re.search(rf"(?i)\b{re.escape(want)}\b", _text(have) or ""),
     "any of": lambda have, want: any(h in want for h in have) if isinstance(have, list) else have in want,
     "none of": lambda have, want: not any(h in want for h in have),
 }
@@ -55,13 +57,13 @@ class Langfuse(StandIn):
 
     `untidy` repeats a row across pages and serves an empty page. `legacy` is a self-hosted v3 server.
     `page_size` caps pages. `prompts` holds dicts with name, prompt, version and labels, and `written` the
-    scores that were posted, by id and timestamp.
+    scores that were posted, by id and timestamp. Without `text_search` it refuses the operator `matches`.
     """
 
     def __init__(self, traces=(), *, legacy=False, untidy=False, page_size=1000):
         super().__init__()
         self.legacy, self.untidy, self.page_size = legacy, untidy, page_size
-        self.faults, self.outage_from = {}, None
+        self.faults, self.outage_from, self.text_search = {}, None, True
         self.rows, self.roots, self.scores, self.prompts, self.written = {}, [], [], [], {}
         for trace in traces:
             self.add(trace)
@@ -137,6 +139,8 @@ class Langfuse(StandIn):
 
     def _observations(self, query):
         conditions = json.loads(query.get("filter", "[]"))
+        if not self.text_search and any(c["operator"] == "matches" for c in conditions):
+            return Reply({"message": "Invalid request data"}, 400)
         by_id = next((c["value"] for c in conditions if c["column"] == "traceId"), None)
         if by_id is not None:
             rows = [row for trace_id in by_id for row in self.rows.get(trace_id, ())]

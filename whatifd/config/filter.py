@@ -9,8 +9,9 @@ from whatifd.errors import ConfigError
 
 KINDS = (
     *("score-above", "score-below", "since", "until", "tag", "not-tag", "name", "environment"),
-    *("release", "model", "tool", "affected"),
+    *("release", "model", "tool", "text", "not-text", "affected"),
 )
+TEXT_KINDS = ("text", "not-text")
 SEVERITIES = ("high", "medium", "low")
 
 _TERM = re.compile(r'(?:"[^"]*"|[^,"])+')
@@ -68,7 +69,7 @@ def _term(text: str) -> Term:
         )
         raise ConfigError(f"{text!r} is not a filter term. {advice}")
     values = tuple(filter(None, (part.strip().replace('"', "") for part in _ALTERNATIVE.findall(value))))
-    if not values:
+    if not values or (kind in TEXT_KINDS and not all(re.search(r"[^\s*]", phrase) for phrase in values)):
         raise ConfigError(f"{text!r} has no value. Write {name}:<value>.")
     if kind.startswith("score-"):
         if not _NUMBER.fullmatch(value):

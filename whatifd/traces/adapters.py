@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
-from whatifd.base.credentials import with_bare_urls
 from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.traces.files import FileStream
@@ -13,7 +12,7 @@ from whatifd.traces.matching import Affected, Selector
 from whatifd.traces.providers import provided_stream
 from whatifd.traces.sample import Pool, Sample
 from whatifd.traces.scan import ScanPool
-from whatifd.traces.stream import HeldStream, Stream
+from whatifd.traces.stream import Stream
 from whatifd.traces.trace import Trace
 
 
@@ -22,21 +21,23 @@ def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
 
     `affected` gives a trace's severity for the filter term `affected:`.
     """
-    selector = Selector(config, now=datetime.now(UTC), affected=affected)
-    pool: Pool
-    if config.source.adapter == "langfuse":
-        from whatifd.traces.live.langfuse.pool import LangfusePool
-
-        pool = LangfusePool(config, selector)
-    else:
-        stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
-        header_scan = header_scanner(stream, selector.reads) if isinstance(stream, FileStream) else None
-        most = max(cohort.max_limit or cohort.limit for cohort in config.cohorts.values())
-        pool = ScanPool(stream, selector, most=most, header_scan=header_scan)
-    sample = Sample(pool, selector)
+    sample = Sample(open_pool(config, affected=affected))
     for name, cohort in config.cohorts.items():
         sample.require(name, cohort.limit)
     return sample
+
+
+def open_pool(config: Config, *, affected: Affected | None = None) -> Pool:
+    """The traces that match each cohort's filter."""
+    selector = Selector(config, now=datetime.now(UTC), affected=affected)
+    if config.source.adapter == "langfuse":
+        from whatifd.traces.live.langfuse.pool import LangfusePool
+
+        return LangfusePool(config, selector)
+    stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
+    header_scan = header_scanner(stream, selector.reads) if isinstance(stream, FileStream) else None
+    most = max(cohort.max_limit or cohort.limit for cohort in config.cohorts.values())
+    return ScanPool(stream, selector, most=most, header_scan=header_scan)
 
 
 def iter_traces(config: Config, *, window_days: float | None = None) -> Iterator[Trace]:
@@ -97,13 +98,6 @@ def open_stream(config: Config, window: Window) -> Stream:
         from whatifd.traces.live.langfuse.project import LangfuseStream
 
         return LangfuseStream(source.max_scan, window)
-    from whatifd.traces.live.phoenix import fetch_phoenix_traces, phoenix_url
+    from whatifd.traces.live.phoenix import PhoenixStream
 
-    project = source.project or "default"
-    traces = fetch_phoenix_traces(
-        project=project, since=window.start, until=window.end, max_scan=source.max_scan
-    )
-    where = f"Phoenix project {project} at {with_bare_urls(phoenix_url())}"
-    stream = HeldStream(where, "phoenix", placed := [(where, trace) for trace in traces])
-    stream.note(window.note(scanned=len(placed), complete=len(placed) < source.max_scan))
-    return stream
+    return PhoenixStream(source.project or "default", window, source.max_scan)

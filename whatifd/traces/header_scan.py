@@ -28,20 +28,28 @@ def header_scanner(stream: FileStream, reads: set[str]) -> Callable[[], Iterator
         first = next(file.records(reader.is_header), None) if file.syntax() == "lines" else None
         if not first or stream.recognise([first], reader) != "native":
             return None
-        inert = (key for key in reader.layout(tuple(first[1])).extras if reader.layout((key,)).extras)
-        decoders[file] = () if "metadata" in reads else tuple(inert)
-    by_extras = {extras: _decoder(extras, reads) for extras in set(decoders.values())}
+        decoders[file] = () if "metadata" in reads else inert_keys(first[1], reader)
+    by_extras = {extras: head_decoder(extras, reads) for extras in set(decoders.values())}
     return partial(_scan, stream, {file: by_extras[extras] for file, extras in decoders.items()})
 
 
-def _decoder(extras: tuple[str, ...], reads: set[str]) -> Callable[[bytes], Any]:
-    """Decodes what filters read, and refuses a line that the full reader might take another way."""
+def inert_keys(record: dict[str, Any], reader: NativeReader) -> tuple[str, ...]:
+    """The record's keys that can only be metadata."""
+    return tuple(key for key in reader.layout(tuple(record)).extras if reader.layout((key,)).extras)
+
+
+def head_decoder(extras: tuple[str, ...], reads: set[str], **more: tuple[Any, Any]) -> Callable[[bytes], Any]:
+    """Decodes what filters read, and refuses a line that the full reader might take another way.
+
+    `more` has the type and the default of other fields to decode.
+    """
     typed: dict[str, tuple[Any, Any]] = {
         "timestamp": (datetime | None, None),
         "tags": (tuple[str, ...], ()),
         "scores": (dict[str, float | bool], {}),
         **{name: (str | None, None) for name in _LABELS if name in reads},
         **({"metadata": (dict[str, Any], {})} if "metadata" in reads else {}),
+        **more,
     }
     names = {f"extra_{n}": key for n, key in enumerate(extras) if key.isprintable() and not {*key} & {*'\\"'}}
     fields = [
@@ -69,7 +77,7 @@ def _scan(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]])
                 heads = list(map(decode, lines))
                 batches = [(heads, partial(_loader, reader, file, first, lines, heads))]
             except (ValueError, RecursionError):
-                batches = list(whole_batches(_whole(reader, file, first, lines)))  # type: ignore[arg-type]
+                batches = list(whole_batches(read_lines(reader, file, first, lines)))  # type: ignore[arg-type]
             for batch in batches:
                 hashes.extend([hash(trace.trace_id) for trace in batch[0]])
                 yield batch
@@ -83,9 +91,9 @@ def _loader(
 ) -> Callable[[], Trace]:
     index = heads.index(head)
     line = lines[index]
-    return lambda: next(_whole(reader, file, first + index, [line]))
+    return lambda: next(read_lines(reader, file, first + index, [line]))
 
 
-def _whole(reader: NativeReader, file: TraceFile, first: int, lines: list[bytes]) -> Iterator[Trace]:
+def read_lines(reader: NativeReader, file: TraceFile, first: int, lines: list[bytes]) -> Iterator[Trace]:
     records = (record for n, line in enumerate(lines, first) for record in file.line_records(n, line))
     return (trace for _, trace in read_records("native", records, reader))

@@ -11,18 +11,20 @@ from zlib import crc32
 
 from whatifd.base.hashing import digest
 from whatifd.config import Config
-from whatifd.config.filter import SEVERITIES, Term, parse_filter
+from whatifd.config.filter import SEVERITIES, TEXT_KINDS, Term, parse_filter
 from whatifd.errors import ConfigError, SourceError
 from whatifd.traces.messages import as_text, parse_structure
+from whatifd.traces.phrases import phrase_finder
 from whatifd.traces.spelling import Name, Spelling
 from whatifd.traces.trace import Trace
+from whatifd.traces.turns import turns_with_text, user_text
 
 Affected = Callable[[Trace], str | None]
 Keep = Callable[[list[Trace]], list[Trace]]
 
 FAILING_BELOW = 0.5
 OWN_SCORE_PREFIX = "whatifd"
-NEED_CONTENT = frozenset(["tool", "affected"])
+NEED_CONTENT = frozenset(["tool", "affected", *TEXT_KINDS])
 _PRIME = 2**61 - 1
 
 
@@ -163,6 +165,11 @@ class Selector:
                 return lambda ts: [t for t in ts if t.model and any(_same_model(t.model, v) for v in values)]
             case "tool":
                 return lambda ts: [t for t in ts if not values.isdisjoint(tools_called(t))]
+            case "text":
+                return lambda ts: [t for t in ts if turns_with_text(t, [term])]
+            case "not-text":
+                finds = phrase_finder(term.values)
+                return lambda ts: [t for t in ts if not finds(user_text(t.conversation[t.history_length :]))]
             case "metadata":
                 return lambda ts: [t for t in ts if _holds(_metadata(t.metadata, term.key), values)]
             case "affected":
@@ -187,7 +194,7 @@ def filter_names(config: Config) -> Iterator[Name]:
     """The values in the filters. A slip in one can leave traces out, or let them in, without a sign."""
     for name, cohort in config.cohorts.items():
         for term in parse_filter(cohort.filter):
-            for value in () if term.kind == "affected" else term.values:
+            for value in () if term.kind in ("affected", *TEXT_KINDS) else term.values:
                 yield Name(f"selection.{name}_cohort.filter", value, partial(_values, term, value))
 
 

@@ -13,7 +13,8 @@ SOUTHEAST_ASIAN = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmes
 UNSPACED = HAN + HIRAGANA + KATAKANA + HANGUL + SOUTHEAST_ASIAN
 """Scripts in which a space does not mark where each word starts."""
 
-_SPACED_LETTER = rf"[^\W_{UNSPACED}]"
+# The vowel signs of Indian scripts are parts of words, though `\w` leaves them out.
+_SPACED_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
 _PLAIN = str.maketrans({"\u2018": "'", "\u2019": "'", "\u200b": None, "\u00ad": None, "\u0307": None})
 
 
@@ -26,11 +27,26 @@ def folded(text: str) -> str:
 
 @lru_cache(64)
 def phrase_finder(phrases: tuple[str, ...]) -> Callable[[str], bool]:
-    """Whether a text has any of the phrases at the start of a word: `refund` is in `Refunded`."""
-    patterns = (
-        (f"(?<!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, phrase) else "")
-        + r"\s+".join(map(re.escape, phrase.split()))
-        for phrase in map(folded, phrases)
-    )
-    search = re.compile("|".join(patterns)).search
+    """Whether a text has any of the phrases, as whole words. A closing `*` stands for any ending."""
+    search = re.compile("|".join(_pattern(folded(phrase).strip()) for phrase in phrases)).search
     return lambda text: search(folded(text)) is not None
+
+
+def _pattern(phrase: str) -> str:
+    start = f"(?<!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, phrase) else ""
+    *first, last = phrase.rstrip("*").split() or [phrase]
+    ending = re.escape(last)
+    if re.fullmatch(_SPACED_LETTER, phrase[-1:]):
+        ending = f"(?:{'|'.join(map(re.escape, _forms(last)))})(?!{_SPACED_LETTER})"
+    return start + r"\s+".join([*map(re.escape, first), ending])
+
+
+def _forms(word: str) -> list[str]:
+    """The word with the regular endings of English, so that `refund` finds `refunds` and `refunded`."""
+    if not re.search("[a-z]{3}$", word):
+        return [word]
+    stem = word.removesuffix("e")
+    endings = ("s", "es") if word[-1] in "hosxz" else ("s",)
+    forms = [word, *(word + ending for ending in endings)]
+    forms += [root + ending for root in (stem, word + word[-1]) for ending in ("ed", "ing")]
+    return [*forms, f"{word[:-1]}ies", f"{word[:-1]}ied"] if word.endswith("y") else forms

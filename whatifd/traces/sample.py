@@ -13,6 +13,7 @@ from whatifd.traces.trace import Trace
 class Pool(Protocol):
     """The traces that match each cohort."""
 
+    selector: Selector
     description: str
     matched: dict[str, int]
     notes: list[str]
@@ -32,8 +33,8 @@ class Sample:
         notes: Limitations that a report should state.
     """
 
-    def __init__(self, pool: Pool, selector: Selector) -> None:
-        self._pool, self._selector = pool, selector
+    def __init__(self, pool: Pool) -> None:
+        self.pool, selector = pool, pool.selector
         self.description, self.matched, self.notes = pool.description, pool.matched, pool.notes
         self.score_name = selector.score_name
         self.unreplayable: dict[str, str] = {}
@@ -45,14 +46,14 @@ class Sample:
         """The first `count` replayable traces, or all there are. A larger count extends the same list."""
         drawn, taken = self._drawn[cohort], self._taken[cohort]
         while len(taken) < count:
-            drawn += [] if drawn else reversed(self._pool.draw(cohort, count - len(taken)))
+            drawn += [] if drawn else reversed(self.pool.draw(cohort, count - len(taken)))
             if not drawn:
                 break
             trace = drawn.pop()
             if trace.trace_id in self._ids:
                 continue
             self._ids.add(trace.trace_id)
-            if reason := trace.why_unreplayable or _too_deep(trace):
+            if reason := why_passed_over(trace):
                 self.unreplayable[trace.trace_id] = reason
             else:
                 taken.append(replace(trace, cohort=cohort))
@@ -69,7 +70,12 @@ class Sample:
                 f"No trace in the {cohort} cohort can be replayed: {listed}. Record the messages with your "
                 "tracer, or name the field that holds them in source.fields."
             )
-        raise self._selector.why_empty(cohort, self.description)
+        raise self.pool.selector.why_empty(cohort, self.description)
+
+
+def why_passed_over(trace: Trace) -> str | None:
+    """The reason that a trace is never replayed, if it has one."""
+    return trace.why_unreplayable or _too_deep(trace)
 
 
 def _too_deep(trace: Trace) -> str | None:

@@ -30,7 +30,7 @@ class ScanPool:
         most: int,
         header_scan: Callable[[], Iterable[Batch]] | None = None,
     ) -> None:
-        self._stream, self._selector, self._header_scan = stream, selector, header_scan
+        self.stream, self.selector, self.header_scan = stream, selector, header_scan
         self.description, self.notes = stream.description, stream.notes
         self.matched = dict.fromkeys(selector.steps, 0)
         self._drawn = dict.fromkeys(selector.steps, 0)
@@ -51,13 +51,13 @@ class ScanPool:
 
     def _scan(self) -> None:
         try:
-            self._read(self._header_scan() if self._header_scan else whole_batches(self._stream.traces()))
+            self._read(self.header_scan() if self.header_scan else whole_batches(self.stream.traces()))
         except RepeatedIdsError:
-            self._header_scan = None
+            self.header_scan = None
             self._scan()
 
     def _read(self, batches: Iterable[Batch]) -> None:
-        selector = self._selector
+        selector = self.selector
         selector.reset()
         self.matched.update(dict.fromkeys(selector.steps, 0))
         self._fronts = {cohort: [] for cohort in selector.steps}

@@ -25,9 +25,11 @@ def user_text(messages: Sequence[Message]) -> str:
 
 
 def turns_with_text(trace: Trace, terms: Sequence[Term]) -> list[int]:
-    """The replayable turns in which the user wrote what every `text:` term asks for. Empty without one."""
+    """The replayable turns whose user message meets the most `text:` terms. Empty if none meets any."""
     finders = [phrase_finder(term.values) for term in terms if term.kind == "text"]
     if not finders:
         return []
     asked = {turn: user_text(messages) for turn, messages in replayable_turns(trace).items()}
-    return [turn for turn, text in asked.items() if all(finds(text) for finds in finders)]
+    met = {turn: sum(finds(text) for finds in finders) for turn, text in asked.items()}
+    most = max([1, *met.values()])
+    return [turn for turn, count in met.items() if count == most]

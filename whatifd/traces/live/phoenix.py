@@ -8,8 +8,11 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
+from whatifd.base.credentials import with_bare_urls
 from whatifd.errors import SourceError
 from whatifd.traces.formats import assemble
+from whatifd.traces.live.windows import Window
+from whatifd.traces.stream import HeldStream
 from whatifd.traces.trace import Trace
 
 if TYPE_CHECKING:
@@ -33,10 +36,29 @@ def phoenix_url() -> str:
     raise SourceError("Set PHOENIX_ENDPOINT to your Phoenix server's address, such as http://localhost:6006.")
 
 
+class PhoenixStream(HeldStream):
+    """A window's traces, or `max_scan` of them."""
+
+    def __init__(self, project: str, window: Window, max_scan: int) -> None:
+        self._fetch = partial(fetch_phoenix_traces, project=project, since=window.start, until=window.end)
+        where = f"Phoenix project {project} at {with_bare_urls(phoenix_url())}"
+        placed = [(where, trace) for trace in self._fetch(max_scan=max_scan)]
+        super().__init__(where, "phoenix", placed)
+        self.is_whole = len(placed) < max_scan
+        self.note(window.note(scanned=len(placed), complete=self.is_whole))
+
+    def calling(self, tool: str, most: int) -> list[Trace]:
+        """The newest traces that have a span of this name, whether or not they were scanned."""
+        return list(self._fetch(max_scan=most, span_name=tool))
+
+
 def fetch_phoenix_traces(
-    *, project: str, since: datetime, until: datetime | None, max_scan: int
+    *, project: str, since: datetime, until: datetime | None, max_scan: int, span_name: str | None = None
 ) -> Iterator[Trace]:
-    """At most `max_scan` whole traces, spread over the window, with their annotations as scores."""
+    """At most `max_scan` whole traces, spread over the window, with their annotations as scores.
+
+    With `span_name`, they are the newest that have such a span.
+    """
     url = phoenix_url()
     try:
         import httpx
@@ -60,7 +82,12 @@ def fetch_phoenix_traces(
             transport=httpx.HTTPTransport(),
         ) as http:
             reader = _Project(Client(http_client=http), http, quote(project, safe=""))
-            ids = reader.even_ids(since, until or datetime.now(UTC), max_scan)
+            window = since, until or datetime.now(UTC)
+            ids = (
+                reader.ids_with(span_name, window, max_scan)
+                if span_name
+                else reader.even_ids(*window, max_scan)
+            )
             for start in range(0, len(ids), _TRACES_PER_REQUEST):
                 yield from reader.traces(ids[start : start + _TRACES_PER_REQUEST])
     except (httpx.InvalidURL, PhoenixException, ValueError, KeyError, TypeError) as error:
@@ -95,6 +122,17 @@ class _Project:
             timeout=_TIMEOUT_S,
         )
         return [trace["trace_id"] for trace in found]
+
+    def ids_with(self, span_name: str, window: tuple[datetime, datetime], limit: int) -> list[str]:
+        spans = self.client.spans.get_spans(
+            project_identifier=self.name,
+            name=span_name,
+            start_time=window[0],
+            end_time=window[1],
+            limit=limit,
+            timeout=_TIMEOUT_S,
+        )
+        return list(dict.fromkeys(span["context"]["trace_id"] for span in spans))
 
     def even_ids(self, since: datetime, until: datetime, limit: int) -> list[str]:
         """Every trace if they fit. Else each slice of the window gets a share, and quiet ones pass it on."""

@@ -1,88 +1,135 @@
 """The traces that are searched: their turns, their slices, and where to find each again."""
 
+import pickle
 import sqlite3
+import zlib
 from array import array
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
 
-import msgspec
+import numpy as np
 
-from whatifd.traces.messages import text_of
+from whatifd.traces.matching import ranks
+from whatifd.traces.messages import SYSTEM_ROLES, text_of
+from whatifd.traces.sample import why_passed_over
 from whatifd.traces.search.index import WordIndex
-from whatifd.traces.search.words import name_words, spaced
+from whatifd.traces.search.lines import Lines
+from whatifd.traces.search.sources import Block
 from whatifd.traces.slices import slice_names
 from whatifd.traces.trace import Message, Trace
-from whatifd.traces.turns import user_text
 
-_MOST_ASKED, _MOST_ANSWER = 4000, 1500
-_MOST_SLICES = 100_000
+MOST_SLICES = 50_000
+_WHOLE_TO_A_SHELF = 20
 
-Skip = Collection[str | tuple[str, int]]
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A turn, numbered as `Case.turn` is. Scores compare only within one search, and are 0 in a slice."""
-
-    trace_id: str
-    turn: int
-    score: float = 0
+Turns = Callable[[Trace], dict[int, list[Message]]]
 
 
 class Catalog:
-    def __init__(self, slice_key: str | None) -> None:
+    """Traces and turns are numbered from 0 as they are added.
+
+    Attributes:
+        trace_of, turn_of: For each turn, its trace's number, and its own within that trace.
+        ranks: Each trace's place in the seeded order.
+        members, sizes: For each slice, its turns and the number of its traces.
+        lost_slices: Whether there were too many slices to keep the rarest.
+    """
+
+    def __init__(self, turns: Turns, *, slice_key: str | None, seed: int) -> None:
         # SQLite unlinks a database with no name as it opens it, so not even a crash leaves it behind.
         self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("CREATE TABLE traces (number INTEGER PRIMARY KEY, id TEXT, place BLOB)")
-        self._slice_key = slice_key
+        self._database.executescript(
+            "PRAGMA journal_mode = OFF; CREATE TABLE shelves (data BLOB);"
+            "CREATE TABLE traces (number INTEGER PRIMARY KEY, id TEXT, shelf INTEGER, position INTEGER)"
+        )
+        self._turns, self._slice_key, self._seed = turns, slice_key, seed
         self.words = WordIndex(self._database)
-        self.total = 0
-        self.trace_of, self.turn_of = array("I"), array("I")
+        self.trace_of, self.turn_of, self.ranks = array("I"), array("I"), array("Q")
+        self.members: defaultdict[str, array[int]] = defaultdict(partial(array, "I"))
         self.sizes: Counter[str] = Counter()
-        self.members: dict[str, array[int]] = {}
+        self.lost_slices = self._has_lines = False
+        self._shelf = lru_cache(4)(self._read_shelf)
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, entries: Iterable[tuple[Trace, dict[int, list[Message]]]]) -> None:
+    def add(self, block: Block) -> None:
+        """Take the traces that can be replayed."""
+        traces, place = block
+        if place:
+            lines, positions = place
+            self._has_lines = True
+            self._shelve(
+                lines, [(n, t) for n, t in zip(positions, traces, strict=True) if not t.why_unreplayable]
+            )
+        else:
+            traces = [trace for trace in traces if not why_passed_over(trace)]
+            for start in range(0, len(traces), _WHOLE_TO_A_SHELF):
+                some = traces[start : start + _WHOLE_TO_A_SHELF]
+                self._shelve(some, list(enumerate(some)))
+        if len(self.sizes) > MOST_SLICES:
+            self.lost_slices = True
+            for name, _ in self.sizes.most_common()[MOST_SLICES // 2 :]:
+                del self.sizes[name], self.members[name]
+
+    def id_of(self, number: int) -> str:
+        return str(self._database.execute("SELECT id FROM traces WHERE number = ?", [number]).fetchone()[0])
+
+    def number_of(self, trace_id: str) -> int | None:
+        (rank,) = ranks([trace_id], self._seed)
+        alike = np.flatnonzero(np.asarray(self.ranks) == np.uint64(rank)).tolist()
+        return next((number for number in alike if self.id_of(number) == trace_id), None)
+
+    def trace(self, number: int) -> Trace:
+        query = "SELECT id, shelf, position FROM traces WHERE number = ?"
+        trace_id, shelf, position = self._database.execute(query, [number]).fetchone()
+        held = self._shelf(shelf)
+        return held.trace(position, trace_id) if isinstance(held, Lines) else held[int(position)]
+
+    def is_sound(self, number: int) -> bool:
+        """A trace that was read in part may prove malformed when it is read whole."""
+        return not (self._has_lines and why_passed_over(self.trace(number)))
+
+    def _read_shelf(self, shelf: int) -> Lines | list[Trace]:
+        (data,) = self._database.execute("SELECT data FROM shelves WHERE rowid = ?", [shelf]).fetchone()
+        held: Lines | list[Trace] = pickle.loads(zlib.decompress(data))  # This process wrote it.
+        return held
+
+    def _shelve(self, held: Lines | list[Trace], placed: list[tuple[int, Trace]]) -> None:
+        if not placed:
+            return
+        data = zlib.compress(pickle.dumps(held), 1)
+        shelf = self._database.execute("INSERT INTO shelves VALUES (?)", [data]).lastrowid
         rows, texts = [], []
-        for trace, turns in entries:
-            sliced: set[str] = set()
-            for turn, messages in turns.items():
-                replies = [message for message in messages if message.get("role") == "assistant"]
-                tools = [call["function"]["name"] for m in replies for call in m.get("tool_calls") or ()]
-                for name in slice_names(trace, self._slice_key, tools):
-                    self.members.setdefault(name, array("I")).append(len(self.trace_of))
-                    sliced.add(name)
-                answer = " ".join(map(text_of, replies)) or trace.expected or ""
-                texts.append(
-                    (
-                        spaced(user_text(messages)[:_MOST_ASKED])[:60000],
-                        spaced(answer[:_MOST_ANSWER])[:60000],
-                        " ".join(map(name_words, dict.fromkeys(tools)))[:_MOST_ANSWER],
-                    )
-                )
-                self.trace_of.append(self.total)
-                self.turn_of.append(turn)
-            self.sizes.update(sliced)
-            rows.append((self.total, trace.trace_id, msgspec.json.encode(trace, enc_hook=str)))
-            self.total += 1
-        self._database.executemany("INSERT INTO traces VALUES (?, ?, ?)", rows)
+        for number, (position, trace) in enumerate(placed, len(self.ranks)):
+            rows.append((number, trace.trace_id, shelf, position))
+            texts += self._add_turns(number, trace)
+        self.ranks.extend(ranks([trace.trace_id for _, trace in placed], self._seed))
+        self._database.executemany("INSERT INTO traces VALUES (?, ?, ?, ?)", rows)
         self.words.add(texts)
 
-    def finish(self) -> None:
-        self._database.execute("CREATE INDEX by_id ON traces (id)")
-        self._database.commit()
-
-    def hits(self, scored: Iterable[tuple[int, float]], skip: Skip) -> Iterator[Hit]:
-        for number, score in scored:
-            query = "SELECT id FROM traces WHERE number = ?"
-            (trace_id,) = self._database.execute(query, [self.trace_of[number]]).fetchone()
-            if trace_id not in skip and (trace_id, self.turn_of[number]) not in skip:
-                yield Hit(trace_id, self.turn_of[number], float(score))
-
-    def trace(self, trace_id: str) -> Trace | None:
-        row = self._database.execute("SELECT place FROM traces WHERE id = ?", [trace_id]).fetchone()
-        return msgspec.json.decode(row[0], type=Trace) if row else None
+    def _add_turns(self, number: int, trace: Trace) -> list[tuple[str, str]]:
+        """Returns what the user asked and what the agent answered in each turn."""
+        texts = []
+        for turn, messages in self._turns(trace).items():
+            asked, answer, tools = [], [], []
+            for message in messages:
+                if message.get("role") == "user":
+                    asked.append(text_of(message))
+                elif message.get("role") == "assistant":
+                    answer.append(text_of(message))
+                    tools += [call["function"]["name"] for call in message.get("tool_calls") or ()]
+            if not answer and trace.expected:
+                answer.append(trace.expected)
+            if trace.history_length and not turn:  # A bare "yes" is about what it replies to.
+                before = trace.conversation[: trace.history_length][-2:]
+                answer += [text_of(m) for m in before if m.get("role") not in (*SYSTEM_ROLES, "tool")]
+            for name in slice_names(trace, self._slice_key, tools):
+                members = self.members[name]
+                if not members or self.trace_of[members[-1]] != number:
+                    self.sizes[name] += 1
+                members.append(len(self.trace_of))
+            texts.append((" ".join(asked), " ".join(answer)))
+            self.trace_of.append(number)
+            self.turn_of.append(turn)
+        return texts

@@ -3,18 +3,19 @@
 import sqlite3
 from array import array
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whatifd.traces.search.words import FILLER
+from whatifd.traces.search.words import FILLER, name_words, spaced
 
 Postings = tuple[NDArray[np.int32], NDArray[np.float32]]
 """Turns in rising order, and how strongly each has a term."""
 
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
-_WEIGHTS = {"asked": 1.0, "answer": 0.3, "tools": 0.7}
+_WEIGHTS = {"asked": 1.0, "answer": 0.3}
+_MOST_ASKED, _MOST_ANSWER = 8000, 2000
 _LENGTH_EFFECT = 0.6
 _SHORTEST_ROOT = 5
 _RELATIVE = 0.5
@@ -29,6 +30,9 @@ class WordIndex:
         self._lengths = {field: array("H") for field in _WEIGHTS}
         self._cache: dict[str, Postings] = {}
         self._cached = 0
+        self._mean_lengths: dict[str, float] = {}
+        self.uses = lru_cache(10_000)(self._count_uses)
+        self.name_terms = lru_cache(10_000)(self._read_name)
         for table, columns in (("words", ", ".join(_WEIGHTS)), ("query", "text")):
             options = f"content='', columnsize=0, tokenize=\"{_TOKENIZER}\""
             database.execute(f"CREATE VIRTUAL TABLE {table} USING fts5({columns}, {options})")
@@ -42,25 +46,38 @@ class WordIndex:
     def __len__(self) -> int:
         return len(self._lengths["asked"])
 
-    def add(self, turns: list[tuple[str, str, str]]) -> None:
-        """Each turn's question, answer and tool names, each under 65,536 characters."""
-        rows = [(number, *turn) for number, turn in enumerate(turns, len(self))]
-        self._database.executemany("INSERT INTO words(rowid, asked, answer, tools) VALUES (?, ?, ?, ?)", rows)
-        for lengths, texts in zip(self._lengths.values(), zip(*turns, strict=True), strict=False):
-            lengths.extend(map(len, texts))
+    def add(self, turns: list[tuple[str, str]]) -> None:
+        """What was asked and answered in each turn. Call `flush` before the next question."""
+        rows = [
+            (number, spaced(_ends(asked, _MOST_ASKED)), spaced(_ends(answer, _MOST_ANSWER)))
+            for number, (asked, answer) in enumerate(turns, len(self))
+        ]
+        self._database.executemany("INSERT INTO words(rowid, asked, answer) VALUES (?, ?, ?)", rows)
+        for column, lengths in enumerate(self._lengths.values(), 1):
+            lengths.extend([min(len(str(row[column])), 2**16 - 1) for row in rows])
 
-    def terms(self, text: str) -> dict[str, int]:
-        """The stems in a text, and how often each is there."""
+    def flush(self) -> None:
+        self._database.commit()
+        self._cache, self._cached = {}, 0
+        self.uses.cache_clear()
+        for field, lengths in self._lengths.items():
+            self._mean_lengths[field] = sum(lengths) / max(len(lengths) - lengths.count(0), 1)
+
+    def terms(self, text: str) -> list[str]:
+        """The stems in a text, in order."""
         run = self._database.execute
         run("INSERT INTO query(query) VALUES ('delete-all')")
         run("INSERT INTO query(rowid, text) VALUES (1, ?)", [text])
-        return dict(run("SELECT term, count(*) FROM query_uses GROUP BY term"))
+        return [term for (term,) in run("SELECT term FROM query_uses ORDER BY offset")]
+
+    def _read_name(self, name: str) -> frozenset[str]:
+        return frozenset(self.terms(name_words(name))) - self.filler
 
     @cached_property
     def filler(self) -> frozenset[str]:
         return frozenset(self.terms(FILLER))
 
-    def uses(self, term: str) -> int:
+    def _count_uses(self, term: str) -> int:
         """How often the term and its relatives occur, which is what `postings` has to read."""
         query = "SELECT total(cnt) FROM words_counts WHERE term BETWEEN ? AND ?"
         return int(self._database.execute(query, _relatives(term)).fetchone()[0])
@@ -88,10 +105,10 @@ class WordIndex:
         having = np.flatnonzero(strength).astype(np.int32)
         return having, strength[having]
 
-    @cached_property
-    def _mean_lengths(self) -> dict[str, float]:
-        arrays = {field: np.asarray(lengths) for field, lengths in self._lengths.items()}
-        return {field: float(a.sum() / max(np.count_nonzero(a), 1)) for field, a in arrays.items()}
+
+def _ends(text: str, most: int) -> str:
+    """A question stands before or after what was pasted with it."""
+    return text if len(text) <= most else f"{text[: most // 2]} {text[-most // 2 :]}"
 
 
 def _relatives(term: str) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Preparing text for SQLite's tokenizer, which splits at spaces and punctuation, and stems English."""
 
 import re
-from functools import lru_cache
 
 from whatifd.traces.phrases import HAN, HANGUL, HIRAGANA, KATAKANA, SOUTHEAST_ASIAN, folded
 
@@ -32,10 +31,11 @@ FILLER = " ".join(_FILLER.split())
 
 def spaced(text: str) -> str:
     """Text in which each run of a script without spaces has become its overlapping pieces."""
-    return text if text.isascii() else _RUN.sub(_pieces, folded(text).encode(errors="replace").decode())
+    if text.isascii():
+        return text
+    return _RUN.sub(_pieces, folded(text).encode(errors="replace").decode())  # SQLite refuses half an emoji.
 
 
-@lru_cache(4096)
 def name_words(name: str) -> str:
     """`getOrder` as `get Order`."""
     return spaced(_HUMP.sub(" ", name))
@@ -43,7 +43,7 @@ def name_words(name: str) -> str:
 
 def query_words(text: str) -> str:
     """A name in camel case counts both whole and in parts, as `PayPal` is one word and `getOrder` two."""
-    return spaced(" ".join([text, *(_HUMP.sub(" ", w) for w in re.findall(r"\w+", text) if _HUMP.search(w))]))
+    return " ".join([name_words(text), *(spaced(w) for w in re.findall(r"\w+", text) if _HUMP.search(w))])
 
 
 def is_grammar(term: str) -> bool:

@@ -4,6 +4,9 @@ A cohort starts as leads: trace ids in seeded order. A lead whose head passes th
 and only the traces that are drawn from the queue are read whole.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from whatifd.config import Config
 from whatifd.config.filter import Term, parse_filter
 from whatifd.errors import SourceError
@@ -15,11 +18,13 @@ from whatifd.traces.trace import Trace
 
 _NOT_IN_HEADS = NEED_CONTENT | {"model"}
 _MOST_SCORE_REQUESTS = 6
+_MOST_PHRASES = 4
+_MOST_ONE_BY_ONE = 500
 
 
 class LangfusePool:
     def __init__(self, config: Config, selector: Selector) -> None:
-        self._selector = selector
+        self.selector = selector
         self._project = Project(config.source.max_scan, score_name=selector.score_name)
         self._with_scores = selector.reads_scores or selector.score_name is not None
         self._windows = {name: window_of(terms, selector.now) for name, terms in selector.terms.items()}
@@ -30,6 +35,9 @@ class LangfusePool:
         self._queues: dict[str, list[str]] = {name: [] for name in selector.terms}
         self._boolean_names: set[str] = set()
 
+        self._candidates: dict[str, Listing] = {}
+        self._asked_for_text: set[str] = set()
+
         listings = self._list()
         if self._with_scores:
             self._learn_scores(listings)
@@ -38,27 +46,63 @@ class LangfusePool:
 
     def draw(self, cohort: str, count: int) -> list[Trace]:
         queue = self._queues[cohort]
-        unsure = any(step.reads & _NOT_IN_HEADS for step in self._selector.steps[cohort])
+        unsure = any(step.reads & _NOT_IN_HEADS for step in self.selector.steps[cohort])
         # A few spare traces cost less than another request for those that cannot be replayed.
         size = IDS_PER_REQUEST if unsure else min(count + count // 8 + 2, IDS_PER_REQUEST)
-        while queue or self._leads[cohort]:
+        while queue or self._leads[cohort] or self._find_text(cohort):
             while len(queue) < count and self._leads[cohort]:
                 self._check(cohort, IDS_PER_REQUEST)
             ids, queue[:size] = queue[:size], []
-            matches = self._selector.match(cohort, list(self._project.traces(ids)))
+            matches = self.selector.match(cohort, list(self._project.traces(ids)))
             self.matched[cohort] -= len(ids) - len(matches)
             if matches:
                 return matches
         return []
 
+    def candidates(self, cohort: str) -> Listing:
+        """The ids that the cohort is drawn from, in its order, or as many as are worth reading whole."""
+        listing = self._candidates[cohort]
+        most = len(listing.ids) if self._project.is_current else _MOST_ONE_BY_ONE
+        return Listing(self._in_order(listing.ids)[:most], listing.complete and len(listing.ids) <= most)
+
+    def read(self, cohort: str, ids: list[str]) -> Iterator[list[Trace]]:
+        """Those of the traces that match the cohort's filter, whole, a request's worth at a time."""
+        for start in range(0, len(ids), IDS_PER_REQUEST):
+            if passing := self._passing(cohort, ids[start : start + IDS_PER_REQUEST]):
+                yield self.selector.match(cohort, list(self._project.traces(passing)))
+
+    def look_up(self, cohort: str, wanted: Term, most: int) -> list[str] | None:
+        """The ids that the server has for one term in the cohort's window, if it can tell."""
+        return self._project.look_up(self._windows[cohort], self.selector.terms[cohort], wanted, most)
+
+    def _find_text(self, cohort: str) -> bool:
+        """Once the candidates have run out, ask the server for more that have the filter's words."""
+        listing = self._candidates[cohort]
+        term = next((term for term in self.selector.terms[cohort] if term.kind == "text"), None)
+        if not term or listing.complete or cohort in self._asked_for_text:
+            return False
+        self._asked_for_text.add(cohort)
+        found = {
+            trace_id
+            for phrase in term.values[:_MOST_PHRASES]
+            for trace_id in self.look_up(cohort, replace(term, values=(phrase.rstrip("*"),)), 500) or ()
+        }
+        if leads := self._in_order(list(found.difference(listing.ids))):
+            self._leads[cohort], self._candidates[cohort] = leads, Listing(listing.ids + leads, False)
+            self.notes.append(
+                f"{cohort.capitalize()} cohort: too few candidates matched, so the newest {len(leads):,} "
+                "traces that Langfuse's own text search found were added."
+            )
+        return bool(leads)
+
     def _list(self) -> dict[str, Listing]:
         def query(cohort: str) -> tuple[Window, tuple[Term, ...]]:
-            return self._windows[cohort], self._project.narrowing(self._selector.terms[cohort])
+            return self._windows[cohort], self._project.narrowing(self.selector.terms[cohort])
 
         slices = SLICES if len(set(map(query, self._windows))) == 1 else SLICES // 2 + 1
         asked: dict[object, Listing] = {}
         listings = {}
-        for cohort, terms in self._selector.terms.items():
+        for cohort, terms in self.selector.terms.items():
             listing = asked.get(query(cohort)) or self._project.listing(
                 self._windows[cohort], terms, slices=slices
             )
@@ -68,7 +112,7 @@ class LangfusePool:
         return listings
 
     def _why_unlisted(self, cohort: str) -> SourceError:
-        window, terms = self._windows[cohort], self._selector.terms[cohort]
+        window, terms = self._windows[cohort], self.selector.terms[cohort]
         narrowing = self._project.narrowing(terms)
         needed = next(
             (
@@ -87,7 +131,7 @@ class LangfusePool:
 
     def _learn_scores(self, listings: dict[str, Listing]) -> None:
         """Read the scores of listings that are whole, and enough of the others to know the names."""
-        selector, project, chosen = self._selector, self._project, self._selector.score_name
+        selector, project, chosen = self.selector, self._project, self.selector.score_name
         for cohort, listing in sorted(listings.items(), key=lambda item: -len(item[1].ids)):
             window = self._windows[cohort]
             if not listing.complete:
@@ -101,8 +145,8 @@ class LangfusePool:
         selector.settle_score_name()
 
     def _learn_names(self, window: Window, name: str | None) -> None:
-        scores = self._project.newest_scores(Window(window.start, self._selector.now), name)
-        self._selector.observe([Trace(trace_id="", scores={score["name"]: 0 for score in scores})])
+        scores = self._project.newest_scores(Window(window.start, self.selector.now), name)
+        self.selector.observe([Trace(trace_id="", scores={score["name"]: 0 for score in scores})])
         self._boolean_names |= {score["name"] for score in scores if score.get("dataType") == "BOOLEAN"}
 
     def _fill(self, cohort: str, listing: Listing, wanted: int) -> None:
@@ -113,10 +157,11 @@ class LangfusePool:
         if not cheap and len(queue) * _MOST_SCORE_REQUESTS < wanted and (rare := self._rare_leads(cohort)):
             listing = rare
             self._leads[cohort] = self._in_order(list(set(rare.ids) - set(queue)))
+        self._candidates[cohort] = Listing(list({*listing.ids, *queue}), listing.complete)
         while len(queue) < wanted and self._leads[cohort]:
             self._check(cohort, IDS_PER_REQUEST)
         note = self._windows[cohort].note(scanned=len(listing.ids), complete=listing.complete)
-        if self._leads[cohort] or self._selector.reads & _NOT_IN_HEADS:
+        if self._leads[cohort] or self.selector.reads & _NOT_IN_HEADS:
             note += (
                 " Candidates were checked only until the sample was full, so the count of matches is rough."
             )
@@ -124,7 +169,7 @@ class LangfusePool:
 
     def _rare_leads(self, cohort: str) -> Listing | None:
         """Where few traces have the wanted score, ask for the scores first."""
-        terms, window, name = self._selector.terms[cohort], self._windows[cohort], self._selector.score_name
+        terms, window, name = self.selector.terms[cohort], self._windows[cohort], self.selector.score_name
         by_default = cohort == "failure" and not terms
         low = max((term.number for term in terms if term.kind == "score-above"), default=None)
         high = min(
@@ -141,13 +186,17 @@ class LangfusePool:
         return Listing(ids, all(listing.complete for listing in found)) if found else None
 
     def _check(self, cohort: str, count: int) -> None:
-        leads, window = self._leads[cohort], self._windows[cohort]
-        ids, leads[:count] = leads[:count], []
+        leads = self._leads[cohort]
+        passing, leads[:count] = self._passing(cohort, leads[:count]), []
+        self._queues[cohort] += passing
+        self.matched[cohort] += len(passing)
+
+    def _passing(self, cohort: str, ids: list[str]) -> list[str]:
+        """The traces whose heads pass the filter."""
+        window = self._windows[cohort]
         heads = self._project.heads(ids, window.start, with_scores=self._with_scores)
         heads = [head for head in heads if head.timestamp and head.timestamp >= window.start]
-        matches = self._selector.match(cohort, heads, without=_NOT_IN_HEADS)
-        self._queues[cohort] += [head.trace_id for head in matches]
-        self.matched[cohort] += len(matches)
+        return [head.trace_id for head in self.selector.match(cohort, heads, without=_NOT_IN_HEADS)]
 
     def _in_order(self, ids: list[str]) -> list[str]:
-        return [trace_id for _, trace_id in sorted(zip(self._selector.ranks(ids), ids, strict=True))]
+        return [trace_id for _, trace_id in sorted(zip(self.selector.ranks(ids), ids, strict=True))]

@@ -76,6 +76,30 @@ class Project:
         self._roots |= found
         return Listing(list(found), complete)
 
+    @property
+    def is_current(self) -> bool:
+        """False for a v3 server, which gives one whole trace to a request."""
+        return self._routes.is_current
+
+    def look_up(self, window: Window, terms: Iterable[Term], wanted: Term, most: int) -> list[str] | None:
+        """The newest traces with one tool, text, tag or value, in one request. `None` if the server cannot.
+
+        Its idea of a word is narrower than a filter's, so this finds more candidates and rules out none.
+        """
+        routes = self._routes
+        if not (routes.narrows(wanted) or (wanted.kind in ("tool", "text") and self.is_current)):
+            return None
+        try:
+            if wanted.kind == "tool":
+                return list(_by_trace(next(routes.calls(window, wanted.values[0], most))[0]))
+            found = _by_trace(next(routes.roots(window, (*self.narrowing(terms), wanted), most))[0])
+        except SourceRequestError as error:
+            if error.status in (400, 422):  # It has no text search, or gave up on this one.
+                return None
+            raise
+        self._roots |= found
+        return list(found)
+
     def scored(self, window: Window, query: ScoreQuery, *, slices: int) -> Listing:
         """Traces that got such a score in the window, though perhaps not as their latest."""
         most = min(self.max_scan, slices * IDS_PER_REQUEST)

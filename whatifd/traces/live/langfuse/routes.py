@@ -46,6 +46,8 @@ def rows_in(pages: Pages) -> list[Row]:
 class Routes:
     """Observations v2 and scores v3."""
 
+    is_current = True
+
     def __init__(self, client: Client) -> None:
         self.client = client
 
@@ -68,6 +70,17 @@ class Routes:
             toStartTime=iso(window.end),
             fields=_ROOT_FIELDS,
             limit=min(most, 1000),
+        )
+
+    def calls(self, window: Window, tool: str, most: int) -> Pages:
+        """A light row for each call of a tool."""
+        return self._pages(
+            "v2/observations",
+            filter=json.dumps([{"type": "string", "column": "name", "operator": "=", "value": tool}]),
+            fromStartTime=iso(window.start),
+            toStartTime=iso(window.end),
+            fields="core",
+            limit=most,
         )
 
     def roots_of(self, ids: list[str], since: datetime) -> list[Row]:
@@ -129,6 +142,8 @@ class Routes:
 class LegacyRoutes(Routes):
     """The paged routes of Langfuse v3, where a trace is read whole, one to a request."""
 
+    is_current = False
+
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._trace = lru_cache(4 * IDS_PER_REQUEST)(self._read_trace)
@@ -182,6 +197,8 @@ def _condition(term: Term) -> Row:
         # The value may be in a list, where an equality would miss it.
         test = {"key": term.key, "operator": "contains", "value": term.values[0]}
         return {"type": "stringObject", "column": "metadata", **test}
+    if term.kind == "text":
+        return {"type": "string", "column": "input", "operator": "matches", "value": term.values[0]}
     if term.kind == "environment":
         return {"type": "stringOptions", "column": "environment", "operator": "any of", "value": term.values}
     operator = "any of" if term.kind == "tag" else "none of"
