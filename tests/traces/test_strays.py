@@ -30,12 +30,39 @@ CASES = {
     "one.csv": f"asked\n{ASKED}\n",
     "short.csv": "asked\nRefund?\nLate?\n",
     "chinese.csv": "问题\n我的订单在哪里\n",
+    "words.csv": "n,frage\n1,Storno\n2,Neue Karte\n",
+    "word.csv": "问题\n退款\n",
+    "words.jsonl": '{"u": "refund"}\n{"u": "order 12"}\n',
+    "words.json": ["refund", "late order"],
+    "flat.json": {"frage": "Wo ist mein Paket", "antwort": "Unterwegs"},
+    "flat_word.json": {"utterance": "refund"},
+    "ticket.json": {"type": "bug", "subject": "Late", "description": ASKED},
+    "deep.yaml": f"call:\n  said: {ASKED}\n",
+    "more.log": '{"asked": "refund"}\n' * 2,
+    "more.parquet": "PAR1\0",
+    "more.xlsx": "PK\0",
+    "more.txt": "Where is my order?\nCan I pay later?\n",
+    "questions.txt": "Cancel my order\n",
+    "faq.md": "- Where is my order?\n- Can I pay later?\n",
+    "talk.txt": "User: Cancel it\nAgent: Done\n",
+    "app.log": f"09:00 INFO {json.dumps(trace(1))}\n",
     "pointer.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 12\n",
 }
 OTHERS = {
     "labels.csv": "trace_id,label,notes\n" + "t1,fail,It gave the wrong date\n" * 5,
     "tools.json": [{"type": "function", "function": TOOL}] * 5,
     "manifest.json": {"system_prompt": "You are a support agent.", "tools": [TOOL] * 5},
+    "README.md": f"[![CI](ci.svg)](ci)\n\nWhat is here?\n{json.dumps(trace(1))}\n",
+    "traces.md": f"# Format\n\nOne trace a line:\n{json.dumps(trace(1))}\n",
+    "README": "Why?\nFor tests.\n",
+    "notes.txt": "Exported on Monday.\nAsk Ann for more.\n",
+    "Pipfile.lock": {"_meta": {"text": "Made by a tool"}},
+    "package-lock.json": {"packages": {name: {"deprecated": "Use another one"} for name in "abc"}},
+    "chart.png": "\x89PNG\r\n\0\0?",
+    "settings.json": {"theme": "dark", "retries": 3},
+    "about.json": {"name": "June support chats", "description": "Chats from the help desk"},
+    "scores.csv": "trace_id,model,passed,cost\nt1,gpt-4o,yes,0.1\nt2,claude,no,0.2\n",
+    "config.yaml": "source: {path: .}\nscorer: {rubric: Is the answer right?}\n",
     "ids.json": ["t1", "t2", "t3"],
     "ids.yaml": "# The ones to look at\n- t1\n- t2\n",
     "export.json": {"note": "Exported from the staging project"},
@@ -62,10 +89,18 @@ def test_other_files_are_passed_over(tmp_path, name):
 
 
 def test_cases_with_a_file_each_are_refused(tmp_path):
-    for name in "bcd":
-        beside(tmp_path, f"{name}.json", {"asked": ASKED})
+    for name in "bc":
+        beside(tmp_path, f"{name}.json", {"frage": "Storno"})
     with pytest.raises(SourceError, match=r"source\.fields"):
         read(tmp_path)
+
+
+def test_traces_are_read_whatever_their_ending(tmp_path):
+    beside(tmp_path, "b.txt", "id\tquestion\nt1\tRefund\n")
+    for number, name in enumerate(("c.log", "d", "e.jsonl.bak"), 2):
+        write_lines(tmp_path / name, [trace(number)])
+    assert ids(read(tmp_path)) == ids(read(tmp_path / "*")) == ["t0", "t1", "t2", "t3", "t4"]
+    assert ids(read(tmp_path / "*.jsonl")) == ["t0"]
 
 
 def test_rotated_logs_are_read_and_a_broken_link_is_refused(tmp_path):

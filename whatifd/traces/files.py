@@ -8,6 +8,7 @@ from typing import Any
 from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.traces import formats, strays
+from whatifd.traces.endings import LEAVE_OUT
 from whatifd.traces.native import NativeReader
 from whatifd.traces.paths import find_files, shown_path
 from whatifd.traces.records import TOO_DEEP, NotARecordError, Placed, TraceFile
@@ -16,7 +17,6 @@ from whatifd.traces.tables import Row
 from whatifd.traces.trace import Trace
 
 _RECORDS_TO_RECOGNISE = 20
-_LEAVE_OUT = "If this file holds no traces, leave it out of source.path."
 
 
 class FileStream(Stream):
@@ -28,7 +28,7 @@ class FileStream(Stream):
         self.source = config.source
         self.files = find_files(config.source.path, config.folders)
         self._passed_over: dict[TraceFile, SourceError] = {}
-        self._documents: defaultdict[frozenset[str], set[TraceFile]] = defaultdict(set)
+        self._documents: defaultdict[frozenset[str], set[str]] = defaultdict(set)
 
     def placed(self) -> Iterator[tuple[str, Trace]]:
         self.formats = Counter()
@@ -85,7 +85,7 @@ class FileStream(Stream):
             top = list(islice(records, 1))
         except NotARecordError as error:
             if not file.named and strays.text_holds_cases(file):
-                raise SourceError(f"{error} {_LEAVE_OUT}") from None
+                raise SourceError(f"{error} {LEAVE_OUT}") from None
             raise
         if not top:
             return "native", records
@@ -102,7 +102,7 @@ class FileStream(Stream):
                 f"{top[0][0]}: this is no known trace format, and has no input or messages{_hint(top)}. "
                 "Map your own names with source.fields, such as fields: {input: my_question}, or for a "
                 "conversation {messages: my_turns}. With no config, write --field messages=my_turns."
-                + (f" {_LEAVE_OUT}" if is_cases else "")
+                + (f" {LEAVE_OUT}" if is_cases else "")
             )
         return found, chain(top, records)
 
@@ -112,8 +112,8 @@ class FileStream(Stream):
         if strays.is_own(document := top[0][1]):
             return False
         alike = self._documents[frozenset(document)]  # Each case may have a file of its own.
-        if strays.has_a_sentence(document):
-            alike.add(file)
+        if strays.has_words(document):
+            alike.add(file.path.name)  # One name in many folders is a note on each.
         items = [item for _, item in _unwrap(*top[0])]
         return len(alike) >= strays.FEWEST_ALIKE or strays.document_holds_cases(document, items)
 

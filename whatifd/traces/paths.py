@@ -2,15 +2,12 @@
 
 import glob
 import os
-import re
 from pathlib import Path
 
 from whatifd.base.credentials import with_bare_urls
 from whatifd.errors import SourceError
+from whatifd.traces.endings import is_worth_opening
 from whatifd.traces.records import SYNTAXES, TraceFile
-
-# A rotated log has a number or a date after its ending.
-_ENDING = re.compile(rf"({'|'.join(map(re.escape, SYNTAXES))}|\.(jsonl|ndjson)[.-][\d._-]+)(\.gz)?$", re.I)
 
 
 def find_files(patterns: list[str], folders: list[Path]) -> list[TraceFile]:
@@ -38,14 +35,15 @@ def _expand(pattern: str, folder: Path) -> list[TraceFile]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111  Path.expanduser raises for an unknown user.
     if os.path.isfile(folder / pattern):  # noqa: PTH113  Path.is_file raises for a name that is too long.
         return [TraceFile(folder / pattern, shown_path(folder / pattern, [folder]))]
-    paths = []
+    files = []
     for match in _glob(glob.escape(pattern), folder) or _glob(pattern, folder):
-        if match.is_dir():
-            paths += [p for p in _glob("**/*", match) if _ENDING.search(p.name)]
-        elif not pattern.endswith("*") or _ENDING.search(match.name):
-            paths.append(match)
-    files = (path for path in paths if path.is_file() or not path.exists())  # A broken link is an error.
-    return [TraceFile(path, shown_path(path, [folder]), named=False) for path in files]
+        has_any_ending = match.is_dir() or pattern.endswith("*")
+        for path in _glob("**/*", match) if match.is_dir() else [match]:
+            file = TraceFile(path, shown_path(path, [folder]), named=False)
+            # A broken link is an error.
+            if (path.is_file() or not path.exists()) and (not has_any_ending or is_worth_opening(file)):
+                files.append(file)
+    return files
 
 
 def _glob(pattern: str, folder: Path) -> list[Path]:

@@ -1,0 +1,85 @@
+"""Which of a folder's files to open. One with an unknown ending is judged by how it starts."""
+
+import codecs
+import re
+from pathlib import Path
+
+from whatifd.errors import SourceError
+from whatifd.traces.native import NativeReader
+from whatifd.traces.records import SYNTAXES, TraceFile
+
+LEAVE_OUT = "If this file holds no traces, move it, or leave it out of source.path."
+
+# A rotated log has a number or a date after its ending.
+_KNOWN = re.compile(rf"({'|'.join(map(re.escape, SYNTAXES))}|\.(jsonl|ndjson)[.-][\d._-]+)(\.gz)?$", re.I)
+_NEVER_CASES = re.compile(
+    r"(package|package-lock|npm-shrinkwrap|composer|[jt]sconfig|.+\.lock)\.json|pnpm-lock\.yaml|~\$.*|Thumbs\.db"
+    r"|(readme|licen[cs]e|changelog|notice)(\.txt|\.md)?"
+    r"|.*\.(lock|rst|html?|svg|ipynb|py|[cm]?[jt]sx?|go|rs|rb|java|sh|sql|css|map|toml|ini|cfg|j2|jinja2?)",
+    re.I,
+)
+_UNREADABLE_DATA = re.compile(
+    r"\.(parquet|arrow|feather|avro|orc|xls[xmb]?|ods|numbers|zip|tar|tgz|tar\.gz|zstd?|bz2|xz|lz4|7z|rar"
+    r"|db|sqlite3?|duckdb|pkl|pickle|msgpack|pb|binpb)$",
+    re.I,
+)
+_BACKUP = re.compile(r"(\.(bak|backup|orig|old)|~)$", re.I)
+_JSON = re.compile(r'\s*(\[\s*)*\{\s*"|\s*(\[\s*)+"')
+_RECORD_KEY = re.compile(
+    r"""["'](role|input|messages|question|trace_?id)["']\s*:"""
+    r"|^\s*- (input|messages|question):|<(input|question)>",
+    re.I | re.M,
+)
+_SAID = re.compile(r"[?\uff1f\u061f]\W*$|^\W*(user|human|customer|assistant|agent|ai|bot|q|a)\s*:", re.I)
+_NAMED_FOR_CASES = re.compile(
+    r"(?<![a-z])(case|question|trace|conversation|chat|querie|ticket|request|input|transcript|utterance)s|golden",
+    re.I,
+)
+_HEAD_BYTES = 2**14
+
+
+def is_worth_opening(file: TraceFile) -> bool:
+    """Raises `SourceError` for a file that may hold cases and cannot be read."""
+    name = file.path.name
+    if _NEVER_CASES.fullmatch(name):
+        return False
+    if _KNOWN.search(name):
+        return True
+    if not file.path.is_file() or _is_backup(file.path):
+        return False
+    if _UNREADABLE_DATA.search(name):
+        raise _unreadable(file)
+    head = _head(file)
+    lines = [line for line in head.splitlines() if line.strip()]
+    if "\0" in head or not lines:
+        return False
+    if _JSON.match(head) or _is_header(lines[0]):
+        return True
+    is_talk = 2 * sum(bool(_SAID.search(line[:30] + line[-10:])) for line in lines) >= len(lines)
+    is_manual = name.lower().endswith(".md")  # It may describe the cases, and show one.
+    if is_talk or (not is_manual and (_RECORD_KEY.search(head) or _NAMED_FOR_CASES.search(name))):
+        raise _unreadable(file)
+    return False
+
+
+def _is_backup(path: Path) -> bool:
+    return bool(_BACKUP.search(path.name)) and (path.parent / _BACKUP.sub("", path.name)).is_file()
+
+
+def _head(file: TraceFile) -> str:
+    with file.open() as stream:
+        head = stream.read(_HEAD_BYTES)
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return head.decode("utf-16" if is_wide else "utf-8-sig", errors="ignore")
+
+
+def _is_header(line: str) -> bool:
+    cells = re.split(r"[,;\t|]", line)
+    return len(cells) > 1 and NativeReader({}).accepts(dict.fromkeys(cells))
+
+
+def _unreadable(file: TraceFile) -> SourceError:
+    return SourceError(
+        f"{file.name} may hold cases, in a form that cannot be read. Save it as JSON Lines, JSON, CSV or "
+        "YAML. " + LEAVE_OUT
+    )
