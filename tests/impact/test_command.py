@@ -108,3 +108,16 @@ def test_the_mock_check_counts_calls_and_cost_without_a_model_sdk(tmp_path):
         7,
     )
     assert 0 < check["cost_usd"] < 0.1
+
+
+def test_the_mock_check_uses_the_configs_prices(tmp_path, impact):
+    write(tmp_path / "traces.jsonl", [trace("t", model="ours")])
+    write(tmp_path / "new.json", {"model": "ours-v2"})
+
+    def cost(**sections):
+        write(tmp_path / "whatifd.config.yaml", {"source": {"path": "traces.jsonl"}, **sections})
+        return impact("--candidate", "new.json")[1]["behavioral_check"]["cost_usd"]
+
+    gateway = {"api": "openai-chat", "base_url": "http://127.0.0.1:9/v1"}
+    assert cost() is None
+    assert cost(models={"*": gateway | {"price": {"input": 0, "output": 0}}}) == 0

@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from itertools import accumulate
 
+from whatifd.base.usage import Usage
 from whatifd.config.scorer import ScorerConfig
 from whatifd.impact.manifest_diff import ManifestDiff
 from whatifd.impact.records import BehavioralCheck
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
-from whatifd.models.prices import cost_usd
+from whatifd.models.prices import Prices
 from whatifd.models.wire import CHARACTERS_PER_TOKEN
 from whatifd.traces.messages import text_of, turn_bounds
 from whatifd.traces.trace import Message, Trace
@@ -19,9 +20,9 @@ _JUDGE_PROMPT_TOKENS = 400
 class ReplayEstimate:
     """Adds up calls and tokens from the recordings' lengths. It loads no model SDK."""
 
-    def __init__(self, diff: ManifestDiff, scorer: ScorerConfig, *, repeats: int) -> None:
+    def __init__(self, diff: ManifestDiff, scorer: ScorerConfig, prices: Prices, *, repeats: int) -> None:
         self._old_model, self._new_model = diff.earlier.model, diff.candidate.model
-        self._judge, self._repeats = scorer.judge_model, repeats
+        self._judge, self._prices, self._repeats = scorer.judge_model, prices, repeats
         self._tool_chars = len(json.dumps(diff.candidate.tool_definitions))
         self._judged = sum(not (m.check or m.score_fn) for m in scorer.all_metrics)
         self._traces = 0
@@ -54,7 +55,7 @@ class ReplayEstimate:
             use[position] += weight * amount
 
     def check(self, traces_read: int) -> BehavioralCheck:
-        costs = [_cost(model, *use) for model, use in self._use.items() if use[0]]
+        costs = [self._cost(model, *use) for model, use in self._use.items() if use[0]]
         return BehavioralCheck(
             mode="mock",
             traces=self._traces,
@@ -63,11 +64,11 @@ class ReplayEstimate:
             cost_usd=None if None in costs else round(sum(filter(None, costs)), 4),
         )
 
-
-def _cost(model: str | None, calls: float, sent: float, written: float) -> float | None:
-    # Prices rise with a call's length, so this prices the mean call and not the total.
-    one = model and cost_usd(model, input_tokens=round(sent / calls), output_tokens=round(written / calls))
-    return one * calls if isinstance(one, float) else None
+    def _cost(self, model: str | None, calls: float, sent: float, written: float) -> float | None:
+        # Prices rise with a call's length, so this prices the mean call and not the total.
+        mean = Usage(input_tokens=round(sent / calls), output_tokens=round(written / calls))
+        one = self._prices.cost_usd(model, mean) if model else None
+        return None if one is None else one * calls
 
 
 def _chars(message: Message) -> int:

@@ -17,6 +17,7 @@ from whatifd.impact.records import RANK, ImpactReport, TraceImpact
 from whatifd.impact.render import markdown_lines
 from whatifd.impact.schemas import Checker
 from whatifd.impact.tool_rules import argument_checker
+from whatifd.models.routes import Routes
 from whatifd.replay.workers.plan import SWITCHES
 from whatifd.report.masking import mask
 from whatifd.report.privacy import without_credentials
@@ -70,7 +71,9 @@ class ImpactRun:
         """Read the traces and judge the change. With `estimate`, also count what a replay would take."""
         config, source = self.config, self.config.source
         is_live = source.adapter in ("langfuse", "phoenix") and not source.spans_provider
-        replays = ReplayEstimate(self.assessor.diff, config.scorer, repeats=config.target.repeats)
+        replays = ReplayEstimate(
+            self.assessor.diff, config.scorer, Routes(config.models).prices, repeats=config.target.repeats
+        )
 
         def on_affected(trace: Trace, row: TraceImpact) -> TraceImpact:
             if estimate and row.severity != "low":
