@@ -34,11 +34,11 @@ def packages_differ(path: Path, old: str, new: str) -> bool:
     return _lines(old) != _lines(new)
 
 
-def not_installed(old: str, new: str) -> list[str]:
-    """The packages with a new pin, of which this environment still has the old version."""
+def not_installed(old: str, new: str, path: list[str]) -> list[str]:
+    """The packages with a new pin, of which the import `path` still has the old version."""
     before, after = _pins(old), _pins(new)
     repinned = {name for name, _ in after - before}
-    return sorted({name for name, pin in before - after if name in repinned and _version(name) == pin})
+    return sorted({name for name, pin in before - after if name in repinned and _version(name, path) == pin})
 
 
 def _sections(table: Any) -> dict[str, Any]:
@@ -55,8 +55,5 @@ def _pins(text: str) -> set[tuple[str, str]]:
     return {(match[1] or match[3], match[2] or match[4]) for match in _PIN.finditer(text)}
 
 
-def _version(name: str) -> str | None:
-    try:
-        return metadata.version(name)
-    except metadata.PackageNotFoundError:
-        return None
+def _version(name: str, path: list[str]) -> str | None:
+    return next((found.version for found in metadata.distributions(name=name, path=path)), None)

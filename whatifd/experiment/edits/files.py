@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from whatifd import git
 from whatifd.config import Config
+from whatifd.config.target import find_python
 from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.hunks import Hunk, hunks_between
@@ -36,10 +38,13 @@ class CodeEdits:
 
     @cached_property
     def packages_not_installed(self) -> list[str]:
-        if self._config.target.kind != "python" or self._config.target.python:
+        target = self._config.target
+        if target.kind != "python":
             return []
+        python = target.python and find_python(target.python, self._config.folders)
+        path = [str(p) for p in Path(python).parents[1].glob("lib/*/*-packages")] if python else sys.path
         texts = self._package_lists.values()
-        return sorted({name for old, new in texts for name in dependencies.not_installed(old, new)})
+        return sorted({name for old, new in texts for name in dependencies.not_installed(old, new, path)})
 
     @cached_property
     def hunks(self) -> list[Hunk]:
