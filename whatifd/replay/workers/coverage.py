@@ -7,7 +7,9 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
+from whatifd.replay.workers.plan import Launch
 from whatifd.replay.workers.startup.marks import UNSEEN_CODE, Watcher
 from whatifd.replay.workers.startup.sitecustomize import MARKS_VARIABLE
 
@@ -35,6 +37,12 @@ class ProgramMarks:
         self._is_python = bool(_PYTHON.fullmatch(Path(argv[0]).name)) or argv[0].endswith(".py")
         self._marks: set[str] = set()
         self._read = 0
+
+    @classmethod
+    def of(cls, launch: Launch) -> Self | None:
+        """`None` for a Python runner, whose workers watch themselves, and outside a repository."""
+        file = Path(launch.log).with_name(f".marks-{os.urandom(8).hex()}")
+        return cls(launch.argv, launch.tree, launch.folders[0], file) if launch.argv and launch.tree else None
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """What to add to `env`, the environment that the command would have."""
