@@ -16,7 +16,9 @@ from whatifd.traces.formats.inspect_logs import is_inspect
 from whatifd.verdict.outcome import CaseKey, Missing
 
 
-def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> ScoreSet:
+def read_side(
+    name: str, store: RunStore, scale: tuple[float, float], slice_key: str | None = None
+) -> ScoreSet:
     """A file is known by its content. `scale` is the worst and best score of a table or an Inspect log."""
     path = Path(name)
     if not path.is_file():
@@ -31,9 +33,9 @@ def read_side(name: str, store: RunStore, scale: tuple[float, float]) -> ScoreSe
     if is_zipped_log or is_inspect(first):
         from whatifd.diff.inspect_logs import read_inspect_scores
 
-        return read_inspect_scores(path, scale)
+        return read_inspect_scores(path, scale, slice_key)
     if "verdict_state" not in first:
-        return read_score_table(path, scale)
+        return read_score_table(path, scale, slice_key)
     if "cases" in first:
         return ScoreSet.of(read_stored(path, RunRecord))
     report = BaseReport.load(path)

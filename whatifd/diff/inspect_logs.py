@@ -1,12 +1,14 @@
 """The scores in an Inspect AI log, by sample. Each epoch is a repeat, and each scorer a metric."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log, read_eval_log_sample_summaries
 
 from whatifd.base.hashing import digest
+from whatifd.diff.tables import tags_in
 from whatifd.errors import SourceError
 from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
@@ -14,9 +16,10 @@ from whatifd.scoring.values import to_grade
 from whatifd.traces.formats.inspect_logs import inspect_errors, score_values
 from whatifd.types.manifest import Fingerprints
 from whatifd.verdict.outcome import Missing
+from whatifd.verdict.slices import slice_names
 
 
-def read_inspect_scores(path: Path, scale: tuple[float, float]) -> ScoreSet:
+def read_inspect_scores(path: Path, scale: tuple[float, float], slice_key: str | None = None) -> ScoreSet:
     with inspect_errors(str(path)):
         log = read_eval_log(path.resolve(), header_only=True)
         samples = read_eval_log_sample_summaries(path.resolve())
@@ -28,7 +31,12 @@ def read_inspect_scores(path: Path, scale: tuple[float, float]) -> ScoreSet:
     )
     if not names:
         raise SourceError(f"{path} holds no scores. Score it with inspect score.")
-    cases = [_case(item, runs, names) for item, runs in epochs.items()]
+    key = slice_key and slice_key.removeprefix("metadata.")
+    slices = {
+        str(s.id): slice_names(tags_in(s.metadata.get("tags")), (), key, key and s.metadata.get(key))
+        for s in samples
+    }
+    cases = [replace(_case(item, runs, names), slices=slices[item]) for item, runs in epochs.items()]
     return ScoreSet(
         name=str(path),
         cases={case.key: case for case in cases},

@@ -37,7 +37,9 @@ def run_diff(
     A case that the second lacks counts as unscored, unless `allow_removed`.
     """
     store = RunStore(config.folder)
-    before, after = _aligned(read_side(first, store, scale), read_side(second, store, scale))
+    before, after = _aligned(
+        *(read_side(name, store, scale, config.decision.slice_key) for name in (first, second))
+    )
     before = _without_early_stop(before, after, config.selection.seed)
     if config.decision.cluster_key == "none":
         after = replace(after, cases={key: replace(case, cluster=None) for key, case in after.cases.items()})
@@ -68,8 +70,14 @@ def run_diff(
         for key, case in after.cases.items()
         if key in before.cases
     ]
+    # A run record numbers its slice_key values for itself, so the two sides' slices must not be mixed.
+    sliced = before if any(case.slices for case in before.cases.values()) else after
+    slices = {key: case.slices for key, case in sliced.cases.items()}
     report = build_report(
-        [replace(outcome, cohort="baseline") for outcome in (*paired, *missing)],
+        [
+            replace(outcome, cohort="baseline", slices=slices.get(outcome.key, ()))
+            for outcome in (*paired, *missing)
+        ],
         facts,
         kind=Report,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),

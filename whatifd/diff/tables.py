@@ -1,5 +1,7 @@
 """Tables that people and other tools make: scores by item, and labels."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
 
 from whatifd.errors import SourceError
@@ -7,13 +9,24 @@ from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
 from whatifd.traces.cells import rows_of
 from whatifd.verdict.outcome import CaseKey, Missing
+from whatifd.verdict.slices import slice_names
+
+_TAGS = ("tags", "tag", "slice")
 
 
-def read_score_table(path: Path, scale: tuple[float, float]) -> ScoreSet:
-    """Rows of `item_id` and `score`, and perhaps `trial` and `cluster`. An empty score is unknown."""
+def tags_in(value: object) -> list[str]:
+    """Those of a list, or of a text that sets them apart with commas, semicolons or bars."""
+    parts = value if isinstance(value, list) else re.split(r"[,;|]", "" if value is None else str(value))
+    return [tag for part in parts if (tag := str(part).strip(" \t[]'\""))]
+
+
+def read_score_table(path: Path, scale: tuple[float, float], slice_key: str | None = None) -> ScoreSet:
+    """Rows of `item_id` and `score`, and perhaps `trial`, `cluster` and slices. An empty score is unknown."""
+    column = slice_key and slice_key.removeprefix("metadata.")
+    slices: defaultdict[str, dict[str, None]] = defaultdict(dict)
     trials: dict[str, dict[str, float | Missing]] = {}
     clusters: dict[str, str] = {}
-    for row in rows_of(path, ("item_id", "score", "trial", "cluster")):
+    for row in rows_of(path, ("item_id", "score", "trial", "cluster", *_TAGS, *filter(None, [column]))):
         if (item := row.label("item_id")) == "```":  # The end of a table pasted from a chat.
             continue
         if not item or not (row.has("score") or trials):
@@ -29,6 +42,10 @@ def read_score_table(path: Path, scale: tuple[float, float]) -> ScoreSet:
             )
         score = row.score("score", scale, "--range")
         scores[trial] = Missing.UNKNOWN if score is None else score
+        tags = (tag for name in _TAGS for tag in tags_in(row.get(name)))
+        slices[item].update(
+            dict.fromkeys(slice_names(tags, (), column, column and (row.label(column) or None)))
+        )
         if (cluster := row.label("cluster")) and clusters.setdefault(item, cluster) != cluster:
             raise SourceError(f"{row.place}: an earlier row puts this item in another cluster. Keep one.")
     if not trials:
@@ -38,7 +55,10 @@ def read_score_table(path: Path, scale: tuple[float, float]) -> ScoreSet:
     numbers = {cluster: number for number, cluster in enumerate(dict.fromkeys(clusters.values()))}
     cases: dict[CaseKey, CaseScores] = {
         (item, None, None): CaseScores(
-            trace_id=item, scores=tuple(scores.values()), cluster=numbers.get(clusters.get(item, ""))
+            trace_id=item,
+            scores=tuple(scores.values()),
+            cluster=numbers.get(clusters.get(item, "")),
+            slices=tuple(slices[item]),
         )
         for item, scores in trials.items()
     }

@@ -26,6 +26,7 @@ class CaseScores:
     Attributes:
         cluster: Cases with the same number are resampled together.
         metrics: Each named metric, where there are several.
+        slices: Its tags and tools, and a number for its `slice_key` value.
     """
 
     trace_id: str
@@ -35,6 +36,7 @@ class CaseScores:
     cohort: str = "baseline"
     cluster: int | None = None
     metrics: dict[str, Repeats] | None = None
+    slices: tuple[str, ...] = ()
 
     @property
     def key(self) -> CaseKey:

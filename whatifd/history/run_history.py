@@ -256,6 +256,8 @@ class RunHistory:
 def _cases(outcomes: Sequence[Outcome], arm: Literal["control", "candidate"]) -> dict[CaseKey, CaseScores]:
     ordered = sorted(outcomes, key=lambda outcome: (outcome.trace_id, outcome.turn or 0, outcome.step or 0))
     clusters = numbered(outcome.cluster for outcome in ordered).tolist()
+    values = dict.fromkeys(name for o in ordered for name in o.slices if name.startswith("metadata."))
+    hidden = {name: f"{name.partition(':')[0]}:(value {number})" for number, name in enumerate(values, 1)}
     return {
         outcome.key: CaseScores(
             trace_id=outcome.trace_id,
@@ -267,6 +269,7 @@ def _cases(outcomes: Sequence[Outcome], arm: Literal["control", "candidate"]) ->
             metrics={name: getattr(s, arm) or (Missing.UNKNOWN,) for name, s in outcome.metrics.items()}
             if outcome.metrics
             else None,
+            slices=tuple(hidden.get(name, name) for name in outcome.slices),
         )
         for outcome, cluster in zip(ordered, clusters, strict=True)
     }
