@@ -1,4 +1,4 @@
-"""The project's own agent: a tool loop, as a Python runner and as an exec runner."""
+"""The project's own agent: a tool loop, as a plain function, a command and both kinds of runner."""
 
 import json
 import os
@@ -6,16 +6,19 @@ import socket
 import sys
 
 PROMPT = "You are a helpful support agent."
+TOOLS = ("get_order", "get_payment", "refund", "cancel_order")
+SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}}
 
 
 def ask(system, messages):
     """Plain sockets, since importing an HTTP client would take most of the suite's time."""
-    host, port = os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://").split(":")
-    body = json.dumps({"model": "claude-haiku-4-5", "system": system, "messages": messages})
-    head = f"x-api-key: {os.environ['ANTHROPIC_API_KEY']}\r\ncontent-length: {len(body)}"
+    address, slash, path = os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://").partition("/")
+    host, port = address.split(":")
+    tools = [{"name": name, "input_schema": SCHEMA} for name in TOOLS]
+    body = json.dumps({"model": "claude-haiku-4-5", "system": system, "messages": messages, "tools": tools})
+    head = f"host: {address}\r\nx-api-key: {os.environ['ANTHROPIC_API_KEY']}\r\ncontent-length: {len(body)}"
     with socket.create_connection((host.encode(), int(port))) as link, link.makefile("rb") as stream:
-        link.sendall(f"POST /v1/messages HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
-        link.shutdown(socket.SHUT_WR)
+        link.sendall(f"POST {slash}{path}/v1/messages HTTP/1.0\r\n{head}\r\n\r\n{body}".encode())
         return json.loads(stream.read().partition(b"\r\n\r\n")[2])
 
 
@@ -30,6 +33,14 @@ def answer(system, question, call_tool):
             for c in calls
         ]
         messages += [{"role": "assistant", "content": blocks}, {"role": "user", "content": results}]
+
+
+def live_tool(name, args):
+    raise AssertionError(f"{name} ran")
+
+
+def reply(question):
+    return answer(None, question, live_tool)
 
 
 def run(trace_input, config, tool_cache):
@@ -55,4 +66,7 @@ def serve():
 
 
 if __name__ == "__main__":
-    serve()
+    if "--once" in sys.argv:
+        print(reply(sys.stdin.read().strip()))
+    else:
+        serve()

@@ -11,6 +11,8 @@ from tests.mutants.harms import BAD_WORDS
 RUNNERS = {
     "builtin": {},
     "builtin-step": {"target": {"fork": "step"}},
+    "function": {"target": {"runner": "python:agent:reply"}},
+    "command": {"target": {"runner": f"command:{shlex.quote(sys.executable)} -S agent.py --once"}},
     "python": {"target": {"runner": "python:agent:run"}},
     "exec": {"target": {"runner": f"exec:{shlex.quote(sys.executable)} -S agent.py"}},
 }

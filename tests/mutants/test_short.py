@@ -16,6 +16,8 @@ SHORT = [
     ("builtin-step/baseline/cold/dirty", "check", Mutant("crash", "too_long", "refund")),
     ("python/ref/cold/dirty", "check", Mutant("empty_answer", "blank", "lookup")),
     ("python/replay/resumed/clean", "score_fn", Mutant("refusal", "in_words", "chat")),
+    ("function/ref/cold/clean", "check", Mutant("wrong_answer", "false", "refund")),
+    ("command/recorded/cold/dirty", "check", Mutant("refusal", "in_words", "lookup")),
     ("exec/recorded/cold/clean", "score_fn", Mutant("wrong_tool", "unrecorded", "refund")),
 ]
 

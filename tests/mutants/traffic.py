@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from itertools import count, cycle, islice
 
-from tests.mutants.agent import PROMPT
+from tests.mutants.agent import PROMPT, SCHEMA, TOOLS
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ _TOOLS = [
         "function": {
             "name": name,
             "description": name.replace("_", " "),
-            "parameters": {"type": "object", "properties": {"order": {"type": "integer"}}},
+            "parameters": SCHEMA,
         },
     }
-    for name in ("get_order", "get_payment", "refund", "cancel_order")
+    for name in TOOLS
 ]
 
 

@@ -1,10 +1,14 @@
 """A tool that either arm takes from the recording must not run in the other."""
 
+from contextlib import nullcontext
+
 import pytest
 
+from tests.project import Experiment
 from tests.replay.harness import commit, write
 from whatifd import ConfigError, git
-from whatifd.experiment.edits.wrapping import pair_exec_tools, pair_tools
+from whatifd.config import load_config
+from whatifd.experiment.edits.wrapping import pair_arms, pair_exec_tools, pair_tools
 
 PLAIN = "def save(row):\n    db.add(row)\n"
 WRAPPED = "@whatifd.replayable\n" + PLAIN
@@ -94,4 +98,23 @@ def test_an_exec_runner_must_look_tools_up_in_both_arms_or_neither(tmp_path, bef
     assert (unpaired is None) == after.startswith(before)
     if unpaired:
         with pytest.raises(ConfigError, match="nothing was replayed"):
+            unpaired.check(["save"])
+
+
+@pytest.mark.parametrize(
+    ("runner", "use", "stops"),
+    [
+        ("python:tools:answer", "Agent(tools=[save])", False),
+        ("python:tools:answer", "save(message)", True),
+        ("python:tools:run", "Agent(tools=[save])", True),
+        ("command:python tools.py", "Agent(tools=[save])", False),
+    ],
+)
+def test_the_glue_may_go_where_the_relay_takes_its_place(tmp_path, runner, use, stops):
+    agent = f"def answer(message): {use}\ndef run(trace, config, cache): ...\n"
+    config = load_config(Experiment(tmp_path).set(target={"runner": runner}))
+    commit(tmp_path, {"tools.py": WRAPPED + agent, "glue.py": LOOKUP.format("call.name") + "'tool_lookup'"})
+    write(tmp_path, {"tools.py": PLAIN + agent, "glue.py": ""})
+    with git.checkout(tmp_path, "HEAD") as copy, pytest.raises(ConfigError) if stops else nullcontext():
+        if unpaired := pair_arms(config, copy, git.changed_files(tmp_path, "HEAD")):
             unpaired.check(["save"])

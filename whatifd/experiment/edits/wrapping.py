@@ -1,7 +1,7 @@
 """Keeping a tool that one arm takes from the recording from really running in the other.
 
 The control runs from a temporary copy, so its functions can be wrapped there. The working tree is not
-ours to edit.
+ours to edit. The relay answers only the calls that a model asks for through it, and a runner may bypass it.
 """
 
 import ast
@@ -15,6 +15,7 @@ from tokenize import detect_encoding
 from typing import NamedTuple
 
 from whatifd import git
+from whatifd.config import Config
 from whatifd.errors import ConfigError
 from whatifd.experiment.edits.kinds import is_prose, is_test
 from whatifd.replay.workers.startup.blocks import Function, body_start, functions
@@ -53,8 +54,27 @@ class UnpairedTools:
                 raise _only_in_control("a tool")
 
 
-def pair_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> UnpairedTools | None:
-    """Wrap in `checkout` what the working tree serves. Raises `ConfigError` for the other direction."""
+def pair_arms(config: Config, checkout: Path, changed: Sequence[Path]) -> UnpairedTools | None:
+    """A command can neither wrap a tool nor look one up."""
+    if config.target.kind == "python":
+        return pair_tools(config.folder, checkout, changed, is_plain=_names_plain_function(config))
+    return pair_exec_tools(config.folder, checkout, changed) if config.target.kind == "exec" else None
+
+
+def _names_plain_function(config: Config) -> bool:
+    _, module, name = config.target.runner.split(":", 2)
+    modules = (_parse(folder / f"{module.replace('.', '/')}.py") for folder in config.folders)
+    found = dict(functions(next(filter(None, modules), ast.Pass()))).get(name)
+    return bool(found and len(found.args.args) == 1 and not found.args.vararg)
+
+
+def pair_tools(
+    folder: Path, checkout: Path, changed: Sequence[Path], *, is_plain: bool = False
+) -> UnpairedTools | None:
+    """Wrap in `checkout` what the working tree serves. Raises `ConfigError` for the other direction.
+
+    A plain function must reach the relay, so only a tool that its code calls by name needs to stay wrapped.
+    """
     root = git.repo_root(folder) or folder
 
     def modules(paths: Iterable[Path]) -> list[Path]:
@@ -74,7 +94,8 @@ def pair_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> Unpaire
     files |= {*modules(git.files_holding(root, definitions))}
     old, new = _Code(checkout, files), _Code(root, files)
     for tool in sorted(old.tools - new.tools, key=str):
-        if not (tool.name and tool.name in new.looked_up) and new.unwrapped_twin(tool, old):
+        is_served = not new.calls(tool) if is_plain else tool.name and tool.name in new.looked_up
+        if not is_served and new.unwrapped_twin(tool, old):
             raise _only_in_control(tool.name or tool.function)
     twins = {twin: tool for tool in new.tools - old.tools if (twin := old.unwrapped_twin(tool, new))}
     for (file, function), tool in sorted(twins.items(), key=lambda pair: -pair[0][1].lineno):
@@ -82,6 +103,8 @@ def pair_tools(folder: Path, checkout: Path, changed: Sequence[Path]) -> Unpaire
             raise _only_in_candidate(tool.function)
         _wrap(checkout / file, function, tool.name)
     wrapped = {tool.name for tool in twins.values() if tool.name}
+    if is_plain:
+        return UnpairedTools(None, None, tuple(sorted(wrapped)))
     return UnpairedTools(
         None if old.names is None else old.names | wrapped, new.names, tuple(sorted(wrapped))
     )
@@ -100,6 +123,7 @@ class _Code:
     """Some modules of one arm, and the tools that they serve from the recording."""
 
     def __init__(self, root: Path, files: Iterable[Path]) -> None:
+        self._root = root
         modules = {file: module for file in sorted(files) if (module := _parse(root / file))}
         self._functions = [(file, *found) for file, module in modules.items() for found in functions(module)]
         self._wrappers = {"replayable"} | {
@@ -120,6 +144,12 @@ class _Code:
         """`None` where any tool may be served."""
         is_open = any(not (tool.name or tool.function) for tool in self.tools)
         return None if is_open else {tool.name or tool.function for tool in self.tools}
+
+    def calls(self, tool: _Tool) -> bool:
+        """Whether the project's code may call the tool by name, apart from defining it."""
+        call = re.compile(rf"(?<!def )\b{re.escape(name := tool.function.rpartition('.')[2])}\(".encode())
+        paths = (path for path in git.files_holding(self._root, [f"{name}("]) if path.suffix == ".py")
+        return any(call.search(p.read_bytes()) for p in paths if not is_test(p.relative_to(self._root)))
 
     def unwrapped_twin(self, tool: _Tool, other: "_Code") -> tuple[Path, Function] | None:
         """The function here that is the `other` arm's tool, unless it is wrapped. It may have been moved."""
