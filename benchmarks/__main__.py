@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-AREAS = ("fork", "peers", "verdict", "runners", "sources", "formats", "impact", "history", "reports")
+AREAS = ("fork", "peers", "verdict", "runners", "relay", "sources", "formats", "impact", "history", "reports")
 
 for area in sys.argv[1:] or AREAS:
     print(f"\n## {area}\n", flush=True)

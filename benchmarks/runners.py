@@ -9,9 +9,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import Timing, row
-from tests.replay.harness import case, runner_in, write
+from tests.replay.harness import case, replay_on, runner_in, write
 from tests.standins.anthropic import Anthropic
-from whatifd.contract import ReplayConfig
 
 SDK_AGENT = """
     import anthropic
@@ -28,7 +27,7 @@ async def measure(folder, traces, url):
     runners = [runner_in(folder, allowed_urls=[url]) for _ in range(2)]
     asked = case("hi", [("get", {"id": 1}, "result")])
     start, cpu = time.perf_counter(), time.thread_time()
-    replays = await asyncio.gather(*(r.replay(asked, ReplayConfig()) for r in runners for _ in range(traces)))
+    replays = await asyncio.gather(*(replay_on(r, asked) for r in runners for _ in range(traces)))
     seconds, cpu = time.perf_counter() - start, time.thread_time() - cpu
     processes = psutil.Process().children(recursive=True)
     cpu += sum(sum(process.cpu_times()[:2]) for process in processes)
