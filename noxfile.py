@@ -79,9 +79,17 @@ def phoenix(session):
 
 @nox.session
 def frameworks(session):
-    """Manifests from real LangGraph and OpenAI Agents objects."""
+    """Unmodified agents on real frameworks, gated from outside, and their manifests. Needs Node and npm."""
     session.install("-e", ".[test]", "langchain-openai", "openai-agents")
-    session.run("pytest", "-m", "external", "tests/impact/test_frameworks.py")
+    home = Path(session.cache_dir).resolve() / "agents"
+    venv.create(home, with_pip=True)
+    python = str(home / "bin" / "python")
+    packages = ["anthropic", "openai-agents", "langgraph", "langchain-openai", "pydantic-ai-slim[openai,mcp]"]
+    session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
+    session.run("npm", "install", "--silent", "--prefix", home, "openai", external=True)
+    env = {"AGENTS_PYTHON": python, "AGENTS_NODE_MODULES": str(home / "node_modules")}
+    tests = ["tests/agents", "tests/impact/test_frameworks.py"]
+    session.run("pytest", "-m", "external", *tests, *session.posargs, env=env)
 
 
 @nox.session

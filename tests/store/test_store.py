@@ -118,7 +118,8 @@ def install(experiment):
     [
         (lambda e: None, True),
         (lambda e: e.write("helper.py", "x = 1"), False),
-        (lambda e: e.write("prompts/other.txt", "Be rude."), False),
+        (lambda e: e.write("prompts/other.j2", "Be rude."), False),
+        (lambda e: e.write("README.md", "No code names this."), True),
         (lambda e: e.write("new_prompt.md", "You are newer."), False),
         (lambda e: e.write("old-report.json", e.run().to_json()), True),
         (lambda e: e.write("second.yaml", e.path.read_text()), True),

@@ -17,8 +17,6 @@ from whatifd.scoring.metrics import uses_rubric
 from whatifd.scoring.prompt import judge_messages
 from whatifd.store.project import Project
 
-_WRITTEN_BY_RUNS = (".jsonl", ".ndjson", ".csv", ".db", ".sqlite", ".sqlite3", ".pkl", ".out")
-
 
 class Keys:
     """`is_blind` turns true once a key needed the project's files, and there were too many to read."""
@@ -65,13 +63,11 @@ class Keys:
             code.append(self._lasting(scorer.watch, key="scorer.watch"))
         metrics = {metric.name: (metric_definition(metric), metric.weight) for metric in scorer.all_metrics}
         judge = (scorer.judge_model, self._endpoints(scorer.judge_model))
-        return digest("experiment", code, self._endpoints(), candidate.variant.edits, mode, metrics, judge)
+        arms = (candidate.variant.edits, control.variant.edits, mode, self._tool_settings)
+        return digest("experiment", code, self._endpoints(), arms, metrics, judge)
 
     def _lasting(self, watch: list[str] | None, *, key: str) -> str:
-        """The code without the data that a run may write, which would make each run a new experiment."""
-        files = () if watch else self._project.everything or ()
-        written = [path for path in files if path.suffix in _WRITTEN_BY_RUNS]
-        return self._seen(self._project.identity(watch, key=key, without=written))
+        return self._seen(self._project.lasting_identity(watch, key=key))
 
     def _metric(self, metric: MetricConfig) -> str:
         if metric.name not in self._metrics:
@@ -100,11 +96,12 @@ class Keys:
         return (model, self._endpoints(model)) if simulates else None
 
     @cached_property
+    def _tool_settings(self) -> object:
+        return {name: tool.model_dump(exclude_unset=True) for name, tool in self._config.target.tools.items()}
+
+    @cached_property
     def _replay_settings(self) -> str:
-        tools = {
-            name: tool.model_dump(exclude_unset=True) for name, tool in self._config.target.tools.items()
-        }
-        return digest(__version__, tools, self._simulator, self._config.timeouts.replay_seconds)
+        return digest(__version__, self._tool_settings, self._simulator, self._config.timeouts.replay_seconds)
 
     def _seen(self, code: str | None) -> str:
         self.is_blind |= code is None

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from dataclasses import replace
 
 from whatifd.base.clock import time_limit
 from whatifd.base.faults import Fault
@@ -19,6 +20,7 @@ from whatifd.replay.runners.children import Child, ChildEndedError, Children
 from whatifd.replay.runners.exchange import Exchange, child_fault, greet
 from whatifd.replay.runners.frames import FrameError, Hello
 from whatifd.replay.variant import Variant
+from whatifd.replay.workers.coverage import ProgramMarks
 from whatifd.replay.workers.plan import Launch
 
 _HELLO_S = 10
@@ -37,6 +39,9 @@ class ProcessRunner:
     def __init__(self, launch: Launch, config: Config) -> None:
         self.hello: Hello | None = None
         self.obeyed_shutdown = True
+        self._marks = ProgramMarks.of(launch)
+        if self._marks:
+            launch = replace(launch, env=launch.env | self._marks.environment(os.environ | launch.env))
         self._launch, self._config = launch, config
         self._habits, self._roles, self._routes = (
             Habits(may_look_up=launch.looks_up),
@@ -72,7 +77,7 @@ class ProcessRunner:
         await handover.after_replay(answered=replay.fault is None, requests=len(replay.requests))
         while self._relay.strays:
             await driver.count(*self._relay.strays.pop())
-        return replay
+        return replace(replay, code_ran=self._marks.code_ran()) if self._marks else replay
 
     async def close(self) -> None:
         if self._closed or not self._started:
@@ -87,6 +92,8 @@ class ProcessRunner:
         finally:
             await self._children.close()
             await self._relay.close()
+            if self._marks:
+                self._marks.close()
 
     async def _start(self) -> None:
         log = self._launch.log
