@@ -4,7 +4,6 @@ import csv
 import gzip
 import json
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
@@ -12,14 +11,13 @@ from types import SimpleNamespace
 import pytest
 
 from tests.standins.langfuse import Langfuse
+from tests.standins.server import Reply, StandIn
 from tests.traces.helpers import ago, configured, ids, read, trace, write_lines
 from whatifd.config import load_config
 from whatifd.errors import SourceError
 from whatifd.replay.cases import cases_of
 from whatifd.traces.adapters import open_sample
-from whatifd.traces.live import phoenix
 from whatifd.traces.search import catalog, open_search
-from whatifd.traces.trace import Trace
 
 INTENTS = Path(__file__).parents[3] / "shared/data/intents/banking77_test.csv"
 RULE = "When the customer asks about a refund, you must always check the date first."
@@ -88,6 +86,15 @@ def test_the_users_words_count_most_and_instructions_not_at_all(source):
 def test_a_turn_is_found_by_its_tool_and_by_the_talk_before_it(source, text):
     with open_search(configured(source)) as search:
         assert ("acts", 1) in places(search.like([text], 2))
+
+
+def test_a_request_of_plain_words_finds_its_like(tmp_path):
+    records = [*traffic(), talk("who", said("Who are you?")), talk("duty", said("Is it held by customs?"))]
+    with open_search(configured(write_lines(tmp_path / "t.jsonl", records))) as search:
+        assert places(search.like(["And who are you"], 1) + search.like(["Customs"], 1)) == [
+            ("who", 0),
+            ("duty", 0),
+        ]
 
 
 def test_the_share_is_zero_for_a_stray_word(source):
@@ -253,16 +260,42 @@ def test_a_text_filter_finds_rare_words_in_langfuse(busy, max_scan):
     assert ids(sample.take("baseline", 9)) == ["word"]
 
 
-def test_phoenix_is_asked_for_a_rare_tool(monkeypatch):
-    def fetch(*, max_scan, span_name=None, **_):
-        records = [talk("rare", said("Yes", tool=span_name))] if span_name else traffic(max_scan)
-        return (Trace(**record, timestamp=datetime.now(UTC)) for record in records)
+class Phoenix(StandIn):
+    """Twenty traces, of which only the oldest calls the tool `pay`."""
 
-    monkeypatch.setenv("PHOENIX_ENDPOINT", "http://127.0.0.1:1")
-    monkeypatch.setattr(phoenix, "fetch_phoenix_traces", fetch)
-    with open_search(configured({"adapter": "phoenix", "max_scan": 9})) as search:
-        assert places(search.within("tool:pay", 5)) == [("rare", 0)]
-        assert search.total == 9 and "read 9 of the server's" in search.notes[0]
+    def handle(self, request):
+        query, route = request.query, request.path.rpartition("/")[2]
+        if route == "arize_phoenix_version":
+            return Reply(b"20.0.0")
+        if route == "traces" and query["end_time"][0] < ago(hours=1):
+            return Reply({"data": [], "next_cursor": None})
+        numbers = [19] if query.get("name") == ["pay"] else map(int, query.get("trace_id", ()))
+        rows = {
+            "traces": [{"trace_id": str(n)} for n in range(20)][: int(query.get("limit", [0])[0])],
+            "spans": [span for number in numbers for span in self._spans(number)],
+        }
+        return Reply({"data": rows.get(route, []), "next_cursor": None})
+
+    def _spans(self, number):
+        for name, kind in [("chat", "AGENT"), ("pay", "TOOL")][: 2 if number == 19 else 1]:
+            yield {
+                "name": name,
+                "context": {"trace_id": str(number), "span_id": f"{name}{number}"},
+                "parent_id": f"chat{number}" if kind == "TOOL" else None,
+                "span_kind": kind,
+                "attributes": {"input.value": "Hi", "output.value": "Hello"},
+                **dict.fromkeys(("start_time", "end_time"), ago(hours=1)),
+            }
+
+
+def test_phoenix_is_asked_for_a_rare_tool(monkeypatch):
+    pytest.importorskip("phoenix.client")
+    with Phoenix() as server:
+        monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
+        with open_search(configured({"adapter": "phoenix", "max_scan": 3})) as search:
+            assert "tool:pay" not in search.slices and search.like(["hello"], 9)
+            assert places(search.within("tool:pay", 5)) == [("19", 0)]
+            assert "of the server's traces" in search.notes[0]
 
 
 @pytest.mark.skipif(not INTENTS.exists(), reason="needs the shared data")

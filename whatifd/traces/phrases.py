@@ -37,11 +37,11 @@ def _pattern(phrase: str) -> str:
     *first, last = phrase.rstrip("*").split() or [phrase]
     ending = re.escape(last)
     if re.fullmatch(_SPACED_LETTER, phrase[-1:]):
-        ending = f"(?:{'|'.join(map(re.escape, _forms(last)))})(?!{_SPACED_LETTER})"
+        ending = f"(?:{'|'.join(map(re.escape, word_forms(last)))})(?!{_SPACED_LETTER})"
     return start + r"\s+".join([*map(re.escape, first), ending])
 
 
-def _forms(word: str) -> list[str]:
+def word_forms(word: str) -> list[str]:
     """The word with the regular endings of English, so that `refund` finds `refunds` and `refunded`."""
     if not re.search("[a-z]{3}$", word):
         return [word]

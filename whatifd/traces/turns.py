@@ -11,6 +11,9 @@ from whatifd.traces.trace import Message, Trace
 def replayable_turns(trace: Trace) -> dict[int, list[Message]]:
     """The messages of each turn that was answered, by its number, or else of the last turn."""
     messages = trace.conversation
+    roles = [message.get("role") for message in messages]
+    if roles.count("user") == 1 and not trace.history_length:  # By far the commonest, and much faster.
+        return {0: messages[roles.index("user") :]}
     every = {turn: messages[start:end] for turn, (start, end) in enumerate(turn_bounds(trace))}
     # An expected answer belongs to the last question.
     if len(every) < 2 or trace.expected is not None:

@@ -5,7 +5,7 @@ import sqlite3
 import zlib
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -59,14 +59,12 @@ class Catalog:
         if place:
             lines, positions = place
             self._has_lines = True
-            self._shelve(
-                lines, [(n, t) for n, t in zip(positions, traces, strict=True) if not t.why_unreplayable]
-            )
+            self._shelve(lines, zip(positions, traces, strict=True))
         else:
             traces = [trace for trace in traces if not why_passed_over(trace)]
             for start in range(0, len(traces), _WHOLE_TO_A_SHELF):
                 some = traces[start : start + _WHOLE_TO_A_SHELF]
-                self._shelve(some, list(enumerate(some)))
+                self._shelve(some, enumerate(some))
         if len(self.sizes) > MOST_SLICES:
             self.lost_slices = True
             for name, _ in self.sizes.most_common()[MOST_SLICES // 2 :]:
@@ -95,30 +93,33 @@ class Catalog:
         held: Lines | list[Trace] = pickle.loads(zlib.decompress(data))  # This process wrote it.
         return held
 
-    def _shelve(self, held: Lines | list[Trace], placed: list[tuple[int, Trace]]) -> None:
+    def _shelve(self, held: Lines | list[Trace], traces: Iterable[tuple[int, Trace]]) -> None:
+        placed = [(n, t, turns) for n, t in traces if not t.unreplayable and (turns := self._turns(t))]
         if not placed:
             return
         data = zlib.compress(pickle.dumps(held), 1)
         shelf = self._database.execute("INSERT INTO shelves VALUES (?)", [data]).lastrowid
         rows, texts = [], []
-        for number, (position, trace) in enumerate(placed, len(self.ranks)):
+        for number, (position, trace, turns) in enumerate(placed, len(self.ranks)):
             rows.append((number, trace.trace_id, shelf, position))
-            texts += self._add_turns(number, trace)
-        self.ranks.extend(ranks([trace.trace_id for _, trace in placed], self._seed))
+            texts += self._add_turns(number, trace, turns)
+        self.ranks.extend(ranks([trace.trace_id for _, trace, _ in placed], self._seed))
         self._database.executemany("INSERT INTO traces VALUES (?, ?, ?, ?)", rows)
         self.words.add(texts)
 
-    def _add_turns(self, number: int, trace: Trace) -> list[tuple[str, str]]:
+    def _add_turns(self, number: int, trace: Trace, turns: dict[int, list[Message]]) -> list[tuple[str, str]]:
         """Returns what the user asked and what the agent answered in each turn."""
         texts = []
-        for turn, messages in self._turns(trace).items():
+        for turn, messages in turns.items():
             asked, answer, tools = [], [], []
             for message in messages:
-                if message.get("role") == "user":
+                if (role := message.get("role")) == "user":
                     asked.append(text_of(message))
-                elif message.get("role") == "assistant":
-                    answer.append(text_of(message))
-                    tools += [call["function"]["name"] for call in message.get("tool_calls") or ()]
+                elif role == "assistant":
+                    if message.get("content"):
+                        answer.append(text_of(message))
+                    if calls := message.get("tool_calls"):
+                        tools += [call["function"]["name"] for call in calls]
             if not answer and trace.expected:
                 answer.append(trace.expected)
             if trace.history_length and not turn:  # A bare "yes" is about what it replies to.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whatifd.base.collector import collector_paused
 from whatifd.config import Config
 from whatifd.config.filter import Term, parse_filter
 from whatifd.errors import SourceError
@@ -126,7 +127,7 @@ class Search:
         if not self._indexed:
             slice_key, seed = self._config.decision.slice_key, self._config.selection.seed
             source = source_of(self._pool(), self._cohort, with_metadata=bool(slice_key))
-            with _room_on_disk():
+            with _room_on_disk(), collector_paused():
                 catalog = self._stack.enter_context(
                     closing(Catalog(self._turns, slice_key=slice_key, seed=seed))
                 )

@@ -3,12 +3,13 @@
 import sqlite3
 from array import array
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whatifd.traces.search.words import FILLER, name_words, spaced
+from whatifd.traces.search.words import is_grammar, name_words, spaced, without_filler
 
 Postings = tuple[NDArray[np.int32], NDArray[np.float32]]
 """Turns in rising order, and how strongly each has a term."""
@@ -71,11 +72,7 @@ class WordIndex:
         return [term for (term,) in run("SELECT term FROM query_uses ORDER BY offset")]
 
     def _read_name(self, name: str) -> frozenset[str]:
-        return frozenset(self.terms(name_words(name))) - self.filler
-
-    @cached_property
-    def filler(self) -> frozenset[str]:
-        return frozenset(self.terms(FILLER))
+        return frozenset(filterfalse(is_grammar, self.terms(without_filler(name_words(name)))))
 
     def _count_uses(self, term: str) -> int:
         """How often the term and its relatives occur, which is what `postings` has to read."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from whatifd.traces.search.catalog import Catalog
 from whatifd.traces.search.index import Postings, WordIndex
-from whatifd.traces.search.words import is_grammar, query_words
+from whatifd.traces.search.words import is_grammar, query_words, without_filler
 
 Scores = NDArray[np.float32]
 
@@ -24,7 +24,7 @@ _RARE_BELOW, _MOST_RARE = 20, 3
 
 def best_first(catalog: Catalog, texts: Sequence[str]) -> Iterator[tuple[int, float]]:
     """Each turn that has to do with the texts, and its score. Ties fall in the seeded order."""
-    scores = _scores(catalog, [_terms(catalog.words, text) for text in texts])
+    scores = _scores(catalog, [_query(catalog.words, text) for text in texts])
     turns = np.flatnonzero(scores)
     ranks = np.asarray(catalog.ranks)[np.asarray(catalog.trace_of)[turns]]
     turns = turns[np.lexsort((ranks, -scores[turns]))]
@@ -64,8 +64,14 @@ def rare_words(index: WordIndex, text: str) -> list[str]:
 
 def _terms(index: WordIndex, text: str) -> list[str]:
     """The text's stems in order, with a blank for each that cannot name a topic."""
-    terms = index.terms(query_words(text[:_MOST_CHARS]))
-    return ["" if term in index.filler or is_grammar(term) else term for term in terms]
+    terms = index.terms(without_filler(query_words(text[:_MOST_CHARS])))
+    return ["" if is_grammar(term) else term for term in terms]
+
+
+def _query(index: WordIndex, text: str) -> list[str]:
+    """Where a text has no telling word, as in "Who are you?", all its words count."""
+    terms = _terms(index, text)
+    return terms if any(terms) else index.terms(query_words(text[:_MOST_CHARS]))
 
 
 def _scores(catalog: Catalog, queries: list[list[str]]) -> Scores:
