@@ -1,15 +1,9 @@
-"""The names of the groups that a trace is in."""
+"""The names of the groups that a case is in."""
 
 from collections.abc import Iterable
 
-from whatifd.traces.trace import Trace
 
-
-def slice_names(trace: Trace, slice_key: str | None, tools: Iterable[str]) -> tuple[str, ...]:
-    """One for each tag, each of `tools`, and the trace's value of `decision.slice_key`."""
-    names = [f"tag:{tag}" for tag in trace.tags] + [f"tool:{tool}" for tool in tools]
-    if slice_key:
-        key = slice_key.removeprefix("metadata.")
-        if trace.metadata.get(key) is not None:
-            names.append(f"metadata.{key}:{trace.metadata[key]}")
-    return tuple(dict.fromkeys(names))
+def slice_names(tags: Iterable[str], tools: Iterable[str], key: str | None, value: object) -> tuple[str, ...]:
+    """`value` is the case's under the metadata key `key`, if it has one."""
+    names = [*(f"tag:{tag}" for tag in tags), *(f"tool:{tool}" for tool in tools)]
+    return tuple(dict.fromkeys([*names, *([f"metadata.{key}:{value}"] if key and value is not None else [])]))

@@ -42,7 +42,8 @@ class Catalog:
             "PRAGMA journal_mode = OFF; CREATE TABLE shelves (data BLOB);"
             "CREATE TABLE traces (number INTEGER PRIMARY KEY, id TEXT, shelf INTEGER, position INTEGER)"
         )
-        self._turns, self._slice_key, self._seed = turns, slice_key, seed
+        self._turns, self._seed = turns, seed
+        self._key = slice_key and slice_key.removeprefix("metadata.")
         self.words = WordIndex(self._database)
         self.trace_of, self.turn_of, self.ranks = array("I"), array("I"), array("Q")
         self.members: defaultdict[str, array[int]] = defaultdict(partial(array, "I"))
@@ -109,7 +110,7 @@ class Catalog:
 
     def _add_turns(self, number: int, trace: Trace, turns: dict[int, list[Message]]) -> list[tuple[str, str]]:
         """Returns what the user asked and what the agent answered in each turn."""
-        texts = []
+        texts, key = [], self._key
         for turn, messages in turns.items():
             asked, answer, tools = [], [], []
             for message in messages:
@@ -125,7 +126,7 @@ class Catalog:
             if trace.history_length and not turn:  # A bare "yes" is about what it replies to.
                 before = trace.conversation[: trace.history_length][-2:]
                 answer += [text_of(m) for m in before if m.get("role") not in (*SYSTEM_ROLES, "tool")]
-            for name in slice_names(trace, self._slice_key, tools):
+            for name in slice_names(trace.tags, tools, key, key and trace.metadata.get(key)):
                 members = self.members[name]
                 if not members or self.trace_of[members[-1]] != number:
                     self.sizes[name] += 1
