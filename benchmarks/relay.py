@@ -20,7 +20,8 @@ AGENT = """
         url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
         connection = http.client.HTTPConnection(url.netloc)
         for number in range({calls}):
-            messages = [dict(role="system", content="Be of use. " * {words}), dict(role="user", content=str(number))]
+            prompt = "Be of use. " * {words}
+            messages = [dict(role="system", content=prompt), dict(role="user", content=str(number))]
             body = json.dumps(dict(model="gpt-4o-mini", messages=messages, stream={stream}))
             headers = dict(authorization="Bearer " + os.environ["OPENAI_API_KEY"])
             connection.request("POST", url.path + "/chat/completions", body, headers)
@@ -51,14 +52,19 @@ async def cpu_ms_a_call(folder):
 
 def main():
     config = {"source": {"path": "none.jsonl"}, "target": {"runner": "python:agent:run", "concurrency": 8}}
-    with subprocess.Popen([sys.executable, "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [sys.executable, "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
         environment = json.loads(server.stdout.readline())
         for kilobytes, stream in [(1, False), (20, False), (20, True), (200, False)]:
             with tempfile.TemporaryDirectory() as folder, patch.dict("os.environ", environment):
                 agent = AGENT.format(calls=CALLS, words=kilobytes * 93, stream=stream)
                 write(Path(folder), {"agent.py": agent, "config.json": json.dumps(config)})
                 milliseconds = asyncio.run(cpu_ms_a_call(Path(folder)))
-            print(f"| A {kilobytes} KB request{', streamed' if stream else ''} | {milliseconds:.2f} ms CPU a call |")
+            print(
+                f"| A {kilobytes} KB request{', streamed' if stream else ''} | {milliseconds:.2f} ms CPU a "
+                "call |"
+            )
 
 
 if __name__ == "__main__":

@@ -71,14 +71,16 @@ def test_the_import_is_guarded_and_may_reach_the_trace_source(agent, servers):
 @pytest.mark.parametrize("client", ["urllib", "asyncio"])
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_proxy_is_no_way_around(agent, servers, monkeypatch, client, scheme):
-    model, production = servers
+    production = servers[1]
+    # By name, since 127.0.0.1 is where the relay is, and so goes past any proxy.
+    allowed, other = (server.url.replace("127.0.0.1", "localhost") for server in servers)
     folder = agent(CLIENTS[client] + FETCH)
     with Service() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("https_proxy", proxy.url)
         with pytest.raises(RunStoppedError, match=production.url.rpartition(":")[2]):
-            replay(folder, model.url, production.url.replace("http", scheme), target={"concurrency": 1})
-    assert [request.headers["host"] for request in proxy.requests] == [model.url.removeprefix("http://")]
+            replay(folder, allowed, other.replace("http", scheme), target={"concurrency": 1})
+    assert [request.headers["host"] for request in proxy.requests] == [allowed.removeprefix("http://")]
 
 
 def test_a_datagram_is_stopped(agent):

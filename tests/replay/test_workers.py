@@ -216,7 +216,7 @@ def test_the_settings_that_a_runner_reads_are_noted(agent, expression, keys):
         ("import sys; sys.exit(0)", "SystemExit at agent.py:1"),
         ("import os; os._exit(0)", "ended while loading"),
         ("def other(): ...", "has no 'run'"),
-        ("def run(trace): ...", r"function of \(trace_input, config, tool_cache\)"),
+        ("def run(trace, config): ...", r"or of \(trace_input, config, tool_cache\)"),
     ],
 )
 def test_a_runner_that_cannot_load_is_a_config_error(agent, source, message):

@@ -23,4 +23,5 @@ def test_replays_in_flight_count_toward_the_budget(project, tmp_path_factory, li
     run = project.fork(budget={limit: 2 * per_replay})
     assert (run.code, list(run.findings)) == (INCONCLUSIVE, ["budget_exhausted"])
     assert (ledger.read_text(), run.report["spend"]["cost_usd"]) == ("$$", 2)
-    assert project.fork(budget={limit: 80 * per_replay}).code == SHIP
+    # Both arms, and one replay to see that the runner uses the prompt.
+    assert project.fork(budget={limit: 81 * per_replay}).code == SHIP

@@ -41,4 +41,4 @@ def test_an_exec_runner_that_applies_one_key_of_two(project):
     project.write("child.py", CHILD.replace('else "Good"', "else prompt"))
     run = project.fork(target={"runner": f"exec:{sys.executable} -S child.py"}, change={"model": "other"})
     assert run.code == INCONCLUSIVE
-    assert "using replay_config.model," in run.findings["change_not_exercised"]["message"]
+    assert "The new model made no difference" in run.findings["change_not_exercised"]["message"]

@@ -31,7 +31,8 @@ class Keys:
         """What a replay is given, apart from the user's code."""
         simulated_from = case.trace.messages if self._simulator else None
         place = (case.trace.trace_id, case.turn, case.step, runner.variant.name, repeat, case.matches_loosely)
-        given = (runner.job(case), runner.surroundings(case), case.recorded_calls, simulated_from)
+        python = runner.variant.code.python or self._config.target.python
+        given = (runner.job(case), runner.surroundings(case), python, case.recorded_calls, simulated_from)
         return digest("replay", self._replay_settings, place, *given)
 
     def code(self, runner: Runner) -> str | None:

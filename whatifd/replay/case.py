@@ -71,10 +71,11 @@ class Replay:
         tool_use: For each tool, how many calls were served in each way.
         keys_read: The parts of its `ReplayConfig` that a runner read: `system_prompt`, `model`,
             `overrides.<key>`. `None` where that cannot be seen.
-        code_ran: What of the project a Python worker had used by the end of this replay, by its path from
-            the config's folder: `file` was opened, `folder/` had many files opened, `file::` was imported,
-            `file::name` was entered, and `file::12` is a branch that was taken, by its first line.
-            `UNSEEN_CODE` says that more may have run in another process. `None` where that cannot be seen.
+        code_ran: What of the project a Python or Node agent had used by the end of this replay, by its path
+            from the config's folder: `file` was opened, `folder/` had many files opened, `file::` was
+            imported, `file::name` was entered, `file::12.4` is a block that was taken, by line and column,
+            and `file::10-95` a span of characters that Node ran. `UNSEEN_CODE` says that more may have run in
+            another process. `None` where that cannot be seen.
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
         requests: What a user's agent asked of a model through the relay.
         relayed_tools: The tools that the relay answered, so that the agent never saw their calls.

@@ -55,6 +55,16 @@ def test_a_runner_that_could_look_a_tool_up_and_does_not_is_stopped_at_the_first
     assert "lookup: {run: true}" in finding(report, "tool_not_from_recording").fix
 
 
+def test_a_runner_with_unwrapped_tools_that_bypasses_the_relay_is_stopped_at_the_first(agent, provider):
+    direct = (
+        f"import client; client.URL = {provider.url + '/v1'!r}; return loop(message, config.system_prompt%s)"
+    )
+    project = agent(RUNNER % (direct % ""))
+    assert ("tool_not_from_recording" in codes(project.run()), project.tools_run()) == (True, 1)
+    wrapped = agent(RUNNER % (direct % ", tool=whatifd.replayable(lookup)"))
+    assert (wrapped.run().verdict_state, project.tools_run()) == ("ship", 1)
+
+
 @pytest.mark.parametrize(
     ("change", "dropped", "applied"),
     [

@@ -9,7 +9,7 @@ from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case
 from whatifd.replay.driver import Driver
-from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY
+from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN
 
 _REFUSED_ARGUMENTS = re.compile("error|invalid", re.IGNORECASE)
 
@@ -36,6 +36,7 @@ class Handover:
 
     def __init__(self, case: Case, target: TargetConfig, habits: Habits, driver: Driver) -> None:
         self._case, self._target, self._habits, self._driver = case, target, habits, driver
+        self.connected_directly = False
         self._claims: set[str] = set()
         self._waiting: dict[str, str] = {}
         self._handed = self._lookups = 0
@@ -48,10 +49,12 @@ class Handover:
         self._habits.wrapped.add(name)
 
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
-        """Nothing but the relay keeps an unmodified agent from its tools."""
+        """Nothing but the relay keeps an agent from the tools that it cannot look up."""
         has_tools = bool(self._recorded_tools() or self._case.trace.tools)
         if self._habits.is_unmodified and (has_tools or has_something_to_supply):
             await self._begin([REACHES_RELAY, *([OFFERS_TOOLS] if self._recorded_tools() else ())])
+        elif self._recorded_tools() and not self._habits.may_look_up:
+            await self._begin([STAYS_WITHIN])
 
     async def saw_request(self, answers: Mapping[str, str], *, offers_tools: bool, is_main: bool) -> None:
         """`answers` has the tool results that the request holds, by the id of their call."""
@@ -61,7 +64,11 @@ class Handover:
             if name not in self._habits.wrapped or not _REFUSED_ARGUMENTS.search(answers[call_id]):
                 raise _not_from_recording(name)
             await self._settle([name], proved=False)  # Its framework refused the arguments.
-        shown = {REACHES_RELAY: offers_tools or is_main, OFFERS_TOOLS: offers_tools}
+        shown = {
+            REACHES_RELAY: offers_tools or is_main,
+            OFFERS_TOOLS: offers_tools,
+            STAYS_WITHIN: offers_tools,
+        }
         await self._settle([claim for claim in shown if shown[claim] and claim in self._claims], proved=True)
 
     async def before_handing_over(self, calls: Sequence[ToolSpan]) -> None:
@@ -79,6 +86,10 @@ class Handover:
         if tools := sorted(self._tools_on_trial() - self._habits.wrapped):
             if answered or await self._driver.doubt(tools):
                 raise _not_from_recording(tools[0])
+        elif STAYS_WITHIN in self._claims and self._recorded_tools() and self.connected_directly:
+            raise _bypassed(self._recorded_tools()[0])
+        elif STAYS_WITHIN in self._claims:
+            await self._settle([STAYS_WITHIN], proved=answered)
         elif answered and self._claims & {REACHES_RELAY, OFFERS_TOOLS}:
             recorded = self._recorded_tools()
             if recorded and (OFFERS_TOOLS in self._claims or not requests):
@@ -98,7 +109,7 @@ class Handover:
             await self._driver.settle_trial(list(claims), proved)
 
     def _tools_on_trial(self) -> set[str]:
-        return self._claims - {REACHES_RELAY, OFFERS_TOOLS}
+        return self._claims - {REACHES_RELAY, OFFERS_TOOLS, STAYS_WITHIN}
 
     def _recorded_tools(self) -> list[str]:
         """Those of the turn that would do harm if the relay were bypassed."""
@@ -124,8 +135,8 @@ def _bypassed(tool: str | None) -> RunStoppedError:
     if tool:
         return RunStoppedError(
             "tool_not_from_recording",
-            f"The recording calls {tool}, and the agent offered its model no tools. If its own code calls "
-            "that tool, it may really have run.",
+            f"The recording calls {tool}, and the agent offered no tools through the relay. If its own code "
+            "calls that tool, or its model calls go elsewhere, the tool may really have run.",
             "Mark it @whatifd.replayable. If it is safe to run, say so.\n"
             f"target:\n  tools:\n    {tool}: {{run: true}}",
         )

@@ -8,6 +8,7 @@ from whatifd.errors import RunStoppedError
 
 REACHES_RELAY = "(reaches the relay)"
 OFFERS_TOOLS = "(offers tools)"
+STAYS_WITHIN = "(stays within the relay)"
 _MOST_DOUBTS = 3
 
 

@@ -155,6 +155,7 @@ class Exchange:
     def _result(self, answer: ReplayResponse | ReplayError) -> Replay:
         seen = answer.observed if self._target.kind != "exec" else None
         if seen:
+            self._handover.connected_directly = seen.connected_directly
             ran = seen.code_ran and list(map(sys.intern, seen.code_ran))  # Every replay has much the same.
             replay = Replay(seconds=seen.seconds, keys_read=seen.keys_read, code_ran=ran)
         else:

@@ -78,6 +78,7 @@ class Observed(msgspec.Struct):
     seconds: float = 0
     keys_read: list[str] | None = None
     code_ran: list[str] | None = None
+    connected_directly: bool = False
     fault: Fault | None = None
 
 

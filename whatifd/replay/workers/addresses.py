@@ -36,6 +36,7 @@ class Door:
 
     def __init__(self) -> None:
         self._relay, self.endpoints = json.loads(os.environ[_RELAY])
+        self.address = HOST, urlsplit(self._relay).port
         self._child = TEMPLATE
 
     def url(self, endpoint: str) -> str:
@@ -58,7 +59,7 @@ class Door:
 
         Linux gives loopback a whole network, so the child connects from an address of its own.
         """
-        relay, own = (HOST, urlsplit(self._relay).port), (str(IPv4Address(HOST) + self._child), 0)
+        relay, own = self.address, (str(IPv4Address(HOST) + self._child), 0)
 
         def bind(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "socket.connect" and arguments[0].family == socket.AF_INET and arguments[1] == relay:

@@ -38,6 +38,10 @@ _OWN_SOCKETS = ("/dev/log", "/var/run/syslog", "*/pymp-*")  # Logging, and multi
 _CONNECTING = frozenset(("socket.connect", "socket.sendto", "socket.sendmsg"))
 
 
+reached: set[Place] = set()
+"""Where this process has connected over the network."""
+
+
 def install(allowed: list[str]) -> None:
     """Guard every Python socket of this process. `allowed` holds URLs, hosts, host:port pairs and paths."""
     guard = _Guard(allowed)
@@ -58,6 +62,7 @@ class _Guard:
             return
         if arguments[0].family in (socket.AF_INET, socket.AF_INET6):
             self._check(address[0], address[1])
+            reached.add((_text(address[0]), address[1]))
         elif arguments[0].family == socket.AF_UNIX:
             path = os.fsdecode(address)
             if not any(fnmatchcase(path, pattern) for pattern in self._paths):

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from whatifd.base.faults import Fault
 from whatifd.base.usercode import causes, fault_from
 from whatifd.contract import CacheMissError, ReplayOutput, ToolSpan, TraceInput
+from whatifd.replay.workers import guard
+from whatifd.replay.workers.addresses import Door
 from whatifd.replay.workers.coverage import code_ran
 from whatifd.replay.workers.plan import PROTOCOL
 from whatifd.replay.workers.reads import WatchedConfig
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 def serve(function: Callable[..., Any], channel: Channel) -> None:
     """Answer requests until the main process has no more."""
+    guard.reached.clear()
     unmodified = is_plain(function)
     agent = {
         "is_unmodified": unmodified,
@@ -59,6 +62,7 @@ def _replay(function: Callable[..., Any], request: dict[str, Any], channel: Chan
         "seconds": time.perf_counter() - began,
         "keys_read": WatchedConfig.keys_read(),
         "code_ran": code_ran(),
+        "connected_directly": bool(guard.reached - {Door().address}),
         "fault": fault and asdict(fault),
     }
     return "replay_response" if "output" in fields else "replay_error", {**fields, "observed": observed}
