@@ -13,7 +13,9 @@ import pytest
 
 from tests.conftest import COMMAND
 from tests.project import codes, trace
+from tests.replay.relay import conftest as relayed
 from tests.standins.anthropic import KEY, judged, strict_judge, text, tool_use
+from tests.standins.provider import Provider
 from tests.standins.server import Reply
 from whatifd import ConfigError
 
@@ -173,6 +175,21 @@ def run_against_the_last_commit(experiment, nodes, prompt_file):
         scorer=FREE,
         reporting={"profile": "review"},
     )
+
+
+@pytest.mark.parametrize("runner", ["python:agent:run", f"command:{sys.executable} agent.py"])
+def test_the_relay_serves_an_unmodified_agent(experiment, nodes, monkeypatch, runner):
+    experiment.traces(relayed.conversations())
+    experiment.write("client.py", relayed.CLIENT)
+    experiment.write("agent.py", relayed.PLAIN)
+    with Provider(relayed.model) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        report = assert_same_report(experiment, nodes, target={"runner": runner}, scorer=FREE)
+        assert (report.verdict_state, report.spend.model_calls) == ("ship", len(provider.asked) // 2)
+        assert experiment.run().spend.model_calls == 0
+        assert experiment.run(change={"system_prompt": "HARM"}).verdict_state == "dont_ship"
+    assert not any(result.text == '"live"' for asked in provider.asked for result in asked.results)
 
 
 def test_the_control_runs_the_base_commit(experiment, nodes):

@@ -1,6 +1,5 @@
 """An agent on the standard library alone, whose tool writes to a file, and a model that uses that tool."""
 
-import json
 from textwrap import dedent
 
 import pytest
@@ -47,6 +46,13 @@ if __name__ == "__main__":
 EARLIER = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello, Ada."}]
 
 
+def conversations():
+    records = [trace(number, tool=True, model="gpt-4o-mini", history_length=3) for number in range(20)]
+    for record in records:
+        record["messages"][1:1] = EARLIER
+    return records
+
+
 def model(asked):
     """Looks the order up. Answers badly without the history or the recorded result, or if told to."""
     if not asked.tools:
@@ -68,10 +74,7 @@ def provider(monkeypatch):
 @pytest.fixture
 def agent(experiment, provider):
     """Call it with the source of `agent.py`. `tools_run()` counts the tool's real runs."""
-    records = [trace(number, tool=True, model="gpt-4o-mini", history_length=3) for number in range(20)]
-    for record in records:
-        record["messages"][1:1] = EARLIER
-    experiment.traces(records)
+    experiment.traces(conversations())
     experiment.write("client.py", CLIENT)
     experiment.write("scorer.py", "def score(case):\n    return 'BAD' not in case.replayed_output.text\n")
     experiment.set(
@@ -81,7 +84,6 @@ def agent(experiment, provider):
     )
     ran = experiment.folder / "ran.out"
     experiment.tools_run = lambda: len(ran.read_text().split()) if ran.exists() else 0
-    experiment.records = json.loads(json.dumps(records))
 
     def written(source=PLAIN):
         experiment.write("agent.py", dedent(source))
