@@ -38,6 +38,11 @@ def get_order(order):
 def shorten(result):
     return result[:500]
 
+def fetch(order):
+    return "stock"
+
+STOCK = dict(name="get_stock", run=fetch, check=lambda order: order > 0)
+
 def report():
     return "unused"
 
@@ -47,7 +52,7 @@ def answer(question):
     elif question == "never": messages = ["rare"]
     for step in range(TURNS):
         try:
-            reply = create(messages, recursion_limit=25)
+            reply = create(messages, tools=[STOCK], recursion_limit=25)
         except OSError:
             return "Sorry"
         seen = [str(call) for call in reply.get("tool_calls", [])]
@@ -145,6 +150,14 @@ def coverage(tmp_path_factory):
         ("app.py", "price(order), NAME", "None", "get_order in app.py"),
         ("app.py", "FEE + len", "-len", "price in app.py"),
         ("app.py", "RATE = 3", "RATE = 0", "the definition of RATE in app.py"),
+        ("app.py", '"stock"', "None", "fetch in app.py"),
+        ("app.py", "order > 0", "False", "the definition of STOCK in app.py"),
+        (
+            "app.py",
+            "question.strip()",
+            "'' if 'refund' in question else question",
+            "a branch of answer in app.py",
+        ),
         ("db.py", "1", "2", "db.py"),
         ("prices.json", "1", "2", "prices.json"),
         ("app.py", ":500", ":5", "shorten in app.py"),
@@ -186,6 +199,8 @@ def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, nam
     [
         ("app.py", "    for step", "    if question: messages.append('!')\n    for step"),
         ("app.py", "question.strip()", "question.lower()"),
+        ("app.py", "question.strip()", "max(question, key=lambda letter: -ord(letter))"),
+        ("app.py", '"get_stock"', '"stock_of"'),
         ("app.py", "limit=25", "limit=50, temperature=0"),
         ("app.py", '"Sorry"', '"Try again"'),
         ("app.py", '"unused"', '"still unused"'),

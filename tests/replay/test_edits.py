@@ -25,8 +25,8 @@ class Bot:
         return "dead"
 
 def run(trace, config, tools):
-    config.system_prompt, lookup(int(trace.user_message.split()[-1]))
-    return Bot().answer()
+    lookup(int(trace.user_message.split()[-1]))
+    return Bot().answer() + str(config.system_prompt)
 """
 CHILD = """
 import json, sys
@@ -185,7 +185,7 @@ def test_an_exec_runner_is_taken_to_read_what_its_code_names(shop, file, verdict
 def test_an_exec_runner_may_say_which_keys_it_applied(shop):
     edit(shop, ("child.py", '"output": output', '"output": output, "keys_read": ["system_prompt"]'))
     report = shop.run(target=EXEC, change=CHANGE | {"model": "other"})
-    assert "using replay_config.model," in finding(report, "change_not_exercised").message
+    assert "The new model made" in finding(report, "change_not_exercised").message
 
 
 def test_the_builtin_runner_names_the_code_that_it_did_not_run(shop, anthropic):

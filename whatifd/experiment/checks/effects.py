@@ -2,16 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from whatifd.base.hashing import digest
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.edits.observed import Observed, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
-from whatifd.replay.case import UNSEEN_CODE, Replay
+from whatifd.replay.case import UNSEEN_CODE, Replay, SeenRequest
 
 # Times and ids, which an agent may write into each prompt.
 _VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
+_LABELS = (
+    "user",
+    "metadata",
+    "safety_identifier",
+    "prompt_cache_key",
+    "previous_response_id",
+    "conversation",
+)
 
 
 def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
@@ -25,7 +34,7 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
         hides_tools=bool(relayed_tools(results)),
-        requests_differ=any(_requests_differ(arms, result) for result in results),
+        requests_differ=_requests_differ(arms, results),
         new_words=_new_words(results),
     )
 
@@ -42,31 +51,33 @@ def _offered(replays: Sequence[Replay]) -> set[str]:
     return {name for replay in replays for request in replay.requests for name in request.tools}
 
 
-def _requests_differ(arms: Arms, result: Pair) -> bool:
+def _requests_differ(arms: Arms, results: Sequence[Pair]) -> bool:
     """Apart from what `change` does to them, and from what follows from a model's own wording."""
-    keys = {key.removeprefix("overrides.") for key in arms.edits.keys}
+    ignored = {*_LABELS, *(key.removeprefix("overrides.") for key in arms.edits.keys)}
 
-    def asked(attempt: Attempt) -> list[str]:
-        requests = attempt.replay.requests if attempt.replay else []
-        views = [
-            (
-                "" if "system_prompt" in keys else request.instructions,
-                "" if number else request.prompt,
-                request.tools,
-                {key: value for key, value in request.settings.items() if key not in keys},
-            )
-            for number, request in enumerate(requests)
-        ]
-        return list(dict.fromkeys(_VOLATILE.sub("", repr(view[:2])) + repr(view[2:]) for view in views))
+    def instructions(text: str | None) -> str:
+        return "" if "system_prompt" in ignored else _VOLATILE.sub("", text or "")
 
-    candidate, control = result.candidate[0], result.control[0]
+    def asked(attempts: Sequence[Attempt]) -> Iterator[str]:
+        for requests in (_requests_of(attempt) for attempt in attempts):
+            yield from (_VOLATILE.sub("", first.prompt) for first in requests[:1])
+            for request in requests:
+                settings = {key: value for key, value in request.settings.items() if key not in ignored}
+                yield digest(instructions(request.instructions), request.tools, settings)
+
+    answered = [result for result in results if result.candidate[0].output and result.control[0].output]
     if arms.choice.mode == "ref":
-        return bool(candidate.output and control.output) and asked(candidate) != asked(control)
-    sent = [request.instructions for request in (candidate.replay.requests if candidate.replay else ())]
-    recorded = None if "system_prompt" in keys else result.case.system_prompt
-    return bool(recorded and sent) and _VOLATILE.sub("", recorded or "") not in (
-        _VOLATILE.sub("", s) for s in sent
+        return set(asked([r.candidate[0] for r in answered])) != set(asked([r.control[0] for r in answered]))
+    return any(
+        recorded not in sent
+        for result in results
+        if (recorded := instructions(result.case.system_prompt))
+        and (sent := [instructions(request.instructions) for request in _requests_of(result.candidate[0])])
     )
+
+
+def _requests_of(attempt: Attempt) -> list[SeenRequest]:
+    return attempt.replay.requests if attempt.replay else []
 
 
 def _new_words(results: Sequence[Pair]) -> set[str]:

@@ -101,7 +101,7 @@ class _Project:
         code = [path for path in used if not kinds.is_prose(path)]
         edited = {path: (edits.text(path, at_base=True), edits.text(path)) for path in code}
         others = [edits.text(edits.folder / file) for file in self._seen.loaded if edited]
-        return list(loop_edits(edited, others))
+        return [path for path in loop_edits(edited, others) if path.exists()]
 
     def shows_effect(self, path: Path) -> bool:
         written = (words_of(hunk.new) - words_of(hunk.old) for hunk in self._edits.hunks_of(path))

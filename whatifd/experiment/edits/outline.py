@@ -4,12 +4,13 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from copy import copy
+from copy import copy, deepcopy
 from typing import Literal, NamedTuple
 
 from whatifd.replay.workers.startup.blocks import (
     DEFINITIONS,
     FUNCTIONS,
+    arms,
     block_starts,
     body_start,
     functions,
@@ -95,7 +96,7 @@ class Outline:
                 decorators = map(ast.unparse, getattr(statement, "decorator_list", ()))
                 # A decorator such as `@agent.tool` puts a function to use without naming it.
                 if not all(map(_PLAIN_DECORATOR.search, decorators)):
-                    self.uses[bound].add(Place())
+                    self.uses[bound].add(Place(is_aside=True))
             else:
                 self.parts[Part("rest")] += self._steps(statement, Place(), "")
 
@@ -134,9 +135,7 @@ class Outline:
             setattr(heading, field, [])
         if isinstance(node, FUNCTIONS):  # A framework sends the docstring of a tool to the model.
             vars(heading)["body"] = node.body[: body_start(node)]
-        for name in _names_in(heading, place):
-            self.uses[name].add(place)
-        yield Step(ast.dump(heading), condition, place)
+        yield from self._expression_steps(heading, place, condition)
         for field in () if isinstance(node, FUNCTIONS) else suites(node):
             is_script = field == "body" and _NOT_IN_PRODUCTION.fullmatch(_test_of(node))
             is_aside = bool(place.is_aside or is_script or isinstance(node, ast.ExceptHandler))
@@ -144,11 +143,29 @@ class Outline:
         for child in inner:
             yield from self._steps(child, place, condition)
 
+    def _expression_steps(self, code: ast.AST, place: Place, condition: str) -> Iterator[Step]:
+        """The body of a lambda and each side of a conditional expression are steps of their own."""
+        inner: list[tuple[ast.AST, Place, str]] = []
+        if any(map(arms, ast.walk(code))):
+            pending = [code := deepcopy(code)]
+            for node in pending:
+                for field, label in arms(node).items():
+                    inner.append(
+                        (getattr(node, field), place._replace(block=label), f"{field} {_test_of(node)}")
+                    )
+                    setattr(node, field, None)
+                pending += ast.iter_child_nodes(node)
+        for name in _names_in(code, place):
+            self.uses[name].add(place)
+        yield Step(ast.dump(code), condition, place)
+        for arm in inner:
+            yield from self._expression_steps(*arm)
+
 
 def _test_of(node: ast.AST) -> str:
     if isinstance(node, ast.match_case):
         return ast.unparse(node.pattern) + (ast.unparse(node.guard) if node.guard else "")
-    return ast.unparse(node.test) if isinstance(node, ast.If) else ""
+    return ast.unparse(node.test) if isinstance(node, ast.If | ast.IfExp) else ""
 
 
 def _names_in(code: ast.AST, place: Place) -> Iterator[str]:

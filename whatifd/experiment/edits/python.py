@@ -51,7 +51,8 @@ class Modules:
 
     def would_use(self, file_name: str) -> bool:
         """Whether code within the agent's reach, which did not run, imports or names such a file."""
-        return file_name in self._for_tools or file_name in self._passed_over
+        is_passed_over = self._seen.is_whole and file_name in self._passed_over
+        return is_passed_over or file_name in self._for_tools
 
     def _standing(self, file: str, part: Part) -> Standing | None:
         """`None` for a part that was not edited, or that only moved to another module."""
@@ -66,7 +67,12 @@ class Modules:
         if _same(old, new) or (is_imported and any(copy and _same(old, copy) for copy in copies)):
             return None
         if part.kind == "name":
-            return self._name_standing(file, part.name)
+            standing = self._name_standing(file, part.name)
+            inner = ([step for step in steps if step.place.block] for steps in (old, new))
+            is_cut_short = standing in ("ran", "assumed") and "unrun" in self._step_standings(
+                file, origin, *inner
+            )
+            return "unrun" if is_cut_short else standing
         if part.kind == "body" and not new:
             return "ran" if f"{file}::{part.name}" in self._seen.control else "inert"
         return min(self._step_standings(file, origin, old, new), key=_WORST_FIRST.index)
@@ -130,7 +136,7 @@ class Modules:
         for module in [file] if name in self.outlines[file].imported else self.outlines:
             outline = self.outlines[module]
             for place in outline.uses.get(_short(name), ()):
-                if not place.defines:
+                if not place.defines or (place.block and not self._has_mark(module, place.block)):
                     yield module, place
                 elif self._has_mark(module, place.defines):
                     yield module, Place(place.defines)
@@ -168,16 +174,10 @@ class Modules:
 
     @cached_property
     def _passed_over(self) -> set[str]:
-        """What the functions that ran could go on to use.
-
-        Where some ran unseen, only in blocks that did not.
-        """
+        """What the code that ran could go on to use."""
 
         def leads_on(file: str, place: Place) -> bool:
-            if place.is_aside or not self._has_mark(file, place.function):
-                return False
-            is_taken = self._has_mark(file, place.block or place.function)
-            return not is_taken or (self._seen.is_whole and bool(place.function))
+            return self._has_mark(file, place.function) and not (place.is_aside or place.defines)
 
         return self._needed_by(leads_on)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from whatifd.experiment.edits.scripts import indent, without_sentences
 
 _SETTING = re.compile(
-    r"\b\w*?(max_?(turns|steps|iter(ation)?s?|rounds|loops|hops|(tool|llm|model)_?\w*|chat_?completions"
+    r"\b\w*?(max_?(turns|steps|iter(ation)?s?|rounds|loops|hops|tool\w*|(llm|model)_?calls|chat_?completions"
     r"|consecutive_auto_reply)|(recursion|request|tool_?calls?|step|turn|iteration|run|thread)_?limit"
     r"|usage_?limits|stop_?when|step_?count_?is|tool_use_behavior|reset_?tool_?choice|return_?direct"
     r"|end_strategy|interrupt_?(before|after)|(needs|requires)_?approval|handle_?tool_?errors"

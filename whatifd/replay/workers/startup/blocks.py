@@ -47,6 +47,12 @@ def block_starts(node: ast.AST, field: str) -> dict[int, str]:
     return {start: f"{suite[start].lineno}.{suite[start].col_offset}" for start in starts}
 
 
+def arms(node: ast.AST) -> dict[str, str]:
+    """The label of each part of an expression that may be passed over, by field."""
+    fields = {ast.Lambda: ["body"], ast.IfExp: ["body", "orelse"]}.get(type(node), [])
+    return {field: f"{getattr(node, field).lineno}.{getattr(node, field).col_offset}x" for field in fields}
+
+
 def _may_jump(statement: ast.stmt) -> bool:
     is_compound = hasattr(statement, "cases") or hasattr(statement, "body")
     if isinstance(statement, DEFINITIONS) or not is_compound:

@@ -22,7 +22,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from .blocks import block_starts, body_start, functions, suites
+from .blocks import arms, block_starts, body_start, functions, suites
 from .sitecustomize import is_installed
 
 UNSEEN_CODE = "*"
@@ -30,6 +30,7 @@ _MOST_FILES_OF_A_FOLDER = 50
 _INTERPRETER = re.compile(r"python[\d.]*|node|npx?|npm|uvx?|deno|bun")
 # A function that is pickled by value may run in a process that lacks the name.
 _MARK = "try: __whatifd_ran__({!r})\nexcept NameError: pass"
+_ARM_MARK = "(__import__('builtins').__dict__.get('__whatifd_ran__', ''.join)({!r}), None)[1]"
 _COMPILERS = re.compile(r"jit|vectorize|cfunc")  # They compile a function's bytecode, and know no mark.
 
 
@@ -103,17 +104,23 @@ class Watcher:
             if any(_COMPILERS.search(ast.unparse(decorator)) for decorator in function.decorator_list):
                 compiled.update(ast.walk(function))
             places.append((function, function.body, body_start(function), qualified))
-        for node in ast.walk(module):
+        nodes = list(ast.walk(module))
+        for node in nodes:
             for field, suite in suites(node).items():
                 places += [(node, suite, *start) for start in block_starts(node, field).items()]
         for owner, suite, position, label in sorted(places, key=lambda place: -place[2]):
             if owner in compiled:
                 self._mark(f"{name}::{label}")
-                continue
-            [mark] = ast.parse(_MARK.format(f"{name}::{label}")).body
-            for node in ast.walk(mark):
-                ast.copy_location(node, suite[min(position, len(suite) - 1)])
-            suite.insert(position, mark)
+            else:
+                beside = suite[min(position, len(suite) - 1)]
+                suite.insert(position, _parsed(_MARK.format(f"{name}::{label}"), beside))
+        for node, field, label in [(each, *arm) for each in nodes for arm in arms(each).items()]:
+            if node in compiled:
+                self._mark(f"{name}::{label}")
+            else:
+                marked = _parsed(_ARM_MARK.format(f"{name}::{label}"), getattr(node, field)).value
+                marked.value.elts[1] = getattr(node, field)
+                setattr(node, field, marked)
 
     def name_of(self, path: str) -> str | None:
         """`None` for a file that is not the project's."""
@@ -160,3 +167,10 @@ class Watcher:
                 if source.endswith(os.sep + tail) and filecmp.cmp(installed, source, shallow=False):
                     return source
         return None
+
+
+def _parsed(statement: str, beside: ast.AST) -> Any:
+    [parsed] = ast.parse(statement).body
+    for node in ast.walk(parsed):
+        ast.copy_location(node, beside)
+    return parsed
