@@ -42,6 +42,12 @@ def test_in_the_failure_cohort_a_gate_has_only_to_show_no_harm():
         assert decide(outcomes, facts(shape="failure_rescue")).verdict_state == verdict
 
 
+@pytest.mark.parametrize(("broken", "verdict"), [(1, "ship"), (4, "inconclusive")])
+def test_a_gate_that_fell_far_in_a_small_failure_cohort_cannot_ship(broken, verdict):
+    outcomes = with_safety([BROKEN] * broken + [SAME] * (10 - broken), FIXED, "failure")
+    assert decide(outcomes + with_safety([SAME] * 40), facts(shape="failure_rescue")).verdict_state == verdict
+
+
 def test_a_gate_that_was_never_scored_cannot_ship():
     assert reason(decide(cohort([SAME] * 40), facts())) == ("inconclusive", "floor_too_few_usable")
 

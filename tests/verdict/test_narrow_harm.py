@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.verdict.cases import BROKEN, ERROR, SAME, UNKNOWN, cohort, finding, reason, scores
+from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import Facts, MetricSpec
 
@@ -65,6 +66,24 @@ def test_a_gate_that_is_broken_in_one_slice():
 def test_earlier_runs_do_not_dilute_a_slice_that_broke_since():
     outcomes = refunds([(1, (1,) * 6, (0, 1, 1, 1, 1, 1))] * 5)
     assert reason(decide(outcomes, Facts(own_repeats=1))) == ("inconclusive", "slice_suspect")
+
+
+@pytest.mark.parametrize(("row", "verdict"), [((1, 0, 0), "inconclusive"), (SAME, "ship")])
+def test_a_control_that_may_hold_the_change_does_not_hide_a_broken_slice(row, verdict):
+    control = ControlMethod(mode="replay", verified=False, description="")
+    assert rechecked(refunds([row] * 6), Facts(control=control, can_recheck=True)).verdict_state == verdict
+
+
+@pytest.mark.parametrize(("row", "verdict"), [(BROKEN, "inconclusive"), (SAME, "ship")])
+def test_good_steps_do_not_dilute_a_slice_with_one_bad_step_in_each_turn(row, verdict):
+    steps = {"trace_id": lambda i: str(i // 5), "cluster": lambda i: str(i // 5), "step": lambda i: i % 5}
+    outcomes = cohort(
+        [row, *[SAME] * 4] * 4 + [SAME] * 480,
+        slices=lambda i: (f"tag:{i < 20}",),
+        weight=lambda i: 0.2,
+        **steps,
+    )
+    assert rechecked(outcomes, Facts(can_recheck=True)).verdict_state == verdict
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ class Sample:
 
     def grown(self, factor: float) -> Self:
         """The sample as it would be with `factor` times as many clusters like these."""
-        return replace(self, counts=self.counts * factor)
+        return self if factor == 1 else replace(self, counts=self.counts * factor)
 
     def above(self, threshold: float, level: float) -> bool:
         """Whether the lower bound is above `threshold`."""

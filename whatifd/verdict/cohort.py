@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
+from whatifd.base.estimate import TOLERANCE
 from whatifd.stats import numbered
 from whatifd.stats.intervals import Integers
 from whatifd.stats.saddlepoint import Floats
@@ -86,9 +87,11 @@ class Cohort:
         return self._state(self.suite.standing_at(growth), gates)
 
     def lets_through(self, gate: Standing) -> bool:
-        """In the failure cohort a gate has only to show no harm, since the change need not raise it."""
+        """In the failure cohort a gate has only not to fall, since the change need not raise it."""
         if self.name == "failure":
-            return gate.state != "harmed" and gate.code != "worse_than_recordings"
+            limit = -self.facts.policy.max_slice_drop - TOLERANCE
+            fell_far = gate.rule.has_cases and gate.rule.delta.mean < limit
+            return not fell_far and gate.state != "harmed" and gate.code != "worse_than_recordings"
         return gate.state == "passes"
 
     @cached_property

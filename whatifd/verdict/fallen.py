@@ -8,7 +8,7 @@ import numpy as np
 from whatifd.base.estimate import TOLERANCE
 from whatifd.stats.saddlepoint import Floats
 from whatifd.verdict.gaps import MOST_RECHECKS
-from whatifd.verdict.table import Mask, Table, row_counts, row_means
+from whatifd.verdict.table import Mask, Table, row_counts
 
 MOST_FALLEN = 0.2
 """The share of a cohort that may stay fallen. On real trials of a noisy agent, 14% does."""
@@ -30,7 +30,7 @@ class Fallen:
         self._table, self._can_recheck = table, can_recheck
         self._limit = table.recorded - drop - TOLERANCE
         first = table.control[:, 0]
-        first = np.where(np.isfinite(first), first, row_means(table.control))
+        first = np.where(np.isfinite(first), first, table.control_means)
         fell = first < self._limit
         self._checked = (np.cumsum(fell * table.weights) <= MOST_TRACES + TOLERANCE) & ~np.isnan(
             first - self._limit
@@ -63,7 +63,7 @@ class Fallen:
         if broken <= TOLERANCE:
             return None
         shares = self._stayed * broken / stayed + self._unchecked * broken / fell
-        rise = np.where(shares > 0, shares * (table.recorded - row_means(table.control)), 0)
+        rise = np.where(shares > 0, shares * (table.recorded - table.control_means), 0)
         return replace(table, control=table.control + np.maximum(rise, 0)[:, None])
 
     def is_broken(self, level: float) -> bool:
@@ -82,7 +82,7 @@ class Fallen:
     def _later(self) -> Floats:
         table = self._table
         if not self._can_recheck:
-            return row_means(table.candidate)[:, None]
+            return table.candidate_means[:, None]
         return np.hstack([table.control[:, 1 : 1 + MOST_RECHECKS], table.control_again[:, :MOST_RECHECKS]])
 
     @cached_property

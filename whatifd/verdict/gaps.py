@@ -19,8 +19,8 @@ class Gaps:
 
     def __init__(self, table: Table, *, can_recheck: bool) -> None:
         self._table, self._can_recheck = table, can_recheck
-        self._control_is_unscored = np.isnan(row_means(table.control))
-        self._candidate_is_unscored = np.isnan(row_means(table.candidate))
+        self._control_is_unscored = np.isnan(table.control_means)
+        self._candidate_is_unscored = np.isnan(table.candidate_means)
         self._lost, self._same_output = np.zeros((2, len(table.weights)), dtype=bool)
         for row, causes in table.causes.items():
             self._lost[row], self._same_output[row] = (
@@ -43,7 +43,7 @@ class Gaps:
     @cached_property
     def blind(self) -> Mask:
         """The cases whose gaps are offset, but where no replay of the candidate was ever scored."""
-        unseen = np.isnan(row_means(self.against_the_change.candidate)) & ~self._same_output
+        unseen = np.isnan(self.against_the_change.candidate_means) & ~self._same_output
         # Without a recheck, a gap in one arm alone that the other has elsewhere is taken to be chance.
         return unseen if self._can_recheck else unseen & self._control_is_unscored
 
@@ -69,7 +69,7 @@ class Gaps:
         table = self._table
         stand_in = np.where(self._lost, 1.0, row_means(table.control_again))
         stand_in = np.where(np.isnan(stand_in), table.recorded, stand_in)
-        stand_in = np.where(np.isnan(stand_in), table.mean(row_means(table.control)) or 0.0, stand_in)
+        stand_in = np.where(np.isnan(stand_in), table.mean(table.control_means) or 0.0, stand_in)
         return _with_first(table.control, self._control_is_unscored, stand_in)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Harm to one group of a cohort's cases, which the cohort's mean hides."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -14,7 +15,7 @@ from whatifd.verdict.groups import Falls
 from whatifd.verdict.levels import NARROW_SHARE, PROBE_SHARE
 from whatifd.verdict.outcome import Arm, Outcome
 from whatifd.verdict.retrial import Retrial
-from whatifd.verdict.table import Table, row_means
+from whatifd.verdict.table import Table
 
 GroupState = Literal["suspect", "dented", "pending", "fallen", "harmed"]
 """Least grave first.
@@ -69,34 +70,57 @@ class NarrowHarm:
             assessment.table,
             *([] if assessment.this_run is assessment else [assessment.this_run.table]),
         ]
-        # The first treats the arms alike, so only it can show harm. The others can withhold a Ship.
-        views = [self._falls(table.errors_as_worst()) for table in tables]
+        # Only the first treats the arms alike, and can show harm. The others can withhold a Ship.
+        views = [self._falls(table.errors_as_worst().deltas) for table in tables]
         if assessment.table.has_gaps:
-            views.append(self._falls(assessment.gaps.against_the_change))
+            views.append(self._falls(assessment.gaps.against_the_change.deltas))
+        hidden = [self._falls(deltas) for deltas in self._hidden_from_rechecks(assessment)]
         harmed = views[0].beyond_chance(limit, level)
         dented = views[0].beyond_chance(self._policy.max_mean_drop, level) & ~views[0].past(limit)
         drops = np.max([view.drops for view in views], axis=0)
-        error = self._error * _STANDS_OUT / len(views) / (1 + len(self._cohort.gates))
+        error = self._error * _STANDS_OUT / len(views + hidden) / (1 + len(self._cohort.gates))
         stands_out = np.any([view.standing_out(limit, error) for view in views], axis=0)
-        is_probed = self._facts.is_probed and self._cohort.name == "baseline"
 
         for group, name in enumerate(self._names):
-            probed, drop = self._probed.get(name), float(drops[group])
-            is_suspect = drop > limit + TOLERANCE and probed != "cleared"
-            # A steady agent repeats a chance fall for ever, so rechecks alone must not condemn a slice.
-            wants_rechecks = stands_out[group] and (probed == "no_traces" or not is_probed)
-            state: GroupState | None = "dented" if dented[group] else None
-            if harmed[group] or probed == "confirmed":
-                state, drop = "harmed", float(views[0].drops[group])
-            elif self._facts.can_recheck and (name in self._facts.reached or (is_suspect and wants_rechecks)):
-                state, drop = self._retried(name, tables)
-            elif name in self._facts.reached:
-                state = "fallen" if drop > self._policy.critical_mean_drop + TOLERANCE else state
-            elif is_suspect:
-                state = "fallen" if stands_out[group] else "suspect"
-            if state:
-                fall = Fall(state, drop, gate)
-                self.falls[name] = max(self.falls.get(name, fall), fall, key=lambda each: each.gravity)
+            state: GroupState | None
+            if harmed[group] or self._probed.get(name) == "confirmed":
+                state, drop = "harmed", views[0].drops[group]
+            else:
+                state, drop = self._unproven(name, tables, drops[group], stands_out=stands_out[group])
+            self._note(name, state or ("dented" if dented[group] else None), drop, gate)
+        for view in hidden:
+            for group in np.flatnonzero(view.standing_out(limit, error)).tolist():
+                if self._probed.get(self._names[group]) != "cleared":
+                    self._note(self._names[group], "fallen", view.drops[group], gate)
+
+    def _hidden_from_rechecks(self, assessment: Assessment) -> Iterator[Floats]:
+        """Each case's delta in the ways that a plain comparison of the arms would not show."""
+        table = assessment.this_run.table
+        if assessment.turns is not None:
+            yield table.by_worst_step(assessment.turns).deltas[assessment.turns]
+        if not self._facts.control.verified and self._cohort.name == "baseline":
+            yield table.against_recordings().errors_as_worst().deltas
+
+    def _note(self, name: str, state: GroupState | None, drop: float, gate: str | None) -> None:
+        if state:
+            fall = Fall(state, float(drop), gate)
+            self.falls[name] = max(self.falls.get(name, fall), fall, key=lambda each: each.gravity)
+
+    def _unproven(
+        self, name: str, tables: list[Table], drop: float, *, stands_out: bool
+    ) -> tuple[GroupState | None, float]:
+        facts, probed = self._facts, self._probed.get(name)
+        if name in facts.reached:
+            if facts.can_recheck:
+                return self._retried(name, tables)
+            return "fallen" if drop > self._policy.critical_mean_drop + TOLERANCE else None, drop
+        if drop <= self._policy.max_slice_drop + TOLERANCE or probed == "cleared":
+            return None, drop
+        # A steady agent repeats a chance fall for ever, so rechecks alone must not condemn a slice.
+        if not stands_out:
+            return "suspect", drop
+        awaits_probes = facts.is_probed and self._cohort.name == "baseline" and probed is None
+        return self._retried(name, tables) if facts.can_recheck and not awaits_probes else ("fallen", drop)
 
     def _retried(self, name: str, tables: list[Table]) -> tuple[GroupState | None, float]:
         """The cases that a key of `change` reached are its whole cohort, so less of a drop blocks there."""
@@ -116,10 +140,7 @@ class NarrowHarm:
             return "fallen", drop
         return None, drop
 
-    def _falls(self, table: Table) -> Falls:
+    def _falls(self, deltas: Floats) -> Falls:
+        table = self._cohort.table
         clusters, weights = self._cohort.copies_once or (table.clusters, table.weights)
-        return Falls(list(self._cohort.groups.values()), deltas_of(table), clusters, weights)
-
-
-def deltas_of(table: Table) -> Floats:
-    return row_means(table.candidate) - row_means(table.control)
+        return Falls(list(self._cohort.groups.values()), deltas, clusters, weights)

@@ -8,7 +8,7 @@ from whatifd.stats import Sample
 from whatifd.traces.trace import Trace
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.cohort import Cohort
-from whatifd.verdict.narrow import Fall, GroupState, deltas_of
+from whatifd.verdict.narrow import Fall, GroupState
 from whatifd.verdict.records import Finding, SliceResult
 
 MOST_SLICES = 100
@@ -38,8 +38,8 @@ def slice_results(cohort: Cohort, falls: Mapping[str, Fall]) -> list[SliceResult
     """The slices that fell, and the largest others that are not tiny, worst first."""
     if not cohort.groups:
         return []
-    deltas, least = deltas_of(cohort.table.errors_as_worst()), cohort.facts.floor.min_usable_units
-    with_gaps = deltas_of(cohort.table.gaps_as_worst())
+    deltas, least = cohort.table.errors_as_worst().deltas, cohort.facts.floor.min_usable_units
+    with_gaps = cohort.table.gaps_as_worst().deltas if falls else deltas
     largest = sorted(cohort.groups, key=lambda name: -len(cohort.groups[name]))
     samples: dict[str, Sample] = {}
     for name in dict.fromkeys([*_gravest_first(falls), *largest]):
@@ -87,8 +87,8 @@ def _slice(cohort: Cohort, name: str, fall: Fall) -> Finding:
         return Finding(
             code="slice_suspect",
             severity="blocks_ship",
-            message=f"{moved}, counting any missing score against the change. That is far more than the "
-            "other cases moved, but too little evidence to rule out chance.",
+            message=f"{moved}, at worst. That is far more than the other cases moved, but is not proof of "
+            "harm.",
             fix=f"Read these cases, and run more like them. A fall within {limit} can Ship.",
             cohort=cohort.name,
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,7 +24,9 @@ def _matrix(
     """One row for each case and a column for each repeat, with NaN past the end of a short row."""
     error, unknown = Missing.ERROR, Missing.UNKNOWN
     flat = [ERROR if s is error else UNKNOWN if s is unknown else s for row in rows for s in row]
-    lengths = np.array([len(row) for row in rows], dtype=np.intp)[:, None]
+    if not flat and may_be_empty:
+        return np.full((len(rows), 1), np.nan)
+    lengths = np.fromiter(map(len, rows), np.intp, len(rows))[:, None]
     columns = np.arange(lengths.max(initial=1))
     matrix = np.full((len(rows), len(columns)), np.nan)
     matrix[columns < lengths] = flat
@@ -35,6 +38,8 @@ def _matrix(
 def row_means(matrix: Floats) -> Floats:
     """Each row's mean over its finite entries, or NaN where it has none."""
     known = np.isfinite(matrix)
+    if matrix.shape[1] == 1:
+        return np.where(known, matrix, np.nan)[:, 0]
     counts = known.sum(axis=1)
     means: Floats = np.where(known, matrix, 0).sum(axis=1) / np.where(counts, counts, np.nan)
     return means
@@ -84,20 +89,33 @@ class Table:
             causes=causes,
         )
 
+    @cached_property
+    def control_means(self) -> Floats:
+        return row_means(self.control)
+
+    @cached_property
+    def candidate_means(self) -> Floats:
+        return row_means(self.candidate)
+
     @property
+    def deltas(self) -> Floats:
+        """NaN where an arm has no score."""
+        return self.candidate_means - self.control_means
+
+    @cached_property
     def usable(self) -> Mask:
         """The cases whose control is scored, and whose candidate is scored or an error."""
         return np.asarray(np.isfinite(self.control).any(axis=1) & (self.candidate < UNKNOWN).any(axis=1))
 
-    @property
+    @cached_property
     def has_gaps(self) -> bool:
         return bool(np.isinf(self.control).any() or np.isinf(self.candidate).any())
 
-    @property
+    @cached_property
     def control_has_errors(self) -> bool:
         return bool((self.control == ERROR).any())
 
-    @property
+    @cached_property
     def has_errors(self) -> bool:
         return self.control_has_errors or bool((self.candidate == ERROR).any())
 
@@ -107,19 +125,18 @@ class Table:
     def mean(self, values: Floats, cases: Mask | bool = True) -> float | None:
         """The weighted mean over those of `cases` whose value is not NaN, if there are any."""
         known = cases & ~np.isnan(values)
-        return (
-            round(float(np.average(values[known], weights=self.weights[known])), 12) if known.any() else None
-        )
+        weights = self.weights[known]
+        return round(float(values[known] @ weights / weights.sum()), 12) if len(weights) else None
 
     def arm_means(self, cases: Mask) -> tuple[float | None, float | None]:
         """The control's and the candidate's mean over those of `cases` whose scores are known."""
         cases = cases & (self.worst == 0)
-        return self.mean(row_means(self.control), cases), self.mean(row_means(self.candidate), cases)
+        return self.mean(self.control_means, cases), self.mean(self.candidate_means, cases)
 
     def by_worst_step(self, turns: Integers) -> Self:
         """A row for each numbered turn, in which each arm has the score of its worst step."""
         table, first = self.errors_as_worst(), np.unique(turns, return_index=True)[1]
-        arms = row_means(table.control), row_means(table.candidate)
+        arms = table.control_means, table.candidate_means
         control, candidate = np.full((2, len(first)), np.nan)
         for worst, scores in zip((control, candidate), arms, strict=True):
             np.fmin.at(worst, turns, np.where(np.isnan(arms[1] - arms[0]), np.nan, scores))
@@ -162,7 +179,7 @@ class Table:
         return table._as_worst(np.isinf(control), np.isinf(candidate))
 
     def errors_as_worst(self) -> Self:
-        return self._as_worst(self.control == ERROR, self.candidate == ERROR)
+        return self._as_worst(self.control == ERROR, self.candidate == ERROR) if self.has_errors else self
 
     def _as_worst(self, control: Mask, candidate: Mask) -> Self:
         return replace(

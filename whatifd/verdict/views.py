@@ -7,7 +7,7 @@ import numpy as np
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.stats.saddlepoint import Floats
-from whatifd.verdict.table import Mask, Table, row_means
+from whatifd.verdict.table import Mask, Table
 
 ViewName = Literal["A", "B", "C"]
 """A leaves missing scores out, B counts them against the change, and C counts errors as the worst score."""
@@ -28,8 +28,7 @@ class View:
     def __init__(self, table: Table, name: ViewName, epsilon: float) -> None:
         self.name, self.table = name, table
         control, candidate, recorded = table.control, table.candidate, table.recorded
-        control_mean = row_means(control)
-        self.delta = row_means(candidate) - control_mean
+        self.delta = table.deltas
         self.cases: Mask = ~np.isnan(self.delta)
         self.unrecorded: Mask = np.isnan(recorded)
         reference = np.where(self.unrecorded[:, None], control, recorded[:, None])
@@ -37,7 +36,7 @@ class View:
         self.control_better, control_worse = _moves(control, recorded[:, None], epsilon)
         self.regressed = self.worse - np.where(self.unrecorded, self.better, control_worse)
         self.rescued = self.better - np.where(self.unrecorded, self.worse, self.control_better)
-        self.room: Mask = np.where(self.unrecorded, control_mean, recorded) < 1 - epsilon - TOLERANCE
+        self.room: Mask = np.where(self.unrecorded, table.control_means, recorded) < 1 - epsilon - TOLERANCE
         self._epsilon = epsilon
 
     @property
