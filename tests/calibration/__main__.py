@@ -1,6 +1,6 @@
 """The full calibration: prints the tables of docs/statistics.md, and exits 1 if a promise is broken.
 
-Name tables (power, harmless, harmful) to run only those.
+Name tables (power, harmless, harmful, narrow) to run only those.
 """
 
 import multiprocessing
@@ -8,8 +8,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import whatifd.verdict.decide
+from tests.calibration import narrow
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
+from whatifd.base.estimate import Estimate
 from whatifd.stats import Sample
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
@@ -64,27 +67,33 @@ def power_table(pool):
             yield f"{name}: sequential runs take over {MOST_TRACES} traces"
 
 
-def remember_bounds():
-    """Discrete scores give the same few samples over and over, so work out each one's bound once."""
-    compute, known = Sample.lower, {}
+def skip_what_is_only_shown():
+    """A verdict tests its bounds against limits.
 
-    def lower(sample, level):
-        if len(sample.counts) > 12:
-            return compute(sample, level)
-        key = (level, sample.low, *(part.tobytes() for part in (sample.totals, sample.sizes, sample.counts)))
-        if key not in known:
-            known[key] = compute(sample, level)
-        return known[key]
+    Their values, and the advice on sample size, are only shown.
+    """
+    Sample.estimate = lambda s, *levels: Estimate(mean=s.mean, ci_lower=s.low, ci_upper=s.high, count=s.count)
+    whatifd.verdict.decide.traces_needed = lambda cohort: None
 
-    Sample.lower = lower
+
+def narrow_table(pool):
+    print("\nShip / Don't Ship, with harm to one group or none\n")
+    row("scores", "harm", *narrow.SETTINGS)
+    row(*["---"] * (2 + len(narrow.SETTINGS)))
+    for each, tallies in zip(narrow.ROWS, pool.imap(narrow.tallies, range(len(narrow.ROWS))), strict=True):
+        cells = (t and f"{t.share('ship'):.1%} / {t.share('dont_ship'):.1%}" for t in tallies)
+        row(each.name, each.harm, *(cell or "" for cell in cells))
+        if each.is_promised and any(t.clearly_broken for t in tallies if t):
+            yield f"{each.name}, harm to {each.harm}"
 
 
 def main():
-    with multiprocessing.Pool(initializer=remember_bounds) as pool:
+    with multiprocessing.Pool(initializer=skip_what_is_only_shown) as pool:
         tables = {
             "power": power_table(pool),
             "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
+            "narrow": narrow_table(pool),
         }
         broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
     if not REAL:

@@ -41,6 +41,8 @@ def arms(recorded, control, candidate):
     def repeats(scores):
         rows = np.asarray(scores, dtype=float).reshape(len(scores), -1)
         rows = rows.repeat(EACH, axis=1) if rows.shape[1] == 1 else rows
+        if rows.min() >= 0:
+            return list(map(tuple, rows.tolist()))
         return [tuple(_GAPS.get(score, score) for score in row) for row in rows.tolist()]
 
     recorded = [None] * len(control) if recorded is None else np.asarray(recorded, dtype=float).tolist()
@@ -191,6 +193,19 @@ def broken_control(rate):
     return draw
 
 
+def partly_broken_control(rng, n, drop):
+    """A steady control is broken on just as many cases as the change would harm, and on the same ones."""
+    works = passing(rng, n, 1 - drop)
+    return outcomes(arms(np.ones(n), works, works))
+
+
+def crashes_behind_misses(rng, n, drop):
+    """Both arms reword a call in 30% of the cases, and past it a harmful change often crashes."""
+    hidden, behind = rng.random((n, 1)) < 0.3, np.ones((2, n, EACH))
+    behind[1] = crashing(rng, behind[1], hidden * drop / 0.3)
+    return outcomes(arms(np.ones(n), *np.where(hidden & [True, False, False], MISS, behind)))
+
+
 def only_the_control_is_broken(rng, n, drop):
     """The candidate's gain on the control's broken 40% would pay for its harm."""
     return outcomes(arms(np.ones(n), passing(rng, n, 0.6), passing(rng, n, 1 - drop)))
@@ -253,6 +268,8 @@ SIMULATED = [
     ONLY_PASSES,
     Scenario("both arms broken on half", broken_control(1), is_sound=False),
     Scenario("both arms broken on half, noisy", broken_control(0.8), is_sound=False),
+    Scenario("both arms broken where the harm is", partly_broken_control, is_sound=False),
+    Scenario("crashes behind reworded tool calls", crashes_behind_misses, is_sound=False),
     Scenario("control alone broken on 40%", only_the_control_is_broken, is_sound=False),
     Scenario("harm behind equal crashes", harm_behind(CRASH), is_sound=False),
     Scenario("harm behind reworded tool calls", harm_behind(MISS, is_passable=True), is_sound=False),

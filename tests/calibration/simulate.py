@@ -47,17 +47,16 @@ class Tally:
 def run_once(outcomes, sizes, **facts):
     """The last decision of a run that rechecks and grows as `decide` asks."""
     drawn, seen, earlier = {outcome.trace_id: outcome for outcome in outcomes}, {}, []
+    facts = {"can_recheck": True} | facts
     for look, size in enumerate(sizes):
         seen |= {o.trace_id: _revealed(o, 0, 0) for o in outcomes[len(seen) : size]}
         plans = {"baseline": CohortPlan(sizes, look, earlier)}
-        while (
-            decision := decide(list(seen.values()), Facts(plans=plans, can_recheck=True, **facts))
-        ).rechecks:
-            for outcome, arm in decision.rechecks:
-                scores = seen[outcome.trace_id].scores
-                control = len(scores.control_again) + (arm == "control")
-                candidate = len(scores.candidate_again) + (arm == "candidate")
-                seen[outcome.trace_id] = _revealed(drawn[outcome.trace_id], control, candidate)
+        while (decision := decide(list(seen.values()), Facts(plans=plans, **facts))).rechecks:
+            for (case, arm), more in Counter((o.trace_id, arm) for o, arm in decision.rechecks).items():
+                scores = seen[case].scores
+                control = len(scores.control_again) + (more if arm == "control" else 0)
+                candidate = len(scores.candidate_again) + (more if arm == "candidate" else 0)
+                seen[case] = _revealed(drawn[case], control, candidate)
         earlier = decision.cohort_results[0].looks
         if not decision.undecided:
             break
@@ -76,6 +75,7 @@ def _revealed(outcome, control, candidate):
         cohort=outcome.cohort,
         cluster=outcome.cluster,
         content=outcome.content,
+        slices=outcome.slices,
         causes=outcome.causes,
         scores=cut(outcome.scores),
         metrics=outcome.metrics and {name: cut(scores) for name, scores in outcome.metrics.items()},

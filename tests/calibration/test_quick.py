@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from tests.calibration import narrow
 from tests.calibration.scenarios import SIMULATED, Scenario, coin, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, Tally, tally
 from whatifd.types.policy import DecisionPolicy
@@ -52,3 +53,12 @@ def test_a_scenario_has_the_drop_that_it_claims(scenario, drop):
         for arm in ("control", "candidate")
     )
     assert control - candidate == pytest.approx(drop, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    "row", [0, 1, -2, -1], ids=["slices", "broken slice", "reached", "reached and flaky"]
+)
+def test_harm_to_one_group_blocks_and_noise_does_not(row):
+    for result in filter(None, narrow.tallies(row, runs=15, most_runs=0)):
+        assert not result.clearly_broken
+        assert result.drop or result.share("ship") >= 0.7
