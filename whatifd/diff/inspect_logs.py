@@ -14,9 +14,9 @@ from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
 from whatifd.scoring.values import to_grade
 from whatifd.traces.formats.inspect_logs import inspect_errors, score_values
+from whatifd.traces.slices import slice_names
 from whatifd.types.manifest import Fingerprints
 from whatifd.verdict.outcome import Missing
-from whatifd.verdict.slices import slice_names
 
 
 def read_inspect_scores(path: Path, scale: tuple[float, float], slice_key: str | None = None) -> ScoreSet:

@@ -8,8 +8,8 @@ from whatifd.errors import SourceError
 from whatifd.history.drift import ScoreSet
 from whatifd.history.records import CaseScores
 from whatifd.traces.cells import rows_of
+from whatifd.traces.slices import slice_names
 from whatifd.verdict.outcome import CaseKey, Missing
-from whatifd.verdict.slices import slice_names
 
 _TAGS = ("tags", "tag", "slice")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from whatifd.stats import Sample
+from whatifd.traces.slices import slice_names
 from whatifd.traces.trace import Trace
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.cohort import Cohort
@@ -26,12 +27,6 @@ def slices_of(trace: Trace, policy: DecisionPolicy, tools: Iterable[str] | None 
         tools = filter(None, (call.get("function", {}).get("name") for call in calls))
     key = policy.slice_key and policy.slice_key.removeprefix("metadata.")
     return slice_names(trace.tags, tools, key, key and trace.metadata.get(key))
-
-
-def slice_names(tags: Iterable[str], tools: Iterable[str], key: str | None, value: object) -> tuple[str, ...]:
-    """`value` is the case's under the metadata key `key`, if it has one."""
-    names = [*(f"tag:{tag}" for tag in tags), *(f"tool:{tool}" for tool in tools)]
-    return tuple(dict.fromkeys([*names, *([f"metadata.{key}:{value}"] if key and value is not None else [])]))
 
 
 def slice_results(cohort: Cohort, falls: Mapping[str, Fall]) -> list[SliceResult]:
