@@ -132,7 +132,7 @@ def test_an_edit_applies_to_each_traces_own_prompt(experiment, anthropic):
     assert [text(body["system"]).startswith(f"Customer {asked(body)}.") for body in edited] == [True] * 20
 
 
-def test_thinking_and_refused_parameters_are_dropped(experiment, anthropic):
+def test_unsigned_thinking_is_dropped_and_settings_kept_as_text_are_sent(experiment, anthropic):
     earlier = [
         {"role": "user", "content": "hello"},
         {
@@ -146,15 +146,17 @@ def test_thinking_and_refused_parameters_are_dropped(experiment, anthropic):
         record["messages"][1:1] = earlier
     experiment.traces(records)
     assert experiment.run().verdict_state == "ship"
-    assert {(body["max_tokens"], len(body["messages"])) for body in anthropic.agent_calls} == {(300, 3)}
+    assert {(b["max_tokens"], b["top_p"], len(b["messages"])) for b in anthropic.agent_calls} == {
+        (300, 0.9, 3)
+    }
     assert "MUSING" not in json.dumps(anthropic.agent_calls)
 
 
 def test_an_override_that_cannot_be_sent_is_refused(experiment, anthropic):
     with pytest.raises(ConfigError, match=r"change\.overrides\.colour"):
         experiment.run(change={"overrides": {"colour": "red"}})
-    with pytest.raises(ConfigError, match=r"change\.overrides\.temperature"):
-        experiment.run(change={"system_prompt": None, "overrides": {"colour": None, "temperature": 0}})
+    with pytest.raises(ConfigError, match=r"change\.overrides\.seed"):
+        experiment.run(change={"system_prompt": None, "overrides": {"colour": None, "seed": 1}})
 
 
 class OpenAI(StandIn):
@@ -248,7 +250,7 @@ def test_a_manifest_that_breaks_traces_is_not_passed_over_in_silence(with_tools,
     )
 
 
-def test_a_request_long_enough_to_be_streamed(experiment, anthropic):
+def test_a_high_limit_is_sent_as_it_is(experiment, anthropic):
     report = experiment.run(change={"system_prompt": "HARM", "overrides": {"max_tokens": 16_000}})
-    assert sum(bool(body.get("stream")) for body in anthropic.agent_calls) == 20
+    assert sum(body["max_tokens"] == 16_000 for body in anthropic.agent_calls) >= 20
     assert (report.verdict_state, report.failures) == ("dont_ship", [])

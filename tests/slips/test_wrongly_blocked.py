@@ -9,6 +9,7 @@ from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 from tests.standins.anthropic import obedient_agent, text
 from whatifd import ConfigError, Trace
 from whatifd.config.target import PromptEdit
+from whatifd.models.routes import Routes
 from whatifd.replay.cases import cases_of
 from whatifd.replay.request import request_for
 from whatifd.replay.variant import Edits, Variant, side_by_side
@@ -33,10 +34,10 @@ def test_a_new_prompt_keeps_the_later_system_messages(project, anthropic):
 
 def test_system_messages_keep_their_places_and_a_runner_gets_the_first():
     messages = [*with_context(1)["messages"], {"role": "system", "content": RULE}, *trace(2)["messages"][1:]]
-    [case] = cases_of(Trace(trace_id="t", model="claude-haiku-4-5", messages=messages), turns="last")
+    [case] = cases_of(Trace(trace_id="t", model="gpt-4o", messages=messages), turns="last")
 
     def sent(variant):
-        return [message["content"] for message in request_for(case, variant).messages]
+        return [message["content"] for message in request_for(case, variant, Routes({})).body["messages"]]
 
     rest = ["Customer 1", "question 1", "Recorded answer 1", RULE, "question 2"]
     old, new = side_by_side([Variant("old"), Variant("new", edits=Edits(system_prompt="New"))])

@@ -1,11 +1,13 @@
 """The two sides of a fork."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from whatifd.config import Config
-from whatifd.experiment.control import Control
+from whatifd.experiment.control import Control, Unsent
 from whatifd.replay.case import Case
+from whatifd.replay.runners.builtin import BuiltinRunner
 from whatifd.replay.runners.runner import Runner
 from whatifd.replay.variant import Edits, Original, Variant
 from whatifd.verdict.outcome import Arm
@@ -41,6 +43,15 @@ class Arms:
         """Whether both have the same code, the same packages and the same requests."""
         same_code = (self.choice.mode != "ref" or not self.choice.changed) and not self.config.control.python
         return self.choice.is_replayed and same_code and not any(map(self.differ, cases))
+
+    def unsent(self, cases: Iterable[Case]) -> Unsent:
+        """What the builtin runner has to leave out of these cases' recorded requests."""
+        found, cases = dict[str, Counter[str]](), list(cases)
+        runners = {"control": self.control} if self.choice.is_replayed else {}
+        for arm, runner in (runners | {"candidate": self.candidate}).items():
+            if isinstance(runner, BuiltinRunner):
+                found[arm] = Counter(name for case in cases for name in runner.plan(case).unsent)
+        return Unsent(found.get("control", Counter()), found.get("candidate", Counter()))
 
     def matched_edits(self, case: Case) -> set[int]:
         """The positions of the prompt edits that find their text in this case."""

@@ -7,19 +7,22 @@ from whatifd.config.documents import read_data, read_text
 from whatifd.config.target import ChangeConfig
 from whatifd.errors import ConfigError
 from whatifd.replay.variant import Edits, Original, ToolDefinitions, Variant
+from whatifd.traces.formats.tools import is_providers, without_secrets
 from whatifd.traces.messages import tool_definition
 
 
 def candidate_of(config: Config) -> Variant:
     """Reads the files, and fetches the managed prompt, that the config names."""
     change, control = config.change, config.control
+    tools, provider_tools = _read_tools(change.tools_file) if change.tools_file else (None, None)
     edits = Edits(
         system_prompt=_prompt(change),
         is_template=change.langfuse_prompt is not None,
         prompt_key=next(iter(change.prompt_keys), "system_prompt"),
         prompt_edits=change.prompt_edits,
         model=change.model,
-        tools=_read_tools(change.tools_file),
+        tools=tools,
+        provider_tools=provider_tools,
         overrides=change.overrides,
     )
     original = Original(
@@ -27,7 +30,7 @@ def candidate_of(config: Config) -> Variant:
         model=control.model,
         overrides=control.overrides,
         spare_model=config.target.model,
-        spare_tools=_read_tools(config.target.tools_file) or [],
+        spare_tools=_read_tools(config.target.tools_file)[0] if config.target.tools_file else [],
     )
     return Variant("candidate", edits=edits, original=original)
 
@@ -40,12 +43,13 @@ def _prompt(change: ChangeConfig) -> str | None:
     return read_text(change.system_prompt_file) if change.system_prompt_file else change.system_prompt
 
 
-def _read_tools(path: Path | None) -> ToolDefinitions | None:
-    if path is None:
-        return None
+def _read_tools(path: Path) -> tuple[ToolDefinitions, ToolDefinitions]:
+    """The functions, and the provider's own tools."""
     data = read_data(path)
     try:
-        return [tool_definition(tool) for tool in (data["tools"] if isinstance(data, dict) else data)]
+        listed = data["tools"] if isinstance(data, dict) else data
+        functions = [tool_definition(tool) for tool in listed if not is_providers(tool)]
+        return functions, [without_secrets(tool) for tool in listed if is_providers(tool)]
     except (KeyError, TypeError, AttributeError):
         raise ConfigError(
             f"{path} is not a list of tool definitions. Use the OpenAI, Anthropic or MCP shape."

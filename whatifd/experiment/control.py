@@ -1,6 +1,7 @@
 """Choosing the control, and saying truthfully what it was."""
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.wrapping import UnpairedTools
+from whatifd.replay.request import could_change_the_answer
 from whatifd.store.project import Project
 from whatifd.types.methodology import ControlMethod, ControlMode
 
@@ -22,6 +24,31 @@ _DESCRIPTIONS = {
     "recorded": "The recorded outputs. No control was replayed.",
     "baseline": "The scores of the baseline run. No control was replayed.",
 }
+
+
+@dataclass(frozen=True)
+class Unsent:
+    """For each arm, how many cases lack each part of their recorded request."""
+
+    control: Counter[str]
+    candidate: Counter[str]
+
+    @property
+    def matters(self) -> bool:
+        return could_change_the_answer(self.control) or could_change_the_answer(
+            self.candidate, on_a_new_model=True
+        )
+
+    def __str__(self) -> str:
+        arms = {"either arm": self.control & self.candidate}
+        arms |= {"the control": self.control - self.candidate, "the candidate": self.candidate - self.control}
+        return "".join(f" Not sent for {arm}: {_listed(names)}." for arm, names in arms.items() if names)
+
+
+def _listed(names: Counter[str]) -> str:
+    return ", ".join(
+        f"{name} ({count:,} case{'s' if count > 1 else ''})" for name, count in names.most_common()
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +77,13 @@ class Control:
         return self.mode in ("builtin", "ref", "replay")
 
     def method(
-        self, *, unknown_keys: Sequence[str], model: str | None, repeats: int, holds_edits: bool
+        self,
+        *,
+        unknown_keys: Sequence[str],
+        model: str | None,
+        repeats: int,
+        holds_edits: bool,
+        unsent: Unsent | None = None,
     ) -> ControlMethod:
         """`unknown_keys` are the changed keys for which the control's default may already hold the change."""
         description = _DESCRIPTIONS[self.mode]
@@ -65,7 +98,9 @@ class Control:
             description += " It shares edits with the candidate."
         if self.mode == "recorded" and self.is_named:
             description += " Naming this mode declares the agent deterministic."
+        description += str(unsent or "")
         verified = not holds_edits and (self.is_named or not (doubtful or self.mode == "recorded"))
+        verified &= not (unsent and unsent.matters)
         return ControlMethod(
             mode=self.mode, verified=verified, description=description, ref=self.ref, repeats=repeats
         )
@@ -80,7 +115,7 @@ def choose_control(config: Config, project: Project, *, find_base: bool = False)
     _check_interpreters(config)
     base, is_lost = None, False
     try:
-        base = git.base_commit(config.folder, config.control.ref)
+        base = git.base_commit(config.folder, config.control.ref, before_push=find_base)
     except ConfigError:
         if may_be_ref or (find_base and not is_builtin):
             raise

@@ -17,6 +17,7 @@ from inspect_ai.model import (
 from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
 from whatifd.contract import ToolSpan
+from whatifd.models.apis.writing import NO_RESULT
 from whatifd.traces.messages import SYSTEM_ROLES, as_text, text_of, tool_calls_of
 from whatifd.traces.trace import Message
 
@@ -56,7 +57,7 @@ def _assistant_and_results(
         ChatMessageTool(
             tool_call_id=call.id,
             function=call.function,
-            content="(no result was recorded)" if span.output is None else span.output,
+            content=NO_RESULT if span.output is None else span.output,
             error=ToolCallError("unknown", span.output) if span.error else None,
         )
         for call, span in zip(assistant.tool_calls or (), spans, strict=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
+from whatifd.replay.as_sent import as_sent
 from whatifd.replay.case import Case
 from whatifd.traces.messages import (
     SYSTEM_ROLES,
@@ -16,20 +17,15 @@ from whatifd.traces.messages import (
     turn_bounds,
 )
 from whatifd.traces.trace import Message, Trace
+from whatifd.traces.turns import replayable_turns
 
 
 def cases_of(
     trace: Trace, *, turns: str = "one", fork: str = "turn", seed: int = 0, among: Sequence[int] = ()
 ) -> list[Case]:
     """The cases that `source.turns` and `target.fork` ask for, from the turns in `among` if it has any."""
-    messages, bounds = trace.conversation, turn_bounds(trace)
-    every = {turn: messages[start:end] for turn, (start, end) in enumerate(bounds)}
-    if not every:
-        return []
-    answered = [turn for turn, part in every.items() if any(m.get("role") == "assistant" for m in part)]
-    # An expected answer belongs to the last question.
-    pool = [max(every)] if trace.expected is not None or not answered else answered
-    pool = [turn for turn in pool if turn in among] or pool
+    every, bounds = replayable_turns(trace), turn_bounds(trace)
+    pool = [turn for turn in every if turn in among] or list(every)
     if turns == "one" and len(pool) > 1:
         # A step needs no tool results, so it can be replayed from a recording that stops before one.
         pool = [turn for turn in pool if fork == "step" or not _stops_short(every[turn])] or pool
@@ -65,31 +61,40 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
     def before(index: int) -> list[Message]:
         return [message for message in messages[:index] if message.get("role") not in SYSTEM_ROLES]
 
+    def at(index: int, case: Case) -> Case:
+        """The case with what the request for the message at that index had."""
+        case = replace(case, trace=as_sent(trace, index))
+        shift = len(case.trace.conversation) - len(messages)
+        return replace(case, system_prompt=system_prompt_of(case.trace.conversation[: index + shift]))
+
     calls = tool_calls_of(messages[asked:end])
+    first = replies[0] if replies else end
     whole = Case(
         trace=trace,
         cohort=trace.cohort,
         turn=turn,
         step=None,
         input=TraceInput(text_of(messages[asked]), before(asked), trace.metadata, trace.trace_id),
-        system_prompt=system_prompt_of(messages[: replies[0] if replies else end]),
+        system_prompt=None,
         messages=before(asked + 1),
         recorded=ReplayOutput(last_answer(messages[asked:end]), calls) if replies else None,
         recorded_calls=calls,
     )
     if not by_step:
-        return [whole]
+        return [at(first, whole)]
     return [
-        replace(
-            whole,
-            step=replies.index(index),
-            system_prompt=system_prompt_of(messages[:index]),
-            messages=before(index),
-            recorded=ReplayOutput("\n\n".join(filter(None, map(text_of, reply))), tool_calls_of(reply)),
+        at(
+            index,
+            replace(
+                whole,
+                step=replies.index(index),
+                messages=before(index),
+                recorded=ReplayOutput("\n\n".join(filter(None, map(text_of, reply))), tool_calls_of(reply)),
+            ),
         )
         for index, reply in _model_calls(messages, replies).items()
         if not _is_delegated(trace, reply)
-    ] or [replace(whole, step=0)]
+    ] or [at(first, replace(whole, step=0))]
 
 
 def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[Message]]:
@@ -109,5 +114,6 @@ def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[
 def _is_delegated(trace: Trace, reply: list[Message]) -> bool:
     """A call to a tool that the agent does not have was a subagent's, and is no step of its own."""
     own = {tool_definition(tool)["function"]["name"] for tool in trace.tools}
+    own |= {tool["name"] for tool in trace.provider_tools if "name" in tool}
     called = {call.name for call in tool_calls_of(reply)}
     return bool(own and called) and own.isdisjoint(called)

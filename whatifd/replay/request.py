@@ -1,68 +1,135 @@
 """The request that the builtin runner sends for a case."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 from whatifd.errors import ConfigError
+from whatifd.models.apis.api import Json
 from whatifd.models.call import Request
-from whatifd.models.names import inspect_name
+from whatifd.models.route import Route
+from whatifd.models.routes import Routes
+from whatifd.models.wire import WireRequest
 from whatifd.replay.case import Case
-from whatifd.replay.cases import recorded_request, system_texts
-from whatifd.replay.parameters import DEFAULT_MAX_TOKENS, PARAMETERS, usable_parameters
-from whatifd.replay.variant import Edits, UnreplayableError, Variant
-from whatifd.traces.messages import SYSTEM_ROLES
-from whatifd.traces.trace import Message
+from whatifd.replay.equivalents import reasons_by_default
+from whatifd.replay.parameters import SAMPLING, Destination, override_problem, settings_for
+from whatifd.replay.schemas import PlainSchema
+from whatifd.replay.sent_messages import EARLIER_THINKING, conversation_to_send
+from whatifd.replay.sent_tools import tools_to_send
+from whatifd.replay.variant import UnreplayableError, Variant
+
+_HOW_TO_ROUTE = "set OPENAI_BASE_URL to its gateway, add it under models, or"
+# These cannot do without a limit, or would apply a low one of their own.
+_NEED_A_LIMIT = ("anthropic", "azureai", "bedrock", "hf", "together", "vllm")
+_NEED_TOOLS = ("tool_choice", "parallel_tool_calls", "function_call")
+_LIMIT, _LIMIT_WITH_THINKING = 4096, 32_000
+_BOOKKEEPING = {
+    *("anthropic_version", "betas", "billing_policy", "cache_control", "diagnostics", "include", "user"),
+    *("inference_geo", "logprobs", "metadata", "prediction", "prompt_cache_key", "prompt_cache_options"),
+    *("prompt_cache_retention", "reasoning.summary", "reasoning.generate_summary", "safety_identifier"),
+    *("seed", "service_tier", "speed", "storage_routing", "store", "top_logprobs", "n", EARLIER_THINKING),
+}
+_TUNING = {*SAMPLING, "frequency_penalty", "presence_penalty"}
 
 
-def request_for(case: Case, variant: Variant) -> Request:
-    """Raises `UnreplayableError` for a case that lacks a model or its tools' definitions."""
-    settings = variant.settings(case)
-    names = (settings.model, case.trace.model, variant.original.spare_model)
-    model = next(filter(None, (inspect_name(name) for name in names if name)), None)
-    if model is None:
-        recorded = (
-            f"the provider of {case.trace.model} is unknown" if case.trace.model else "it names no model"
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    """A request in the words of its route's API, or else in OpenAI's messages and Inspect's settings.
+
+    Attributes:
+        unsent: What the recorded request has and this one lacks, by name and without trace content.
+        refused: The overrides that it lacks.
+        is_verbatim: It is made of the recording's own words, so any cache marks are in it.
+    """
+
+    route: Route
+    body: Json
+    unsent: list[str]
+    refused: list[str]
+    is_verbatim: bool
+
+    def for_inspect(self) -> Request:
+        settings = dict(self.body)
+        messages, tools = settings.pop("messages"), settings.pop("tools")
+        return Request(model=self.route.model, messages=messages, tools=tools, settings=settings)
+
+    def on_the_wire(self) -> WireRequest:
+        body = dict(self.body)
+        version, betas = body.pop("anthropic_version", ""), body.pop("betas", ())
+        headers = {"anthropic-beta": ",".join(betas)} if betas else {}
+        # Bedrock's and Vertex's versions are words. The default is the one that still takes a temperature.
+        headers |= {"anthropic-version": version} if str(version)[:1].isdigit() else {}
+        return self.route.request(body, headers)
+
+
+def could_change_the_answer(unsent: Iterable[str], *, on_a_new_model: bool = False) -> bool:
+    """A new model that has no temperature would have none in production either."""
+    return any(name not in _BOOKKEEPING and not (on_a_new_model and name in _TUNING) for name in unsent)
+
+
+def request_for(case: Case, variant: Variant, routes: Routes) -> Planned:
+    """Raises `UnreplayableError` for a case that lacks something, or has something that cannot be sent."""
+    trace, edits, original = case.trace, variant.edits, variant.original
+    to = _destination(case, variant, routes)
+    conversation, lost = conversation_to_send(case, variant, to)
+    tools, lost_of_tools = tools_to_send(case, variant, to)
+    settings = settings_for(to, trace.model_parameters, {**original.overrides, **edits.overrides})
+    sent = settings.sent
+    for name in () if any(tools.values()) else _NEED_TOOLS:
+        settings.refused += [name] if edits.overrides.get(name) is not None else []
+        if edits.tools is not None or to.is_translated or not to.is_logged:
+            sent.pop(name, None)
+    if not to.api and "response_schema" in sent:
+        plain = PlainSchema(sent["response_schema"]["json_schema"])
+        sent["response_schema"] = sent["response_schema"] | {"json_schema": plain.schema}
+        lost += [] if plain.is_exact else ["part of the answer's schema"]
+    if (to.api or to.route.model.partition("/")[0]) in _NEED_A_LIMIT and "max_tokens" not in sent:
+        thinks = reasons_by_default(to.route.name) or sent.keys() & {"thinking", "reasoning_tokens"}
+        sent["max_tokens"] = _LIMIT_WITH_THINKING if thinks else _LIMIT
+    return Planned(
+        route=to.route,
+        body=conversation | tools | sent,
+        unsent=list(dict.fromkeys([*settings.unsent, *lost_of_tools, *lost])),
+        refused=settings.refused,
+        is_verbatim=any(request.items and request.api == to.api for request in trace.model_requests),
+    )
+
+
+def _destination(case: Case, variant: Variant, routes: Routes) -> Destination:
+    trace, original = case.trace, variant.original
+
+    def route_of(model: str | None, key: str = "") -> Route | None:
+        route = routes.of(model, trace.model_api, recorded=trace.model) if model else None
+        if model and key and not route:
+            raise ConfigError(
+                f"{key}.model: the provider of {model!r} is unknown. To reach it, {_HOW_TO_ROUTE} write "
+                "provider/model."
+            )
+        return route
+
+    before = route_of(original.model, "control") or route_of(trace.model)
+    before = before or route_of(original.spare_model, "target")
+    if not (route := route_of(variant.edits.model, "change") or before):
+        if not trace.model:
+            raise UnreplayableError("it names no model; set target.model to provider/model")
+        raise UnreplayableError(
+            f"the provider of {trace.model} is unknown; {_HOW_TO_ROUTE} set target.model to provider/model"
         )
-        raise UnreplayableError(f"{recorded}; set target.model to provider/model")
-    if case.recorded_calls and not variant.original.tools(case):
-        raise UnreplayableError("it calls tools but has no tool definitions; set target.tools_file")
-    parameters = usable_parameters(case.trace.model_parameters, model) | usable_parameters(
-        settings.overrides, model
+    return Destination(
+        route=route,
+        origin=trace.model_api or (before or route).api,
+        is_new_model=(variant.edits.model or original.model or trace.model) != trace.model,
+        is_certain=trace.model_api is not None,
+        is_logged=any(request.is_logged for request in trace.model_requests),
     )
-    return Request(
-        model=model,
-        messages=_messages(case, variant.edits, settings.system_prompt),
-        tools=variant.tools(case),
-        settings={"max_tokens": DEFAULT_MAX_TOKENS} | parameters,
-    )
-
-
-def _messages(case: Case, edits: Edits, prompt: str | None) -> list[Message]:
-    recorded, texts = recorded_request(case), system_texts(case)
-    if not texts:
-        recorded, texts = [{"role": "system"}, *recorded], [""]
-    sent = iter([texts[0] if prompt is None else prompt, *(edits.edited(text)[0] for text in texts[1:])])
-    messages = []
-    for message in recorded:
-        if message.get("role") not in SYSTEM_ROLES:
-            messages.append(message)
-        elif text := next(sent):
-            messages.append({"role": "system", "content": text})
-    return messages
 
 
 def check_builtin_settings(variant: Variant) -> None:
-    """Refuse names and parameters that the builtin runner would have to pass over."""
-    problems, edits, original = [], variant.edits, variant.original
-    for key, model, overrides in (
-        ("target", original.spare_model, {}),
-        ("change", edits.model, edits.overrides),
-        ("control", original.model, original.overrides),
-    ):
-        if model and not inspect_name(model):
-            problems.append(f"{key}.model: the provider of {model!r} is unknown. Write provider/model.")
-        for name, value in overrides.items():
-            if not usable_parameters({name: value}, ""):
-                problems.append(
-                    f"{key}.overrides.{name}: the builtin runner cannot send this. "
-                    f"It takes {', '.join(PARAMETERS)}."
-                )
+    """Refuse overrides that no API would take."""
+    problems = [
+        f"{key}.overrides.{name}: {problem}"
+        for key, overrides in (("change", variant.edits.overrides), ("control", variant.original.overrides))
+        for name, value in overrides.items()
+        if (problem := override_problem(name, value))
+    ]
     if problems:
         raise ConfigError("\n".join(problems))

@@ -31,6 +31,7 @@ class Edits:
     Attributes:
         is_template: The prompt's `{{variables}}` come from each trace's metadata.
         prompt_key: The key of `change` that gave `system_prompt`, for messages.
+        provider_tools: These take the place of the recorded tools that are no functions.
     """
 
     system_prompt: str | None = None
@@ -40,6 +41,7 @@ class Edits:
     model: str | None = None
     tools: ToolDefinitions | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    provider_tools: list[dict[str, Any]] | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -119,6 +121,9 @@ class Variant:
 
     def tools(self, case: Case) -> ToolDefinitions:
         return self.original.tools(case) if self.edits.tools is None else self.edits.tools
+
+    def provider_tools(self, case: Case) -> list[dict[str, Any]]:
+        return case.trace.provider_tools if self.edits.provider_tools is None else self.edits.provider_tools
 
     def _prompt(self, case: Case) -> str | None:
         prompt = self.edits.system_prompt

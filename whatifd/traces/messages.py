@@ -10,6 +10,15 @@ from whatifd.contract import ToolSpan
 from whatifd.traces.trace import Message, Trace
 
 SYSTEM_ROLES = ("system", "developer")
+TOOL_OPTIONS = (
+    "strict",
+    "cache_control",
+    "defer_loading",
+    "allowed_callers",
+    "input_examples",
+    "eager_input_streaming",
+    "output_schema",
+)
 
 
 def as_text(value: Any) -> str:
@@ -33,6 +42,12 @@ def text_of(message: Message) -> str:
     if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
         return "\n".join(p["text"] for p in content if isinstance(p.get("text"), str))
     return "" if content is None else as_text(content)
+
+
+def attachments_of(message: Message) -> list[dict[str, Any]]:
+    """A message's images, files and audio, as OpenAI chat parts."""
+    parts = content if isinstance(content := message.get("content"), list) else ()
+    return [p for p in parts if isinstance(p, dict) and p.get("type") in ("image_url", "file", "input_audio")]
 
 
 def system_prompt_of(messages: Sequence[Message]) -> str | None:
@@ -109,7 +124,9 @@ def tool_definition(raw: dict[str, Any]) -> dict[str, Any]:
         "description": body.get("description") or "",
         "parameters": schema or {"type": "object", "properties": {}},
     }
-    return {"type": "function", "function": function}
+    given = raw | body
+    options = {key: given[key] for key in TOOL_OPTIONS if given.get(key) is not None}
+    return {"type": "function", "function": function | options}
 
 
 def turn_bounds(trace: Trace) -> list[tuple[int, int]]:

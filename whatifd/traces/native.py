@@ -9,11 +9,15 @@ from typing import Any, Literal
 import msgspec
 
 from whatifd.base.hashing import digest
+from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces import formats, values
+from whatifd.traces.formats.apis import api_of_body
+from whatifd.traces.formats.requests import model_request, unless_repeated
+from whatifd.traces.formats.tools import is_providers, without_secrets
 from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
 from whatifd.traces.tables import Row
-from whatifd.traces.trace import Message, Trace
+from whatifd.traces.trace import Message, ModelRequest, Trace
 from whatifd.traces.values import plain_name
 
 SCHEMA_VERSION = 1
@@ -51,6 +55,24 @@ def _messages(value: Any) -> list[Message]:
     return found
 
 
+def _tools(value: Any) -> dict[str, Any]:
+    """The functions and the provider's own tools, which a record may list together."""
+    listed = parse_structure(value)
+    own = [t for t in listed if isinstance(t, dict) and is_providers(t)] if isinstance(listed, list) else []
+    functions = values.tools([tool for tool in listed if tool not in own] if own else listed)
+    return {"tools": functions} | ({"provider_tools": list(map(without_secrets, own))} if own else {})
+
+
+def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        try:
+            return msgspec.convert(parse_structure(value), shape)
+        except msgspec.ValidationError:
+            raise ValueError(f"should be {rule}.") from None
+
+    return read
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
     **dict.fromkeys(("model", "url", "unreplayable"), values.label),
@@ -59,7 +81,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("history_length", "schema_version"), values.count),
     "input": lambda value: value,
     "messages": _messages,
-    "tools": values.tools,
+    "tools": _tools,
+    "provider_tools": _shaped(list[dict[str, Any]], 'a list of tools, such as [{"type": "web_search"}]'),
+    "model_api": _shaped(ApiName, "openai-chat, openai-responses or anthropic"),
+    "model_requests": _shaped(list[ModelRequest], "as whatifd traces --jsonl wrote it, or left out"),
     "timestamp": values.timestamp,
     "tags": values.tags,
     "usage": values.usage,
@@ -210,8 +235,12 @@ class NativeReader:
             found["metadata"] |= values.mapping(value) if whole else {name or path[-1].strip(): value}
         elif field == "tags":
             found["tags"] += values.tags(value)
+        elif field == "tools":
+            found |= _tools(value)
         elif field not in found:
             found[field] = _READERS[field](value)
+            if field == "messages" and (given := parse_structure(value)) != found[field]:
+                found["given_messages"] = given
         elif field in ("trace_id", "session_id"):
             found[field] += f"-{values.label(value)}"
         elif field == "messages":
@@ -224,7 +253,11 @@ def _build(found: dict[str, Any]) -> Trace:
     if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
         raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
     prompt, asked = found.pop("system_prompt", None), found.pop("input", None)
+    body = {"messages": found.pop("given_messages", None)}
     trace = Trace(trace_id=found.pop("trace_id", ""), **found)
+    if body["messages"] and not trace.model_requests:
+        api = trace.model_api or api_of_body(body) or "openai-chat"
+        trace.model_requests = unless_repeated(model_request(api, body), trace)
     if not trace.messages and (said := _as_conversation(asked)):
         trace.messages = said
         if "history_length" not in found:
@@ -260,5 +293,9 @@ def native_line(trace: Trace) -> bytes:
     record = msgspec.to_builtins(trace, enc_hook=str) | {"messages": trace.conversation}
     if not trace.conversation:
         record["unreplayable"] = trace.why_unreplayable
+    record["model_requests"] = [
+        {key: value for key, value in request.items() if value is not None}
+        for request in record["model_requests"]
+    ]
     kept = {key: value for key, value in record.items() if value and key not in ("cohort", "input", "output")}
     return msgspec.json.encode({**kept, "schema_version": SCHEMA_VERSION}) + b"\n"

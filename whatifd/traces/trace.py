@@ -2,10 +2,36 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 Message = dict[str, Any]
 """An OpenAI chat message. A tool message whose call failed also has `"is_error": true`."""
+
+# The config has this too, but workers import this module where pydantic may be absent.
+_Api = Literal["openai-chat", "openai-responses", "anthropic"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """A request in its API's own words, which hold more than a `Message` can, such as cache marks.
+
+    Attributes:
+        items: Its `messages` or `input`, after the first `shared`, which are those of the request before.
+        system: Its `system` or `instructions`. This and `tools` are `None` if as in the request before.
+        functions: The older form of OpenAI's tools.
+        settings: With `model`, where they are not the trace's.
+        is_logged: It comes from a log of requests, so its settings too are just as they were sent.
+    """
+
+    api: _Api
+    items: list[dict[str, Any]] | str = field(default_factory=list)
+    shared: int = 0
+    system: list[dict[str, Any]] | str | None = None
+    tools: list[dict[str, Any]] | None = None
+    functions: Any = None
+    model: str | None = None
+    settings: dict[str, Any] | None = None
+    is_logged: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,6 +44,9 @@ class Trace:
         messages: The whole conversation, system prompt first.
         history_length: How many leading messages are only context.
         tools: Tool definitions in the OpenAI chat shape.
+        provider_tools: The tools that are no functions, such as a web search, in their API's shape.
+        model_api: The API that the model was called on, where the recording shows it.
+        model_requests: The requests that `messages` was read from, where they say more than it does.
         expected: A golden set's reference answer.
         scores: The latest value of each score name.
         usage: Token counts, as `input_tokens` and `output_tokens`.
@@ -47,6 +76,9 @@ class Trace:
     usage: dict[str, int] = field(default_factory=dict)
     url: str | None = None
     unreplayable: str | None = None
+    provider_tools: list[dict[str, Any]] = field(default_factory=list)
+    model_api: _Api | None = None
+    model_requests: list[ModelRequest] = field(default_factory=list)
 
     @property
     def conversation(self) -> list[Message]:

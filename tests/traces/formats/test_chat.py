@@ -128,7 +128,7 @@ def test_an_inline_image_is_kept_and_a_lost_one_stops_a_replay():
         return {"system": "Look.", "messages": [user(content), FINAL]}
 
     inline = {"type": "base64", "media_type": "image/png", "data": "AAAA"}
-    kept, lost = read([asking(inline), asking({"type": "file", "file_id": "f1"})])
+    kept, lost = read([asking(inline), asking(inline | {"data": "@@@langfuseMedia:id=1@@@"})])
     assert kept.messages[1]["content"][0]["image_url"] == {"url": "data:image/png;base64,AAAA"}
     assert kept.why_unreplayable is None
     assert "attachment" in lost.why_unreplayable

@@ -51,7 +51,8 @@ def _check_names(config: Config, arms: Arms, sample: list[Trace]) -> None:
 def _tool_names(config: Config, arms: Arms) -> Iterator[Name]:
     code = _Code(config)
     for tool, settings in config.target.tools.items():
-        yield Name("target.tools", tool, partial(_tools, arms), is_elsewhere=code.has)
+        if tool != "*":
+            yield Name("target.tools", tool, partial(_tools, arms), is_elsewhere=code.has)
         for argument in settings.ignore_args:
             key = f"target.tools.{tool}.ignore_args"
             yield Name(key, argument, partial(_arguments, arms, tool), is_elsewhere=code.has)
@@ -86,14 +87,15 @@ def _definitions(arms: Arms, trace: Trace) -> list[dict[str, Any]]:
 def _tools(arms: Arms, trace: Trace) -> Iterator[str]:
     yield from (definition["name"] for definition in _definitions(arms, trace))
     yield from (call.name for call in tool_calls_of(trace.messages))
+    yield from (tool["name"] for tool in trace.provider_tools if "name" in tool)
 
 
 def _arguments(arms: Arms, tool: str, trace: Trace) -> Iterator[str]:
     for definition in _definitions(arms, trace):
-        if definition["name"] == tool:
+        if tool in (definition["name"], "*"):
             yield from definition["parameters"].get("properties") or ()
     for call in tool_calls_of(trace.messages):
-        if call.name == tool and isinstance(call.args, dict):
+        if tool in (call.name, "*") and isinstance(call.args, dict):
             named = call.args.get("kwargs")
             yield from named if isinstance(named, dict) else call.args
 
@@ -146,9 +148,11 @@ def _wiped_text(arms: Arms, cases: list[Case]) -> Iterator[str]:
 
 
 def _unsent_overrides(arms: Arms, cases: list[Case]) -> Iterator[str]:
-    for key in arms.edits.overrides if cases else ():
-        if not any(arms.candidate.takes(case, key) for case in cases):
+    keys = dict.fromkeys(arms.original.overrides, "control") | dict.fromkeys(arms.edits.overrides, "change")
+    for key, section in keys.items():
+        runner = arms.control if section == "control" and arms.choice.is_replayed else arms.candidate
+        if cases and not any(runner.takes(case, key) for case in cases):
             yield (
-                f"change.overrides.{key}: {arms.candidate.job(cases[0]).model} does not take this, "
-                "so it would reach no request and go untested. Remove it."
+                f"{section}.overrides.{key}: the recorded requests to {runner.job(cases[0]).model} cannot "
+                "take this, so it would go untested. Use that API's own setting, or remove it."
             )

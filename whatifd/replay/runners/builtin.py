@@ -5,19 +5,19 @@ from dataclasses import replace
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.contract import ReplayOutput, ToolSpan
+from whatifd.models.apis import APIS
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
-from whatifd.models.call import Request
-from whatifd.models.names import endpoints
+from whatifd.models.call import Reply, Request
 from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import system_texts
-from whatifd.replay.parameters import usable_parameters
+from whatifd.replay.forced import answer_among, answer_tools, ends_in_words, is_forced, released
 from whatifd.replay.recorded import RecordedTools
-from whatifd.replay.request import request_for
+from whatifd.replay.request import Planned, request_for
 from whatifd.replay.runners.runner import Services, failed_if_silent
 from whatifd.replay.simulate import SimulationError
 from whatifd.replay.variant import Variant
-from whatifd.traces.messages import last_answer, tool_calls_of, turn_bounds
+from whatifd.traces.messages import as_text, last_answer, tool_calls_of, turn_bounds
 from whatifd.traces.trace import Message
 
 
@@ -28,61 +28,67 @@ class BuiltinRunner:
         self.variant, self._services = variant, services
         self._target, self._timeout_s = services.target, services.timeouts.replay_seconds
 
+    def plan(self, case: Case) -> Planned:
+        return request_for(case, self.variant, self._services.gateway.routes)
+
     def job(self, case: Case) -> Request:
-        return request_for(case, self.variant)
+        """Only for comparing and hashing, so all of the request stands under `settings`."""
+        plan = self.plan(case)
+        return Request(model=plan.route.model, messages=[], settings=plan.body)
 
     def surroundings(self, case: Case) -> object:
-        return endpoints(self.job(case).model), self._target.max_steps
+        route = self.plan(case).route
+        place = self._services.gateway.routes.endpoints(route.model), route.api, route.base_url, route.name
+        return place, self._target.max_steps, sorted(answer_tools(case)), ends_in_words(case)
 
     def editable_prompts(self, case: Case) -> list[str]:
         return [self.variant.original.prompt(case) or "", *system_texts(case)[1:]]
 
     def takes(self, case: Case, override: str) -> bool:
-        return bool(
-            usable_parameters({override: self.variant.edits.overrides[override]}, self.job(case).model)
-        )
+        return override not in self.plan(case).refused
 
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
-        request = self.job(case)
+        plan = self.plan(case)
         start, end = turn_bounds(case.trace)[case.turn]
         turn = case.trace.conversation[start:end]
         calls = max(1, sum(m.get("role") == "assistant" for m in turn)) if case.step is None else 1
         # Each later call carries, on average, half of the turn's tool results.
-        sent = calls * request.rough_tokens + (calls - 1) * rough_tokens(turn) // 2
+        sent = calls * rough_tokens(plan.body) + (calls - 1) * rough_tokens(turn) // 2
         written = rough_tokens(case.recorded.text) + 40 * calls if case.recorded else TYPICAL_OUTPUT_TOKENS
-        return [(request.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written))]
+        return [(plan.route.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written))]
 
     async def start(self) -> None:
         """There is nothing to load."""
 
     async def replay(self, case: Case) -> Replay:
-        request = self.job(case)
+        plan = self.plan(case)
         tools = RecordedTools(
-            case.recorded_calls, self._target.tools, request.tools, loose=case.matches_loosely
+            case.recorded_calls, self._target.tools, self.variant.tools(case), loose=case.matches_loosely
         )
         turn: list[Message] = []
         usage, seconds = Usage(), 0.0
         fault: Fault | None = None
         for _ in range(self._target.max_steps):
-            asked = replace(request, messages=[*request.messages, *turn])
-            reply = await self._services.gateway.generate(
-                asked, throttle=self._services.throttle, timeout_s=max(self._timeout_s - seconds, 0.001)
-            )
+            reply = await self._ask(plan, max(self._timeout_s - seconds, 0.001))
             if isinstance(reply, Fault):
                 fault = reply
-                if reply.code == "model_timeout":
-                    summary = f"no answer in {self._timeout_s:g} s"
-                    fault = Fault(kind="error", code="runner_timeout", summary=summary)
                 break
             usage, seconds = usage + reply.usage, seconds + reply.seconds
-            turn.append(reply.message)
             calls = tool_calls_of([reply.message])
-            if not calls or case.step is not None:
+            answer = answer_among(calls, case) if calls else None
+            is_text = answer and (ends_in_words(case) and len(calls) == 1)
+            turn.append(
+                {"role": "assistant", "content": as_text(calls[0].args)} if is_text else reply.message
+            )
+            is_paused = reply.body.get("stop_reason") == "pause_turn"  # The provider's own tools go on.
+            if not is_paused and (not calls or answer or case.step is not None):
                 break
-            results = [await self._result(case, call, tools, request) for call in calls]
-            turn += [result for result in results if not isinstance(result, Fault)]
+            results = [await self._result(case, call, tools, plan) for call in calls]
+            answered = [result for result in results if not isinstance(result, Fault)]
+            turn += map(_as_message, answered)
             if fault := next((result for result in results if isinstance(result, Fault)), None):
                 break
+            plan = self._going_on(plan, case, reply, answered)
         else:
             summary = f"still calling tools after target.max_steps ({self._target.max_steps})"
             fault = Fault(kind="error", code="step_limit", summary=summary)
@@ -90,20 +96,51 @@ class BuiltinRunner:
         replay = Replay(output=output, fault=fault, seconds=seconds, usage=usage, tool_use=tools.tool_use)
         return failed_if_silent(replay, case)
 
+    async def _ask(self, plan: Planned, timeout_s: float) -> Reply | Fault:
+        gateway, throttle = self._services.gateway, self._services.throttle
+        if plan.route.api:
+            reply = await gateway.answer(
+                plan.on_the_wire(), throttle=throttle, timeout_s=timeout_s, cache_prefix=not plan.is_verbatim
+            )
+        else:
+            reply = await gateway.generate(plan.for_inspect(), throttle=throttle, timeout_s=timeout_s)
+        if isinstance(reply, Fault) and reply.code == "model_timeout":
+            return Fault(kind="error", code="runner_timeout", summary=f"no answer in {self._timeout_s:g} s")
+        return reply
+
+    def _going_on(self, plan: Planned, case: Case, reply: Reply, calls: list[ToolSpan]) -> Planned:
+        """The next request, which has the reply in its API's own words."""
+        body = plan.body
+        if plan.route.api:
+            api = APIS[plan.route.api]
+            more = [*api.echo(reply.body), *api.results(reply.body, calls)]
+            body = api.with_items(body, [*api.items(body), *more])
+        else:
+            body = body | {"messages": [*body["messages"], reply.message, *map(_as_message, calls)]}
+        # An agent that went on to answer in words had stopped forcing a call.
+        was_released = (
+            is_forced(case.trace.model_parameters) and ends_in_words(case) and not answer_tools(case)
+        )
+        return replace(plan, body=released(body) if was_released and is_forced(body) else body)
+
     async def _result(
-        self, case: Case, call: ToolSpan, tools: RecordedTools, request: Request
-    ) -> Message | Fault:
-        known = {tool["function"]["name"] for tool in request.tools}
-        result = {"role": "tool", "tool_call_id": call.tool_call_id, "name": call.name}
-        if call.name not in known:  # The recording must not stand in for a tool that the change removed.
-            return result | {"content": f"There is no tool named {call.name}.", "is_error": True}
+        self, case: Case, call: ToolSpan, tools: RecordedTools, plan: Planned
+    ) -> ToolSpan | Fault:
+        if call.name not in APIS[plan.route.api or "openai-chat"].tool_names(plan.body):
+            # The recording must not stand in for a tool that the change removed.
+            return replace(call, output=f"There is no tool named {call.name}.", error=True)
         answer = tools.serve(call.name, call.args)
         text = answer.text
         if answer.how == "simulated":
             try:
-                text = await self._services.simulate(case, call.name, call.args, request.tools)
+                text = await self._services.simulate(case, call.name, call.args, self.variant.tools(case))
             except SimulationError as error:
                 return error.fault
         if text is None:
             return Fault(kind="unknown", code="tool_cache_miss", summary=call.name)
-        return result | {"content": text, "is_error": answer.error}
+        return replace(call, output=text, error=answer.error)
+
+
+def _as_message(call: ToolSpan) -> Message:
+    result = {"role": "tool", "tool_call_id": call.tool_call_id, "name": call.name}
+    return result | {"content": call.output, "is_error": call.error}

@@ -13,11 +13,13 @@ from whatifd.traces.formats.application import (
     told_messages,
 )
 from whatifd.traces.formats.messages import give_ids, missing_attachment
-from whatifd.traces.formats.payloads import Payload, model_parameters, read_system, read_tools
+from whatifd.traces.formats.payloads import Payload, read_system
+from whatifd.traces.formats.span_requests import note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
 from whatifd.traces.formats.tool_uses import ToolUse, tool_uses
+from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.formats.values import blank, total
-from whatifd.traces.messages import text_of
+from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Message, Trace
 
 
@@ -77,11 +79,10 @@ def _assemble(recording: Recording) -> Trace:
         trace.messages += [{"role": "assistant", "content": answer}] if answer else []
         give_ids(trace.messages)
     if lead := lead or next(iter(own), None):
-        trace.tools, trace.model = lead.tools, lead.span.model
-        trace.model_parameters = model_parameters(lead.span.parameters)
+        note_request(trace, lead)
     if not trace.tools:
-        described = (tool for span in spans if span.kind != "model" for tool in read_tools(span.tools))
-        trace.tools = list({tool["function"]["name"]: tool for tool in described}.values())
+        described = [tool for span in spans if span.kind != "model" for tool in read_tools(span.tools)]
+        trace.tools = list({tool["function"]["name"]: tool for tool in split_tools(described)[0]}.values())
     trace.model = trace.model or next((span.model for span in spans if span.model), None)
     trace.usage = total(call.span.usage for call in calls) or next((s.usage for s in outer if s.usage), {})
     trace.timestamp = trace.timestamp or next((span.start for span in spans if span.start > NO_TIME), None)
@@ -115,10 +116,10 @@ def _last_question(messages: list[Message]) -> str:
 def _opening(lead: ModelCall | None, request: Payload | None, outer: list[Span]) -> tuple[list[Message], int]:
     """The conversation up to the user's message, and how much of it is history."""
     messages = lead.request if lead else request.messages if request else []
-    system = [message for message in messages if message["role"] == "system"]
+    system = [message for message in messages if message["role"] in SYSTEM_ROLES]
     stated = (read_system(span.system) for span in reversed(outer))
     system = system or (request.system if request else []) or next(filter(None, stated), [])
-    messages = [message for message in messages if message["role"] != "system"]
+    messages = [message for message in messages if message["role"] not in SYSTEM_ROLES]
     users = [index for index, message in enumerate(messages) if message["role"] == "user"]
     if not users:
         return [], 0

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Any
 
+from whatifd.traces.formats.apis import api_named_by
 from whatifd.traces.formats.assembly import Recording
 from whatifd.traces.formats.spans import Kind, Span
 from whatifd.traces.formats.values import (
@@ -79,6 +80,8 @@ _OUTPUT_KEYS = (
     "final_result",
 )
 _TOOLS_KEYS = ("gen_ai.tool.definitions", "llm.tools", "ai.prompt.tools", "llm.request.functions")
+_SETTINGS_KEYS = ("llm.invocation_parameters", "gen_ai.request", "langfuse.observation.model.parameters")
+_API_KEYS = ("gen_ai.response.id", "ai.model.provider", "gen_ai.system", "url.full", "http.url")
 _CALL_ID_KEYS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 _FACTS = {
     "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id"),
@@ -186,12 +189,13 @@ def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> 
     else:
         usage = mapping(attributes.get("gen_ai.usage", "llm.token_count"))
         span.usage = span.usage or token_counts({k: v for k, v in usage.items() if "cache" not in k})
-        span.parameters = span.parameters or mapping(
-            attributes.get("llm.invocation_parameters", "gen_ai.request")
-        )
+        for stated in attributes.all(*_SETTINGS_KEYS):
+            span.parameters = mapping(stated) | span.parameters
         span.tools = span.tools or span.parameters.get("tools")
         span.tools = span.tools or mapping(attributes.get("model_request_parameters")).get("function_tools")
-        span.system = span.system or span.parameters.get("system")
+        span.api = span.api or api_named_by(*attributes.all(*_API_KEYS))
+        if not attributes.get("ai.model"):  # Vercel's SDK names the provider there.
+            span.system = span.system or span.parameters.get("system")
 
 
 def _kind(attributes: Attributes, model: str | None) -> Kind:

@@ -3,10 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
+from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply
 from whatifd.traces.formats.messages import is_message, missing_attachment
-from whatifd.traces.formats.payloads import model_parameters, read_reply, read_request
+from whatifd.traces.formats.payloads import read_reply, read_request
+from whatifd.traces.formats.requests import model_request, unless_repeated
+from whatifd.traces.formats.settings import body_settings, model_parameters
 from whatifd.traces.formats.streams import whole_response
+from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.formats.values import (
     Record,
     dig,
@@ -93,11 +98,19 @@ def read_snapshot(record: Record) -> Snapshot | None:
     scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
     scores |= {name: number(record[name]) for name in ("score", "reward") if name in record}
     expected = first(record, "expected", "expected_output", "ideal")
+    outer = mapping(record.get("request")) or record
+    # A client's own arguments, and a body that is spread among a record's other keys, hold more than
+    # settings.
+    is_body = request is not record and "kwargs" not in record
+    api = _api(outer, request, body, is_body=is_body)
+    tools, provider_tools = split_tools(sent.tools)
     trace = Trace(
         trace_id=label(record, "trace_id", "custom_id", "id") or "",
         history_length=min(max(int(number(record.get("history_length")) or 0), 0), len(messages)),
         messages=messages,
-        tools=sent.tools,
+        tools=tools,
+        provider_tools=provider_tools,
+        model_api=api,
         expected=None if expected is None else as_text(expected),
         timestamp=moment(first(record, "timestamp", "created_at") or first(body, "created", "created_at")),
         session_id=label(facts, *_SESSION_KEYS),
@@ -109,11 +122,30 @@ def read_snapshot(record: Record) -> Snapshot | None:
         metadata=metadata,
         scores={name: value for name, value in scores.items() if value is not None},
         model=label(request, "model") or label(body, "model"),
-        model_parameters=model_parameters(request),
+        model_parameters=(
+            body_settings(request, mapping(outer.get("headers"))) if is_body else model_parameters(request)
+        ),
         usage=token_counts(body.get("usage") or record.get("usage")),
         unreplayable=_unknown_role(request) or missing_attachment(messages),
     )
+    if not sent.continues:
+        verbatim = model_request(api or "openai-chat", request, is_logged=is_body and api is not None)
+        trace.model_requests = unless_repeated(verbatim, trace)
     return Snapshot(trace, request is not record or "response" in record, label(body, "id"), sent.continues)
+
+
+def _api(outer: Record, request: Record, response: Record, *, is_body: bool) -> ApiName | None:
+    """`outer` is what holds the request's body, and may have its address."""
+    api = api_named_by(first(outer, "url", "uri", "path", "endpoint")) or api_of_body(request)
+    if api := api or api_of_reply(response):
+        return api
+    if "choices" in response:
+        return "openai-chat"
+    if not is_body or not (model := label(request, "model")):
+        return None
+    return (
+        "anthropic" if model.startswith("claude") and model_request("anthropic", request) else "openai-chat"
+    )
 
 
 def _unknown_role(request: Record) -> str | None:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from whatifd.base.hashing import digest
 from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
 from whatifd.traces.formats.messages import give_ids
+from whatifd.traces.formats.requests import joined_requests
 from whatifd.traces.formats.values import Record, moment, total
-from whatifd.traces.messages import text_of
+from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Trace
 
 _OPEN_TRANSCRIPTS = 1000
@@ -89,7 +90,9 @@ class _Conversations:
         """Put back the turns that a request left to its provider to remember."""
         trace, earlier = snapshot.trace, next(iter(self._by_end.get(snapshot.continues or "", ())), None)
         if earlier:
-            trace.messages = earlier.trace.messages + [m for m in trace.messages if m["role"] != "system"]
+            trace.messages = earlier.trace.messages + [
+                m for m in trace.messages if m["role"] not in SYSTEM_ROLES
+            ]
             trace.unreplayable = earlier.trace.unreplayable or trace.unreplayable
         elif snapshot.continues:
             trace.unreplayable = "its earlier turns are kept by the model's provider, not in the log"
@@ -106,6 +109,9 @@ def _carry_on(conversation: _Conversation, trace: Trace) -> None:
     earlier, conversation.trace = conversation.trace, trace
     trace.trace_id, trace.timestamp = earlier.trace_id, earlier.timestamp or trace.timestamp
     trace.scores, trace.tools = earlier.scores | trace.scores, trace.tools or earlier.tools
+    trace.provider_tools = trace.provider_tools or earlier.provider_tools
+    trace.model_api = trace.model_api or earlier.model_api
+    trace.model_requests = joined_requests(earlier, trace)
     if conversation.logged:
         trace.usage = total([earlier.usage, trace.usage])
 
@@ -114,7 +120,7 @@ def _prefixes(trace: Trace) -> list[int]:
     """A hash of each beginning of the conversation. System prompts are left out, as some hold the time."""
     hashes = [hash((trace.session_id, trace.user_id))]
     for message in trace.messages:
-        if message["role"] != "system":
+        if message["role"] not in SYSTEM_ROLES:
             calls = tuple((call["id"], call["function"]["name"]) for call in message.get("tool_calls", ()))
             hashes.append(hash((hashes[-1], message["role"], text_of(message).strip(), calls)))
     return hashes[1:] or hashes

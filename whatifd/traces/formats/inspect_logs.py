@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 from whatifd.base.score_text import grade_value
 from whatifd.errors import SourceError
 from whatifd.traces.formats.messages import give_ids, missing_attachment, read_messages
-from whatifd.traces.formats.payloads import model_parameters, read_tools
+from whatifd.traces.formats.settings import model_parameters
+from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.formats.values import Record, dig, moment, number, total
 from whatifd.traces.trace import Trace
 
 if TYPE_CHECKING:
+    from inspect_ai.event import ModelEvent
     from inspect_ai.log import EvalLog, EvalSample, EvalSampleSummary
 
 _UNUSED_FIELDS = {"store", "timelines"}
@@ -74,7 +76,7 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
         trace_id=f"{log.eval.task_id or log.eval.run_id}-{sample.id}-{sample.epoch}",
         messages=messages,
         history_length=asked[-1] if len(asked) > 1 and given > 1 else 0,
-        tools=read_tools(tools),
+        tools=split_tools(read_tools(tools))[0],
         expected="\n".join(targets) or None,
         timestamp=moment(str(first_call.timestamp if first_call else log.eval.created)),
         session_id=f"{log.eval.task}-{sample.id}",
@@ -83,10 +85,18 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
         metadata=sample.model_dump(mode="json", include={"metadata"})["metadata"],
         scores={name: score for name, value in score_values(sample) if (score := _score(value)) is not None},
         model=log.eval.model,
-        model_parameters=model_parameters(log.plan.config.model_dump(mode="json", exclude_none=True)),
+        model_parameters=model_parameters(_settings(log, first_call)),
         usage=total(usages),
         unreplayable=missing_attachment(messages),
     )
+
+
+def _settings(log: "EvalLog", call: "ModelEvent | None") -> Record:
+    found = (call.config if call else log.plan.config).model_dump(mode="json", exclude_none=True)
+    if call and call.tools and call.tool_choice != "auto":
+        choice = call.tool_choice
+        found["tool_choice"] = choice if isinstance(choice, str) else {"type": "tool", "name": choice.name}
+    return found
 
 
 def _message(raw: Record) -> Record:

@@ -1,11 +1,12 @@
 """Messages in any dialect, turned into the OpenAI chat shape."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from whatifd.errors import SourceError
+from whatifd.traces.formats.attachments import ATTACHMENT
 from whatifd.traces.formats.parts import (
-    ATTACHMENT,
     CALL_TYPES,
     RESULT_TYPES,
     is_part,
@@ -19,7 +20,7 @@ from whatifd.traces.trace import Message
 
 ROLES = {
     "system": "system",
-    "developer": "system",
+    "developer": "developer",
     "user": "user",
     "human": "user",
     "assistant": "assistant",
@@ -35,6 +36,7 @@ ROLES = {
     "tool-response": "user",
 }
 _CONTENT_KEYS = ("content", "parts", "contents", "blocks", "text", "value", "refusal")
+_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 _PLAIN_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "is_error", "rendered"}
 
 
@@ -63,7 +65,7 @@ def _is_plain(raw: Any) -> bool:
         return isinstance(raw.get("content"), str | None) and all(map(_is_plain_call, calls))
     if type(raw.get("content")) is not str or "tool_calls" in raw:
         return False
-    return role in ("user", "assistant", "system") or (
+    return role in ("user", "assistant", "system", "developer") or (
         role == "tool" and type(raw.get("tool_call_id")) is str
     )
 
@@ -129,7 +131,7 @@ def _copy(plain: Message) -> Iterable[Message]:
     content = plain.get("content")
     if "tool_calls" in plain:
         calls = [call for call in map(tool_call, plain["tool_calls"]) if call]
-        return [{"role": "assistant", "content": content or None, "tool_calls": calls}]
+        return [{**plain, "content": content or None, "tool_calls": calls}]
     return [dict(plain)] if content and not content.startswith("[{") else _read(plain, set())
 
 
@@ -155,6 +157,8 @@ def _read(raw: Record, called: set[str]) -> Iterator[Message]:
     for message in from_parts(role, parts, _listed_calls(raw)):
         if isinstance(raw.get("rendered"), str):
             message["rendered"] = raw["rendered"]
+        if message["role"] == role and (name := label(raw, "name")) and _NAME.fullmatch(name):
+            message["name"] = name
         yield message
 
 

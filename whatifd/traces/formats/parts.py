@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from whatifd.traces.formats.values import Record, blank, decode, dig, first, label, mapping, truthy
+from whatifd.traces.formats.attachments import ATTACHMENT, attachment
+from whatifd.traces.formats.values import Record, blank, dig, first, label, mapping, truthy
 from whatifd.traces.messages import as_text
 from whatifd.traces.trace import Message
 
@@ -22,8 +23,6 @@ _CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _PYDANTIC_AI_TYPES = {"tool-return": "tool-result", "user-prompt": "text", "system-prompt": "text"}
-
-ATTACHMENT = {"type": "text", "text": "[an attachment that the trace does not hold]"}
 
 
 def read_part(raw: Any) -> Record | None:
@@ -46,7 +45,7 @@ def read_part(raw: Any) -> Record | None:
         text = None if raw.get("thought") else first(raw, "text", "content", "refusal")
         return None if text is None else {"type": "text", "text": as_text(text)}
     if kind in _MEDIA_TYPES or kind in ("document", "input_audio") or first(raw, *_MEDIA_KEYS):
-        return _media(raw, kind)
+        return attachment(raw, kind)
     return None
 
 
@@ -92,7 +91,8 @@ def tool_result(raw: Record) -> Message:
 def result_text(value: Any) -> tuple[str, bool]:
     """A tool's result without the wrapping that a protocol put around it, and whether it failed."""
     if isinstance(value, list) and value and all(map(_is_result_block, value)):
-        blocks = (first(block, "text", "json", "content") for block in value)
+        shown = (ATTACHMENT if _is_media_block(block) else block for block in value)
+        blocks = (first(block, "text", "json", "content") for block in shown)
         return "\n".join(as_text(block) for block in blocks if block is not None), False
     if isinstance(value, dict):
         kind = label(value, "type") or ""
@@ -108,23 +108,9 @@ def _is_result_block(block: Any) -> bool:
         return False
     if label(block, "type") in TEXT_TYPES:
         return "text" in block or "content" in block
-    return list(block) in (["text"], ["json"]) or (block.get("type") == "image" and "source" in block)
+    return list(block) in (["text"], ["json"]) or _is_media_block(block)
 
 
-def _media(raw: Record, kind: str) -> Record:
-    """An image that can be sent again, a text document as text, and else a placeholder."""
-    if kind in ("input_audio", "file") and isinstance(raw.get(kind), dict):
-        return {"type": kind, kind: raw[kind]}
-    source = mapping(first(raw, "source", "inline_data", "inlineData")) or raw
-    media_type = label(source, "media_type", "mime_type", "mimeType") or ""
-    data = label(source, "data", "content", "base64")
-    if data and source.get("type") == "text":
-        return {"type": "text", "text": data}
-    link = decode(first(source, "image_url", "image", "url", "uri"))
-    url = dig(link, "url") or dig(link, "image", "url") or link
-    if data and media_type.startswith("image/") and not data.startswith("@@@"):
-        url = f"data:{media_type};base64,{data}"
-    is_image = "image" in kind or media_type.startswith("image/")
-    if is_image and isinstance(url, str) and url.startswith(("data:", "http")):
-        return {"type": "image_url", "image_url": {"url": url}}
-    return dict(ATTACHMENT)
+def _is_media_block(block: Record) -> bool:
+    kind = block.get("type")
+    return kind in ("input_image", "input_file") or (kind in ("image", "document") and "source" in block)

@@ -6,6 +6,7 @@ from typing import Any
 
 from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
 from whatifd.traces.formats.parts import is_part
+from whatifd.traces.formats.tools import SCHEMA_KEYS, read_tools, remote_servers
 from whatifd.traces.formats.values import (
     Record,
     blank,
@@ -13,29 +14,19 @@ from whatifd.traces.formats.values import (
     decode_repr,
     dig,
     first,
-    folded,
     is_printed_object,
     items,
     label,
     mapping,
-    number,
-    objects,
-    strings,
 )
-from whatifd.traces.messages import as_text, tool_definition
+from whatifd.traces.messages import as_text
 from whatifd.traces.trace import Message
 
 _MESSAGE_KEYS = ("messages", "contents", "input", "prompt", "prompts", "new_message")
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions", "system_prompt")
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 _REPLY_LISTS = ("choices", "candidates", "generations")
 _REPLY_KEYS = ("message", "content", "output", "completion", "text", "response")
 _REPLY_MARKS = {"raw", "usage", "model", "finish_reason", "stop_reason", "tool_calls", "toolCalls", "index"}
-_NUMBER_SETTINGS = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
-_LIMIT_SETTINGS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-_OTHER_SETTINGS = ("tool_choice", "response_format", "reasoning_effort", "thinking", "output_config")
-_SETTINGS = folded({name: name for name in (*_NUMBER_SETTINGS, *_LIMIT_SETTINGS, *_OTHER_SETTINGS)})
-_SETTINGS |= dict.fromkeys(("stop", "stopsequences"), "stop_sequences")
 _ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.A | re.I | re.M)
 
 
@@ -70,8 +61,8 @@ def read_request(value: Any) -> Payload:
         is_prompt = is_prompt and not is_printed_object(raws[0])
         return Payload(list(from_parts("user", raws)) if is_prompt else [])
     # LangChain's handler lists tool definitions as tool messages that answer no call.
-    listed = [raw["content"] for raw in raws if _is_definition(raw)]
-    messages = read_messages([raw for raw in raws if not _is_definition(raw)] if listed else raws)
+    listed = [raw["content"] for raw in raws if is_definition(raw)]
+    messages = read_messages([raw for raw in raws if not is_definition(raw)] if listed else raws)
     return Payload(messages, read_tools(listed), structured=True)
 
 
@@ -86,9 +77,15 @@ def _body(body: Record) -> Payload:
     settings = {**mapping(body.get("config")), **body}
     payload.system = read_system(first(settings, *_SYSTEM_KEYS)) or payload.system
     tools = first(settings, "tools", "functions") or dig(body, "toolConfig", "tools")
-    payload.tools = read_tools(tools) or payload.tools
-    payload.continues = label(body, "previous_response_id")
+    payload.tools = read_tools(tools) + remote_servers(body) or payload.tools
+    payload.continues = _continued(body)
     return payload
+
+
+def _continued(body: Record) -> str | None:
+    """The id of the response or conversation under which the provider keeps the earlier turns."""
+    kept = label(body, "conversation") or label(mapping(body.get("conversation")), "id") or ""
+    return label(body, "previous_response_id") or (kept if kept.startswith("conv_") else None)
 
 
 def _prompt(text: str) -> list[Message]:
@@ -103,11 +100,11 @@ def _prompt(text: str) -> list[Message]:
     return read_messages(kept)
 
 
-def _is_definition(raw: Any) -> bool:
+def is_definition(raw: Any) -> bool:
     if not isinstance(raw, dict) or raw.get("role") != "tool" or raw.get("tool_call_id"):
         return False
     content = raw.get("content")
-    return isinstance(content, dict) and bool(content.keys() & {"function", "toolSpec", *_SCHEMA_KEYS})
+    return isinstance(content, dict) and bool(content.keys() & {"function", "toolSpec", *SCHEMA_KEYS})
 
 
 def read_system(value: Any) -> list[Message]:
@@ -118,55 +115,6 @@ def read_system(value: Any) -> list[Message]:
         parts = first(parts, "parts", "content")
     is_parts = isinstance(parts, list) and all(isinstance(part, str) or is_part(part) for part in parts)
     return read_messages([{"role": "system", "content": parts if is_parts else as_text(value)}])
-
-
-def read_tools(value: Any) -> list[Record]:
-    """Function definitions in the OpenAI chat shape. Tools that the provider runs itself are left out."""
-    tools = []
-    for raw in objects(value):
-        if group := first(raw, "function_declarations", "functionDeclarations"):
-            tools += read_tools(group)
-            continue
-        body = mapping(first(raw, "function", "toolSpec") or dig(raw, "tool", "json_schema")) or raw
-        body = mapping(body.get("function")) or body
-        schema = mapping(first(body, *_SCHEMA_KEYS))
-        if (name := label(body, "name")) and (schema or body.get("type") in (None, "function", "custom")):
-            schema = _lower_types(mapping(schema.get("json")) or schema)
-            description = label(body, "description")
-            tools.append(tool_definition({"name": name, "description": description, "parameters": schema}))
-    return tools
-
-
-def _lower_types(schema: Any) -> Any:
-    """Gemini writes `OBJECT` and `STRING`, which JSON Schema does not know."""
-    if not isinstance(schema, dict) or not str(schema.get("type")).isupper():
-        return schema
-    lowered = {**schema, "type": str(schema["type"]).lower()}
-    if "items" in schema:
-        lowered["items"] = _lower_types(schema["items"])
-    if "properties" in schema:
-        lowered["properties"] = {k: _lower_types(v) for k, v in mapping(schema["properties"]).items()}
-    return lowered
-
-
-def model_parameters(raw: Record) -> Record:
-    """The settings that shape an answer. Tracers file content and request headers beside them."""
-    found = {}
-    for key, value in folded(raw).items():
-        if (name := _SETTINGS.get(key)) and not blank(setting := _setting(name, decode(value))):
-            found[name] = setting
-    return found
-
-
-def _setting(name: str, value: Any) -> Any:
-    if name in _OTHER_SETTINGS:
-        return value
-    if name == "stop_sequences":
-        return strings(value)
-    amount = number(value)
-    if amount is None or (name.startswith("max_") and amount <= 0):
-        return None
-    return amount if amount % 1 else int(amount)
 
 
 def read_reply(value: Any) -> Payload:
@@ -183,7 +131,7 @@ def read_reply(value: Any) -> Payload:
     # The Responses API repeats the instructions and tools, and some tracers keep only that copy.
     body = mapping(decoded)
     tools, system = read_tools(body.get("tools")), read_system(body.get("instructions"))
-    return Payload(messages, tools, system, True, label(body, "previous_response_id"))
+    return Payload(messages, tools, system, True, _continued(body))
 
 
 def _reply_messages(value: Any) -> list[Message] | None:

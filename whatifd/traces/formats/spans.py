@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from whatifd.traces.formats.payloads import Payload, read_reply, read_request, read_system, read_tools
+from whatifd.config.models import ApiName
+from whatifd.traces.formats.payloads import Payload, read_reply, read_request, read_system
+from whatifd.traces.formats.tools import read_tools
 from whatifd.traces.formats.values import Record
-from whatifd.traces.messages import system_prompt_of, text_of
+from whatifd.traces.messages import SYSTEM_ROLES, system_prompt_of, text_of
 from whatifd.traces.trace import Message
 
 Kind = Literal["model", "tool", "check", "other"]
@@ -30,6 +32,7 @@ class Span:
     system: Any = None
     tools: Any = None
     model: str | None = None
+    api: ApiName | None = None
     parameters: Record = field(default_factory=dict)
     usage: dict[str, int] = field(default_factory=dict)
     call_id: str | None = None
@@ -79,8 +82,10 @@ def arrange(spans: list[Span]) -> list[Span]:
 def best_request(span: Span) -> Payload:
     """The fullest copy of a span's input, with the system prompt and tools of any copy."""
     copies = [read_request(value) for value in span.inputs] or [Payload()]
-    best = max(copies, key=lambda copy: (copy.structured, sum(m["role"] != "system" for m in copy.messages)))
-    prompts = (copy.system or [m for m in copy.messages if m["role"] == "system"] for copy in copies)
+    best = max(
+        copies, key=lambda copy: (copy.structured, sum(m["role"] not in SYSTEM_ROLES for m in copy.messages))
+    )
+    prompts = (copy.system or [m for m in copy.messages if m["role"] in SYSTEM_ROLES] for copy in copies)
     best.system = best.system or read_system(span.system) or next(filter(None, prompts), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), []) or read_tools(span.tools)
     best.continues = next((copy.continues for copy in copies if copy.continues), None)
@@ -121,8 +126,10 @@ def model_calls(spans: list[Span]) -> list[ModelCall]:
 def _read_call(span: Span) -> ModelCall:
     request, reply = best_request(span), best_reply(span)
     messages = request.messages
-    if not any(message["role"] == "system" for message in messages):
-        messages = [*(request.system or reply.system), *messages]
+    # A system prompt that is given apart may have a developer's message after it, or a copy of itself.
+    apart = [m for m in request.system or reply.system if m not in messages]
+    if not any(m["role"] == "system" or [text_of(m)] == list(map(text_of, apart)) for m in messages):
+        messages = [*apart, *messages]
     roles = [message["role"] for message in reply.messages]
     asked = max((index for index, role in enumerate(roles) if role == "user"), default=-1)
     said = [message for message in reply.messages[asked + 1 :] if message["role"] == "assistant"]
@@ -147,5 +154,6 @@ def _merge(copies: list[ModelCall]) -> ModelCall:
         call.tools = call.tools or copy.tools
         call.span.model = call.span.model or copy.span.model
         call.span.usage = call.span.usage or copy.span.usage
-        call.span.parameters = call.span.parameters or copy.span.parameters
+        call.span.parameters = copy.span.parameters | call.span.parameters
+        call.span.api = call.span.api or copy.span.api
     return call

@@ -1,0 +1,113 @@
+"""The settings of a model request, told apart from what tracers and clients file beside them."""
+
+import re
+from typing import Any
+
+from whatifd.config.models import ApiName
+from whatifd.traces.formats.values import Record, blank, decode, folded, label, mapping, number, strings, word
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OPENAI = _names(
+    """metadata moderation parallel_tool_calls prompt_cache_key prompt_cache_options prompt_cache_retention
+    safety_identifier service_tier store temperature tool_choice top_logprobs top_p user"""
+)
+API_SETTINGS: dict[ApiName, frozenset[str]] = {
+    "openai-chat": _OPENAI
+    | _names(
+        """audio frequency_penalty function_call logit_bias logprobs max_completion_tokens max_tokens
+        modalities n prediction presence_penalty reasoning_effort response_format seed stop verbosity
+        web_search_options"""
+    ),
+    "openai-responses": _OPENAI
+    | _names(
+        """access_programs context_management image include max_output_tokens max_tool_calls prompt reasoning
+        storage_routing text truncation"""
+    ),
+    # The first two travel as headers.
+    "anthropic": _names(
+        """anthropic_version betas billing_policy cache_control compaction container context_management
+        diagnostics fallbacks inference_geo max_tokens metadata output_config output_format prefill
+        service_tier speed stop_sequences temperature thinking tool_choice top_k top_p"""
+    ),
+}
+SERVER_SETTINGS = _names(
+    """chat_template_kwargs enable_thinking guided_choice guided_json guided_regex include_reasoning min_p
+    min_tokens provider reasoning reasoning_format repeat_penalty repetition_penalty structured_outputs
+    thinking top_a top_k transforms"""
+)
+"""What gateways and local servers add to OpenAI's chat API."""
+
+_INSPECT_AND_GEMINI = _names(
+    """effort reasoning_tokens response_schema stop_seqs response_json_schema response_mime_type
+    safety_settings thinking_config tool_config"""
+)
+SETTINGS = frozenset().union(*API_SETTINGS.values(), SERVER_SETTINGS, _INSPECT_AND_GEMINI)
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+_NUMBERS = _names(
+    """frequency_penalty max_tool_calls min_p min_tokens n presence_penalty reasoning_tokens repeat_penalty
+    repetition_penalty seed temperature top_a top_k top_logprobs top_p"""
+) | set(LIMITS)
+_SWITCHES = _names("enable_thinking include_reasoning logprobs parallel_tool_calls store")
+_LISTS = _names("betas include modalities stop stop_seqs stop_sequences")
+# Beside a tracer's own keys, these words may mean something else.
+_ONLY_AS_OBJECTS = _names("provider reasoning text")
+_ONLY_IN_A_BODY = _names("audio container diagnostics image metadata prediction prompt speed user")
+_SPELLINGS = folded({name: name for name in SETTINGS - _ONLY_IN_A_BODY})
+_SPELLINGS |= dict.fromkeys(("stop", "stopseqs"), "stop_sequences")
+_GROUPS = ("config", "generationconfig", "inferenceconfig", "modelkwargs", "extrabody")
+_NOT_SETTINGS = re.compile(
+    r"model|messages|input|system|instructions|tools|functions|mcp_servers|previous_response_id|conversation"
+    r"|stream|stream_options|background(_options)?|(request_)?timeout|(max|num)_retries|(extra_)?headers"
+    r"|extra_(query|body)|api_\w+|(base_)?url|method|path|endpoint|authorization|.*(_key|_token|secret).*"
+    r"|id|name|tags|timestamp|created_at|(user|session|trace|request)_id|(_|langfuse|litellm|ls_).*"
+)
+
+
+def model_parameters(raw: Record) -> Record:
+    """The known settings among a tracer's keys, however it spelled, grouped and encoded them."""
+    found: Record = {}
+    for key, value in folded(raw).items():
+        if key in _GROUPS:
+            found = model_parameters(mapping(value)) | found
+        elif name := _SPELLINGS.get(key):
+            setting = typed(name, value)
+            if not blank(setting) and (name not in _ONLY_AS_OBJECTS or isinstance(setting, dict)):
+                found[name] = setting
+    if label(template := mapping(raw.get("prompt")), "id") and "role" not in template:
+        found["prompt"] = template
+    return found
+
+
+def body_settings(body: Record, headers: Record) -> Record:
+    """Every setting of a logged request as it was sent, unknown ones included."""
+    found = {
+        key: value
+        for key, value in (body | mapping(body.get("extra_body"))).items()
+        if value is not None and (key in SETTINGS or not _NOT_SETTINGS.fullmatch(key))
+    }
+    headers = folded(headers | mapping(body.get("extra_headers")))
+    for version in strings(headers.get("anthropicversion")):
+        found["anthropic_version"] = version
+    if betas := ",".join(strings(headers.get("anthropicbeta"))):
+        found["betas"] = [beta.strip() for beta in betas.split(",")]
+    return found
+
+
+def typed(name: str, value: Any) -> Any:
+    """Tracers often keep settings as text. `None` for a value that does not fit the setting."""
+    if name in _LISTS:
+        return strings(value) or None
+    value = decode(value)
+    if name in _SWITCHES:
+        return {"true": True, "false": False}.get(word(value))
+    if name not in _NUMBERS:
+        return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+    amount = value if type(value) is int else number(value)
+    if amount is None or (name in LIMITS and amount <= 0):
+        return None
+    return amount if amount % 1 else int(amount)
