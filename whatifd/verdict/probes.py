@@ -1,0 +1,228 @@
+"""The rule for one probe: how many traces it gets, and when it has found harm.
+
+A probe is first screened, mostly with the candidate alone. One that looks harmed is then followed with both
+arms. Only the pairs that it asked for from then on count as proof, so screening cannot bias the test.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil, comb, prod
+from typing import Literal, NamedTuple
+
+from whatifd.verdict.levels import PROBE_SHARE
+from whatifd.verdict.probe_readings import Reader, Reading
+
+State = Literal["held", "harmed", "falling", "unfinished", "unscored", "no_traces", "left_out"]
+
+BATCHES = (4, 8, 12, 16)
+MOST_REPEATS = 40
+_STAKE = 0.8
+_SPARE_TRACES = 4
+_MOST_UNMEASURED = 12
+# How rarely scattered falls may bunch as they do in a probe: in some of its traces, and in a whole group.
+_BUNCHED, _BUNCHED_WHOLE = 0.002, 0.05
+
+
+@dataclass(eq=False)
+class Member:
+    """A turn in a probe. Those of one cluster, and copies, share a `unit`.
+
+    `is_named` is false for one that is only somewhat like the seed. Other probes may add to `readings`.
+    """
+
+    key: Hashable
+    unit: Hashable
+    readings: list[Reading]
+    is_named: bool = True
+
+    def move(self, name: str) -> float:
+        return sum(reading.moves[name] for reading in self.readings) / len(self.readings)
+
+
+@dataclass(kw_only=True, eq=False)
+class Probe:
+    """The caller adds the `members` and `bets` that each step asks for, and says when the traces run out.
+
+    Attributes:
+        quota: How many traces screen it.
+        is_ranked: Its traces come from a search, the likeliest first. Else they are a group's.
+        is_suspect: It is followed whatever its screening shows.
+        least_worse: How many traces must fall, where its named traces are all that there are.
+        peers: How many probes of its kind there are, any of which might fall by chance.
+        bets: The readings of the fresh pairs that it asked for once it was followed.
+        is_whole: It has every distinct named trace. `is_dry` says that it can get no trace at all.
+        core: The members that fell together, once they are being repeated.
+    """
+
+    quota: int
+    is_ranked: bool = False
+    is_suspect: bool = False
+    least_worse: int = 2
+    peers: int = 1
+    members: list[Member] = field(default_factory=list)
+    bets: list[Reading] = field(default_factory=list)
+    is_whole: bool = False
+    is_dry: bool = False
+    core: list[Member] = field(default_factory=list)
+    state: State = "unfinished"
+    level: float | None = None
+    batches: int = 0
+    repeats: int = 0
+
+    @property
+    def is_followed(self) -> bool:
+        return self.level is not None
+
+
+class Draw(NamedTuple):
+    """More traces. Unless `is_paired`, the control is needed only where the candidate does not pass alone."""
+
+    traces: int
+    is_paired: bool
+
+
+class Repeat(NamedTuple):
+    """Both arms again, on each member of the core."""
+
+    times: int
+
+
+class ProbeRule:
+    """`background` has the readings of the turns that were drawn at random, by key. It may grow."""
+
+    def __init__(self, reader: Reader, background: Mapping[Hashable, Sequence[Reading]]) -> None:
+        self._reader, self._background, self._limit = reader, background, reader.limit
+        # If the arms are alike, the chance that any probe of a run is called harmed.
+        self._level, self._followed = PROBE_SHARE * (1 - reader.policy.confidence), 0
+
+    def step(self, probe: Probe) -> Draw | Repeat | None:
+        """What the probe needs next, or `None` once its `state` is final."""
+        if not probe.is_followed:
+            if not self._looks_harmed(probe):
+                return self._screen(probe)
+            self._followed += 1  # These shares of the level sum to 1, however many probes are followed.
+            probe.level = self._level / (self._followed * (self._followed + 1) * len(self._reader.names))
+        # Repeats may clear some of a core, and leave a smaller one.
+        core = probe.core if self._falling(probe.core) else self._core(probe)
+        falling = self._falling(core)
+        if any(self._is_proven(probe, name) for name in falling):
+            probe.core, probe.state = core, "harmed"
+        elif falling and sum(self.fell(bet) and not bet.measured for bet in probe.bets) >= _MOST_UNMEASURED:
+            probe.core, probe.state = core, "falling"
+        elif not probe.repeats and self._wants_traces(probe, has_core=bool(core)):
+            probe.batches += 1
+            return Draw(BATCHES[probe.batches - 1], is_paired=True)
+        elif falling and probe.repeats < MOST_REPEATS:
+            times = ceil((16 if probe.repeats else 8) / len(core))
+            probe.core, probe.repeats = core, probe.repeats + times * len(core)
+            return Repeat(times)
+        elif falling or (probe.batches == len(BATCHES) and self.still_falls(probe)):
+            probe.state = "falling"
+        else:
+            probe.core, probe.state = [], _ending(probe)
+        return None
+
+    def fell(self, reading: Reading) -> bool:
+        return min(reading.moves.values()) < -self._limit
+
+    def fell_steadily(self, readings: Sequence[Reading]) -> bool:
+        """Whether the first reading fell, and the candidate has not done well since."""
+        is_real = bool(readings) and self.fell(readings[0]) and not readings[0].is_lost
+        return is_real and not any(r.has_room and not self.fell(r) for r in readings[1:])
+
+    def is_worse(self, member: Member) -> bool:
+        return bool(self._falling([member]))
+
+    def is_better(self, member: Member) -> bool:
+        return not self.is_worse(member) and any(member.move(n) > self._limit for n in self._reader.names)
+
+    def _looks_harmed(self, probe: Probe) -> bool:
+        if probe.is_suspect:
+            return True
+        return any(map(self.is_worse, probe.members)) if probe.is_ranked else self.still_falls(probe)
+
+    def _screen(self, probe: Probe) -> Draw | None:
+        """A trace on which both arms fail could show no harm, so another takes its place."""
+        lacking = probe.quota - sum(map(_could_show_harm, probe.members))
+        count = min(lacking, probe.quota + _SPARE_TRACES - len(probe.members))
+        if count > 0 and not probe.is_dry:
+            return Draw(count, is_paired=False)
+        probe.state = _ending(probe)
+        return None
+
+    def _wants_traces(self, probe: Probe, *, has_core: bool) -> bool:
+        if probe.is_dry or probe.batches == len(BATCHES):
+            return False
+        if not (probe.batches and probe.is_ranked):
+            return not probe.batches or self.still_falls(probe)
+        if has_core and not any(map(self.is_worse, probe.members[-BATCHES[probe.batches - 1] :])):
+            return False  # The search has run past the kind of request that fell.
+        net = sum(map(self.is_worse, probe.members)) - sum(map(self.is_better, probe.members))
+        return net >= len(probe.members) / 4 - 0.5
+
+    def still_falls(self, probe: Probe) -> bool:
+        return bool(self._falling(probe.members))
+
+    def _falling(self, members: Sequence[Member]) -> list[str]:
+        """The scores whose mean over those members fell past the limit."""
+        names = self._reader.names if members else []
+        return [name for name in names if sum(m.move(name) for m in members) < -self._limit * len(members)]
+
+    def _is_proven(self, probe: Probe, name: str) -> bool:
+        """A test martingale if the arms are alike, however each trace was picked (Ville's inequality)."""
+        least = self._reader.policy.practical_delta_epsilon
+        moves = [bet.measured.get(name, 0) for bet in probe.bets]
+        wealth = prod(1 + _STAKE if move < 0 else 1 - _STAKE for move in moves if abs(move) > least)
+        return wealth * (probe.level or 0) >= 1
+
+    def _core(self, probe: Probe) -> list[Member]:
+        """The members that fell together, more than the scattered falls elsewhere explain.
+
+        Any change makes a few requests worse for good, and repeats of those alone would prove it.
+        """
+        rate, members = self._scattered_rate(probe), probe.members
+        named = [member for member in members if member.is_named]
+        if probe.is_whole and self._falling(named):
+            is_bunched = _tail(*self._worse_units(named), rate) <= _BUNCHED_WHOLE / max(probe.peers / 2, 1)
+            if is_bunched and sum(map(self.is_worse, named)) >= probe.least_worse:
+                return named
+        ends = [n for n, member in enumerate(members, 1) if self.is_worse(member)]
+        chances = {}
+        for end in ends if probe.is_ranked else [len(members)]:
+            worse, units = self._worse_units(members[:end])
+            if worse > 1 and self._falling(members[:end]):
+                chances[end] = _tail(worse, units, rate)
+        best = min(chances, key=chances.__getitem__, default=0)
+        return members[:best] if best and chances[best] <= _BUNCHED else []
+
+    def _worse_units(self, members: Sequence[Member]) -> tuple[int, int]:
+        units = defaultdict(list)
+        for member in members:
+            units[member.unit].append(member)
+        return sum(bool(self._falling(unit)) for unit in units.values()), len(units)
+
+    def _scattered_rate(self, probe: Probe) -> float:
+        """The share of the other traffic that fell steadily, with Jeffreys' prior."""
+        own = {member.key for member in probe.members}
+        others = [readings for key, readings in self._background.items() if key not in own and readings]
+        return (sum(map(self.fell_steadily, others)) + 0.5) / (len(others) + 1)
+
+
+def _could_show_harm(member: Member) -> bool:
+    return any(reading.has_room for reading in member.readings)
+
+
+def _ending(probe: Probe) -> State:
+    if any(map(_could_show_harm, probe.members)):
+        return "held"
+    if any(member.readings[-1].is_lost for member in probe.members):
+        return "unfinished"
+    return "unscored" if probe.members else "no_traces"
+
+
+def _tail(least: int, trials: int, rate: float) -> float:
+    """The binomial chance of at least that many."""
+    if trials > 1000:  # The coefficients would pass the largest float.
+        return _tail(least * 1000 // trials, 1000, rate)
+    return sum(comb(trials, n) * rate**n * (1 - rate) ** (trials - n) for n in range(least, trials + 1))
