@@ -1,10 +1,11 @@
 """The one path from outcomes to a report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import fsum
 from typing import TypeVar
 
-from whatifd.report.data import MetricScores, Spend, TraceResult
+from whatifd.report.data import PROBE, MetricScores, Spend, TraceResult
 from whatifd.report.methodology import derive_methodology
 from whatifd.report.result import BaseReport
 from whatifd.types.manifest import RunManifest
@@ -52,7 +53,11 @@ def build_report(
     )
 
 
-def _row(outcome: Outcome, cluster: int, url: str | None) -> TraceResult:
+def probe_row(outcome: Outcome, url: str | None) -> TraceResult:
+    return _row(replace(outcome, cohort=PROBE), None, url)
+
+
+def _row(outcome: Outcome, cluster: int | None, url: str | None) -> TraceResult:
     recorded, control, candidate = _means(outcome.scores)
     delta = None if control is None or candidate is None else candidate - control
     if outcome.scores.delta_only:

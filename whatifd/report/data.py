@@ -12,9 +12,12 @@ from whatifd.types.methodology import Methodology
 from whatifd.types.policy import DecisionPolicy, TrustFloor
 from whatifd.verdict.observed import ArmStats, CacheSummary, Failure
 from whatifd.verdict.outcome import Arm, CaseKey
+from whatifd.verdict.probe_results import ProbeResult
 from whatifd.verdict.records import CohortResult, Finding, VerdictState
 
 ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
+PROBE = "probe"
+"""The `cohort` of a trace that only a probe tried."""
 SECTION_FIELDS = ("impact", "history")
 
 
@@ -79,6 +82,11 @@ class TraceResult(Record):
     def case(self) -> CaseKey:
         return self.trace_id, self.turn, self.step
 
+    @property
+    def is_screened(self) -> bool:
+        """Whether a probe has only the candidate's score, as where that is too high to hide a fall."""
+        return self.cohort == PROBE and self.control is None and self.candidate is not None
+
 
 class Spend(Record):
     """What this run paid for. Results taken from the store cost nothing."""
@@ -108,6 +116,9 @@ class ReportData(Record):
     decision_findings: list[Finding]
     failures: list[Failure] = Field(default_factory=list)
     traces: list[TraceResult]
+    probes: list[ProbeResult] = Field(default_factory=list)
+    probe_traces: list[TraceResult] = Field(default_factory=list, description="Those that are in no cohort.")
+    probe_failures: list[Failure] = Field(default_factory=list)
     arms: list[ArmStats] = Field(default_factory=list)
     spend: Spend | None = None
     cache_summary: CacheSummary = Field(default_factory=CacheSummary)
@@ -117,6 +128,15 @@ class ReportData(Record):
     decision_policy: DecisionPolicy
     runtime: RunManifest
     methodology: Methodology
+
+    @property
+    def all_traces(self) -> list[TraceResult]:
+        """The cohorts' and the probes'."""
+        return [*self.traces, *self.probe_traces]
+
+    @property
+    def all_failures(self) -> list[Failure]:
+        return [*self.failures, *self.probe_failures]
 
     @property
     def sections(self) -> dict[str, Section]:

@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from pydantic_core import to_json
 
-from whatifd.report import charts, text, wording
+from whatifd.report import charts, probes, text, wording
 from whatifd.report.alignment import aligned_calls
 from whatifd.report.data import ReportData
 from whatifd.report.section import Section
@@ -58,9 +58,11 @@ def _rows(report: ReportData) -> list[dict[str, Any]]:
     failures = wording.failures_by_case(report)
     epsilon = report.decision_policy.practical_delta_epsilon
     rows = []
-    for trace in sorted(report.traces, key=wording.loss):
+    for trace in sorted(report.all_traces, key=wording.loss):
         row = {key: value for key, value in vars(trace).items() if value is not None}
         row.update(name=wording.case_name(trace), movement=wording.movement(trace, epsilon))
+        if trace.is_screened:
+            row["screened"] = True
         if trace.evidence:
             row["calls"] = aligned_calls(trace.evidence)
         if trace.case in failures:
@@ -84,6 +86,7 @@ def _environment() -> Environment:
     )
     environment.globals.update(
         wording=wording,
+        probes=probes,
         Axis=charts.Axis,
         histogram=charts.histogram,
         interval=text.interval,

@@ -42,8 +42,8 @@ class _DamagedError(WhatifdError):
 def write_kept(path: Path, report: ReportData) -> None:
     """Write a run's file, and the pieces that its folder lacks."""
     data, pieces = report.model_dump(mode="json"), dict[str, bytes]()
-    for rows, field in ((data["traces"], "evidence"), (data["failures"], "detail")):
-        for row in rows:
+    for name, field in (("traces", "evidence"), ("failures", "detail")):
+        for row in (*data[name], *data[f"probe_{name}"]):
             row[field] = _split(row[field], pieces)
     text = msgspec.json.encode({"evidence_version": VERSION, **data}).decode()
 

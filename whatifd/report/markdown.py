@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from whatifd.report import wording
+from whatifd.report import probes, wording
 from whatifd.report.data import ReportData, TraceResult
 from whatifd.report.text import code, code_block, count, link, markdown, prose, table
 from whatifd.verdict.records import Finding
 
 _ROWS = 10
 _MARKS = {"ship": "\u2705", "dont_ship": "\u274c", "inconclusive": "\u26a0\ufe0f"}
-_NAMES = {"Trace", "Example", "Slice", "Tool", "Metric"}
+_NAMES = {"Trace", "Example", "Slice", "Tool", "Metric", "Probe"}
 
 
 def render(report: ReportData) -> str:
@@ -32,6 +32,7 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
         *wording.view_notes(report),
         *map(_finding, wording.other_findings(report)),
         _section("Metrics", _table(wording.metrics(report))),
+        _probes(report),
         _section("Worst traces", _traces(worst)),
         _section("Missing results", _table(wording.failures(report))),
         advice,
@@ -53,6 +54,19 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
         *_evidence(report),
     ]
     return [part for part in parts if part]
+
+
+def _probes(report: ReportData) -> str:
+    """Open where one of them blocks. Every probe is listed, since a Ship rests on them all."""
+    source, text = probes.table(report), probes.summary(report)
+    if not source.rows:
+        return ""
+    edits = [f"{code(place)}\n\n{code_block(words)}" for place, words in probes.texts(report)]
+    lines = table(source.header, _cells(source, None), align=source.align)
+    every = _folded("Probes", markdown(text), "\n".join(lines), *edits)
+    blocking = sum(probe.state in ("harmed", "falling") for probe in report.probes)
+    first = _section("Probes that fell", _table(source._replace(rows=source.rows[:blocking])))
+    return "\n\n".join(filter(None, [first, every]))
 
 
 def _section(title: str, body: str) -> str:
@@ -82,10 +96,10 @@ def _figure(cell: str) -> str:
     return cell.replace("$", r"\$")
 
 
-def _cells(source: wording.Table) -> list[list[str]]:
+def _cells(source: wording.Table, limit: int | None = _ROWS) -> list[list[str]]:
     columns = zip(source.header, source.align, strict=True)
     escapes = [code if title in _NAMES else markdown if side == "l" else _figure for title, side in columns]
-    return [[escape(cell) for escape, cell in zip(escapes, row, strict=True)] for row in source.rows[:_ROWS]]
+    return [[escape(cell) for escape, cell in zip(escapes, row, strict=True)] for row in source.rows[:limit]]
 
 
 def _laid_out(source: wording.Table, cells: list[list[str]], total: int) -> str:
@@ -107,8 +121,8 @@ def _traces(worst: list[TraceResult]) -> str:
 
 def _evidence(report: ReportData) -> Iterator[str]:
     """Under review, the worst traces' excerpts. Under forensic, every trace's content."""
-    shown = [t for t in sorted(report.traces, key=wording.loss) if t.evidence]
-    details = [f for f in report.failures if f.detail]
+    shown = [t for t in sorted(report.all_traces, key=wording.loss) if t.evidence]
+    details = [f for f in report.all_failures if f.detail]
     if report.profile != "forensic":
         shown, details = shown[:_ROWS], details[:_ROWS]
     if shown:

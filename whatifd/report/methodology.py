@@ -87,7 +87,7 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
         if round(upper - confidence, 9):
             yield f"The {result.name} cohort's lower bound holds at {lower:.2%} and its upper at {upper:.2%}."
         if result.slices:
-            yield "A cohort's slices share a budget of their own equally, and can only rule out Ship."
+            yield "A cohort's slices and probes share 30% of its budget for harm."
     if len(facts.metrics) > max(1, len(facts.gates)):
         yield "Metrics that are not gates are descriptive."
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from whatifd.base.credentials import credentials, shown_command, shown_link, with_bare_urls
 from whatifd.config.reporting import Profile
-from whatifd.report.data import Evidence, ReportData
+from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.report.masking import mask, mask_keys
 from whatifd.report.section import Section
 
@@ -21,6 +21,7 @@ _T = TypeVar("_T")
 _Report = TypeVar("_Report", bound=ReportData)
 _Whole = TypeVar("_Whole", bound=ReportData | Section)
 _PROFILES: tuple[Profile, ...] = get_args(Profile)
+_ROWS = ("traces", "failures", "probe_traces", "probe_failures")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -47,11 +48,13 @@ def _shown_origin(text: str) -> str:
 def _with_safe_links(record: _Whole) -> _Whole:
     if isinstance(record, Section):
         return record.cut("forensic")
-    traces = [
-        t if (url := t.url and shown_link(t.url, t.trace_id)) == t.url else t.model_copy(update={"url": url})
-        for t in record.traces
-    ]
-    return cast(_Whole, record.model_copy(update={"traces": traces, **_cut_sections(record, "forensic")}))
+    rows = {name: list(map(_with_safe_link, getattr(record, name))) for name in ("traces", "probe_traces")}
+    return cast(_Whole, record.model_copy(update={**rows, **_cut_sections(record, "forensic")}))
+
+
+def _with_safe_link(row: TraceResult) -> TraceResult:
+    url = row.url and shown_link(row.url, row.trace_id)
+    return row if url == row.url else row.model_copy(update={"url": url})
 
 
 def without_credentials(record: _Whole) -> _Whole:
@@ -74,27 +77,45 @@ def without_credentials(record: _Whole) -> _Whole:
 
 def _review(report: _Report) -> _Report:
     # Credentials go first, since an excerpt could cut one in half.
-    report = without_credentials(report)
-    traces = [t.model_copy(update={"evidence": t.evidence and _excerpts(t.evidence)}) for t in report.traces]
+    report = _rename_slices(without_credentials(report), lambda value, number: mask(value)[:EXCERPT_CHARS])
     # The end of a traceback says what went wrong.
-    failures = [
-        f.model_copy(update={"detail": f.detail and mask(f.detail)[-EXCERPT_CHARS:]}) for f in report.failures
-    ]
-    masked = _rename_slices(report, lambda value, number: mask(value)[:EXCERPT_CHARS])
-    return masked.model_copy(update={"traces": traces, "failures": failures})
+    return _with_content(report, _excerpts, lambda detail: mask(detail)[-EXCERPT_CHARS:], excerpt)
 
 
 def _default(report: _Report) -> _Report:
-    traces = [t.model_copy(update={"evidence": None}) if t.evidence else t for t in report.traces]
-    failures = [f.model_copy(update={"detail": None}) for f in report.failures]
     numbered = _rename_slices(report, lambda value, number: f"(value {number})")
-    return numbered.model_copy(update={"traces": traces, "failures": failures})
+    return _with_content(numbered, _nothing, _nothing, _nothing)
 
 
 def _minimal(report: _Report) -> _Report:
-    report = _default(report.model_copy(update={"traces": [], "failures": []}))
+    report = _default(report.model_copy(update={name: [] for name in _ROWS}))
     cohorts = [cohort.model_copy(update={"slices": []}) for cohort in report.cohort_results]
-    return report.model_copy(update={"cohort_results": cohorts, "arms": []})
+    return report.model_copy(update={"cohort_results": cohorts, "arms": [], "probes": []})
+
+
+def _with_content(
+    report: _Report,
+    evidence: Callable[[Evidence], Evidence | None],
+    detail: Callable[[str], str | None],
+    edit: Callable[[str], str | None],
+) -> _Report:
+    """A copy with each kind of content passed through its function."""
+    fields: dict[str, tuple[str, Callable[[Any], object]]] = {"probes": ("text", edit)}
+    for prefix in ("", "probe_"):
+        fields |= {f"{prefix}traces": ("evidence", evidence), f"{prefix}failures": ("detail", detail)}
+    return report.model_copy(
+        update={
+            name: [
+                row.model_copy(update={field: cut(content)}) if (content := getattr(row, field)) else row
+                for row in getattr(report, name)
+            ]
+            for name, (field, cut) in fields.items()
+        }
+    )
+
+
+def _nothing(content: object) -> None:
+    return None
 
 
 _CUTS = {"review": _review, "default": _default, "minimal": _minimal}
@@ -121,9 +142,9 @@ def excerpt(text: str) -> str:
 
 def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Report:
     """Replace the value in each `metadata.<key>:<value>`, wherever the report repeats the name."""
-    names = dict.fromkeys(
-        s.name for cohort in report.cohort_results for s in cohort.slices if s.name.startswith("metadata.")
-    )
+    slices = [s.name for cohort in report.cohort_results for s in cohort.slices]
+    slices += [probe.seed for probe in report.probes if probe.kind == "slice"]
+    names = dict.fromkeys(name for name in slices if name.startswith("metadata."))
     if not names:
         return report
     renamed = {}
@@ -132,8 +153,9 @@ def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Repor
         # A message may quote the name, which escapes it.
         renamed[name] = renamed[repr(name)[1:-1]] = f"{key}:{rename(value, number)}"
     pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
-    without_rows = report.model_copy(update={"traces": [], "failures": []})
-    return _rewrite(without_rows, lambda text: pattern.sub(lambda match: renamed[match[0]], text))
+    without_rows = report.model_copy(update={name: [] for name in _ROWS})
+    rewritten = _rewrite(without_rows, lambda text: pattern.sub(lambda match: renamed[match[0]], text))
+    return rewritten.model_copy(update={name: getattr(report, name) for name in _ROWS})
 
 
 def _rewrite(value: _T, change: Callable[[str], str]) -> _T:

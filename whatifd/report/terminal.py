@@ -6,7 +6,7 @@ from itertools import compress
 
 from click import style, unstyle
 
-from whatifd.report import wording
+from whatifd.report import probes, wording
 from whatifd.report.data import ReportData
 from whatifd.report.text import columns, padded, screen_width, terminal
 from whatifd.verdict.records import Finding
@@ -34,6 +34,7 @@ def summary(report: ReportData) -> list[str]:
         tabulated(wording.cohorts(report), limit=None) + wording.view_notes(report),
         tabulated(wording.metrics(report), limit=None),
         [line for finding in wording.other_findings(report) for line in _finding(finding)],
+        _probes(report),
         tabulated(wording.traces(worst[:_ROWS])) + _more(len(worst) - _ROWS),
         tabulated(wording.failures(report)),
         *(renderer.terminal_lines(section) for renderer, section in report.shown_sections),
@@ -73,6 +74,11 @@ def tabulated(table: wording.Table, limit: int | None = _ROWS) -> list[str]:
             break
     header, *lines = columns(titles, cells, align="".join(align))
     return [style(header, dim=True), *lines, *_more(len(table.rows) - len(cells))]
+
+
+def _probes(report: ReportData) -> list[str]:
+    text = probes.summary(report)
+    return _labelled("Probes", text) + tabulated(probes.table(report)) if text else []
 
 
 def _more(hidden: int) -> list[str]:

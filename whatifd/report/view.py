@@ -28,16 +28,18 @@ def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> 
 def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
     """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
     for _, report in _runs(config, run, BaseReport, mentioning=trace_id):
-        ids = list(dict.fromkeys(trace.trace_id for trace in report.traces))
+        ids = list(dict.fromkeys(trace.trace_id for trace in report.all_traces))
         matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
         if len(matches) > 1:
             some = ", ".join(matches[:3])
             raise WhatifdError(f"Several traces start with {trace_id!r}, such as {some}. Name one.")
         if matches:
-            cases = [trace_lines(report, trace) for trace in report.traces if trace.trace_id == matches[0]]
+            cases = [
+                trace_lines(report, trace) for trace in report.all_traces if trace.trace_id == matches[0]
+            ]
             return [line for lines in cases for line in ("", *lines)][1:]
     _, newest = _newest(config, run, BaseReport)
-    close = get_close_matches(trace_id, {trace.trace_id for trace in newest.traces}, 1)
+    close = get_close_matches(trace_id, {trace.trace_id for trace in newest.all_traces}, 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
 

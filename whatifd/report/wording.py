@@ -10,7 +10,8 @@ from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.report.text import count, interval, score, signed
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import CaseKey, case_label
-from whatifd.verdict.records import Finding
+from whatifd.verdict.probe_results import NOT_PROBED
+from whatifd.verdict.records import Finding, SliceResult
 
 VERDICTS = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
 SEVERITIES = {
@@ -38,7 +39,7 @@ def headline(report: ReportData) -> Finding | None:
 
 def untested(report: ReportData) -> list[Finding]:
     """The findings that name what the verdict does not cover, which go right beside it."""
-    return [finding for finding in findings(report) if finding.code == "edits_not_exercised"]
+    return [finding for finding in findings(report) if finding.code in ("edits_not_exercised", NOT_PROBED)]
 
 
 def other_findings(report: ReportData) -> list[Finding]:
@@ -119,10 +120,13 @@ def slices(report: ReportData) -> Table:
     pairs = [(c.name, s) for c in report.cohort_results for s in c.slices]
     pairs.sort(key=lambda pair: (not pair[1].harmed, pair[1].delta.mean))
     rows = [
-        [s.name, cohort, f"{s.delta.count:,}", *_estimate(s.delta), "harmed" if s.harmed else ""]
-        for cohort, s in pairs
+        [s.name, cohort, f"{s.delta.count:,}", *_estimate(s.delta), _slice_result(s)] for cohort, s in pairs
     ]
     return Table(["Slice", "Cohort", "Traces", "Delta", "Interval", "Result"], rows, "llrrrl")
+
+
+def _slice_result(result: SliceResult) -> str:
+    return "harmed" if result.harmed else "suspect" if result.suspect else ""
 
 
 def looks(report: ReportData) -> Table:
@@ -144,7 +148,7 @@ def looks(report: ReportData) -> Table:
 def failures(report: ReportData) -> Table:
     """Missing replays and scores, grouped by cause, the commonest first."""
     groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for failure in report.failures:
+    for failure in report.all_failures:
         groups[failure.arm, failure.stage, cause(failure)].append(failure.trace_id)
     ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
     rows = [[f"{len(ids):,}", *key, ids[0]] for key, ids in ranked]
@@ -153,7 +157,7 @@ def failures(report: ReportData) -> Table:
 
 def failures_by_case(report: ReportData) -> dict[CaseKey, list[Failure]]:
     by_case: dict[CaseKey, list[Failure]] = {}
-    for failure in report.failures:
+    for failure in report.all_failures:
         by_case.setdefault((failure.trace_id, failure.turn, failure.step), []).append(failure)
     return by_case
 
@@ -269,7 +273,7 @@ def case_name(trace: TraceResult) -> str:
 def movement(trace: TraceResult, epsilon: float) -> str:
     """`worse`, `better`, `unchanged`, or `missing` where an arm has no score."""
     if trace.delta is None:
-        return "missing"
+        return "unchanged" if trace.is_screened else "missing"
     if abs(trace.delta) <= epsilon + 1e-9:
         return "unchanged"
     return "worse" if trace.delta < 0 else "better"
@@ -281,9 +285,14 @@ def loss(trace: TraceResult) -> float:
 
 
 def worst_traces(report: ReportData) -> list[TraceResult]:
-    """The traces that got worse, or that only the control finished, the worst first."""
+    """The traces that got worse, or that only the control finished, the worst first.
+
+    Those of a probe that blocked the change lead.
+    """
+    blocking = {name for p in report.probes if p.state in ("harmed", "falling") for name in p.trace_ids}
     epsilon = report.decision_policy.practical_delta_epsilon
-    return sorted((trace for trace in report.traces if loss(trace) < -epsilon - 1e-9), key=loss)
+    worse = (trace for trace in report.all_traces if loss(trace) < -epsilon - 1e-9)
+    return sorted(worse, key=lambda trace: (trace.trace_id not in blocking, loss(trace)))
 
 
 def request(evidence: Evidence) -> dict[str, str]:

@@ -11,7 +11,7 @@ function traceRow(row) {
   const preview = row.evidence?.input.slice(0, 200) ?? row.failures?.[0][1];
   const opener = el("button", { type: "button", class: "opener", "aria-expanded": false },
     el("code", {}, row.name), preview && el("span", { class: "muted" }, preview));
-  const delta = row.delta === undefined ? "missing" : (row.delta > 0 ? "+" : "") + row.delta.toFixed(2);
+  const delta = row.delta === undefined ? (row.screened ? "no control" : "missing") : (row.delta > 0 ? "+" : "") + row.delta.toFixed(2);
   const line = el("tr", { class: "trace" },
     el("td", {}, opener),
     el("td", { class: "wide muted" }, row.cohort),
