@@ -58,7 +58,7 @@ def test_the_walkthroughs_config_runs_unchanged(experiment, anthropic, langfuse,
     assert report["methodology"]["cohorts"] == ["baseline"]
     assert all(judged(body, "original_output").startswith("Recorded") for body in anthropic.judge_calls)
     assert (len(anthropic.agent_calls), len(langfuse.requests) <= 10, langfuse.url in done.stderr) == (
-        80,
+        80 + len(report["probe_traces"]),
         True,
         True,
     )

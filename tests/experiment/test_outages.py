@@ -143,4 +143,5 @@ def test_a_budget_stops_the_run_and_keeps_its_results(experiment, anthropic, bud
     assert report.cohort_results[0].scored >= 5
     resumed = experiment.run(resume=True, budget=dict.fromkeys(budget))
     assert resumed.verdict_state == "ship"
-    assert len(anthropic.requests) == resumed.spend.model_calls == 5 * resumed.cohort_results[0].selected
+    paid = 5 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
+    assert len(anthropic.requests) == resumed.spend.model_calls == paid

@@ -73,7 +73,9 @@ def test_repeating_the_recorded_calls_never_misses(experiment, anthropic, transc
 
 def test_every_transcript_replays_step_by_step(experiment, anthropic, transcripts):
     anthropic.agent = repeater(transcripts)
-    report = experiment.run(target={"fork": "step"}, control={"mode": "recorded"})
+    report = experiment.run(
+        target={"fork": "step"}, control={"mode": "recorded"}, selection={"probes": False}
+    )
     assert (len({row.trace_id for row in report.traces}), report.failures) == (200, [])
     assert len(anthropic.agent_calls) == report.cohort_results[0].scored > 300
     assert report.verdict_state == "ship"

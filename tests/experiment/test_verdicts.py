@@ -99,7 +99,7 @@ def test_the_methodology_follows_the_run(experiment, anthropic):
 
 def test_a_sequential_run_grows_only_while_undecided(experiment, anthropic):
     experiment.traces(trace(n) for n in range(400))
-    report = experiment.run(selection={"baseline_cohort": {"limit": 10, "max_limit": 320}})
+    report = experiment.run(selection={"probes": False, "baseline_cohort": {"limit": 10, "max_limit": 320}})
     (cohort,) = report.cohort_results
     assert [look.state for look in cohort.looks] == ["undecided"] * (len(cohort.looks) - 1) + ["passes"]
     assert len(anthropic.agent_calls) == 2 * cohort.selected == 2 * cohort.looks[-1].traces <= 80

@@ -3,7 +3,7 @@
 import yaml
 
 from tests.project import trace
-from tests.slips.project import INCONCLUSIVE, SHIP
+from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 
 WITH_TOOL = """
 import whatifd
@@ -59,4 +59,4 @@ def test_a_key_that_is_read_in_few_cases(project):
     project.use_code(SELDOM_READING)
     assert project.fork(selection={"baseline_cohort": {"limit": 80}}).code == SHIP
     run = project.fork(change={"system_prompt": "HARM"})
-    assert (run.code, run.findings["changed_cases_fell"]["severity"]) == (INCONCLUSIVE, "blocks_ship")
+    assert (run.code, run.findings["changed_cases_fell"]["severity"]) == (DONT_SHIP, "blocks_ship")

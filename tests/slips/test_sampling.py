@@ -72,7 +72,7 @@ def test_an_edit_that_breaks_the_few_cases_it_reaches_cannot_ship(project):
     project.set(selection={"baseline_cohort": {"limit": 120}}, change={"system_prompt": None})
     assert project.fork(change={"prompt_edits": [{"find": "Refund", "replace": "Repay"}]}).code == SHIP
     run = project.fork(change={"prompt_edits": [{"find": "Refund", "replace": "HARM"}]})
-    assert run.code == INCONCLUSIVE
+    assert run.code == DONT_SHIP
     assert "only 5 of the 120" in run.findings["changed_cases_fell"]["message"]
 
 

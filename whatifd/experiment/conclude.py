@@ -9,13 +9,14 @@ from whatifd.config import Config
 from whatifd.config.reporting import Profile
 from whatifd.errors import WhatifdError
 from whatifd.experiment.checks.replays import limitations
-from whatifd.experiment.evidence import replays_of, with_evidence
+from whatifd.experiment.evidence import failures_of, replays_of, with_evidence
 from whatifd.experiment.features import Contribution, Ending
 from whatifd.experiment.options import AnyReport, ForkResult
 from whatifd.experiment.results import Pair
 from whatifd.experiment.run import Evidence, Run
+from whatifd.experiment.suite import Suite
 from whatifd.experiment.write_back import write_back
-from whatifd.report.assemble import build_report
+from whatifd.report.assemble import build_report, probe_row
 from whatifd.report.data import ReportData, Spend
 from whatifd.report.privacy import apply_profile
 from whatifd.report.publish import keep_report
@@ -73,6 +74,7 @@ def _report(
         ),
         limitations=[
             *run.selection.origin.notes,
+            *(note for note in run.probes.notes if note not in run.selection.origin.notes),
             *limitations(run.session, run.arms, pairs),
             *(text for each in contributions for text in each.limitations),
             *last_limitations,
@@ -82,14 +84,25 @@ def _report(
     )
     rows = [with_evidence(row, pair, evidence.suite) for row, pair in zip(report.traces, pairs, strict=True)]
     sections = {name: section for each in contributions for name, section in each.sections.items()}
-    return report.model_copy(update={"traces": rows, **sections})
+    return report.model_copy(update={"traces": rows, **_probe_fields(run, pairs), **sections})
+
+
+def _probe_fields(run: Run, sample: Sequence[Pair]) -> dict[str, object]:
+    sampled = {pair.key for pair in sample}
+    if not (pairs := [pair for pair in run.probes.pairs if pair.key not in sampled]):
+        return {"probes": run.probes.results}
+    suite = Suite(run.config, pairs)
+    rows = [with_evidence(probe_row(suite.outcome(pair), pair.case.trace.url), pair, suite) for pair in pairs]
+    return {"probes": run.probes.results, "probe_traces": rows, "probe_failures": list(failures_of(pairs))}
 
 
 def _keep(run: Run, report: ReportData, evidence: Evidence) -> None:
     is_complete = not (run.stop or run.options.from_report)
     if not run.stop:
         with _or_warn(run):
-            run.earlier.record(report.verdict_state, evidence.own, evidence.pairs)
+            run.earlier.record(
+                report.verdict_state, evidence.own, evidence.pairs, by_probe=run.probes.found_a_fall
+            )
     with _or_warn(run):
         keep_report(run.config.folder, report)
     for feature in run.features:
@@ -112,7 +125,8 @@ def _or_warn(run: Run) -> Iterator[None]:
 def _may_resume(run: Run, report: ReportData) -> bool:
     """A run that is unsettled with results lost to an outage has work left."""
     attempts = (attempt for result in run.scores.results for attempt in result.attempts)
-    return report.verdict_state == "inconclusive" and any(attempt.is_lost for attempt in attempts)
+    probed = (attempt for pair in run.probes.pairs for _, attempt in pair.attempts())
+    return report.verdict_state == "inconclusive" and any(each.is_lost for each in (*attempts, *probed))
 
 
 def _only_the_cause(decision: Decision, facts: Facts) -> Decision:
@@ -147,7 +161,8 @@ def _runtime(run: Run, seconds: float) -> RunManifest:
 
 def _spend(run: Run, pairs: Sequence[Pair]) -> Spend:
     unseen = []
-    if run.arms.config.target.runs_users_code and not any(r.usage for r in replays_of(pairs, "candidate")):
+    is_seen = any(replay.usage or replay.requests for replay in replays_of(pairs, "candidate"))
+    if run.arms.config.target.runs_users_code and not is_seen:
         unseen.append("the runner's own calls, since it reports no usage")
     if any(metric.score_fn for metric in run.config.scorer.all_metrics):
         unseen.append("any that a score_fn makes with a client of its own")

@@ -11,6 +11,7 @@ from whatifd.experiment.control import choose_control
 from whatifd.experiment.features import OpenFeatures
 from whatifd.experiment.options import AnyReport, ForkOptions, ForkResult
 from whatifd.experiment.preview import preview
+from whatifd.experiment.run import Run
 from whatifd.experiment.start import session_for, start_run
 from whatifd.experiment.unchanged import agent_is_unchanged
 from whatifd.store.project import Project
@@ -53,11 +54,24 @@ async def fork(
             for feature in run.features:
                 feature.prepare()
             await session.finish(tasks, expected)
-            while (more := run.next_tasks()) is not None:
-                await session.finish(more)
-            await try_canaries(session, run.arms, run.pairs)
+            checked = await _settle(run)
+            if await run.probe():
+                await _settle(run, checked)  # The probes may have lifted a block, or left a slice to recheck.
         except RunStoppedError as stop:
             run.stop = stop
         except SourceError as error:
             run.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
         return conclude(run, kind, profile, seconds=time.monotonic() - started)
+
+
+async def _settle(run: Run, checked: int = 0) -> int:
+    """Do all that the verdict asks for. Takes and returns the number of pairs that the canaries have seen."""
+    while True:
+        while (more := run.next_tasks()) is not None:
+            await run.session.finish(more)
+        if len(pairs := run.exercising) == checked:
+            return checked
+        await try_canaries(run.session, run.arms, pairs)
+        checked = len(pairs)
+        if not run.probes.reaching:  # Only then can they lift a block.
+            return checked

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from whatifd.config import Config
 from whatifd.replay.variant import Variant
 from whatifd.report.progress import Progress
 from whatifd.report.result import BaseReport
@@ -42,6 +41,3 @@ class ForkResult(Generic[AnyReport]):
     stopped: bool = False
     lines: Sequence[str] = ()
     delivered: Callable[[], None] = lambda: None
-
-
-RunFork = Callable[[Config, ForkOptions], ForkResult[BaseReport]]

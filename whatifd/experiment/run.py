@@ -3,19 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import median_high
 
 from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.checks.applied import NOT_EXERCISED
 from whatifd.experiment.checks.exercise import control_method, exercise_findings
-from whatifd.experiment.checks.reach import reach_findings, reach_rechecks
+from whatifd.experiment.checks.reach import reach_findings, reached_cases
 from whatifd.experiment.checks.repeated_calls import repeated_call_findings
 from whatifd.experiment.checks.replays import run_findings
 from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.checks.scorer import policy_advice, scorer_findings
 from whatifd.experiment.earlier import EarlierRuns
+from whatifd.experiment.earlier_findings import HELD_BY_PROBE
+from whatifd.experiment.evidence import arm_stats
 from whatifd.experiment.features import EarlierScores, Feature
 from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.probes.probing import Probes
 from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.scores import Scores
 from whatifd.experiment.selection import Selection
@@ -33,6 +38,8 @@ from whatifd.verdict.observed import CacheSummary
 from whatifd.verdict.outcome import Arm, CaseKey, Outcome
 from whatifd.verdict.records import Finding
 
+# A probe may reach the edit that the sample did not, clear the slice, or find an earlier run's harm again.
+_FOR_PROBES_TO_SETTLE = (NOT_EXERCISED, "slice_suspect", HELD_BY_PROBE.code)
 _NO_RECORDING = Fault(kind="unknown", code="no_recording", summary="no recorded output or expected answer")
 
 
@@ -69,6 +76,7 @@ class Run:
     def __post_init__(self) -> None:
         self.config, self.scores = self.session.config, Scores(self.session.config)
         self.earlier = EarlierRuns(self.session, self.arms)
+        self.probes = Probes(self.session, self.arms, self.earlier_scores)
         self._variants = self.arms.variant("control"), self.arms.variant("candidate")
         self._unknown_names = UnknownNames()
 
@@ -79,6 +87,15 @@ class Run:
     @property
     def cases(self) -> list[Case]:
         return [result.case for result in self.scores.results]
+
+    @property
+    def exercising(self) -> list[Pair]:
+        """The pairs that show whether the change ran."""
+        return [*self.pairs, *self.probes.reaching]
+
+    @property
+    def is_probed(self) -> bool:
+        return self.config.selection.probes and not self.options.from_report
 
     def first_look(self) -> list[Task]:
         tasks = []
@@ -105,47 +122,69 @@ class Run:
             is_behind = decision.verdict_state != "dont_ship" and self.earlier.wants_more and plan.can_grow
             if cohort.name in decision.undecided or is_behind:
                 tasks += self._look(cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
-        if not tasks and decision.verdict_state != "dont_ship":
-            tasks = self._recheck(reach_rechecks(self.arms, evidence.pairs, evidence.suite))
         return tasks if tasks or decision.undecided else None
+
+    async def probe(self) -> bool:
+        """Run the probes, if nothing else stands in the way of a Ship, and say whether they ran."""
+        if not self.is_probed or self.arms.are_alike(self.cases):
+            return False
+        evidence = self.evidence()
+        decision = evidence.decide()
+        blocks = (finding.code for finding in decision.findings if finding.severity.startswith("blocks"))
+        if any(code not in _FOR_PROBES_TO_SETTLE for code in blocks):
+            return False
+        every = zip(evidence.pairs, evidence.outcomes, strict=True)
+        sample = [
+            (pair, outcome) for pair, outcome in every if outcome.cohort == "baseline" and not pair.is_new
+        ]
+        suspects = [each.name for each in decision.cohort_results[-1].slices if each.suspect]
+        with self.selection.search() as search:
+            await self.probes.run(search, self.selection.cases_at, sample, evidence.facts, suspects=suspects)
+        return True
 
     def evidence(self) -> Evidence:
         config, arms, pairs, origin = self.config, self.arms, self.pairs, self.selection.origin
+        tried = [*pairs, *self.probes.pairs]
         # The builtin runner serves only the tools that its request defines.
         if config.target.runs_users_code:
-            self._unknown_names.hide(config, pairs)
+            self._unknown_names.hide(config, tried)
         suite = Suite(config, pairs)
         own, facts = self.scores.paired(pairs, suite)
         outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, pairs)
-        traces = suite.traces
+        traces, reached = suite.traces, reached_cases(arms, pairs)
         findings = [
             *([_stopped(self.stop)] if self.stop else ()),
-            *exercise_findings(arms, pairs),
+            *exercise_findings(arms, self.exercising),
             *self.selection.findings,
             *unreplayable_findings(config.selection, origin, len(traces)),
-            *reach_findings(arms, pairs, suite),
-            *run_findings(self.session, facts.arms),
+            *reach_findings(reached, pairs),
+            *run_findings(self.session, list(arm_stats(tried)) if self.probes.pairs else facts.arms),
             *repeated_call_findings(config, pairs),
             *scorer_findings(arms, pairs, suite),
             *(finding for feature in self.features for finding in feature.findings(pairs)),
             *notes,
         ]
-        repeats, name = max(len(outcome.scores.candidate) for outcome in outcomes), origin.score_name or ""
+        repeats, name = (
+            median_high(len(outcome.scores.candidate) for outcome in outcomes),
+            origin.score_name or "",
+        )
         facts = replace(
             facts,
             plans=dict(self.plans),
-            control=control_method(arms, pairs).model_copy(update={"repeats": repeats}),
+            control=control_method(arms, self.exercising).model_copy(update={"repeats": repeats}),
             cache=CacheSummary(mode=config.scorer.cache_mode, **self.session.store.counts),
             production_scores={
                 cohort: [t.scores[name] for t in traces if t.cohort == cohort and name in t.scores]
                 for cohort in config.cohorts
             },
+            is_probed=self.is_probed,
             can_recheck=arms.choice.is_replayed,
             own_repeats=config.target.repeats,
+            reached=reached,
             advice_on_harm=policy_advice(arms),
             findings=findings,
         )
-        return Evidence(pairs, suite, own, outcomes, facts)
+        return Evidence(pairs, suite, own, outcomes, facts if self.stop else self.probes.add_to(facts))
 
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
         """The new work of one look. Where the traces run out, that look is the last."""

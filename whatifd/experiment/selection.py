@@ -1,11 +1,11 @@
 """The traces of one run, cut into cases: from the source, an interrupted run, or an earlier report."""
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from whatifd.config import Config
-from whatifd.config.filter import has_term
+from whatifd.config.filter import has_term, parse_filter
 from whatifd.errors import ConfigError, SourceError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.features import Affected
@@ -13,11 +13,15 @@ from whatifd.experiment.options import ForkOptions
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
 from whatifd.replay.variant import UnreplayableError
+from whatifd.report.data import PROBE
 from whatifd.report.result import BaseReport
 from whatifd.store.journal import Journal
 from whatifd.traces.adapters import fetch_traces, open_sample
 from whatifd.traces.sample import Sample
+from whatifd.traces.search import Search, open_search
 from whatifd.traces.trace import Trace
+from whatifd.traces.turns import turns_with_text
+from whatifd.verdict.probe_results import FALLING, HARMED, UNFINISHED
 from whatifd.verdict.records import Finding
 
 NOT_REPLAYABLE = "traces_not_replayable"
@@ -27,6 +31,13 @@ _HAND_PICKED = Finding(
     severity="blocks_ship",
     message="These traces were picked with --trace, so they say nothing of the others.",
     fix="For a verdict, run whatifd fork without --from-report.",
+)
+_PROBES_BLOCKED = Finding(
+    code="probes_not_repeated",
+    severity="blocks_ship",
+    message="A probe blocked the run of this report, and --from-report runs no probes.",
+    fix="For a verdict, run whatifd fork without --from-report. To replay a probe's trace, name it with "
+    "--trace.",
 )
 
 
@@ -68,6 +79,8 @@ class Selection:
     ) -> None:
         self._config, self._options, self._journal = config, options, journal
         self._arms, self._affected = arms, affected
+        self._severity = affected.severity if affected else None
+        self._sample: Sample | None = None
         self._taken: dict[str, list[list[Case]]] = {cohort: [] for cohort in config.cohorts}
         self._seen: set[str] = set()
         self._asked = dict.fromkeys(config.cohorts, 0)
@@ -91,6 +104,29 @@ class Selection:
             raise SourceError(f"No trace in the {cohort} cohort can be replayed: {self.origin.reasons}.")
         return taken[:count]
 
+    def search(self) -> AbstractContextManager[Search]:
+        """Of all the baseline's traces. A resumed run may not have opened the source."""
+        return open_search(self._config, affected=self._severity, sample=self._sample)
+
+    def cases_at(self, trace: Trace, turn: int) -> list[Case]:
+        """The cases of one turn, or none if it cannot be replayed or the filter is about other turns."""
+        if turn not in (self._wanted_turns(trace) or [turn]):
+            return []
+        cases = [
+            case for case in cases_of(trace, fork=self._config.target.fork, among=[turn]) if case.turn == turn
+        ]
+        try:
+            self._check(cases)
+        except UnreplayableError:
+            return []
+        return cases
+
+    def _check(self, cases: list[Case]) -> None:
+        for case in cases:
+            self._arms.candidate.job(case)
+            if self._arms.choice.is_replayed:
+                self._arms.control.job(case)
+
     def _draw(self, cohort: str, count: int) -> list[Trace]:
         taken, fresh = self._taken[cohort], list[Trace]()
         while len(taken) < count and self._asked[cohort] < 5 * count + _MOST_PASSED_OVER:
@@ -104,7 +140,7 @@ class Selection:
     def _first(self, cohort: str, count: int) -> list[Trace]:
         if self._listed is not None:
             return [trace for trace in self._listed if trace.cohort == cohort][:count]
-        sample = self._sample
+        sample = self._sample = self._sample or open_sample(self._config, affected=self._severity)
         traces = sample.take(cohort, count)
         passed_over = self.origin.unreplayable | sample.unreplayable
         self.origin = Origin(sample.description, sample.matched, sample.score_name, sample.notes, passed_over)
@@ -118,10 +154,7 @@ class Selection:
             self._seen.add(trace.trace_id)
             cases = self._cases(trace)
             try:
-                for case in cases:
-                    self._arms.candidate.job(case)
-                    if self._arms.choice.is_replayed:
-                        self._arms.control.job(case)
+                self._check(cases)
             except UnreplayableError as error:
                 self.origin.unreplayable[trace.trace_id] = str(error)
             else:
@@ -130,16 +163,19 @@ class Selection:
         return accepted
 
     def _cases(self, trace: Trace) -> list[Case]:
-        config, among = self._config, self._turns.get(trace.trace_id, [])
-        if self._affected and not among and has_term(config.cohorts[trace.cohort].filter, "affected"):
-            among = self._affected.affected_turns(trace)
+        config, among = self._config, self._turns.get(trace.trace_id) or self._wanted_turns(trace)
         return cases_of(
             trace, turns=config.source.turns, fork=config.target.fork, seed=config.selection.seed, among=among
         )
 
-    @cached_property
-    def _sample(self) -> Sample:
-        return open_sample(self._config, affected=self._affected.severity if self._affected else None)
+    def _wanted_turns(self, trace: Trace) -> list[int]:
+        """Those that the filter's `text:` and `affected:` terms are about. Empty where any will do."""
+        text = self._config.cohorts[trace.cohort].filter
+        worded = turns_with_text(trace, parse_filter(text))
+        affected = (
+            self._affected.affected_turns(trace) if self._affected and has_term(text, "affected") else []
+        )
+        return [turn for turn in worded if turn in affected] or worded or affected
 
     def _from_report(self) -> list[Trace]:
         path, wanted = self._options.from_report, self._options.trace_ids
@@ -148,8 +184,13 @@ class Selection:
             self.findings += [
                 f for f in report.decision_findings if f.code in (NOT_REPLAYABLE, _HAND_PICKED.code)
             ]
-        rows = [row for row in report.traces if not wanted or row.trace_id in wanted]
-        cohorts = {row.trace_id: row.cohort for row in rows}
+            if any(
+                f.code in (HARMED, FALLING, UNFINISHED, _PROBES_BLOCKED.code)
+                for f in report.decision_findings
+            ):
+                self.findings.append(_PROBES_BLOCKED)
+        rows = [row for row in report.all_traces if row.trace_id in wanted] if wanted else report.traces
+        cohorts = {row.trace_id: "baseline" if row.cohort == PROBE else row.cohort for row in rows}
         if absent := [trace_id for trace_id in wanted if trace_id not in cohorts]:
             raise ConfigError(f"{path} has no trace {absent[0]!r}. Take an id from its traces.")
         if not rows:

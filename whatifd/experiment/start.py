@@ -10,7 +10,7 @@ from whatifd.config import Config
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.change import candidate_of
 from whatifd.experiment.control import Control, mode_without_ref
-from whatifd.experiment.edits.wrapping import pair_exec_tools, pair_tools
+from whatifd.experiment.edits.wrapping import pair_arms
 from whatifd.experiment.features import OpenFeatures
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.run import Run
@@ -124,8 +124,7 @@ async def _start_at_base(session: Session, control: Control) -> tuple[Control, C
     assert control.ref is not None
     config = session.config
     checkout = session.cleanup.enter_context(git.checkout(config.folder, control.ref))
-    pair = pair_tools if config.target.kind == "python" else pair_exec_tools
-    unpaired = pair(config.folder, checkout, control.changed or ())
+    unpaired = pair_arms(config, checkout, control.changed or ())
     fingerprint = digest(git.tree_of(config.folder, control.ref), unpaired.wrapped if unpaired else ())
     code = Code(checkout=checkout, python=config.control.python, fingerprint=fingerprint)
     try:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from whatifd.config.source import CohortConfig
 from whatifd.errors import SourceError
-from whatifd.experiment.checks.reach import Group
 from whatifd.experiment.run import Evidence, Run
 from whatifd.experiment.selection import Origin, Selection
 from whatifd.experiment.task import Task
@@ -19,8 +18,10 @@ from whatifd.replay.variant import UnreplayableError
 from whatifd.stats import look_sizes
 from whatifd.traces.matching import ranks
 from whatifd.traces.trace import Trace
+from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.decide import decide
-from whatifd.verdict.facts import CohortPlan, Decision
+from whatifd.verdict.facts import CohortPlan, Decision, Facts
+from whatifd.verdict.narrow import NarrowHarm
 from whatifd.verdict.outcome import Arm, Outcome
 from whatifd.verdict.records import Finding
 from whatifd.verdict.sample_size import too_small
@@ -29,7 +30,6 @@ _AFFECTED = "high or medium"
 _GROUPS = {"high": _AFFECTED, "medium": _AFFECTED, "low": "low", None: "untouched"}
 _LIMITS = CohortConfig(limit=30, max_limit=160)
 _KEPT_FOR_EACH = 5  # Traces kept for each one wanted, since some cannot be replayed.
-_ARMS: tuple[Arm, Arm] = ("control", "candidate")
 _VERDICTS = ("dont_ship", "inconclusive", "ship")
 
 
@@ -109,8 +109,8 @@ class GroupEvidence(Evidence):
             for name, plan in facts.plans.items()
             if name == _AFFECTED or not too_small("baseline", plan.sizes, facts.policy, facts.floor)
         ] or [max(groups, key=lambda name: len(groups[name]))]
-        small = {name: Group(groups[name], facts.policy) for name in groups if name not in judged}
-        shared = [*facts.findings, *(_fell(name, group) for name, group in small.items() if group.has_fallen)]
+        small = [_judge_small(name, groups[name], facts) for name in groups if name not in judged]
+        shared = [*facts.findings, *(finding for finding, _ in small if finding)]
         decisions = {
             name: decide(groups[name], replace(facts, plans={"baseline": facts.plans[name]}, findings=shared))
             for name in judged
@@ -118,25 +118,21 @@ class GroupEvidence(Evidence):
         decision = _worst([_named(each, name, shared) for name, each in decisions.items()])
         if decision.verdict_state == "dont_ship" or not facts.can_recheck:
             return decision
-        doubts = [each for name, group in small.items() for each in _lacking(groups[name], group.rechecks)]
+        doubts = [each for _, rechecks in small for each in rechecks]
         return replace(decision, rechecks=[*decision.rechecks, *doubts])
 
 
-def _fell(name: str, group: Group) -> Finding:
-    return Finding(
-        code="changed_cases_fell",
-        severity="blocks_ship",
-        message=f"The {name} traces are too few for a verdict, but they moved by {-group.drop:+.3f}.",
-        fix="Read them in whatifd view, and mend the change.",
-    )
-
-
-def _lacking(outcomes: Sequence[Outcome], rechecks: int) -> Iterator[tuple[Outcome, Arm]]:
-    for outcome in outcomes:
-        for arm, done in zip(
-            _ARMS, (outcome.scores.control_again, outcome.scores.candidate_again), strict=True
-        ):
-            yield from ((outcome, arm) for _ in range(len(done), rechecks))
+def _judge_small(
+    name: str, outcomes: Sequence[Outcome], facts: Facts
+) -> tuple[Finding | None, list[tuple[Outcome, Arm]]]:
+    """As the few cases that a key of `change` reaches are judged. Gives the rechecks that it needs too."""
+    facts = replace(facts, plans={}, is_probed=False, reached={name: {outcome.key for outcome in outcomes}})
+    narrow = NarrowHarm(Cohort("baseline", outcomes, facts))
+    if not (fall := narrow.falls.get(name)) or fall.state not in ("fallen", "harmed"):
+        return None, narrow.rechecks
+    message = f"The {name} traces are too few for a verdict, but they moved by {-fall.drop:+.3f}."
+    fix = "Read them in whatifd view, and mend the change."
+    return Finding(code="changed_cases_fell", severity="blocks_ship", message=message, fix=fix), []
 
 
 def _named(decision: Decision, group: str, shared: Sequence[Finding]) -> Decision:

@@ -252,7 +252,7 @@ def test_the_budget_resume_and_the_cache_hold(experiment, anthropic, nodes):
     assert (report.verdict_state, report.decision_findings[0].code) == ("inconclusive", "budget_exhausted")
     assert len(anthropic.requests) == report.spend.model_calls <= 70
     resumed = experiment.run(resume=True, budget=None)
-    calls = 5 * resumed.cohort_results[0].selected
+    calls = 5 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
     assert (resumed.verdict_state, len(anthropic.requests)) == ("ship", calls)
     for execution in (nodes.execution, None):
         assert (experiment.run(execution=execution).verdict_state, len(anthropic.requests)) == ("ship", calls)

@@ -1,0 +1,15 @@
+"""The short form of the probes' calibration."""
+
+from tests.calibration import probe_traffic as traffic
+from tests.calibration.probes import EXTRA_TRACES, Noise, opened, tally, variants
+
+
+def test_one_broken_intent_in_forty_is_caught_and_its_twin_ships_cheaply(shared_data):
+    records = traffic.banking(shared_data, intents=slice(40), each=20)
+    changes = variants(lambda rng, _: traffic.banking_change(rng, records))
+    with opened(records) as source:
+        edits, swap, harmless = (
+            tally(source, changes[name], Noise(0.05), 20) for name in ("edits", "swap", "harmless edits")
+        )
+    assert edits["ship"] <= 3 and swap["ship"] <= 9 and harmless["ship"] >= 17
+    assert harmless["traces"] <= EXTRA_TRACES * harmless["probed"]
