@@ -15,6 +15,12 @@ def candidate_of(config: Config) -> Variant:
     """Reads the files, and fetches the managed prompt, that the config names."""
     change, control = config.change, config.control
     tools, provider_tools = _read_tools(change.tools_file) if change.tools_file else (None, None)
+    spare = _read_tools(config.target.tools_file) if config.target.tools_file else ([], [])
+    if provider_tools and config.target.runs_users_code:
+        raise ConfigError(
+            "change.tools_file: only the builtin runner can change a provider's own tool. Take it out of the "
+            "file, and make that change in your agent's code."
+        )
     edits = Edits(
         system_prompt=_prompt(change),
         is_template=change.langfuse_prompt is not None,
@@ -30,7 +36,8 @@ def candidate_of(config: Config) -> Variant:
         model=control.model,
         overrides=control.overrides,
         spare_model=config.target.model,
-        spare_tools=_read_tools(config.target.tools_file)[0] if config.target.tools_file else [],
+        spare_tools=spare[0],
+        spare_provider_tools=spare[1],
     )
     return Variant("candidate", edits=edits, original=original)
 

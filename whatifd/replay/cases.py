@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
+from whatifd.models.apis.parts import attached
 from whatifd.replay.as_sent import as_sent
 from whatifd.replay.case import Case
 from whatifd.traces.messages import (
     SYSTEM_ROLES,
+    attachments_of,
     last_answer,
     system_prompt_of,
     text_of,
@@ -45,6 +47,12 @@ def recorded_request(case: Case) -> list[Message]:
 def system_texts(case: Case) -> list[str]:
     """The text of each system message in the recorded request."""
     return [text_of(message) for message in recorded_request(case) if message.get("role") in SYSTEM_ROLES]
+
+
+def has_files(case: Case) -> bool:
+    """Whether the user's message has an attachment other than an image that is given inline or by URL."""
+    parts = attachments_of(case.messages[len(case.input.history)])
+    return any(part["type"] != "image_url" or "url" not in attached(part) for part in parts)
 
 
 def _stops_short(turn: list[Message]) -> bool:

@@ -13,6 +13,7 @@ from whatifd.traces.formats.apis import api_of_tool
 from whatifd.traces.formats.tools import read_tools
 from whatifd.traces.messages import TOOL_OPTIONS
 
+LOST_OPTIONS = {key: f"a tool's {key}" for key in TOOL_OPTIONS}
 # Any other type may act on the world, as a remote MCP server or a hosted shell does.
 _ONLY_READS = r"web_search.*|web_fetch.*|file_search|tool_search.*|image_generation|advisor_\d+|clock"
 _SANDBOXED = r"code_interpreter|code_execution_\d+|programmatic_tool_calling"
@@ -37,7 +38,7 @@ def tools_to_send(case: Case, variant: Variant, to: Destination) -> tuple[Json, 
     lost = {
         key for tool in functions for key in TOOL_OPTIONS if tool["function"].get(key) and key not in kept
     }
-    unsent = [f"a tool's {key}" for key in sorted(lost)]
+    unsent = [LOST_OPTIONS[key] for key in sorted(lost)]
     if to.api is None:
         plain = [_for_inspect(tool["function"]) for tool in functions]
         unsent += [] if all(is_exact for _, is_exact in plain) else ["part of a tool's schema"]

@@ -65,7 +65,7 @@ class Original:
 
     Attributes:
         system_prompt, model, overrides: These take the place of the recorded values.
-        spare_model, spare_tools: These serve the traces that record none.
+        spare_model, spare_tools, spare_provider_tools: These serve the traces that record none.
         varied: The settings that some variant edits. The others get the recorded value there, and not
             the runner's default, which may already hold the edit.
     """
@@ -76,6 +76,7 @@ class Original:
     spare_model: str | None = None
     spare_tools: ToolDefinitions = field(default_factory=list)
     varied: Collection[str] = ()
+    spare_provider_tools: list[dict[str, Any]] = field(default_factory=list)
 
     def prompt(self, case: Case) -> str | None:
         return next(iter(system_texts(case)), None) if self.system_prompt is None else self.system_prompt
@@ -123,7 +124,9 @@ class Variant:
         return self.original.tools(case) if self.edits.tools is None else self.edits.tools
 
     def provider_tools(self, case: Case) -> list[dict[str, Any]]:
-        return case.trace.provider_tools if self.edits.provider_tools is None else self.edits.provider_tools
+        if self.edits.provider_tools is not None:
+            return self.edits.provider_tools
+        return case.trace.provider_tools or ([] if case.trace.tools else self.original.spare_provider_tools)
 
     def _prompt(self, case: Case) -> str | None:
         prompt = self.edits.system_prompt

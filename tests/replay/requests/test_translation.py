@@ -259,3 +259,14 @@ def test_a_star_stands_for_every_tool(bench, experiment):
     assert (report.verdict_state, codes(report) & {"tool_cache_miss"}) == ("ship", set())
     with pytest.raises(ConfigError, match="ordre"):
         experiment.run(target={"tools": {"*": {"ignore_args": "ordre"}}})
+
+
+def test_a_tools_file_gives_the_whole_list_and_all_of_it_must_be_sent(bench, experiment):
+    search = {"type": "web_search"}
+    assert "tools" not in planned(bench, responses(tools=[search]), tools=[], provider_tools=[]).body
+    assert planned(bench, responses(), tools=[], provider_tools=[search]).body["tools"] == [search]
+    experiment.traces([chat(tools=[LOOKUP])])
+    experiment.write("tools.json", json.dumps([LOOKUP["function"] | {"input_examples": [{"order": 1}]}]))
+    with pytest.raises(ConfigError, match="cannot be given a tool's input_examples"):
+        experiment.run(change={"tools_file": "tools.json"})
+    assert not bench.provider.requests

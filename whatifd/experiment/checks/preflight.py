@@ -13,6 +13,7 @@ from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.selection import Origin
 from whatifd.replay.case import Case, traces_of
 from whatifd.replay.cases import system_texts
+from whatifd.replay.sent_tools import LOST_OPTIONS
 from whatifd.store.project import Project
 from whatifd.traces.adapters import iter_traces
 from whatifd.traces.matching import filter_names
@@ -28,7 +29,11 @@ def preflight(arms: Arms, origin: Origin, cases: list[Case]) -> list[str]:
     _check_names(config, arms, traces)
     if unpaired := arms.choice.unpaired_tools:
         unpaired.check(call.name for case in cases for call in case.recorded_calls)
-    if problems := [*_prompt_problems(arms, cases), *_unsent_overrides(arms, cases)]:
+    if problems := [
+        *_prompt_problems(arms, cases),
+        *_unsent_overrides(arms, cases),
+        *_unsent_tool_edits(arms, cases),
+    ]:
         raise ConfigError("\n".join(problems))
     gaps = unreplayable_findings(config.selection, origin, len(traces))
     return [
@@ -156,3 +161,15 @@ def _unsent_overrides(arms: Arms, cases: list[Case]) -> Iterator[str]:
                 f"{section}.overrides.{key}: the recorded requests to {runner.job(cases[0]).model} cannot "
                 "take this, so it would go untested. Use that API's own setting, or remove it."
             )
+
+
+def _unsent_tool_edits(arms: Arms, cases: list[Case]) -> Iterator[str]:
+    """With a new model, what is lost may be that model's lack, which the report names."""
+    if arms.edits.tools is None or arms.edits.model or not arms.choice.is_replayed:
+        return
+    unsent = arms.unsent(cases)
+    if lost := sorted((unsent.candidate - unsent.control).keys() & LOST_OPTIONS.values()):
+        yield (
+            f"change.tools_file: {arms.candidate.job(cases[0]).model} cannot be given {' or '.join(lost)}, "
+            "so that would go untested. Remove it."
+        )
