@@ -7,6 +7,7 @@ from tests.project import PROMPT, trace
 from tests.standins.langfuse import Langfuse
 from whatifd import run_experiment
 from whatifd.cli import run
+from whatifd.config import load_config
 
 
 def test_init_then_edit_then_fork(experiment, anthropic):
@@ -22,6 +23,36 @@ def test_init_then_edit_then_fork(experiment, anthropic):
     assert workflow["concurrency"]["cancel-in-progress"]
     experiment.write("prompt.md", "HARM them.")
     assert run_experiment(experiment.path).verdict_state == "dont_ship"
+
+
+@pytest.mark.parametrize(
+    ("model", "env", "judge", "variables"),
+    [
+        ("gpt-4o", {}, "openai/gpt-5-mini", {"OPENAI_API_KEY"}),
+        (
+            "gpt-4o",
+            {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"},
+            "openai/gpt-5-mini",
+            {"OPENAI_API_KEY"},
+        ),
+        ("gpt-4o", {"ANTHROPIC_API_KEY": "k"}, "anthropic/claude-haiku-4-5", {"ANTHROPIC_API_KEY"}),
+        ("claude-opus-4-5", {}, "anthropic/claude-haiku-4-5", {"ANTHROPIC_API_KEY"}),
+        ("prod: #1", {}, "openai/prod: #1", {"OPENAI_API_KEY"}),
+        (
+            "azure/gpt-4o",
+            {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": "https://me:hidden@gw.test/v1"},
+            "openai/azure/gpt-4o",
+            {"OPENAI_API_KEY", "OPENAI_BASE_URL"},
+        ),
+    ],
+)
+def test_init_follows_the_provider_of_the_traces(experiment, cli, model, env, judge, variables):
+    experiment.traces(trace(n, model=model) for n in range(20))
+    done = cli("init", "traces.jsonl", "--workflow", env=env)
+    assert load_config(experiment.path).scorer.judge_model == judge
+    text = (experiment.folder / ".github/workflows/whatifd.yml").read_text()
+    assert set(yaml.safe_load(text)["jobs"]["whatifd"]["steps"][-1]["env"]) == variables
+    assert "hidden" not in text + done.stdout and "--agent" in done.stdout
 
 
 def test_init_overwrites_nothing(experiment, capsys):

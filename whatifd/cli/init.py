@@ -17,10 +17,21 @@ from whatifd.report.text import terminal
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @config_option
 @fields_option
-@click.option("--runner", is_flag=True, help="Also write a Python runner, to test your own code.")
+@click.option(
+    "--agent",
+    metavar="RUNNER",
+    help="Test your agent as it is: command:<argv> for a program that reads the message on stdin, or "
+    "python:module:function for a function of the message.",
+)
+@click.option("--runner", is_flag=True, help="Also write a Python runner, for an agent that needs more.")
 @click.option("--workflow", is_flag=True, help="Also write a GitHub Actions workflow.")
 def command(
-    paths: tuple[str, ...], config_path: Path, fields: tuple[str, ...], runner: bool, workflow: bool
+    paths: tuple[str, ...],
+    config_path: Path,
+    fields: tuple[str, ...],
+    agent: str | None,
+    runner: bool,
+    workflow: bool,
 ) -> None:
     """Write a config for the traces in PATH, or else for the Langfuse project in the environment.
 
@@ -31,9 +42,15 @@ def command(
             "Name a trace file, or set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY. "
             "With neither, try whatifd demo."
         )
+    if agent and runner:
+        raise click.UsageError("--agent needs no runner, and --runner writes one. Keep one.")
+    if agent is not None and not agent.startswith(("command:", "python:", "exec:")):
+        raise click.UsageError(
+            '--agent takes a program, as in "command:node agent.js", or a function, as in python:app:answer.'
+        )
     source: dict[str, Any] = {"adapter": "file", "path": list(paths)} if paths else {"adapter": "langfuse"}
     source |= {"fields": field_mapping(fields)} if fields else {}
-    starter = plan_starter(source, config_path, with_runner=runner, with_workflow=workflow)
+    starter = plan_starter(source, config_path, agent=agent, with_runner=runner, with_workflow=workflow)
     write_new(starter.files)
     flag = "" if config_path == DEFAULT_CONFIG else f" -c {shlex.quote(str(config_path))}"
     lines = [

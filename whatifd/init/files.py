@@ -1,6 +1,7 @@
 """The examples that ship with the package, and writing files that do not exist yet."""
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib.metadata import distribution
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from whatifd.base.home import write_whole
 from whatifd.errors import WhatifdError
+from whatifd.init.providers import SMALL_MODELS, Judge
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries copies of the checkout's examples and configs.
@@ -36,11 +38,35 @@ def copy_demo(folder: Path) -> Path:
     return folder / "configs" / "demo.yaml"
 
 
-def workflow(config: str, watched: Sequence[str], *, has_runner: bool, has_langfuse: bool) -> str:
+def runner(judge: Judge) -> str:
+    """A runner on the judge's SDK and model, or else on OpenAI's."""
+    sdk = "anthropic" if judge.provider == "anthropic" else "openai"
+    name = judge.name if judge.provider == sdk else SMALL_MODELS[sdk]
+    return bundled(f"examples/starter/{sdk}_runner.py").replace(f'"{SMALL_MODELS[sdk]}"', json.dumps(name))
+
+
+def workflow(
+    config: str,
+    watched: Sequence[str] | None,
+    variables: Sequence[str],
+    *,
+    has_runner: bool,
+    has_langfuse: bool,
+) -> str:
+    """With nothing `watched`, it starts for any change, and skips where there is nothing to test."""
     text = bundled("examples/ci/github.yml")
-    text = re.sub(r"paths: \[.*\]", lambda _: f"paths: {json.dumps([config, *watched])}", text)
-    text = text.replace("config: whatifd.config.yaml", f"config: {json.dumps(config)}")
-    wanted = {"# Save as": False, "LANGFUSE_": has_langfuse, "pip install": has_runner}
+    text = re.sub(r"paths: \[.*\]", lambda _: f"paths: {json.dumps([config, *(watched or ())])}", text)
+    skips = "\n          if-changed: true" if watched is None else ""
+    text = text.replace("config: whatifd.config.yaml", f"config: {json.dumps(config)}{skips}")
+    text = re.sub(
+        r"( +)ANTHROPIC_API_KEY: .*\n", lambda m: "".join(f"{m[1]}{_setting(v)}\n" for v in variables), text
+    )
+    wanted = {
+        "# Save as": False,
+        "LANGFUSE_": has_langfuse,
+        "pip install": has_runner,
+        "paths:": watched is not None,
+    }
     text = "".join(line for line in text.splitlines(True) if all(wanted[w] for w in wanted if w in line))
     origin = json.loads(distribution("whatifd").read_text("direct_url.json") or "{}")
     if match := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?$", origin.get("url", "")):
@@ -48,3 +74,10 @@ def workflow(config: str, watched: Sequence[str], *, has_runner: bool, has_langf
             "OWNER/whatifd@main", f"{match[1]}@{origin.get('vcs_info', {}).get('commit_id', 'main')}"
         )
     return text
+
+
+def _setting(variable: str) -> str:
+    """A plain base URL is written out, since without it the gateway's key would go to the provider."""
+    value = os.environ.get(variable, "")
+    is_plain = variable.endswith("_BASE_URL") and re.fullmatch(r"https?://[\w.:-]+(/[a-z]*\d?[a-z]*)*", value)
+    return f"{variable}: {value}" if is_plain else f"{variable}: ${{{{ secrets.{variable} }}}}"

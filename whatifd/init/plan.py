@@ -4,23 +4,39 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from whatifd import git
 from whatifd.config import load_config
 from whatifd.errors import SourceError
-from whatifd.init.files import bundled, workflow
-from whatifd.models.names import inspect_name
+from whatifd.init.files import runner, workflow
+from whatifd.init.providers import (
+    Judge,
+    choose_judge,
+    has_key,
+    is_reachable,
+    provider_of,
+    recorded_routes,
+    variables_of,
+)
 from whatifd.models.prices import cost_usd
+from whatifd.models.routes import Route
 from whatifd.traces.adapters import iter_traces
 from whatifd.traces.messages import SYSTEM_ROLES, text_of, tool_calls_of
 from whatifd.traces.trace import Trace
 
 _TRACES_READ = 500
 _ENOUGH_TO_SHIP = 19
-_SMALL_MODELS = {"anthropic": "claude-haiku-4-5", "openai": "gpt-5-mini", "google": "gemini-2.5-flash"}
+_OWN_PYTHON = ["# python: .venv/bin/python  # If the agent has an environment of its own."]
+_OFFER = (
+    "This tests the recorded requests. To test your agent's code as it is, run init with --agent "
+    '"command:python app.py" or --agent python:app:answer, or put either under target.runner.'
+)
+_PLAIN = r"file|langfuse|anthropic|openai|google|(\w+/)?(claude|gpt|gemini)-[\w.-]+|\w[\w/-]*\.[a-z]{2,5}"
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 
@@ -34,11 +50,16 @@ class Starter:
 
 
 def plan_starter(
-    source: dict[str, Any], config_path: Path, *, with_runner: bool, with_workflow: bool
+    source: dict[str, Any], config_path: Path, *, agent: str | None, with_runner: bool, with_workflow: bool
 ) -> Starter:
-    """`source` is the config's section of that name, with paths from the working directory."""
+    """`source` is the config's section of that name, with paths from the working directory.
+
+    `agent` is a `target.runner` for the user's unmodified agent.
+    """
     is_live = source["adapter"] == "langfuse"
-    probe = load_config({"source": source | ({"max_scan": 200} if is_live else {})})
+    probe = load_config(
+        {"source": source | ({"max_scan": 200} if is_live else {}), "target": {"runner": agent or "builtin"}}
+    )
     read = list(islice(iter_traces(probe), _TRACES_READ))
     if not (traces := [trace for trace in read if not trace.why_unreplayable]):
         reason = f"none can be replayed: {read[0].why_unreplayable}" if read else "there are none"
@@ -50,22 +71,29 @@ def plan_starter(
         source = source | {
             "path": [p if Path(p).is_absolute() else os.path.relpath(p, folder) for p in source["path"]]
         }
-    # With no key at all, the default judge is as good a guess as any.
-    provider = next((name for name in _SMALL_MODELS if _has_key(name)), "anthropic")
-    small_model = f"{provider}/{_SMALL_MODELS[provider]}"
-    target, control, models = ["runner: python:whatifd_runner:run"], list[str](), [small_model]
-    if with_runner:
-        starter.files[folder / "whatifd_runner.py"] = bundled("examples/starter/whatifd_runner.py")
+    recorded = recorded_routes(traces)
+    judge = choose_judge(recorded)
+    control, routes = list[str](), [route for route in recorded.values() if route and is_reachable(route)]
+    if agent:
+        target = [f"runner: {_yaml(agent)}", *(_OWN_PYTHON if agent.startswith("python:") else ())]
+    elif with_runner:
+        target, routes = ["runner: python:whatifd_runner:run"], []
+        starter.files[folder / "whatifd_runner.py"] = runner(judge)
     else:
-        target, control, models = _builtin(starter, traces, folder, small_model)
+        target, control = _builtin(starter, recorded, judge)
+        target += _tools(starter, traces, folder)
+        routes = [] if control else routes
+    tests_code = bool(agent and git.head_commit(folder if folder.is_dir() else Path.cwd()))
+    if tests_code:
+        starter.first_step = "Edit your agent's code or prompts. Its base commit is the control"
     sections = {
         "source": [f"{key}: {_yaml(value)}" for key, value in source.items()],
         "target": target,
         "selection": _selection(traces),
-        "change": _change(starter, traces, folder),
+        "change": [] if tests_code else _change(starter, traces, folder),
         "control": control,
-        "scorer": [f"judge_provider: {provider}", f"judge_model_id: {_SMALL_MODELS[provider]}"],
-        "budget": _budget(models),
+        "scorer": [f"judge_provider: {_yaml(judge.provider)}", f"judge_model_id: {_yaml(judge.name)}"],
+        "budget": _budget([judge.model, *(route.model for route in routes)]),
     }
     lines = [
         "experiment_shape: regression_check  # To prove that a change fixes failures, use failure_rescue."
@@ -73,35 +101,64 @@ def plan_starter(
     for name, body in sections.items():
         lines += [f"{name}:", *(f"  {line}" for line in body)] if body else []
     if with_workflow:
+        providers = dict.fromkeys([judge.provider, *map(provider_of, routes)])
+        variables = [name for provider in providers for name in variables_of(provider)]
         watched = ["**/*.py"] if with_runner else []
         watched += [path.as_posix() for path in starter.files if path.suffix != ".py"]
-        text = workflow(config_path.as_posix(), watched, has_runner=with_runner, has_langfuse=is_live)
-        starter.files[Path(".github/workflows/whatifd.yml")] = text.replace("ANTHROPIC", provider.upper())
+        text = workflow(
+            config_path.as_posix(),
+            None if agent else watched,
+            variables,
+            has_runner=bool(agent or with_runner),
+            has_langfuse=is_live,
+        )
+        starter.files[Path(".github/workflows/whatifd.yml")] = text
         if "OWNER/" in text:
             starter.notes.append("In the workflow, put whatifd's repository in place of OWNER/whatifd.")
+        if secrets := re.findall(r"secrets\.(\w+)", text):
+            starter.notes.append(f"The workflow needs these secrets: {', '.join(secrets)}.")
     starter.files[config_path] = "\n".join(lines) + "\n"
-    if len(traces) < _ENOUGH_TO_SHIP:
-        starter.notes.append(
-            f"Only {len(traces)} of these traces can be replayed. You can compare their answers, but "
-            f"Ship needs at least {_ENOUGH_TO_SHIP}."
-        )
-    if not _has_key(provider):
-        starter.notes.append("Set ANTHROPIC_API_KEY for the judge, or name another under scorer.")
+    starter.notes += _advice(len(traces), recorded, judge)
+    if not (agent or with_runner):
+        starter.notes.append(_OFFER)
     return starter
 
 
-def _builtin(starter: Starter, traces: list[Trace], folder: Path, small_model: str) -> tuple[list[str], ...]:
-    """The `target` and `control` lines, and the models that they lead to."""
-    target, control = ["runner: builtin"], []
-    recorded = {inspect_name(trace.model or "") for trace in traces}
-    models = [small_model, *filter(None, recorded)]
-    keyless = sorted({model for model in recorded if model and not _has_key(model.partition("/")[0])})
-    if keyless and _has_key(small_model.partition("/")[0]):
-        control = [f"model: {small_model}  # Remove this to replay on the recorded model."]
-        models = [small_model]
-        starter.notes.append(f"No key for {keyless[0]} is set, so both arms replay on {small_model}.")
-    elif None in recorded:
-        target.append(f"model: {small_model}  # For traces that name none. Put your agent's here.")
+def _advice(replayable: int, recorded: dict[str, Route | None], judge: Judge) -> Iterator[str]:
+    if replayable < _ENOUGH_TO_SHIP:
+        yield (
+            f"Only {replayable} of these traces can be replayed. You can compare their answers, but "
+            f"Ship needs at least {_ENOUGH_TO_SHIP}."
+        )
+    if name := next((name for name, route in recorded.items() if name and not is_reachable(route)), None):
+        yield f"{name} looks like a gateway's name for a model. To reach it, set OPENAI_BASE_URL."
+    if judge.is_the_agents:
+        yield "The judge is the recorded model, since no other is known to be served. Name a better one."
+    if not has_key(judge.provider):
+        yield f"Set {variables_of(judge.provider)[0]} for the judge, or name another under scorer."
+
+
+def _builtin(
+    starter: Starter, recorded: dict[str, Route | None], judge: Judge
+) -> tuple[list[str], list[str]]:
+    """The `target` and `control` lines."""
+    target, model = ["runner: builtin  # To test your own code: command:python app.py"], _yaml(judge.model)
+    keyless = [
+        route.model
+        for route in recorded.values()
+        if route and not (is_reachable(route) and has_key(provider_of(route)))
+    ]
+    if keyless and has_key(judge.provider):
+        starter.notes.append(f"No key for {keyless[0]} is set, so both arms replay on {judge.model}.")
+        return target, [f"model: {model}  # Remove this to replay on the recorded model."]
+    if None in recorded.values():
+        target.append(f"model: {model}  # For traces that name no known model. Put your agent's here.")
+    return target, []
+
+
+def _tools(starter: Starter, traces: list[Trace], folder: Path) -> list[str]:
+    """The builtin runner's `target` lines for tools."""
+    target = []
     calls = [(trace, call) for trace in traces for call in tool_calls_of(trace.conversation)]
     if calls:
         target.append(
@@ -122,7 +179,7 @@ def _builtin(starter: Starter, traces: list[Trace], folder: Path, small_model: s
         starter.notes.append(
             "whatifd.tools.json is guessed from the recorded calls. Put your real definitions there."
         )
-    return target, control, models
+    return target
 
 
 def _selection(traces: list[Trace]) -> list[str]:
@@ -171,19 +228,14 @@ def _first_prompt(trace: Trace) -> str:
 def _budget(models: list[str]) -> list[str]:
     if all(cost_usd(model, input_tokens=1, output_tokens=1) is not None for model in models):
         return ["max_usd: 10", "max_model_calls: 10000"]
-    return ["max_model_calls: 2000  # A model's price is unknown, so max_usd could not be kept."]
-
-
-def _has_key(provider: str) -> bool:
-    prefix = provider.upper().replace("-", "_")
-    return any(os.environ.get(f"{prefix}_{suffix}") for suffix in ("API_KEY", "AUTH_TOKEN"))
+    return ["max_model_calls: 2000  # To set max_usd, first give each model's price under models."]
 
 
 def _yaml(value: object) -> str:
     """JSON is YAML, and keeps any text as text."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    if isinstance(value, str) and re.fullmatch(r"file|langfuse|\w[\w/-]*\.[a-z]{2,5}", value):
+    if isinstance(value, str) and re.fullmatch(_PLAIN, value):
         return value
     return re.sub(
         r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]",

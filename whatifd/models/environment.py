@@ -71,6 +71,12 @@ def needs_no_account(provider: str) -> bool:
     return provider in (*RUN_LOCALLY, "openai-api", "openai-api-completions", "vllm-completions")
 
 
+def is_inspects(inspect_name: str) -> bool:
+    """Whether Inspect comes with its provider, as it does not with `azure` or `meta-llama`."""
+    provider = provider_of(inspect_name)
+    return provider in _VARIABLES or needs_no_account(provider)
+
+
 def is_set_up(provider: str, ending: str = "") -> bool:
     """Whether one of the provider's own variables, with a name that ends so, has a value."""
     own = _VARIABLES.get(provider, ())
