@@ -34,7 +34,7 @@
       fi
       agent=$(python -c 'import sys; print(sys.executable)' 2>/dev/null || command -v python3 || true)
       export WHATIFD_AGENT_PYTHON="${WHATIFD_AGENT_PYTHON:-$agent}"
-      out=whatifd-report
+      out="whatifd-report"
       rm -rf "$out"
       set -- --output-json "$out/report.json" --output-md "$out/report.md"
       if [ "$WHATIFD_COMMAND" = fork ]; then
