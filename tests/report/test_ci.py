@@ -17,6 +17,7 @@ import yaml
 from tests.conftest import COMMAND, ROOT
 from tests.standins.forges import GitHub, GitLab
 from tests.standins.server import Reply
+from whatifd.config import load_config
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 TEMPLATE = yaml.safe_load((ROOT / "examples/ci/gitlab.yml").read_text(encoding="utf-8"))[".whatifd"]
@@ -161,6 +162,20 @@ def test_a_fork_with_nothing_to_test_needs_no_secret(project, github, change, co
     args = f"--set 'change={change}' --set target={{}} --set control={{}}"
     job = run_action(project, env, if_changed="true", args=args)
     assert (job.code, job.outputs["verdict"]) == (code, "inconclusive" if code else "skipped"), job.log
+
+
+@pytest.mark.parametrize(
+    ("target", "python"),
+    [
+        ("{runner: 'python:agent:run'}", "from-ci"),
+        ("{runner: 'python:agent:run', python: own}", "own"),
+        ("{runner: builtin}", None),
+    ],
+)
+def test_ci_names_the_agents_python_unless_the_config_does(project, monkeypatch, target, python):
+    monkeypatch.setenv("WHATIFD_AGENT_PYTHON", "from-ci")
+    config = load_config(project / "whatifd.config.yaml", settings=[f"target={target}", "control={}"])
+    assert config.target.python == python
 
 
 def test_the_action_runs_impact(project, github):
