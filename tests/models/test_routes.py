@@ -60,6 +60,7 @@ def test_a_recorded_name_goes_to_the_gateway_as_it_is(routes, name, api):
         (GATEWAY | PROXY, "anthropic/c", None, "anthropic/c", "c", "https://proxy.test/v1/messages"),
         (GATEWAY | PROXY, "prod", "anthropic", "prod", "prod", "https://proxy.test/v1/messages"),
         (GATEWAY | PROXY, "gpt-5", "anthropic", "claude-x", "gpt-5", CHAT),
+        (GATEWAY | {"AWS_CA_BUNDLE": "ca.pem"}, BEDROCK, None, None, BEDROCK, CHAT),
         (GATEWAY, "claude-x", None, "claude-x", "claude-x", CHAT),
         (GATEWAY, "openai/gpt-5-mini", "openai-chat", "gpt-5", "gpt-5-mini", CHAT),
         (GATEWAY, "openai/gpt-5-mini", "openai-chat", "openai/gpt-5", "openai/gpt-5-mini", CHAT),

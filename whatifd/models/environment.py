@@ -31,6 +31,11 @@ _VARIABLES = {
         )
     },
 }
+# CI machines come with others, such as AWS_CA_BUNDLE and AZURE_EXTENSION_DIR.
+_OF_AN_ACCOUNT = (
+    *("_KEY", "_TOKEN", "_TOKEN_BEDROCK", "_CREDENTIALS", "_PROFILE", "_ROLE_ARN"),
+    *("_BASE_URL", "_ENDPOINT", "_REGION", "_PROJECT", "_PROJECT_ID"),
+)
 
 
 def sdk_of(api: ApiName | None) -> str:
@@ -77,7 +82,7 @@ def is_inspects(inspect_name: str) -> bool:
     return provider in _VARIABLES or needs_no_account(provider)
 
 
-def is_set_up(provider: str, ending: str = "") -> bool:
+def is_set_up(provider: str, ending: str | tuple[str, ...] = _OF_AN_ACCOUNT) -> bool:
     """Whether one of the provider's own variables, with a name that ends so, has a value."""
     own = _VARIABLES.get(provider, ())
     return any(name.startswith(own) and name.endswith(ending) and os.environ[name] for name in os.environ)
