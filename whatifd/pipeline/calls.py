@@ -60,7 +60,8 @@ def _call_once(
         with ThreadPoolExecutor(concurrency) as pool:
             results = list(pool.map(lambda trace: context.copy().run(call, trace), traces))
     # A lambda around an async function is only known by what it returns.
-    pending = {i: r for i, r in enumerate(results) if inspect.isawaitable(r)}
+    kinds = {kind for kind, result in {type(r): r for r in results}.items() if inspect.isawaitable(result)}
+    pending = {i: r for i, r in enumerate(results) if type(r) in kinds and inspect.isawaitable(r)}
     try:
         if pending:
             run_to_end(_await_each(pending, results, concurrency))

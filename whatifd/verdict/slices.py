@@ -1,6 +1,7 @@
 """The slices that a case is in, and what the report says of the groups that fell."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,13 +21,18 @@ _MOST_FINDINGS = 10
 
 def slices_of(trace: Trace, policy: DecisionPolicy, tools: Iterable[str] | None = None) -> tuple[str, ...]:
     """The groups that a case is in. `tools` are those that its recording called; by default, the trace's."""
-    if not (tools or trace.messages or trace.tags or policy.slice_key):
-        return ()
+    if not (tools or trace.messages or policy.slice_key):
+        return _of_tags(*map(str, trace.tags))
     if tools is None:
         calls = (call for message in trace.messages for call in message.get("tool_calls") or ())
         tools = filter(None, (call.get("function", {}).get("name") for call in calls))
     key = policy.slice_key and policy.slice_key.removeprefix("metadata.")
     return slice_names(trace.tags, tools, key, key and trace.metadata.get(key))
+
+
+@lru_cache(maxsize=1024)
+def _of_tags(*tags: str) -> tuple[str, ...]:
+    return slice_names(tags, (), None, None)
 
 
 def slice_results(cohort: Cohort, falls: Mapping[str, Fall]) -> list[SliceResult]:
