@@ -56,7 +56,8 @@ def _keys_that_differ(arms: Arms, result: Pair) -> Iterator[tuple[str, str]]:
         inspect_name(change.model) or change.model
     ):
         yield "model", "model"
-    if change.tools is not None and change.tools != arms.original.tools(case):
+    before, after = ((v.tools(case), v.provider_tools(case)) for v in map(arms.variant, _ARMS))
+    if before != after:
         yield "tools_file", "tools"
     for key, value in change.overrides.items():
         if old.overrides.get(key) != value and arms.candidate.takes(case, key):
