@@ -51,9 +51,10 @@ def main(model: str, *descriptors: str) -> None:
     transport = LocalTransport()
     with suppress(RunStoppedError):  # Raised again, to the parent, when the model is asked for.
         transport.load(model)
-        from inspect_ai.model import get_model_info
+    from inspect_ai.model import get_model_info
 
-        get_model_info(model)  # Otherwise each fork would parse Inspect's table of models.
+    # Or each fork would parse Inspect's table of models, in the time allowed for its first call.
+    get_model_info("openai/gpt-4o")
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
