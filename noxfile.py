@@ -1,5 +1,6 @@
 """`nox` runs the tests and the linters. `nox --list` shows the rest."""
 
+import shutil
 import sys
 import tempfile
 import venv
@@ -9,6 +10,7 @@ import nox
 
 nox.options.sessions = ["tests", "lint"]
 nox.options.reuse_venv = "yes"
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 @nox.session
@@ -96,8 +98,25 @@ def frameworks(session):
 def ray(session):
     """The Ray engine on two real nodes, in a network namespace that has only loopback. Needs Linux."""
     session.install("-e", ".[test,ray]")
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    session.run(*isolated, "pytest", "-m", "external", "tests/engines/ray", *session.posargs, external=True)
+    session.run(*ISOLATED, "pytest", "-m", "external", "tests/engines/ray", *session.posargs, external=True)
+
+
+@nox.session
+def gateway(session):
+    """Verdicts through LiteLLM's proxy on SmolLM2, with only loopback. Needs Linux and llama-server."""
+    if not shutil.which("llama-server"):
+        session.error("Put llama.cpp's llama-server on the PATH.")
+    session.install("-e", ".[test]")
+    home = Path(session.cache_dir).resolve() / "gateway"
+    python, model = str(home / "bin" / "python"), home / "smollm2.gguf"
+    if not model.exists():  # LiteLLM pins other versions of the SDKs, so it has its own environment.
+        venv.create(home, with_pip=True)
+        packages = ["litellm[proxy]", "gguf", "huggingface-hub", "ml-dtypes", "safetensors"]
+        session.run(python, "-m", "pip", "install", "--quiet", "--no-compile", *packages, external=True)
+        session.run(python, "tests/gateway/convert.py", str(model), external=True)
+    env = {"GATEWAY_LITELLM": str(home / "bin" / "litellm"), "GATEWAY_MODEL": str(model)}
+    tests = ["pytest", "-m", "external", "-s", "tests/gateway", *session.posargs]
+    session.run(*ISOLATED, *tests, env=env, external=True)
 
 
 @nox.session

@@ -10,10 +10,11 @@ from whatifd.contract import ReplayConfig
 from whatifd.errors import RunStoppedError
 from whatifd.models.prices import reported_usage
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.cases import has_files
 from whatifd.replay.runners.runner import Services, failed_if_silent
 from whatifd.replay.runners.session_driver import SessionDriver
 from whatifd.replay.runners.workers import Workers
-from whatifd.replay.variant import Variant
+from whatifd.replay.variant import UnreplayableError, Variant
 
 _REPORTED_BY_THE_RUNNER = ("runner_exception", "service_unavailable")
 
@@ -25,6 +26,8 @@ class UsersRunner:
         self.variant, self._services, self._workers = variant, services, workers
 
     def job(self, case: Case) -> ReplayConfig:
+        if has_files(case):
+            raise UnreplayableError("the user sent a file, and a runner is given only the message's text")
         settings, tools = self.variant.settings(case), self.variant.edits.tools
         return (
             settings if tools is None else replace(settings, overrides={**settings.overrides, "tools": tools})

@@ -16,6 +16,12 @@ from whatifd.replay.workers.startup.sitecustomize import is_installed
 # With tracing off, nothing waits for these libraries' threads.
 _IDLE_THREADS = ("langfuse", "langsmith", "opentelemetry", "posthog", "sentry_sdk", "tqdm")
 _GENERATORS = ("random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState")
+_LATE_IMPORTS = {
+    "httpx": ["httpcore", "anyio._backends._asyncio"],
+    "httpx2": ["httpcore2", "anyio._backends._asyncio"],
+    "agents": ["openai.resources.responses.responses"],
+    "pydantic_ai.models.openai": ["openai.resources.responses.responses"],
+}
 
 
 class Snapshot:
@@ -89,6 +95,11 @@ def warm_up() -> None:
             anthropic.types.Message.construct(content=blocks, usage={"input_tokens": 1})
     with suppress(Exception):
         if openai := sys.modules.get("openai"):
-            import_module("openai.resources.chat")
+            import_module("openai.resources.chat.chat")
             message = {"tool_calls": [{"type": "function", "function": {}}]}
             openai.types.chat.ChatCompletion.construct(choices=[{"message": message}], usage={})
+    # A plain function has a new worker for each replay, which would import these every time.
+    for user, modules in _LATE_IMPORTS.items():
+        for module in modules if user in sys.modules else ():
+            with suppress(Exception):
+                import_module(module)
