@@ -212,6 +212,7 @@ def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, nam
         ("app.mjs", "step < 5", "step < 9"),
         ("app.mjs", '"Sorry"', '"Try again"'),
         ("app.mjs", "  return FEE", "  // Tidy.\n  return FEE"),
+        ("app.mjs", "  return FEE + order;\n", "\treturn FEE\n + order;\r\n"),
         ("app.sh", "asked", "needed"),
     ],
 )
@@ -228,7 +229,7 @@ def test_an_edit_that_may_only_serve_a_tool_must_show_an_effect(coverage, kind, 
     assert coverage(kind, edit, requests_differ=False, hides_tools=False).ran
 
 
-@pytest.mark.parametrize("entry", ["get_order in app.py", "*.py"])
+@pytest.mark.parametrize("entry", ["get_order in app.py", "*.py", "./app.py "])
 def test_an_edit_may_be_tested_elsewhere(coverage, entry):
     found = coverage("py", ("app.py", "price(order), NAME", "None"), waive=[entry])
     assert (found.unrun, found.waived) == ([], ["get_order in app.py"])

@@ -128,11 +128,20 @@ def test_an_edit_to_the_code_gets_its_verdict_and_no_tool_runs(shop, app, runner
     harmful = shop.gate(("helpful", "HARM"))
     assert harmful.code == DONT_SHIP, harmful.output
 
-    hidden = shop.gate(("helpful", "kind"), (r"\b8\b(?!\")", "1"), ('"live"', '"lost"'))
+    hidden = shop.gate(("helpful", "kind"), (r"\b8\b(?!\")", "2"), ('"live"', '"lost"'))
     assert hidden.code == INCONCLUSIVE, hidden.output
     message = hidden.findings["change_not_exercised"]["message"]
     assert "the tool loop in" in message
     assert ("line 11 of" if app == "node.mjs" else "get_order in") in message
+
+
+@external
+def test_outside_a_replay_the_mcp_tool_does_write(shop):
+    shop.open("pydantic_agent.py", "python:pydantic_agent:answer")
+    code = "import asyncio, pydantic_agent; asyncio.run(pydantic_agent.answer('Where is order 7?'))"
+    env = os.environ | shop.provider.env | {"ROWS": str(shop.rows)}
+    subprocess.run([os.environ["AGENTS_PYTHON"], "-c", code], cwd=shop.folder, env=env, check=True)
+    assert shop.rows.read_bytes() == b"7"
 
 
 def test_a_router_and_a_guard_get_neither_the_history_nor_the_change(shop):

@@ -17,7 +17,9 @@ class Reply(BaseModel):
     text: str
 
 
-orders = MCPToolset(StdioTransport(sys.executable, [SERVER], env={"ROWS": os.environ["ROWS"]}))
+orders = MCPToolset(
+    StdioTransport(sys.executable, [SERVER], env={"ROWS": os.environ["ROWS"]}), init_timeout=60
+)
 agent = Agent("openai:gpt-4o-mini", instructions=PROMPT, output_type=Reply, toolsets=[orders])
 
 

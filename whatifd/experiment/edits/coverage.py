@@ -63,7 +63,9 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
 
 
 def _is_waived(name: str, file: str, target: TargetConfig) -> bool:
-    return any(entry in (name, file) or fnmatchcase(file, entry) for entry in target.tested_elsewhere)
+    globs = (posixpath.normpath(entry.strip()) for entry in target.tested_elsewhere)
+    is_in_glob = any(fnmatchcase(file, glob) or f"{file}/".startswith(f"{glob}/") for glob in globs)
+    return is_in_glob or name in target.tested_elsewhere
 
 
 class _Project:
@@ -83,7 +85,9 @@ class _Project:
         elif file in self._scripts:
             was = Script(file, edits.text(path, at_base=True), seen.control)
             control = was if f"{file}::" in seen.control else None
-            yield from script_standings(edits.hunks_of(path), control, self._scripts[file], self._scripts)
+            yield from script_standings(
+                shown, edits.hunks_of(path), control, self._scripts[file], self._scripts
+            )
         elif _is_opened(file, path, seen.candidate):
             yield shown, "assumed"  # It may have been read for a tool.
         elif self._modules.would_use(path.name):

@@ -29,7 +29,8 @@ def lines_of(text: str) -> list[str]:
 
 def hunks_between(path: str, old: str, new: str) -> Iterator[Hunk]:
     before, after = lines_of(old), lines_of(new)
-    for tag, old_start, old_end, start, end in SequenceMatcher(None, before, after).get_opcodes():
+    bare = [[line.rstrip("\r\n") for line in lines] for lines in (before, after)]
+    for tag, old_start, old_end, start, end in SequenceMatcher(None, bare[0], bare[1]).get_opcodes():
         if tag != "equal":
             yield Hunk(
                 path=path,

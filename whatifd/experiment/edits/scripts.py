@@ -82,9 +82,11 @@ def indent(line: str) -> int:
 
 
 def script_standings(
-    hunks: Sequence[Hunk], old: Script | None, new: Script, loaded: Mapping[str, Script]
+    shown: str, hunks: Sequence[Hunk], old: Script | None, new: Script, loaded: Mapping[str, Script]
 ) -> Standings:
     """`old` is the script as the control ran it, if it did."""
+    if not (hunks := [hunk for hunk in hunks if hunk.old.split() != hunk.new.split()]):
+        yield shown, "inert"
     for hunk in hunks:
         before, after = old.span(hunk.old_lines) if old else range(0), new.span(hunk.lines)
         if old:
