@@ -53,6 +53,7 @@ def control_method(arms: Arms, results: Sequence[Pair]) -> ControlMethod:
         model=arms.original.model,
         repeats=arms.config.target.repeats,
         holds_edits=any(_shared_edits(arms, coverage)),
+        unsent=arms.unsent(result.case for result in results),
     )
 
 
