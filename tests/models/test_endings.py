@@ -49,7 +49,8 @@ def failures(report):
 def test_anthropic_replies_that_are_no_answer(few, anthropic, reply, code):
     anthropic.agent = lambda body: reply if "kind" in text(body["system"]) else "Good"
     report = few.run(scorer=CLEAN)
-    assert (failures(report), report.spend.model_calls) == ({("candidate", code, "error")}, 6)
+    billed = 6 if reply.status == 200 else 3
+    assert (failures(report), report.spend.model_calls) == ({("candidate", code, "error")}, billed)
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def test_a_harmless_edit_ships_after_a_few_replays_of_the_candidate_alone(shop, 
     done = cli("fork", "--output-json", "r.json")
     report = Report.load("r.json")
     assert (done.returncode, len(report.probe_traces), len(anthropic.agent_calls)) == (0, 12, 52)
+    assert "Estimate: about 52 model calls" in done.stderr
     assert sum(map(asks_for_refund, anthropic.agent_calls)) == 4
     assert "No recorded trace is about the edit to prompt line 6 (added)." in done.stdout
 

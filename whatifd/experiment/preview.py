@@ -5,9 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from whatifd.base.credentials import with_bare_urls
+from whatifd.base.usage import Usage
 from whatifd.errors import ConfigError
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
+from whatifd.experiment.probes.cost import ProbeWork, expected_work
 from whatifd.experiment.run import Run
 from whatifd.replay.runners.launch import plan_launch
 from whatifd.scoring.metrics import uses_rubric
@@ -40,10 +42,24 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         else ""
     )
     yield from _destinations(run, expected)
-    yield f"Estimate: {expected}{unseen}"
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
+        yield f"Estimate: {expected}{unseen}"
         return  # The same run again, which will not need more.
-    if (most := _at_most(run, expected)).total.model_calls > expected.total.model_calls:
+    work = ProbeWork(0, 0)
+    if run.is_probed:
+        sample = [pair for pair in run.pairs if pair.case.cohort == "baseline"]
+        traces = origin.matched.get("baseline")
+        work = expected_work(arms, sample, traces and traces - len(origin.unreplayable))
+        more = f"about {work.screened:,} more traces" if work.screened else "repeats of what got worse"
+        yield f"Probes: {more}, if the sample passes"
+    expected = _with_probes(run, expected, candidate=work.screened * config.target.repeats, control=0)
+    yield f"Estimate: {expected}{unseen}"
+    most = _at_most(run, expected)
+    followed = work.followed * config.target.repeats
+    most = _with_probes(
+        run, most, candidate=followed, control=followed + work.screened * config.target.repeats
+    )
+    if most.total.model_calls > expected.total.model_calls:
         can_grow = any(plan.can_grow for plan in run.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
         yield f"At most: {most}, if {grows}many cases have to be replayed again"
@@ -71,6 +87,24 @@ def _agents_destinations(run: Run) -> Iterator[str]:
     for name, entry in run.config.models.items():
         if entry.base_url:
             yield f"Model: {run.session.routes.of(name)}"
+
+
+def _with_probes(run: Run, first: Estimate, *, candidate: int, control: int) -> Estimate:
+    """With that many more replays in each arm, of turns like those of the baseline's sample."""
+    arms, scorer = run.arms, run.config.scorer
+    metrics = [metric for metric in scorer.all_metrics if metric.name in first.judged]
+    cases = [case for case in run.cases if case.cohort == "baseline"]
+    turns = len({(case.trace.trace_id, case.turn) for case in cases})
+    replays = [(arms.candidate, candidate), *([(arms.control, control)] if arms.choice.is_replayed else ())]
+    uses = list(first.by_model.items())
+    for runner, times in replays if candidate else ():
+        own = summed(
+            (use for case in cases for use in runner.expected_use(case)), (), run.session.routes.prices
+        )
+        uses += [(model, scaled(usage, times / turns)) for model, usage in own.by_model.items()]
+    judged = sum((judge_use(metric, case) for case in cases for metric in metrics if candidate), Usage())
+    uses.append((scorer.judge_model, scaled(judged, (candidate + control) / max(turns, 1))))
+    return summed(uses, first.judged, run.session.routes.prices)
 
 
 def _at_most(run: Run, first: Estimate) -> Estimate:

@@ -35,5 +35,7 @@ def stop_if_all_would_fail(status: int | None, text: str, *, service: str, model
 
 def fault_of_refusal(status: int, text: str) -> Fault:
     """For a reply that blames this one request."""
+    if status == 413:
+        return TOO_LONG
     known = (fault for words, fault in _KNOWN.items() if re.search(words, text, re.IGNORECASE))
     return next(known, Fault(kind="error", code="model_error", summary=f"HTTP {status}", status=status))
