@@ -134,9 +134,7 @@ class Run:
         if any(code not in _FOR_PROBES_TO_SETTLE for code in blocks):
             return False
         every = zip(evidence.pairs, evidence.outcomes, strict=True)
-        sample = [
-            (pair, outcome) for pair, outcome in every if outcome.cohort == "baseline" and not pair.is_new
-        ]
+        sample = [(pair, outcome) for pair, outcome in every if outcome.cohort == "baseline"]
         suspects = [each.name for each in decision.cohort_results[-1].slices if each.suspect]
         with self.selection.search() as search:
             await self.probes.run(search, self.selection.cases_at, sample, evidence.facts, suspects=suspects)

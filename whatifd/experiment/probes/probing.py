@@ -61,6 +61,9 @@ class Probes:
         suspects: Collection[str] = (),
     ) -> None:
         """`sample` is the baseline's. `suspects` are the slices that fell in it on thin evidence."""
+        # The history judges the sampled cases that a baseline run lacks.
+        new = {pair.case.trace.trace_id for pair, _ in sample if pair.is_new}
+        sample = [(pair, outcome) for pair, outcome in sample if not pair.is_new]
         arms, pairs = self._arms, [pair for pair, _ in sample]
         reader = Reader(facts.policy, facts.gates, arms.choice.is_replayed and not facts.control.verified)
         self._has_unreached = arms.config.target.runs_users_code and any(
@@ -76,7 +79,7 @@ class Probes:
         )
 
         def comparable(trace: Trace, turn: int) -> list[Case]:
-            return list(filter(trials.can_compare, cases_of(trace, turn)))
+            return [] if trace.trace_id in new else list(filter(trials.can_compare, cases_of(trace, turn)))
 
         turns, steps = (
             Turns(arms.config, search, comparable),

@@ -135,8 +135,8 @@ class Trials:
         return unknown if is_open and "control" in unknown and self._arms.choice.is_replayed else []
 
     def _given_control(self, case: Case) -> list[Attempt]:
-        if given := self._earlier_scores and self._earlier_scores.attempts(case):
-            return given
+        if self._earlier_scores:  # An expected answer does not say how the agent did before.
+            return self._earlier_scores.attempts(case) or ([Attempt(case.recorded)] if case.recorded else [])
         return [Attempt(reference)] if (reference := reference_of(case)) else []
 
     def _task(self, each: _Try) -> Task:
