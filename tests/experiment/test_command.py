@@ -57,11 +57,8 @@ def test_the_walkthroughs_config_runs_unchanged(experiment, anthropic, langfuse,
     assert [(cohort["name"], cohort["scored"]) for cohort in report["cohort_results"]] == [("baseline", 40)]
     assert report["methodology"]["cohorts"] == ["baseline"]
     assert all(judged(body, "original_output").startswith("Recorded") for body in anthropic.judge_calls)
-    assert (len(anthropic.agent_calls), len(langfuse.requests) <= 10, langfuse.url in done.stderr) == (
-        80 + len(report["probe_traces"]),
-        True,
-        True,
-    )
+    assert (len(anthropic.agent_calls), len(report["probe_traces"])) == (92, 12)
+    assert len(langfuse.requests) <= 15 and langfuse.url in done.stderr  # The search reads 300 traces.
     assert "question" not in done.stdout + done.stderr
 
 

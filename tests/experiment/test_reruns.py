@@ -204,7 +204,7 @@ def unlucky(experiment, monkeypatch):
     experiment.traces(trace(n) for n in range(120))
     experiment.set(scorer=FREE, target={"runner": "python:unlucky:run", "concurrency": 2}, selection=FORTY)
     monkeypatch.setenv("HIT", "")
-    first = [row.trace_id for row in experiment.run().traces]
+    first = [row.trace_id for row in experiment.run(selection={"probes": False}).traces]
     return first, [f"t{n}" for n in range(120) if f"t{n}" not in first]
 
 

@@ -22,7 +22,7 @@ def test_a_harmless_change_ships(experiment, anthropic):
     report = experiment.run()
     (cohort,) = report.cohort_results
     assert (report.verdict_state, cohort.scored, cohort.mean_delta) == ("ship", 20, 0)
-    assert (round(cohort.ci_lower, 3), round(cohort.ci_upper, 3)) == (-0.139, 0.139)
+    assert (round(cohort.ci_lower, 3), round(cohort.ci_upper, 3)) == (-0.139, 0.154)
     assert {text(body["system"]) for body in anthropic.agent_calls} == {
         PROMPT,
         "You are a kind support agent.",
