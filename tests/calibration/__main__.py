@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import whatifd.verdict.decide
-from tests.calibration import narrow
+from tests.calibration import narrow, probes
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.base.estimate import Estimate
@@ -87,6 +87,12 @@ def narrow_table(pool):
             yield f"{each.name}, harm to {each.harm}"
 
 
+def probes_table():
+    if REAL:
+        skip_what_is_only_shown()
+        yield from probes.table(DATA)
+
+
 def main():
     with multiprocessing.Pool(initializer=skip_what_is_only_shown) as pool:
         tables = {
@@ -94,6 +100,7 @@ def main():
             "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
             "narrow": narrow_table(pool),
+            "probes": probes_table(),
         }
         broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
     if not REAL:
