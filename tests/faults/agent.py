@@ -23,8 +23,7 @@ def ask(system, question):
     body = json.dumps({"model": "claude-haiku-4-5", "system": system, "messages": messages})
     head = f"x-api-key: {os.environ['ANTHROPIC_API_KEY']}\r\ncontent-length: {len(body)}"
     with socket.create_connection((url.hostname, url.port)) as link, link.makefile("rb") as reply:
-        link.sendall(f"POST /v1/messages HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
-        link.shutdown(socket.SHUT_WR)
+        link.sendall(f"POST {url.path}/v1/messages HTTP/1.0\r\n{head}\r\n\r\n{body}".encode())
         head, _, body = reply.read().partition(b"\r\n\r\n")
     if head and (status := int(head.split()[1])) != 200:
         raise ServiceError(status)
