@@ -118,13 +118,12 @@ def test_a_new_model_and_new_tools_go_to_the_candidate_arm_only(real):
 def test_a_change_that_the_builtin_runner_cannot_apply_is_not_replayed(real):
     code, report, printed, calls = real(with_refunds("Pay up.") | {"parameters": {"seed": 1}})
     assert (code, report["behavioral_check"]["verdict_state"], calls) == (2, None, [])
-    assert "cannot apply the change to the parameter seed" in printed
+    assert "overrides.seed: the recorded requests to anthropic/claude-haiku-4-5 cannot take" in printed
 
 
 def test_a_new_model_of_no_known_provider_is_not_replaced_by_the_recorded_one(real):
-    code, _, printed, calls = real(with_refunds("Pay up.") | {"model": "our-finetune-v2"})
-    assert (code, len(calls)) == (2, 0)
-    assert "the provider of 'our-finetune-v2' is unknown" in printed
+    *_, calls = real(with_refunds("Pay up.") | {"model": "our-finetune-v2"})
+    assert {call["model"] for call in calls if "Pay up." in str(call["system"])} == {"our-finetune-v2"}
 
 
 def test_a_dry_run_calls_no_model(real):

@@ -9,7 +9,7 @@ from whatifd.impact.agent_rules import same_model
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.records import Change
 from whatifd.impact.templates import VARIABLE
-from whatifd.replay.parameters import usable_parameters
+from whatifd.replay.parameters import override_problem
 from whatifd.replay.variant import Edits, Original, Variant
 
 
@@ -47,7 +47,7 @@ def manifest_candidate(old: Manifest, new: Manifest, changes: Sequence[Change], 
 
 
 def _is_usable(name: str, value: object) -> bool:
-    return bool(usable_parameters({name: value}, ""))
+    return not override_problem(name, value)
 
 
 def _with_prompt(edits: Edits, old: str, new: str) -> Edits:

@@ -162,7 +162,9 @@ class ManifestDiff:
             return None
         served = self.candidate.callable_tools
         old = {
-            name: replace(tool, description=tool.description or served.get(name, tool).description)
+            name: replace(
+                tool, returns=None, description=tool.description or served.get(name, tool).description
+            )
             for name, tool in old.items()
             if not self.candidate.serves_unlisted(name)
         }

@@ -227,7 +227,3 @@ def override_problem(name: str, value: Any) -> str | None:
         if unknown:
             return f"it has no setting {unknown[0]!r}. Give a mapping of {', '.join(_MEMBERS[name])}."
     return None
-
-
-def usable_parameters(parameters: Mapping[str, Any], model: str) -> dict[str, Any]:
-    return {name: value for name, value in parameters.items() if not override_problem(name, value)}
