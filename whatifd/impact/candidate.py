@@ -9,7 +9,7 @@ from whatifd.impact.agent_rules import same_model
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.records import Change
 from whatifd.impact.templates import VARIABLE
-from whatifd.replay.parameters import override_problem
+from whatifd.replay.overrides import override_problem
 from whatifd.replay.variant import Edits, Original, Variant
 
 

@@ -18,19 +18,12 @@ def as_sent(trace: Trace, position: int) -> Trace:
     """The trace with the settings, tools and system prompt that led to the message at `position`.
 
     That request is the only one in its `model_requests`. It has no items if they do not say what the
-    trace's messages do, as after those were edited or redacted.
+    trace's messages do.
     """
-    if not (requests := list(whole_requests(trace.model_requests))):
+    trace, request = as_called(trace, position)
+    if request is None:
         return trace
-    before, last = trace.conversation[:position], requests[-1]
-    replies = len(_reply_starts(before))
-    request = next((each for each in requests if len(_reply_starts(each.items)) >= replies), last)
-    if request.settings is not None:
-        trace = replace(trace, model=request.model, model_parameters=request.settings)
-    if request.tools != last.tools:
-        tools, provider_tools = split_tools(read_tools(request.tools))
-        servers = [tool for tool in trace.provider_tools if tool.get("type") == "mcp"]
-        trace = replace(trace, tools=tools, provider_tools=provider_tools + servers)
+    before, (*_, last) = trace.conversation[:position], whole_requests(trace.model_requests)
     request = _up_to(request, before, trace.conversation[position:])
     said = _read(request)
     if _system(said) != _system(before) and _system(_read(last)) == _system(trace.conversation):
@@ -40,9 +33,33 @@ def as_sent(trace: Trace, position: int) -> Trace:
             history = trace.history_length and trace.history_length + len(opening) - old
             trace = replace(trace, messages=[*opening, *trace.conversation[old:]], history_length=history)
             before = [*opening, *before[old:]]
-    if not (_system(said) == _system(before) and _agree(said, before)):
+    is_blanked = any(item.keys() <= {"role", "type"} for item in _listed(request.items))
+    if is_blanked or not (_system(said) == _system(before) and _agree(said, before)):
         request = replace(request, items=[], system="")
     return replace(trace, model_requests=[request])
+
+
+def as_called(trace: Trace, position: int) -> tuple[Trace, ModelRequest | None]:
+    """The trace with the model, settings and tools for the message at `position`, and the nearest request."""
+    request = None
+    if requests := list(whole_requests(trace.model_requests)):
+        replies = len(_reply_starts(trace.conversation[:position]))
+        request = next((each for each in requests if len(_reply_starts(each.items)) >= replies), requests[-1])
+        if request.settings is not None:
+            trace = replace(trace, model=request.model, model_parameters=request.settings)
+        if any(each.tools != request.tools for each in requests):
+            servers = [tool for tool in trace.provider_tools if tool.get("type") == "mcp"]
+            trace = _with_tools(trace, read_tools(request.tools) + servers)
+    if later := next((call for call in reversed(trace.later_calls) if call.after < position), None):
+        trace = _with_tools(replace(trace, model=later.model, model_parameters=later.settings), later.tools)
+        if later.system_prompt and _is_system(first := trace.messages[0]):
+            trace = replace(trace, messages=[first | {"content": later.system_prompt}, *trace.messages[1:]])
+    return trace, request
+
+
+def _with_tools(trace: Trace, tools: list[dict[str, Any]]) -> Trace:
+    functions, others = split_tools(tools)
+    return replace(trace, tools=functions, provider_tools=others)
 
 
 def _up_to(request: ModelRequest, before: list[Message], after: list[Message]) -> ModelRequest:

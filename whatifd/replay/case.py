@@ -1,6 +1,6 @@
 """The unit of replay, and what a replay of it gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,8 @@ class Case:
         messages: All that the agent had seen at the fork, without the system prompt.
         recorded: What the agent did next, or `None` where nothing was recorded.
         recorded_calls: The turn's tool calls, which a replay's calls are served from.
+        offers_tools: False for a call that had no tools, though others of its trace had.
+        later_steps: The turn's further calls, if any has another model, other settings or other tools.
         matches_loosely: A call with no recorded result gets that of the nearest call to the same tool.
         repeat: Which of a variant's replays of it this is. Each has model calls of its own in the store.
     """
@@ -37,6 +39,8 @@ class Case:
     recorded_calls: list[ToolSpan]
     matches_loosely: bool = False
     repeat: int = 0
+    offers_tools: bool = True
+    later_steps: Sequence["Case"] = ()
 
 
 def traces_of(cases: Iterable[Case]) -> list[Trace]:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
-from whatifd.models.apis.parts import attached
 from whatifd.replay.as_sent import as_sent
 from whatifd.replay.case import Case
+from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.messages import (
     SYSTEM_ROLES,
     attachments_of,
@@ -45,14 +45,13 @@ def recorded_request(case: Case) -> list[Message]:
 
 
 def system_texts(case: Case) -> list[str]:
-    """The text of each system message in the recorded request."""
-    return [text_of(message) for message in recorded_request(case) if message.get("role") in SYSTEM_ROLES]
+    """The text of each system message in the recorded request that has any."""
+    return [text for m in recorded_request(case) if m.get("role") in SYSTEM_ROLES and (text := text_of(m))]
 
 
 def has_files(case: Case) -> bool:
-    """Whether the user's message has an attachment other than an image that is given inline or by URL."""
-    parts = attachments_of(case.messages[len(case.input.history)])
-    return any(part["type"] != "image_url" or "url" not in attached(part) for part in parts)
+    """Whether the user's message has an image or another attachment."""
+    return bool(attachments_of(case.messages[len(case.input.history)]))
 
 
 def _stops_short(turn: list[Message]) -> bool:
@@ -71,7 +70,7 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
 
     def at(index: int, case: Case) -> Case:
         """The case with what the request for the message at that index had."""
-        case = replace(case, trace=as_sent(trace, index))
+        case = _with_trace(case, as_sent(trace, index))
         shift = len(case.trace.conversation) - len(messages)
         return replace(case, system_prompt=system_prompt_of(case.trace.conversation[: index + shift]))
 
@@ -88,8 +87,16 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
         recorded=ReplayOutput(last_answer(messages[asked:end]), calls) if replies else None,
         recorded_calls=calls,
     )
+    steps = {
+        i: reply for i, reply in _model_calls(messages, replies).items() if not _is_delegated(trace, reply)
+    }
     if not by_step:
-        return [at(first, whole)]
+        case = at(first, whole)
+        if len(trace.model_requests) < 2 and not trace.later_calls:
+            return [case]
+        later = [at(index, whole) for index in list(steps)[1:]]
+        differs = any(_made_with(step.trace) != _made_with(case.trace) for step in later)
+        return [replace(case, later_steps=later) if differs else case]
     return [
         at(
             index,
@@ -100,9 +107,17 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
                 recorded=ReplayOutput("\n\n".join(filter(None, map(text_of, reply))), tool_calls_of(reply)),
             ),
         )
-        for index, reply in _model_calls(messages, replies).items()
-        if not _is_delegated(trace, reply)
+        for index, reply in steps.items()
     ] or [at(first, replace(whole, step=0))]
+
+
+def _with_trace(case: Case, trace: Trace) -> Case:
+    had_tools = case.trace.tools or case.trace.provider_tools
+    return replace(case, trace=trace, offers_tools=bool(trace.tools or trace.provider_tools or not had_tools))
+
+
+def _made_with(trace: Trace) -> object:
+    return trace.model, trace.model_parameters, trace.tools, trace.provider_tools
 
 
 def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[Message]]:
@@ -121,7 +136,8 @@ def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[
 
 def _is_delegated(trace: Trace, reply: list[Message]) -> bool:
     """A call to a tool that the agent does not have was a subagent's, and is no step of its own."""
-    own = {tool_definition(tool)["function"]["name"] for tool in trace.tools}
+    later = (tool for call in trace.later_calls for tool in split_tools(call.tools)[0])
+    own = {tool_definition(tool)["function"]["name"] for tool in (*trace.tools, *later)}
     own |= {tool["name"] for tool in trace.provider_tools if "name" in tool}
     called = {call.name for call in tool_calls_of(reply)}
     return bool(own and called) and own.isdisjoint(called)

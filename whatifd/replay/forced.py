@@ -23,15 +23,14 @@ def answer_tools(case: Case) -> set[str]:
 
     A log ends with such a call. A tracer has its arguments as the answer.
     """
+    last = (case.later_steps or [case])[-1].trace
     ran = {call.name for call in case.recorded_calls if call.output is not None}
     if case.recorded_calls and case.recorded_calls[-1].output is None and not ends_in_words(case):
-        return {case.recorded_calls[-1].name} - ran if is_forced(case.trace.model_parameters) else set()
+        return {case.recorded_calls[-1].name} - ran if is_forced(last.model_parameters) else set()
     answer = parse_structure(case.recorded.text) if case.recorded else None
     if not (answer and isinstance(answer, dict)):
         return set()
-    schemas = {
-        tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in case.trace.tools
-    }
+    schemas = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in last.tools}
     return {
         name
         for name, schema in schemas.items()

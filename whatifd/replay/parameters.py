@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
-from whatifd.config.models import ApiName
 from whatifd.models.apis.api import Json
-from whatifd.models.route import Route
+from whatifd.replay.destination import Destination
 from whatifd.replay.equivalents import (
     GROUPS,
     from_chat_words,
@@ -16,7 +14,7 @@ from whatifd.replay.equivalents import (
     limit_key,
     reasons_by_default,
 )
-from whatifd.traces.formats.settings import API_SETTINGS, LIMITS, SERVER_SETTINGS, SETTINGS, typed
+from whatifd.traces.formats.settings import LIMITS, SERVER_SETTINGS, typed
 
 SAMPLING = ("temperature", "top_p", "top_k")
 # Tracers fill these in where the app gave none, and leaving them out changes nothing.
@@ -32,66 +30,6 @@ _DEFAULTS: Json = {
 }
 # OpenAI and Anthropic both have these, with other values.
 _SAME_IN_NAME_ONLY = ("metadata", "service_tier", "context_management")
-_MEMBERS = {
-    "text": ("format", "verbosity"),
-    "reasoning": (
-        "effort",
-        "experimental",
-        "summary",
-        "generate_summary",
-        "context",
-        "mode",
-        "max_tokens",
-        "enabled",
-        "exclude",
-    ),
-    "output_config": ("effort", "format", "task_budget"),
-    "thinking": ("type", "budget_tokens", "display", "block_binding"),
-}
-# What each of Inspect's providers passes on. It drops the rest in silence.
-_PENALTIES = "frequency_penalty presence_penalty seed"
-_OPENAI_LIKE = f"temperature top_p {_PENALTIES} reasoning_effort response_schema"
-_INSPECT_SETTINGS = {
-    "anthropic": "effort parallel_tool_calls reasoning_effort reasoning_tokens response_schema",
-    "azureai": f"temperature top_p {_PENALTIES}",
-    "bedrock": "temperature top_p top_k effort reasoning_effort reasoning_tokens response_schema",
-    "google": f"{_OPENAI_LIKE} top_k reasoning_tokens",
-    "hf": "temperature top_p top_k seed",
-    "mistral": _OPENAI_LIKE,
-    **dict.fromkeys(("groq", "grok"), f"{_OPENAI_LIKE} parallel_tool_calls"),
-    "*": f"{_OPENAI_LIKE} parallel_tool_calls logit_bias",
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Destination:
-    """Where a recorded request is to go.
-
-    Attributes:
-        origin: The API that recorded it, or else the one that its model is reached on.
-        is_certain: The trace says so itself.
-        is_logged: Its settings are just as they were sent.
-    """
-
-    route: Route
-    origin: ApiName | None
-    is_certain: bool = False
-    is_logged: bool = False
-    is_new_model: bool = False
-
-    @property
-    def api(self) -> ApiName | None:
-        return self.route.api
-
-    @property
-    def is_translated(self) -> bool:
-        return self.api != self.origin
-
-    def has(self, name: str) -> bool:
-        if self.api:
-            return name in API_SETTINGS[self.api]
-        own = _INSPECT_SETTINGS.get(self.route.model.partition("/")[0], _INSPECT_SETTINGS["*"])
-        return name in ("max_tokens", "stop_seqs", "tool_choice", *own.split())
 
 
 @dataclass
@@ -117,7 +55,9 @@ def settings_for(to: Destination, recorded: Mapping[str, Any], overrides: Mappin
     for name, value in overrides.items():
         if value is None:
             _remove(found.sent, name)
-        elif name in passed_on and name not in (*GROUPS, *LIMITS, "tool_choice", "response_format"):
+        elif (
+            to.api and name in passed_on and name not in (*GROUPS, *LIMITS, "tool_choice", "response_format")
+        ):
             found.sent[name] = typed(name, value)
         else:
             _lay(found.sent, name, typed(name, value), to, lost := list[str](), is_override=True)
@@ -150,7 +90,9 @@ def _lay(sent: Json, name: str, value: Any, to: Destination, lost: list[str], *,
             written = from_chat_words(to.api, to.route.name, key, each) or {key: each}
             if is_default and (to.is_translated or not all(map(to.has, written))):
                 continue
-            if all(_may_take(one, to, is_override=is_override) for one in written):
+            if is_override and to.alters(key, each):
+                lost.append(key)
+            elif all(_may_take(one, to, is_override=is_override) for one in written):
                 _merge(sent, written)
             else:
                 lost.append(key)
@@ -208,22 +150,3 @@ def _remove(sent: Json, name: str) -> None:
             sent[key] = {k: v for k, v in value.items() if meaning not in in_chat_words(f"{key}.{k}", v)}
         elif meaning in in_chat_words(key, value):
             del sent[key]
-
-
-def override_problem(name: str, value: Any) -> str | None:
-    """Why no API would take this. Many servers pass over a key that they do not know, in silence."""
-    if name not in SETTINGS:
-        close = get_close_matches(name, SETTINGS, n=1)
-        advice = (
-            f"Did you mean {close[0]}?" if close else "Remove it, or name your agent under target.runner."
-        )
-        return f"this is no setting of a model's API, so the builtin runner cannot test it. {advice}"
-    if value is not None and typed(name, value) is None:
-        return (
-            f"{value!r} is not a value of this setting. Correct it, or write null to leave the setting out."
-        )
-    if name in _MEMBERS and value is not None:
-        unknown = [key for key in value if key not in _MEMBERS[name]] if isinstance(value, dict) else [value]
-        if unknown:
-            return f"it has no setting {unknown[0]!r}. Give a mapping of {', '.join(_MEMBERS[name])}."
-    return None

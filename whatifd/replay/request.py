@@ -1,7 +1,7 @@
 """The request that the builtin runner sends for a case."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from whatifd.errors import ConfigError
 from whatifd.models.apis.api import Json
@@ -10,8 +10,11 @@ from whatifd.models.route import Route
 from whatifd.models.routes import Routes
 from whatifd.models.wire import WireRequest
 from whatifd.replay.case import Case
+from whatifd.replay.cases import system_texts
+from whatifd.replay.destination import Destination
 from whatifd.replay.equivalents import reasons_by_default
-from whatifd.replay.parameters import SAMPLING, Destination, override_problem, settings_for
+from whatifd.replay.overrides import override_problem
+from whatifd.replay.parameters import SAMPLING, Settings, settings_for
 from whatifd.replay.schemas import PlainSchema
 from whatifd.replay.sent_messages import EARLIER_THINKING, conversation_to_send
 from whatifd.replay.sent_tools import tools_to_send
@@ -21,6 +24,7 @@ _HOW_TO_ROUTE = "set OPENAI_BASE_URL to its gateway, add it under models, or"
 # These cannot do without a limit, or would apply a low one of their own.
 _NEED_A_LIMIT = ("anthropic", "azureai", "bedrock", "hf", "together", "vllm")
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls", "function_call")
+_CONVERSATION = ("messages", "input", "system", "instructions")
 _LIMIT, _LIMIT_WITH_THINKING = 4096, 32_000
 _BOOKKEEPING = {
     *("anthropic_version", "betas", "billing_policy", "cache_control", "diagnostics", "include", "user"),
@@ -39,6 +43,7 @@ class Planned:
         unsent: What the recorded request has and this one lacks, by name and without trace content.
         refused: The overrides that it lacks.
         is_verbatim: It is made of the recording's own words, so any cache marks are in it.
+        later: The bodies of the turn's further calls, without their conversation. The last one stays.
     """
 
     route: Route
@@ -46,6 +51,14 @@ class Planned:
     unsent: list[str]
     refused: list[str]
     is_verbatim: bool
+    later: Sequence[Json] = ()
+
+    def next_step(self) -> "Planned":
+        """The same conversation, with the settings and tools of the recording's next call."""
+        if not self.later:
+            return self
+        conversation = {key: self.body[key] for key in _CONVERSATION if key in self.body}
+        return replace(self, body=conversation | self.later[0], later=self.later[1:])
 
     def for_inspect(self) -> Request:
         settings = dict(self.body)
@@ -68,15 +81,39 @@ def could_change_the_answer(unsent: Iterable[str], *, on_a_new_model: bool = Fal
 
 def request_for(case: Case, variant: Variant, routes: Routes) -> Planned:
     """Raises `UnreplayableError` for a case that lacks something, or has something that cannot be sent."""
-    trace, edits, original = case.trace, variant.edits, variant.original
-    to = _destination(case, variant, routes)
+    to, edits = _destination(case, variant, routes), variant.edits
+    if (
+        "prompt" in case.trace.model_parameters
+        and "system_prompt" in edits.keys
+        and not _has_instructions(case)
+    ):
+        raise UnreplayableError("its prompt is kept by the provider; name a version under overrides.prompt")
     conversation, lost = conversation_to_send(case, variant, to)
-    tools, lost_of_tools = tools_to_send(case, variant, to)
-    settings = settings_for(to, trace.model_parameters, {**original.overrides, **edits.overrides})
+    first, *later = (_all_but_the_conversation(step, variant, to) for step in (case, *case.later_steps))
+    lost += [name for name in case.trace.unknown_settings if name not in variant.original.overrides]
+    if any(step.trace.model != case.trace.model for step in case.later_steps) and not to.is_new_model:
+        lost.append("a later call's own model")
+    return Planned(
+        route=to.route,
+        body=conversation | first.sent,
+        later=[step.sent for step in later],
+        unsent=list(dict.fromkeys([*(name for step in (first, *later) for name in step.unsent), *lost])),
+        refused=first.refused,
+        is_verbatim=any(request.items and request.api == to.api for request in case.trace.model_requests),
+    )
+
+
+def _all_but_the_conversation(case: Case, variant: Variant, to: Destination) -> Settings:
+    edits = variant.edits
+    tools, lost = tools_to_send(case, variant, to)
+    settings = settings_for(
+        to, case.trace.model_parameters, {**variant.original.overrides, **edits.overrides}
+    )
     sent = settings.sent
     for name in () if any(tools.values()) else _NEED_TOOLS:
-        settings.refused += [name] if edits.overrides.get(name) is not None else []
-        if edits.tools is not None or to.is_translated or not to.is_logged:
+        is_set = edits.overrides.get(name) is not None
+        settings.refused += [name] if is_set else []
+        if is_set or edits.tools is not None or to.is_translated or not to.is_logged:
             sent.pop(name, None)
     if not to.api and "response_schema" in sent:
         plain = PlainSchema(sent["response_schema"]["json_schema"])
@@ -85,13 +122,12 @@ def request_for(case: Case, variant: Variant, routes: Routes) -> Planned:
     if (to.api or to.route.model.partition("/")[0]) in _NEED_A_LIMIT and "max_tokens" not in sent:
         thinks = reasons_by_default(to.route.name) or sent.keys() & {"thinking", "reasoning_tokens"}
         sent["max_tokens"] = _LIMIT_WITH_THINKING if thinks else _LIMIT
-    return Planned(
-        route=to.route,
-        body=conversation | tools | sent,
-        unsent=list(dict.fromkeys([*settings.unsent, *lost_of_tools, *lost])),
-        refused=settings.refused,
-        is_verbatim=any(request.items and request.api == to.api for request in trace.model_requests),
-    )
+    return Settings(tools | sent, settings.unsent + lost, settings.refused)
+
+
+def _has_instructions(case: Case) -> bool:
+    """Of its own. A tracer may take them from the reply, which repeats a stored prompt's."""
+    return any(request.is_logged for request in case.trace.model_requests) and bool(system_texts(case))
 
 
 def _destination(case: Case, variant: Variant, routes: Routes) -> Destination:
@@ -124,12 +160,12 @@ def _destination(case: Case, variant: Variant, routes: Routes) -> Destination:
 
 
 def check_builtin_settings(variant: Variant) -> None:
-    """Refuse overrides that no API would take."""
+    """Refuse overrides that no API would take. Under `control`, any name may be left out with a null."""
     problems = [
         f"{key}.overrides.{name}: {problem}"
         for key, overrides in (("change", variant.edits.overrides), ("control", variant.original.overrides))
         for name, value in overrides.items()
-        if (problem := override_problem(name, value))
+        if (key == "change" or value is not None) and (problem := override_problem(name, value))
     ]
     if problems:
         raise ConfigError("\n".join(problems))

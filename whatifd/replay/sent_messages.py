@@ -10,7 +10,7 @@ from whatifd.models.apis.parts import attached, attachment_for
 from whatifd.models.apis.writing import conversation_for
 from whatifd.replay.case import Case
 from whatifd.replay.cases import recorded_request
-from whatifd.replay.parameters import Destination
+from whatifd.replay.destination import Destination
 from whatifd.replay.variant import Edits, UnreplayableError, Variant
 from whatifd.traces.formats.attachments import ATTACHMENT
 from whatifd.traces.messages import SYSTEM_ROLES, attachments_of, text_of

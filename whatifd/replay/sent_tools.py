@@ -6,7 +6,7 @@ import re
 from whatifd.models.apis.api import Json
 from whatifd.models.apis.writing import TOOL_OPTIONS_OF, tools_for
 from whatifd.replay.case import Case
-from whatifd.replay.parameters import Destination
+from whatifd.replay.destination import Destination
 from whatifd.replay.schemas import PlainSchema
 from whatifd.replay.variant import ToolDefinitions, UnreplayableError, Variant
 from whatifd.traces.formats.apis import api_of_tool
@@ -30,6 +30,8 @@ def tools_to_send(case: Case, variant: Variant, to: Destination) -> tuple[Json, 
 
     Raises `UnreplayableError` for a provider's tool that must not or cannot be sent.
     """
+    if not case.offers_tools:
+        return {} if to.api else {"tools": []}, []
     functions = variant.tools(case)
     if case.recorded_calls and not (variant.original.tools(case) or case.trace.provider_tools):
         raise UnreplayableError("it calls tools but has no tool definitions; set target.tools_file")

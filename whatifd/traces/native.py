@@ -12,15 +12,17 @@ from whatifd.base.hashing import digest
 from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces import formats, values
+from whatifd.traces.checksums import checksums, drop_outdated_copies
 from whatifd.traces.formats.apis import api_of_body
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.tools import is_providers, without_secrets
 from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
 from whatifd.traces.tables import Row
-from whatifd.traces.trace import Message, ModelRequest, Trace
+from whatifd.traces.trace import LaterCall, Message, ModelRequest, Trace
 from whatifd.traces.values import plain_name
 
 SCHEMA_VERSION = 1
+_AS_WRITTEN = "as whatifd traces --jsonl wrote it, or left out"
 
 
 class _Function(msgspec.Struct, gc=False):
@@ -84,7 +86,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "tools": _tools,
     "provider_tools": _shaped(list[dict[str, Any]], 'a list of tools, such as [{"type": "web_search"}]'),
     "model_api": _shaped(ApiName, "openai-chat, openai-responses or anthropic"),
-    "model_requests": _shaped(list[ModelRequest], "as whatifd traces --jsonl wrote it, or left out"),
+    "model_requests": _shaped(list[ModelRequest], _AS_WRITTEN),
+    "later_calls": _shaped(list[LaterCall], _AS_WRITTEN),
+    "request_checksums": _shaped(list[str], _AS_WRITTEN),
+    "unknown_settings": _shaped(list[str], "a list of names"),
     "timestamp": values.timestamp,
     "tags": values.tags,
     "usage": values.usage,
@@ -254,6 +259,7 @@ def _build(found: dict[str, Any]) -> Trace:
         raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
     prompt, asked = found.pop("system_prompt", None), found.pop("input", None)
     body = {"messages": found.pop("given_messages", None)}
+    written = found.pop("request_checksums", None)
     trace = Trace(trace_id=found.pop("trace_id", ""), **found)
     if body["messages"] and not trace.model_requests:
         api = trace.model_api or api_of_body(body) or "openai-chat"
@@ -273,6 +279,8 @@ def _build(found: dict[str, Any]) -> Trace:
         trace.history_length += bool(trace.history_length)
     if trace.url and not trace.url.startswith(("https://", "http://")):
         trace.url = None
+    if written:
+        drop_outdated_copies(trace, written)
     return trace
 
 
@@ -297,5 +305,7 @@ def native_line(trace: Trace) -> bytes:
         {key: value for key, value in request.items() if value is not None}
         for request in record["model_requests"]
     ]
+    if trace.model_requests or trace.later_calls:
+        record["request_checksums"] = checksums(trace)
     kept = {key: value for key, value in record.items() if value and key not in ("cohort", "input", "output")}
     return msgspec.json.encode({**kept, "schema_version": SCHEMA_VERSION}) + b"\n"

@@ -34,6 +34,23 @@ class ModelRequest:
     is_logged: bool = False
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LaterCall:
+    """A model call that was made in another way than the trace's first, and whose own words are not kept.
+
+    Attributes:
+        after: It holds for the replies that come after the message at this index.
+        tools: The functions and the provider's own tools, together.
+        system_prompt: `None` if as in the first call.
+    """
+
+    after: int
+    model: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    system_prompt: str | None = None
+
+
 @dataclass(slots=True, kw_only=True)
 class Trace:
     """One recorded conversation.
@@ -47,6 +64,8 @@ class Trace:
         provider_tools: The tools that are no functions, such as a web search, in their API's shape.
         model_api: The API that the model was called on, where the recording shows it.
         model_requests: The requests that `messages` was read from, where they say more than it does.
+        later_calls: Where calls that have no entry there differ from the first.
+        unknown_settings: The names of what a tracer filed among the settings, and no known API has.
         expected: A golden set's reference answer.
         scores: The latest value of each score name.
         usage: Token counts, as `input_tokens` and `output_tokens`.
@@ -79,6 +98,8 @@ class Trace:
     provider_tools: list[dict[str, Any]] = field(default_factory=list)
     model_api: _Api | None = None
     model_requests: list[ModelRequest] = field(default_factory=list)
+    later_calls: list[LaterCall] = field(default_factory=list)
+    unknown_settings: list[str] = field(default_factory=list)
 
     @property
     def conversation(self) -> list[Message]:

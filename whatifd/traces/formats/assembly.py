@@ -14,7 +14,7 @@ from whatifd.traces.formats.application import (
 )
 from whatifd.traces.formats.messages import give_ids, missing_attachment
 from whatifd.traces.formats.payloads import Payload, read_system
-from whatifd.traces.formats.span_requests import note_request
+from whatifd.traces.formats.span_requests import note_later_calls, note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
 from whatifd.traces.formats.tool_uses import ToolUse, tool_uses
 from whatifd.traces.formats.tools import read_tools, split_tools
@@ -69,6 +69,7 @@ def _assemble(recording: Recording) -> Trace:
     request, answer = application_request(outer, own), application_answer(outer, own)
     lead = _lead(own, request, answer)
     opening, trace.history_length = _opening(lead, request, outer)
+    uses: list[ToolUse] = []
     if opening:
         # An application that was called once had one turn, whatever it told its model on the way.
         later = {} if any(span.inputs for span in outer) or not lead else _later_turns(lead, own)
@@ -80,6 +81,7 @@ def _assemble(recording: Recording) -> Trace:
         give_ids(trace.messages)
     if lead := lead or next(iter(own), None):
         note_request(trace, lead)
+        note_later_calls(trace, lead, own, uses)
     if not trace.tools:
         described = [tool for span in spans if span.kind != "model" for tool in read_tools(span.tools)]
         trace.tools = list({tool["function"]["name"]: tool for tool in split_tools(described)[0]}.values())

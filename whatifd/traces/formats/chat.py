@@ -9,7 +9,7 @@ from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply
 from whatifd.traces.formats.messages import is_message, missing_attachment
 from whatifd.traces.formats.payloads import read_reply, read_request
 from whatifd.traces.formats.requests import model_request, unless_repeated
-from whatifd.traces.formats.settings import body_settings, model_parameters
+from whatifd.traces.formats.settings import body_settings, model_parameters, unknown_settings
 from whatifd.traces.formats.streams import whole_response
 from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.formats.values import (
@@ -125,6 +125,7 @@ def read_snapshot(record: Record) -> Snapshot | None:
         model_parameters=(
             body_settings(request, mapping(outer.get("headers"))) if is_body else model_parameters(request)
         ),
+        unknown_settings=[] if is_body else unknown_settings(request, only_grouped=request is record),
         usage=token_counts(body.get("usage") or record.get("usage")),
         unreplayable=_unknown_role(request) or missing_attachment(messages),
     )

@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whatifd.base.hashing import digest
 from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
 from whatifd.traces.formats.messages import give_ids
-from whatifd.traces.formats.requests import joined_requests
+from whatifd.traces.formats.requests import first_call, joined_requests
 from whatifd.traces.formats.values import Record, moment, total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Trace
@@ -90,6 +90,7 @@ class _Conversations:
         """Put back the turns that a request left to its provider to remember."""
         trace, earlier = snapshot.trace, next(iter(self._by_end.get(snapshot.continues or "", ())), None)
         if earlier:
+            _keep_as_later_call(earlier.trace, trace)
             trace.messages = earlier.trace.messages + [
                 m for m in trace.messages if m["role"] not in SYSTEM_ROLES
             ]
@@ -103,6 +104,19 @@ class _Conversations:
             self._by_end[key].remove(conversation)
             if not self._by_end[key]:
                 del self._by_end[key]
+
+
+def _keep_as_later_call(earlier: Trace, trace: Trace) -> None:
+    """A request that continues a response holds only what is new, so the first call's fields stay."""
+    prompt = next((text_of(m) for m in trace.messages[:1] if m["role"] == "system"), None)
+    is_same = prompt == text_of(earlier.messages[0])
+    call = replace(
+        first_call(trace), after=len(earlier.messages) - 1, system_prompt=None if is_same else prompt
+    )
+    *_, last = first_call(earlier), *earlier.later_calls
+    trace.later_calls = earlier.later_calls + ([] if call == replace(last, after=call.after) else [call])
+    trace.model, trace.model_parameters = earlier.model, earlier.model_parameters
+    trace.tools, trace.provider_tools = earlier.tools, earlier.provider_tools
 
 
 def _carry_on(conversation: _Conversation, trace: Trace) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS
+from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
@@ -86,7 +87,10 @@ def _trace_id(runs: dict[str, Record], run_id: str) -> str:
 def _add_run(recording: Recording, run_id: str, run: Record) -> None:
     extra, outputs = mapping(run.get("extra")), mapping(run.get("outputs"))
     metadata = mapping(extra.get("metadata") or run.get("metadata"))
-    parameters = mapping(run.get("inputs")) | mapping(extra.get("invocation_params"))
+    inputs = mapping(run.get("inputs"))
+    # Inputs that name no model are a function's arguments, of which only the known ones are settings.
+    given = inputs if inputs.keys() & {"model", "model_name"} else model_parameters(inputs)
+    parameters = given | mapping(extra.get("invocation_params"))
     span = recording.spans[run_id] = Span(
         id=run_id,
         parent_id=label(run, "parent_run_id"),

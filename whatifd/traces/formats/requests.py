@@ -11,7 +11,7 @@ from whatifd.traces.formats.attachments import TRACERS_REFERENCE
 from whatifd.traces.formats.tools import without_secrets
 from whatifd.traces.formats.values import Record
 from whatifd.traces.messages import as_text
-from whatifd.traces.trace import ModelRequest, Trace
+from whatifd.traces.trace import LaterCall, ModelRequest, Trace
 
 
 def model_request(api: ApiName, body: Record, *, is_logged: bool = False) -> ModelRequest | None:
@@ -57,6 +57,12 @@ def unless_repeated(request: ModelRequest | None, trace: Trace) -> list[ModelReq
 
 def _filled(message: Any) -> Record:
     return {key: value for key, value in message.items() if value is not None}
+
+
+def first_call(trace: Trace) -> LaterCall:
+    """What the trace's own fields say of its calls."""
+    tools = trace.tools + trace.provider_tools
+    return LaterCall(after=-1, model=trace.model, settings=trace.model_parameters, tools=tools)
 
 
 def joined_requests(earlier: Trace, later: Trace) -> list[ModelRequest]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from whatifd.config.models import ApiName
 from whatifd.traces.formats.values import Record, blank, decode, folded, label, mapping, number, strings, word
+from whatifd.traces.values import plain_name
 
 
 def _names(text: str) -> frozenset[str]:
@@ -67,6 +68,17 @@ _NOT_SETTINGS = re.compile(
     r"|id|name|tags|timestamp|created_at|(user|session|trace|request)_id|(_|langfuse|litellm|ls_).*"
 )
 
+# What tracers, clients and replies file among the settings, as `folded` spells it.
+_NOT_FOR_THE_MODEL = re.compile(
+    r"(ls|langfuse|litellm|langsmith|aws|azure|vertex|openai|anthropic|google|is|client|default|http).*"
+    r"|.*(model|name|ids?|type|url|key|secret|token|headers|timeout|retries|version|region|usage|count)"
+    r"|.*(stream|callback|message|tool|function|system|instruction|proxy|credential|deployment|endpoint).*"
+    r"|(created|completed)(at)?|object|status|billing|background|error|incompletedetails|finishreason"
+    r"|(input|output|content|prompt|tag|metadata|label|user|role|kwarg|arg|cache|contextwindow)s?"
+    r"|api(base)?|provider|organization|project|location|keepalive|numoutput|formatted|maxsteps|mode|verbose"
+    r"|dropparams|acompletion|extraquery|conversation|mcpservers|automaticfunctioncalling"
+)
+
 
 def model_parameters(raw: Record) -> Record:
     """The known settings among a tracer's keys, however it spelled, grouped and encoded them."""
@@ -81,6 +93,27 @@ def model_parameters(raw: Record) -> Record:
     if label(template := mapping(raw.get("prompt")), "id") and "role" not in template:
         found["prompt"] = template
     return found
+
+
+def unknown_settings(raw: Record, *, only_grouped: bool = False) -> list[str]:
+    """The names of the keys that may be settings, and that `model_parameters` leaves out.
+
+    With `only_grouped`, a key counts only under one such as `extra_body`, since the others may be anything.
+    """
+    found = []
+    for name, value in raw.items():
+        if (key := plain_name(name)) in _GROUPS:
+            found += unknown_settings(mapping(value))
+        elif not (only_grouped or key in _SPELLINGS or name.startswith("_")) and _may_be_a_setting(
+            key, value
+        ):
+            found.append(name if re.fullmatch(r"\w{1,40}", name, re.ASCII) else "an unknown setting")
+    return found
+
+
+def _may_be_a_setting(key: str, value: Any) -> bool:
+    is_on = bool(decode(value)) and word(value) not in ("false", "none", "null")
+    return is_on and not _NOT_FOR_THE_MODEL.fullmatch(key)
 
 
 def body_settings(body: Record, headers: Record) -> Record:

@@ -1,18 +1,21 @@
 """The request of a traced model call, from the pieces that its span holds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from whatifd.config.models import ApiName
 from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply, api_of_tool, are_tools_of
 from whatifd.traces.formats.payloads import is_definition
-from whatifd.traces.formats.requests import model_request, unless_repeated
-from whatifd.traces.formats.settings import model_parameters
+from whatifd.traces.formats.requests import first_call, model_request, unless_repeated
+from whatifd.traces.formats.settings import model_parameters, unknown_settings
 from whatifd.traces.formats.spans import ModelCall
+from whatifd.traces.formats.tool_uses import ToolUse
 from whatifd.traces.formats.tools import remote_servers, split_tools
 from whatifd.traces.formats.values import Record, decode, dig, mapping, objects
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
-from whatifd.traces.trace import Trace
+from whatifd.traces.trace import LaterCall, Trace
 
 
 def note_request(trace: Trace, call: ModelCall) -> None:
@@ -26,9 +29,41 @@ def note_request(trace: Trace, call: ModelCall) -> None:
     trace.model_api = next(filter(None, _signs(call, bodies, reply)), None)
     for source in (span.parameters, *bodies):
         trace.model_parameters |= model_parameters(source)
+        # An input that names no model may be the arguments of any function.
+        is_arguments = "model" not in source and source is not span.parameters
+        trace.unknown_settings += unknown_settings(source, only_grouped=is_arguments)
+    trace.unknown_settings = sorted(set(trace.unknown_settings))
     api = trace.model_api or "openai-chat"
     requests = (model_request(api, _completed(api, body, call, reply)) for body in bodies)
     trace.model_requests = unless_repeated(next(filter(None, requests), None), trace)
+
+
+def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses: list[ToolUse]) -> None:
+    """Note where the calls that follow the lead's tool results have another model, settings or tools."""
+    thread = [call for call in calls[calls.index(lead) :] if call.system == lead.system]
+    last = None
+    for before, call in pairwise(thread):
+        if not before.tool_calls or _made_with(call) == _made_with(before):
+            continue
+        asked = [use.call for use in uses if use.asked_by is before][:1]
+        places = (n for n, m in enumerate(trace.messages) if asked and asked[0] in m.get("tool_calls", ()))
+        if (after := next(places, None)) is None:
+            continue
+        last = last or first_call(trace)
+        settings = last.settings
+        if call.span.parameters:  # Otherwise the tracer did not record them.
+            old = model_parameters(before.span.parameters)
+            settings = {k: v for k, v in settings.items() if k not in old}
+            settings |= model_parameters(call.span.parameters)
+        # A call that asks for a tool had some.
+        tools = last.tools if call.tool_calls and not call.tools else call.tools
+        later = LaterCall(after=after, model=call.span.model or last.model, settings=settings, tools=tools)
+        if later != replace(last, after=after):
+            trace.later_calls.append(last := later)
+
+
+def _made_with(call: ModelCall) -> object:
+    return call.span.model, call.tools, model_parameters(call.span.parameters)
 
 
 def _as_body(said: Any) -> Record:
