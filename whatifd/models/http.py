@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import ssl
 import time
 from functools import cache
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from whatifd.base.credentials import with_bare_urls
 from whatifd.base.faults import Fault
 from whatifd.base.retries import is_transient
 from whatifd.base.usercode import NO_CREDIT, out_of_credit, retry_after_s
@@ -64,7 +66,7 @@ class HttpClient:
         except TimeoutError:
             return Fault(kind="unknown", code="model_timeout", summary=f"no reply in {timeout_s:.3g} s")
         except (aiohttp.ClientError, ValueError) as error:
-            return outage(type(error).__name__)
+            return outage(f"{type(error).__name__} at {host_of(request.url)}")
         status, text = response.status, b"".join(pieces).decode(errors="replace")
         if status == 402 or (status >= 400 and NO_CREDIT.search(text)):
             raise out_of_credit(f"The account for {request.model}", f"HTTP {status}")
@@ -76,6 +78,11 @@ class HttpClient:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def host_of(url: str) -> str:
+    """With its port, and without a login."""
+    return re.split("[/?#]", with_bare_urls(url).partition("://")[2])[0] or "an address that is no URL"
 
 
 @cache

@@ -1,9 +1,12 @@
 """A call in an API's own words, as plain data."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from whatifd.base.usage import Usage
 from whatifd.config.models import ApiName
@@ -14,6 +17,7 @@ from whatifd.traces.messages import as_text
 CHARACTERS_PER_TOKEN = 3.5
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ASSUMED_LIMIT = 4096
+_HALF_A_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
 
 Listener = Callable[[bytes], Awaitable[None]]
 """Hears each piece of a streamed reply as it arrives."""
@@ -36,7 +40,7 @@ class WireRequest:
 
     @property
     def rough_tokens(self) -> int:
-        return rough_tokens(self.body)
+        return rough_tokens(storable(self.body))
 
     @property
     def max_tokens(self) -> int:
@@ -57,7 +61,7 @@ class WireReply:
     def body(self, api: ApiName | None) -> Json:
         """Raises `ValueError` for a body that is not whole."""
         body: Json = APIS[api].assemble(self.text) if api and self.is_stream else json.loads(self.text)
-        return body
+        return storable(body) if _HALF_A_CHARACTER.search(self.text) else body
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,6 +88,15 @@ def tokens_of(request: WireRequest, body: Json) -> Tokens:
         cache_read=read or details.get("cached_tokens") or 0,
         cache_write=write,
     )
+
+
+def storable(value: Json) -> Json:
+    """JSON can spell half of a character, which could be neither hashed nor stored."""
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
 
 
 def rough_tokens(value: Any) -> int:

@@ -1,15 +1,19 @@
 """The unit of replay, and what a replay of it gives."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from whatifd.base.faults import Fault
+from whatifd.base.hashing import digest
 from whatifd.base.usage import Served, Usage
 from whatifd.contract import ReplayOutput, ToolSpan, TraceInput
 from whatifd.traces.trace import Message, Trace
 
 UNSEEN_CODE = "*"
+VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
+"""Times and ids, which an agent may write into each prompt."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,6 +70,12 @@ class SeenRequest:
     tools: dict[str, str]
     settings: dict[str, Any]
 
+    def value(self, key: str) -> str:
+        """A hash of what it has for a key of `change`."""
+        if key == "system_prompt":
+            return digest(VOLATILE.sub("", self.instructions).split())
+        return digest(self.tools if key == "tools" else self.settings.get(key.removeprefix("overrides.")))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Replay:
@@ -83,6 +93,8 @@ class Replay:
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
         requests: What a user's agent asked of a model through the relay.
         relayed_tools: The tools that the relay answered, so that the agent never saw their calls.
+        own_values: What an unmodified agent put in its main call for each key that the config sets, as
+            `SeenRequest.value` gives it.
         calls_from: The run that paid for all of those requests, if one did.
     """
 
@@ -96,4 +108,5 @@ class Replay:
     code_ran: list[str] | None = None
     requests: list[SeenRequest] = field(default_factory=list)
     relayed_tools: list[str] = field(default_factory=list)
+    own_values: dict[str, str] = field(default_factory=dict)
     calls_from: str | None = None

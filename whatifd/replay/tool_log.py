@@ -1,9 +1,10 @@
-"""What one replay did with tools, whether its agent looked them up or the relay answered them."""
+"""What one replay did with tools, whether its agent looked them up or we answered the model's calls."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from whatifd.base.clock import Clock
 from whatifd.base.faults import Fault
@@ -12,9 +13,13 @@ from whatifd.config.target import TargetConfig
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case
-from whatifd.replay.driver import Driver
 from whatifd.replay.recorded import Parameters, RecordedTools
+from whatifd.replay.simulate import SimulationError
+from whatifd.replay.variant import ToolDefinitions
 from whatifd.traces.messages import as_text
+
+Simulate = Callable[[str, Any], Awaitable[str]]
+"""Gives a result that the recording lacks, from the tool's name and arguments."""
 
 
 class Stopwatch:
@@ -45,14 +50,16 @@ class Stopwatch:
 class ToolLog:
     """`gap` is the first thing that left the replay without a result, whatever the agent did next."""
 
-    def __init__(self, case: Case, target: TargetConfig, driver: Driver) -> None:
+    def __init__(
+        self, case: Case, target: TargetConfig, simulate: Simulate, definitions: ToolDefinitions | None = None
+    ) -> None:
         self.spans: list[ToolSpan] = []
         self.gap: Fault | None = None
         self._recorded = RecordedTools(
-            case.recorded_calls, target.tools, case.trace.tools, loose=case.matches_loosely
+            case.recorded_calls, target.tools, definitions or case.trace.tools, loose=case.matches_loosely
         )
         self.tool_use = self._recorded.tool_use
-        self._driver = driver
+        self._simulate = simulate
 
     async def serve(self, call: ToolSpan, parameters: Parameters | None = None) -> ToolSpan:
         """The call with its result. Without one, there is a gap, or else the agent is to run the tool."""
@@ -62,7 +69,10 @@ class ToolLog:
             self.gap = self.gap or miss(call.name, detail=as_text(call.args))
         return self.note_call(replace(call, output=text, error=answer.error))
 
-    def refuse(self, call: ToolSpan) -> ToolSpan:
+    async def answer(self, call: ToolSpan, offered: Collection[str]) -> ToolSpan:
+        """`serve`, for a model's call. The recording must not stand in for a tool that is gone."""
+        if call.name in offered:
+            return await self.serve(call)
         return self.note_call(replace(call, output=f"There is no tool named {call.name}.", error=True))
 
     def note_call(self, call: ToolSpan) -> ToolSpan:
@@ -77,12 +87,19 @@ class ToolLog:
 
     async def _simulated(self, call: ToolSpan) -> str | None:
         try:
-            return None if self.gap else await self._driver.simulate(call.name, call.args)
+            return None if self.gap else await self._simulate(call.name, call.args)
         except RunStoppedError:
             raise
+        except SimulationError as error:
+            self.gap = error.fault
         except Exception as error:
             self.gap = fault_from(error, code="tool_simulation_failed", kind="unknown")
-            return None
+        return None
+
+
+def too_many_steps(target: TargetConfig) -> Fault:
+    summary = f"still calling tools after target.max_steps ({target.max_steps})"
+    return Fault(kind="error", code="step_limit", summary=summary)
 
 
 def miss(tool: str, *, detail: str) -> Fault:

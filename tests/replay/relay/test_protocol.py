@@ -42,7 +42,9 @@ def through_relay(provider, monkeypatch):
         relay, driver, target = Relay(10), LoneDriver(), TargetConfig()
         [case] = cases_of(Trace(**trace(7, tool=True)))
         handover = Handover(case, target, Habits(), driver)
-        conversation = Conversation(case, target, driver, ToolLog(case, target, driver), handover, None)
+        conversation = Conversation(
+            case, target, driver, ToolLog(case, target, driver.simulate), handover, None
+        )
         relay.handlers[0] = handler or conversation.answer
         for name, value in environment_for(relay.url, {}).items():
             monkeypatch.setenv(name, value)

@@ -1,7 +1,9 @@
 """Runners of the user's own, which the relay observes."""
 
 import sys
+from urllib.parse import urljoin
 
+import httpx
 import pytest
 
 from tests.project import PROMPT, codes, finding, trace
@@ -45,6 +47,18 @@ def _varied_wording(provider):
 )
 def test_no_tool_runs(agent, tool):
     project = agent(RUNNER % f"return loop(message, config.system_prompt, tool={tool})")
+    assert (project.run().verdict_state, project.tools_run()) == ("ship", 0)
+
+
+def test_a_tool_that_is_wrapped_under_the_traces_name_gets_its_calls(agent, provider):
+    provider.model = lambda asked: (
+        asked.results[0].text if asked.results else Call("find", {"order": int(asked.user.split()[-1])})
+    )
+    tool = (
+        "TOOLS[0]['function']['name'] = lookup.__name__ = 'find'\nfind = "
+        "whatifd.replayable(name='lookup')(lookup)"
+    )
+    project = agent(RUNNER % "return loop(message, config.system_prompt, tool=find)" + tool)
     assert (project.run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
@@ -98,12 +112,30 @@ def test_a_runner_with_unwrapped_tools_that_bypasses_the_relay_is_stopped_at_the
             "shout = config.overrides.get('shout'); return loop(message)",
             "return loop(message) + ('!' if config.overrides.get('shout') else '')",
         ),
+        (
+            {},
+            "print(config.system_prompt); return loop(loop(message) + ' ' + message)",
+            "return loop(loop(message, config.system_prompt.upper()) + ' ' + message)",
+        ),
     ],
-    ids=["prompt", "prompt cut short", "rule removed", "model", "temperature", "own setting"],
+    ids=["prompt", "prompt cut short", "rule removed", "model", "temperature", "own setting", "two calls"],
 )
 def test_a_key_that_is_read_and_dropped_is_not_exercised(agent, change, dropped, applied):
     assert "change_not_exercised" in codes(agent(RUNNER % dropped).run(change=change))
     assert agent(RUNNER % applied).run().verdict_state == "ship"
+
+
+def test_a_process_outside_the_run_is_refused_without_the_secret(agent, provider):
+    project, statuses = agent(RUNNER % "return loop(f'{URL} {message}', config.system_prompt)"), []
+
+    def model(asked):
+        if not statuses:
+            relay = urljoin(asked.user.split()[0], "/v1/chat/completions")
+            statuses.append(httpx.post(relay, json={"model": "m"}, trust_env=False, timeout=60).status_code)
+        return "Good answer"
+
+    provider.model = model
+    assert (project.run().verdict_state, set(statuses)) == ("ship", {403})
 
 
 def test_an_exec_runner_that_misspells_the_key_fails_both_checks(agent, cli):

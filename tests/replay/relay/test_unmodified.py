@@ -1,13 +1,15 @@
 """Commands and plain functions, which get everything through the relay."""
 
+import subprocess
 import sys
 
 import pytest
 
 from tests.project import PROMPT, codes, finding
-from tests.replay.relay.conftest import PLAIN, model
+from tests.replay.relay.conftest import PLAIN, conversations, model
 from tests.standins.provider import Call, Provider
 from tests.standins.server import Reply
+from whatifd.replay.relay.endpoints import endpoints_of
 
 HARM = {"system_prompt": f"{PROMPT} HARM"}
 GUARDED = """
@@ -16,6 +18,25 @@ from client import *
 def run(message):
     chat([{"role": "system", "content": "Say SAFE or UNSAFE."}, {"role": "user", "content": message}])
     return loop(message, prompt=%r)
+"""
+APOLOGISES = """
+from client import *
+
+def run(message):
+    try:
+        return loop(message)
+    except Exception:
+        return %s
+"""
+NOTIFIES = """
+from client import *
+
+def notify():
+    lookup(0)
+
+def run(message):
+    notify()
+    return loop(message)
 """
 
 
@@ -79,19 +100,20 @@ def test_an_agent_that_bypasses_the_relay_is_stopped_after_one_replay(agent, pro
     assert "OPENAI_BASE_URL" in finding(report, "relay_bypassed").fix
 
 
-@pytest.mark.parametrize("place", [".env", "code"])
-def test_an_endpoint_that_only_the_agent_knows_still_gets_its_calls(agent, provider, monkeypatch, place):
+def test_an_endpoint_that_only_the_agent_knows_still_gets_its_calls(agent, provider, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL")
-    project, url = agent(), provider.url + "/v1"
-    if place == ".env":
-        project.write(".env", f'\ufeffexport OPENAI_BASE_URL="{url}"  # the gateway\r\n')
-    else:
-        project.write("settings.py", f"import os\nURL = os.getenv('OPENAI_BASE_URL', {url!r})\n")
-    from whatifd.replay.relay.sources import endpoints_of
-
+    url = provider.url + "/v1"
+    project = agent(f"import os\nos.getenv('OPENAI_BASE_URL', {url!r})\n{PLAIN}")
     # Checked first, since the run would otherwise go to the provider's own host.
-    assert endpoints_of([project.folder], [project.folder])["OPENAI_BASE_URL"] == url
+    assert endpoints_of([project.folder], [project.folder], "agent:run")["OPENAI_BASE_URL"] == url
     assert project.run().verdict_state == "ship"
+
+
+@pytest.mark.parametrize("runner", ["python:agent:run", f"command:{sys.executable} -S agent.py"])
+def test_a_client_that_keeps_only_the_host_and_port_is_served(agent, runner):
+    bare = "import client, urllib.parse\nclient.URL = urllib.parse.urljoin(URL, '/v1')\ndef run"
+    project = agent(PLAIN.replace("def run", bare))
+    assert (project.run(target={"runner": runner}).verdict_state, project.tools_run()) == ("ship", 0)
 
 
 def test_an_address_set_in_python_is_relayed_too(agent, provider):
@@ -117,10 +139,102 @@ def test_run_hands_a_tool_to_the_agent_and_the_star_gives_defaults(agent, provid
 
 def test_an_outage_that_the_agent_swallows_cannot_ship(agent, provider, quick_retries):
     provider.model = lambda asked: Reply({}, 503)
-    source = "from client import *\ndef run(message):\n    try:\n        return loop(message)\n"
-    report = agent(source + "    except Exception:\n        return 'Please try later.'").run()
+    report = agent(APOLOGISES % "'Please try later.'").run()
     assert report.verdict_state == "inconclusive"
     assert "service_unavailable" in codes(report)
+
+
+@pytest.mark.parametrize("status", [400, 401, 404])
+def test_a_refusal_that_the_agent_swallows_cannot_ship(agent, provider, status):
+    provider.model = lambda asked: Reply({}, status)
+    report = agent(APOLOGISES % "'Please try later.'").run()
+    assert report.verdict_state == "inconclusive"
+    assert f"{provider.url.removeprefix('http://')} refused a model call (HTTP {status})" in str(
+        report.decision_findings
+    )
+
+
+def test_a_refused_call_that_the_agent_mends_is_no_fault(agent, provider):
+    provider.model = lambda asked: model(asked) if "seed" in asked.body else Reply({}, 400)
+    assert agent(APOLOGISES % "loop(message, seed=1)").run().verdict_state == "ship"
+
+
+def test_an_endpoint_that_is_down_is_named(agent, provider, quick_retries):
+    provider.model = lambda asked: None
+    assert provider.url.removeprefix("http://") in finding(agent().run(), "service_unavailable").message
+
+
+def test_half_a_character_is_passed_on_and_stops_nothing(agent, provider):
+    provider.model = lambda asked: ["\ud83d", model(asked)]
+    assert agent(PLAIN.replace("loop(message)", "loop('\\ud83d' + message)")).run().verdict_state == "ship"
+    assert provider.asked[0].user.startswith("\ud83d")
+
+
+def test_a_case_whose_history_reached_no_call_is_not_scored(agent):
+    project = agent(
+        "from client import *\nrun = lambda m: chat([{'role': 'system', 'content': 'Sort it.'}]) and 'Noted.'"
+    )
+    project.traces(r | {"messages": [*r["messages"][:4], r["messages"][-1]]} for r in conversations())
+    assert {failure.code for failure in project.run().failures} == {"main_call_not_found"}
+
+
+def test_each_prompt_edit_must_find_its_text_in_the_agents_prompt(agent):
+    edits = [{"find": "helpful", "replace": "kind"}, {"find": "support", "replace": "HARM"}]
+    project = agent(GUARDED % PROMPT.replace("support", "sales"))
+    report = project.run(change={"system_prompt": None, "prompt_edits": edits})
+    assert "prompt_edits[1]" in finding(report, "change_not_exercised").message
+    assert project.run(change={"prompt_edits": edits[:1]}).verdict_state == "ship"
+
+
+def commit(project):
+    project.write(".gitignore", "*.yaml\n*.out\n")
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+    for command in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "Base"]):
+        subprocess.run(["git", *command], cwd=project.folder, check=True, capture_output=True)
+
+
+def test_an_edit_to_the_prompt_that_the_config_overwrites_cannot_ship(agent):
+    commit(agent(GUARDED % PROMPT))
+    report = agent(GUARDED % HARM["system_prompt"]).run()
+    assert report.verdict_state == "inconclusive"
+    assert "system_prompt" in finding(report, "edit_overwritten").message
+    project = agent(GUARDED % "You are a kind support agent.")
+    assert project.run().verdict_state == "ship"
+
+
+def test_a_recorded_tool_that_the_agents_own_code_calls_stops_the_run(agent):
+    project, records = agent(NOTIFIES), conversations()
+    for record in records:
+        call = {"id": "c2", "type": "function", "function": {"name": "notify", "arguments": "{}"}}
+        record["messages"][-1:-1] = [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c2", "content": "sent"},
+        ]
+    project.traces(records)
+    commit(project)
+    assert "notify: {run: true}" in finding(project.run(), "tool_not_from_recording").fix
+    assert project.tools_run() == 1
+    agent(NOTIFIES.replace("def notify", "import whatifd\n@whatifd.replayable\ndef notify"))
+    commit(project)
+    assert (project.run().verdict_state, project.tools_run()) == ("ship", 1)
+
+
+@pytest.mark.parametrize(
+    ("reading", "sign"),
+    [
+        ("input()", "message_cut_short"),
+        ("'question 1'", "did not read the message"),
+        ("sys.stdin.read()", None),
+    ],
+)
+def test_a_command_must_read_the_whole_message(agent, reading, sign):
+    project, records = agent(PLAIN.replace("input()", reading)), conversations()
+    for number, record in enumerate(records):
+        record["messages"][3]["content"] += f"\nand be quick about {number}"
+    project.traces(records)
+    report = project.run(target={"runner": f"command:{sys.executable} -S agent.py"})
+    assert report.verdict_state == ("inconclusive" if sign else "ship")
+    assert not sign or sign in str(report.decision_findings)
 
 
 def test_tools_that_the_provider_would_run_are_not_sent(agent, provider):

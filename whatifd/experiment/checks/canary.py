@@ -60,16 +60,22 @@ async def _reacts(session: Session, arms: Arms, results: Sequence[Pair], key: st
         assert usual
         async for value, replay in _canaries(session, variant, result, key):
             if usual.requests and belongs_in_a_request(key):
-                # A runner that looks the value up, as a prompt by its name, fails on one that it lacks.
-                if holds(replay.requests, value) or (shown is Shown.PERHAPS and _failed(replay)):
+                if holds(replay.requests, value):
                     return True
-            elif (
-                _failed(replay)
-                or _says_the_word(replay, usual)
-                or (_doings(replay) != _doings(usual) and await _is_steady(session, variant, result))
-            ):
+                if shown is not Shown.PERHAPS:
+                    continue
+                # A runner that looks a name up fails on one that it lacks. Other values fail in a log too.
+                reacted = _failed(replay) and isinstance(value, str) and _is_text(variant, key)
+            else:
+                reacted = _failed(replay) or _says_the_word(replay, usual)
+            differs = not _failed(replay) and _doings(replay) != _doings(usual)
+            if reacted or (differs and await _is_steady(session, variant, result)):
                 return True
     return False
+
+
+def _is_text(variant: Variant, key: str) -> bool:
+    return isinstance(variant.edits.overrides.get(key.partition(".")[2], ""), str)
 
 
 async def _is_steady(session: Session, variant: Variant, result: Pair) -> bool:

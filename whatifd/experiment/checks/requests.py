@@ -1,15 +1,17 @@
 """Whether a key of `change` shows in the requests that a user's agent made."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any
 
+from whatifd.base.hashing import digest
 from whatifd.contract import ReplayConfig
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.results import Pair
-from whatifd.replay.case import SeenRequest
-from whatifd.traces.messages import as_text
+from whatifd.replay.case import VOLATILE, SeenRequest
+from whatifd.traces.arguments import canonical
 
 # Any other override may be the agent's own setting, such as how many documents it retrieves.
 _API_SETTINGS = re.compile(
@@ -50,7 +52,7 @@ def tools_differ(results: Sequence[Pair]) -> bool:
 
 def holds(requests: Sequence[SeenRequest], value: Any) -> bool:
     """Whether the value is in a prompt, or is a setting."""
-    is_setting = any(value == each for request in requests for each in _values(request.settings))
+    is_setting = any(_same(each, value) for request in requests for each in _values(request.settings))
     return is_setting or (isinstance(value, str) and _plain(value) in _texts(requests))
 
 
@@ -59,24 +61,52 @@ def _shown(arms: Arms, result: Pair, key: str) -> Shown:
     before, value = (
         _value(runner.variant.settings(result.case), key) for runner in (arms.control, arms.candidate)
     )
-    part = _texts if key == "system_prompt" else _models if key == "model" else _settings
-    if old and part(old) == part(new):
-        return Shown.NO if belongs_in_a_request(key) else Shown.UNKNOWN
-    if key == "model":
-        has_value = any(value.endswith(str(request.settings.get("model"))) for request in new)
-    elif key == "system_prompt":
-        # What is left of a prompt is still there when the runner sends the whole of the old one.
-        has_value = holds(new, value) and not (
-            before and _plain(before) not in _plain(value) and holds(new, before)
-        )
-    else:
-        name = key.partition(".")[2]
-        is_removed = value is None and all(name not in request.settings for request in new[-1:])
-        has_value = is_removed or (holds(new, value) and (belongs_in_a_request(key) or not holds(old, value)))
-    if has_value:
+    if key == "system_prompt":
+        return _prompt_shown(old, new, before, value)
+    name = key.removeprefix("overrides.")
+    others = {each.removeprefix("overrides.") for each in arms.edits.keys}
+
+    def has_it(request: SeenRequest) -> bool:
+        settings = request.settings
+        if key == "model":
+            return bool(value.endswith(str(settings.get("model"))))
+        if value is None or any(name in each.settings for each in new):
+            return _same(settings.get(name), value)
+        # A runner may rename a setting, or put it inside another.
+        return any(_same(each, value) for k in settings.keys() - others for each in _values(settings[k]))
+
+    (had, lacked), (has, lacks) = _prompts_with(old, has_it), _prompts_with(new, has_it)
+    # A guard may have had the value all along, so some call must have moved to it.
+    if has > had and (lacks < lacked or not old):
         return Shown.YES
-    differs = _masked(part(old)) != _masked(part(new)) if key == "system_prompt" else True
-    return Shown.PERHAPS if old and differs else Shown.UNKNOWN
+    if not (old and belongs_in_a_request(key)):
+        return Shown.UNKNOWN
+    is_unmoved = (has, lacks) == (had, lacked) and has > 0
+    return Shown.NO if is_unmoved or _settings(old, key) == _settings(new, key) else Shown.PERHAPS
+
+
+def _prompt_shown(old: list[SeenRequest], new: list[SeenRequest], before: str | None, value: Any) -> Shown:
+    def has_it(requests: Sequence[SeenRequest]) -> bool:
+        # What is left of a prompt is still there when the runner sends the whole of the old one.
+        has_the_old = before and value and _plain(before) not in _plain(value) and holds(requests, before)
+        return bool(value) and holds(requests, value) and not has_the_old
+
+    prompts, new_prompts = ({VOLATILE.sub("", each.instructions) for each in sent} for sent in (old, new))
+    if old and (_texts(old) == _texts(new) or (has_it(old) and prompts == new_prompts)):
+        return Shown.NO
+    if has_it(new):
+        return Shown.YES
+    return Shown.PERHAPS if old and _masked(_texts(old)) != _masked(_texts(new)) else Shown.UNKNOWN
+
+
+def _prompts_with(requests: Sequence[SeenRequest], test: Callable[[SeenRequest], bool]) -> tuple[int, int]:
+    """Under how many system prompts a request passes the test, and under how many one fails it."""
+    found = Counter(passes for _, passes in {(each.instructions, test(each)) for each in requests})
+    return found[True], found[False]
+
+
+def _same(one: Any, other: Any) -> bool:
+    return bool(canonical(one) == canonical(other))
 
 
 def _value(settings: ReplayConfig, key: str) -> Any:
@@ -94,12 +124,11 @@ def _texts(requests: Sequence[SeenRequest]) -> str:
     return "\n".join(sorted(set(texts)))
 
 
-def _models(requests: Sequence[SeenRequest]) -> str:
-    return as_text(sorted({str(request.settings.get("model")) for request in requests}))
-
-
-def _settings(requests: Sequence[SeenRequest]) -> str:
-    return as_text(sorted({as_text(request.settings) for request in requests}))
+def _settings(requests: Sequence[SeenRequest], key: str) -> set[str]:
+    """Those in which the key could show."""
+    return {
+        digest({k: v for k, v in r.settings.items() if (k == "model") == (key == "model")}) for r in requests
+    }
 
 
 def _values(setting: Any) -> Iterator[Any]:

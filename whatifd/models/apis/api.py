@@ -51,6 +51,9 @@ class Api(ABC):
         self.with_system_texts(request, note)
         return texts
 
+    def instructions(self, request: Json) -> str:
+        return "\n\n".join(self.system_texts(request))
+
     def with_system_texts(self, request: Json, rewrite: Rewrite) -> Json:
         """Roles, blocks and their cache marks stay as they are."""
         position = -1

@@ -13,15 +13,18 @@ from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
 from whatifd.models.apis import APIS
 from whatifd.models.apis.api import Api, Json
-from whatifd.models.wire import Listener, WireReply, WireRequest
+from whatifd.models.wire import Listener, WireReply, WireRequest, storable
 from whatifd.replay.case import Case, SeenRequest
 from whatifd.replay.driver import Driver
+from whatifd.replay.forced import is_forced, released
 from whatifd.replay.relay.handover import Handover
 from whatifd.replay.relay.hidden import Round, outline, with_hidden
+from whatifd.replay.relay.refused import Refusals
+from whatifd.replay.relay.seen import seen
 from whatifd.replay.relay.server import refusal
-from whatifd.replay.relay.steering import forced_tool, must_call_a_tool, steers
+from whatifd.replay.relay.steering import forced_tool, steers
 from whatifd.replay.relay.supply import Supply
-from whatifd.replay.tool_log import Stopwatch, ToolLog
+from whatifd.replay.tool_log import Stopwatch, ToolLog, too_many_steps
 from whatifd.traces.messages import tool_calls_of
 
 _MOST_CALLS = 1000
@@ -32,10 +35,7 @@ class _GapError(Exception):
 
 
 class Conversation:
-    """`supply` is for an unmodified agent. A runner brings its own history and settings.
-
-    `refused_with` is the status of the last model call, if that was an error.
-    """
+    """`supply` is for an unmodified agent. A runner brings its own history and settings."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Conversation:
         self.relayed: set[str] = set()
         self.usage, self.watch = Usage(), Stopwatch()
         self._stop: Exception | None = None
-        self.refused_with: int | None = None
+        self.refusals = Refusals()
         self._under_way: set[asyncio.Task[WireReply]] = set()
         self._case, self._target, self._driver = case, target, driver
         self._tools, self._handover, self._supply = tools, handover, supply
@@ -91,9 +91,10 @@ class Conversation:
         try:
             request, had_history = await self._prepared(api, asked)
             self._refuse_unseen_tools(api, request.body)
-            self.requests.append(_seen(api, request.body))
+            self.requests.append(seen(api, request))
         except (TypeError, LookupError, AttributeError):
-            return refusal(f"the request is not one of the {api.name} API")
+            self.refusals.note(asked, reply := refusal(f"the request is not one of the {api.name} API"), "")
+            return reply
         hidden: list[Json] = []
         for _ in range(self._target.max_steps):
             # Where the model may call a tool, its reply cannot be passed on before it is whole.
@@ -108,8 +109,7 @@ class Conversation:
             hidden += added
             request = replace(request, body=self._following(api, request.body, added))
         else:
-            summary = f"still calling tools after target.max_steps ({self._target.max_steps})"
-            raise self._gap(Fault(kind="error", code="step_limit", summary=summary))
+            raise self._gap(too_many_steps(self._target))
         start = outline(api, asked.body)
         self._rounds.append(
             Round(api=api, asked=start, had_history=had_history, hidden=hidden, reply=body, served=served)
@@ -125,9 +125,9 @@ class Conversation:
         """The request as production would have made it, and whether it holds the history."""
         body, supply = request.body, self._supply
         answers = {key: text for item in api.items(body) for key, text in api.answers(item).items()}
-        self._tools.note_results(answers)
+        self._tools.note_results(storable(answers))
         is_main = supply is not None and supply.is_main(api, body)
-        await self._handover.saw_request(answers, offers_tools=bool(api.tool_names(body)), is_main=is_main)
+        await self._handover.saw_request(answers, offered=api.tool_names(body), is_main=is_main)
         earlier = [each for each in self._rounds if each.is_continued_by(api, body)]
         has_history = is_main or any(each.had_history for each in earlier)
         body = with_hidden(api, body, earlier)
@@ -146,13 +146,15 @@ class Conversation:
             )
         if self._is_over or self._stop or self._tools.gap:
             raise _GapError
-        key = digest(request.url, request.body)
+        key = digest(request.url, storable(request.body))
         self._times_asked[key] += 1
         reply = await self._driver.call(request, self._times_asked[key], listener)
         if isinstance(reply, Fault):
             raise self._gap(reply)
         self.usage += reply.usage
-        self.refused_with = None if reply.status == 200 else reply.status
+        self.refusals.note(
+            request, reply, APIS[request.api].instructions(request.body) if request.api else request.url
+        )
         self.watch.add(reply.seconds)
         return reply
 
@@ -162,11 +164,9 @@ class Conversation:
         for call in calls:
             if steers(call.name, request, self._case.recorded_calls):
                 self._tools.note_call(call)
-            elif call.name not in offered:  # The recording must not stand in for a tool that is gone.
-                served.append(self._tools.refuse(call))
-            elif self._handover.is_looked_up(call.name):
+            elif call.name in offered and self._handover.is_looked_up(call.name):
                 looked_up.append(call)
-            elif (answered := await self._tools.serve(call)).output is not None:
+            elif (answered := await self._tools.answer(call, offered)).output is not None:
                 served.append(answered)
         if self._tools.gap:
             raise _GapError
@@ -181,9 +181,7 @@ class Conversation:
             return api.with_items(body, filter(api.answers, added))
         body = api.with_items(body, [*api.items(body), *added])
         can_end = any(steers(name, body, self._case.recorded_calls) for name in api.tool_names(body))
-        if forced_tool(body) or (must_call_a_tool(body) and not can_end):
-            del body["tool_choice"]
-        return body
+        return released(body) if is_forced(body) and (forced_tool(body) or not can_end) else body
 
     def _refuse_unseen_tools(self, api: Api, body: Json) -> None:
         for name in api.acting_tools(body):
@@ -191,8 +189,7 @@ class Conversation:
                 raise RunStoppedError(
                     "tool_not_from_recording",
                     f"The agent asks its provider to run the tools of {name}, which no recording can stand "
-                    "in "
-                    "for. The request was not sent.",
+                    "in for. The request was not sent.",
                     f"If they are safe to run, say so.\ntarget:\n  tools:\n    {name}: {{run: true}}",
                 )
         if api.tool_names(body) and (body.get("background") or (body.get("n") or 1) > 1):
@@ -206,14 +203,3 @@ class Conversation:
     def _gap(self, fault: Fault) -> _GapError:
         self._tools.gap = self._tools.gap or fault
         return _GapError()
-
-
-def _seen(api: Api, body: Json) -> SeenRequest:
-    tools = [tool.get("function", tool) for tool in body.get("tools") or ()]
-    return SeenRequest(
-        digest=digest(body),
-        instructions="\n\n".join(api.system_texts(body)),
-        prompt=next(filter(None, map(api.user_text, reversed(api.items(body)))), ""),
-        tools={tool.get("name") or tool.get("type", ""): digest(tool) for tool in tools},
-        settings={k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")},
-    )

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from whatifd.config.target import TargetConfig, settings_of
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
-from whatifd.replay.case import Case
+from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
-from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN
+from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model
 
 _REFUSED_ARGUMENTS = re.compile("error|invalid", re.IGNORECASE)
 
@@ -22,12 +22,14 @@ class Habits:
         is_unmodified: It is a command or a plain function, and knows nothing of whatifd.
         may_look_up: Its code has the means to look up any tool.
         wrapped: The tools that it has marked `@replayable`.
+        offered: The tools that it has offered to a model.
         proved: The claims that a trial has shown to hold.
     """
 
     is_unmodified: bool = False
     may_look_up: bool = False
     wrapped: set[str] = field(default_factory=set)
+    offered: set[str] = field(default_factory=set)
     proved: set[str] = field(default_factory=set)
 
 
@@ -39,7 +41,9 @@ class Handover:
         self.connected_directly = False
         self._claims: set[str] = set()
         self._waiting: dict[str, str] = {}
-        self._handed = self._lookups = 0
+        self._handed_over: set[str] = set()
+        self._last_handed: list[str] = []
+        self._lookups = 0
 
     def is_looked_up(self, name: str) -> bool:
         """Whether the agent can be expected to look this tool up, and so gets its calls."""
@@ -50,13 +54,16 @@ class Handover:
 
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
         """Nothing but the relay keeps an agent from the tools that it cannot look up."""
-        has_tools = bool(self._recorded_tools() or self._case.trace.tools)
-        if self._habits.is_unmodified and (has_tools or has_something_to_supply):
-            await self._begin([REACHES_RELAY, *([OFFERS_TOOLS] if self._recorded_tools() else ())])
-        elif self._recorded_tools() and not self._habits.may_look_up:
-            await self._begin([STAYS_WITHIN])
+        recorded = self._recorded_tools()
+        claims = [left_to_the_model(name) for name in self._never_offered()]
+        if self._habits.is_unmodified and (recorded or self._case.trace.tools or has_something_to_supply):
+            await self._begin([REACHES_RELAY, *([OFFERS_TOOLS] if recorded else ()), *claims])
+        elif recorded and not self._habits.may_look_up:
+            await self._begin([STAYS_WITHIN, *claims])
 
-    async def saw_request(self, answers: Mapping[str, str], *, offers_tools: bool, is_main: bool) -> None:
+    async def saw_request(
+        self, answers: Mapping[str, str], *, offered: Collection[str], is_main: bool
+    ) -> None:
         """`answers` has the tool results that the request holds, by the id of their call."""
         for call_id in answers.keys() & self._waiting.keys():
             if (name := self._waiting.pop(call_id)) not in self._claims:
@@ -64,25 +71,41 @@ class Handover:
             if name not in self._habits.wrapped or not _REFUSED_ARGUMENTS.search(answers[call_id]):
                 raise _not_from_recording(name)
             await self._settle([name], proved=False)  # Its framework refused the arguments.
-        shown = {
-            REACHES_RELAY: offers_tools or is_main,
-            OFFERS_TOOLS: offers_tools,
-            STAYS_WITHIN: offers_tools,
-        }
-        await self._settle([claim for claim in shown if shown[claim] and claim in self._claims], proved=True)
+        self._habits.offered.update(offered)
+        shown = {REACHES_RELAY} if is_main else set()
+        if offered:
+            shown |= {REACHES_RELAY, OFFERS_TOOLS, STAYS_WITHIN, *map(left_to_the_model, offered)}
+        await self._settle(shown & self._claims, proved=True)
 
     async def before_handing_over(self, calls: Sequence[ToolSpan]) -> None:
-        self._handed, self._lookups = len(calls), 0
+        self._last_handed, self._lookups = [call.name for call in calls], 0
         self._waiting |= {call.tool_call_id or "": call.name for call in calls}
+        self._handed_over.update(self._last_handed)
         await self._begin([call.name for call in calls if not self.may_run(call.name)])
 
     async def saw_lookup(self, name: str) -> None:
-        """A runner may look a tool up under another name, so as many lookups as calls prove them all."""
-        self._lookups += 1
-        proved = self._tools_on_trial() if self._lookups >= self._handed else self._tools_on_trial() & {name}
-        await self._settle(proved, proved=True)
+        """A runner may look a tool up under another name, so as many lookups as calls prove them all.
 
-    async def after_replay(self, *, answered: bool, requests: int) -> None:
+        The name of another of its tools is no such name: the one that it was handed may have called that.
+        """
+        self._lookups += name in self._last_handed or name not in self._habits.offered
+        tools = self._tools_on_trial()
+        await self._settle(tools if self._lookups >= len(self._last_handed) else tools & {name}, proved=True)
+
+    def ran_a_tool(self, replay: Replay) -> str | None:
+        """A recorded tool whose function the agent entered, though no model could have asked for it."""
+        unoffered = self._never_offered()
+        entered = (mark.partition("::")[2].rpartition(".")[2] for mark in replay.code_ran or ())
+        return next((name for name in entered if name in unoffered), None) if unoffered else None
+
+    async def after_replay(self, replay: Replay) -> None:
+        answered, requests = replay.fault is None, len(replay.requests)
+        if tool := requests and self.ran_a_tool(replay):
+            raise _called_by_code(tool)
+        if answered:
+            await self._settle(
+                self._claims & set(map(left_to_the_model, self._recorded_tools())), proved=True
+            )
         if tools := sorted(self._tools_on_trial() - self._habits.wrapped):
             if answered or await self._driver.doubt(tools):
                 raise _not_from_recording(tools[0])
@@ -109,7 +132,11 @@ class Handover:
             await self._driver.settle_trial(list(claims), proved)
 
     def _tools_on_trial(self) -> set[str]:
-        return self._claims - {REACHES_RELAY, OFFERS_TOOLS, STAYS_WITHIN}
+        return self._claims & self._handed_over
+
+    def _never_offered(self) -> list[str]:
+        names = [] if self._habits.may_look_up else self._recorded_tools()
+        return [name for name in names if name not in self._habits.offered]
 
     def _recorded_tools(self) -> list[str]:
         """Those of the turn that would do harm if the relay were bypassed."""
@@ -131,14 +158,28 @@ def _not_from_recording(tool: str) -> RunStoppedError:
     )
 
 
+def _called_by_code(tool: str) -> RunStoppedError:
+    return RunStoppedError(
+        "tool_not_from_recording",
+        f"The agent's own code called {tool}, which the traces record as a tool, so it really ran.",
+        _wrap_or_allow(tool),
+    )
+
+
+def _wrap_or_allow(tool: str) -> str:
+    return (
+        f"Mark it @whatifd.replayable. If it is safe to run, say so.\ntarget:\n  tools:\n    {tool}: "
+        f"{{run: true}}"
+    )
+
+
 def _bypassed(tool: str | None) -> RunStoppedError:
     if tool:
         return RunStoppedError(
             "tool_not_from_recording",
             f"The recording calls {tool}, and the agent offered no tools through the relay. If its own code "
             "calls that tool, or its model calls go elsewhere, the tool may really have run.",
-            "Mark it @whatifd.replayable. If it is safe to run, say so.\n"
-            f"target:\n  tools:\n    {tool}: {{run: true}}",
+            _wrap_or_allow(tool),
         )
     return RunStoppedError(
         "relay_bypassed",

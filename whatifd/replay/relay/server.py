@@ -3,15 +3,17 @@
 import asyncio
 import json
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from secrets import compare_digest, token_urlsafe
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from whatifd.base.faults import Fault
 from whatifd.config.models import ApiName
 from whatifd.models.http import HttpClient, proxy_for
 from whatifd.models.wire import Listener, WireReply, WireRequest
+from whatifd.replay.relay.bare import Address, origin_for
 from whatifd.replay.workers.addresses import HOST, child_at, endpoint_of
 
 if TYPE_CHECKING:
@@ -42,14 +44,17 @@ _OF_ONE_HOP = frozenset(
 
 
 class Relay:
-    """Only a caller that knows `url` is served.
+    """Only a caller that knows `url` is served, or one that `child_connected` knows.
 
     Attributes:
         handlers: What answers each child's model calls, while it runs a replay.
+        child_connected: Gives the child that made a connection from one address to another, if one did.
         strays: Calls that no replay made, as on import, and that are yet to be counted.
     """
 
-    def __init__(self, timeout_s: float) -> None:
+    def __init__(self, timeout_s: float, endpoints: Mapping[str, str] | None = None) -> None:
+        self.child_connected: Callable[[Address, Address], int | None] = lambda peer, relay: None
+        self._endpoints, self._callers = endpoints or {}, WeakKeyDictionary[object, int | None]()
         self.handlers: dict[int, Handler] = {}
         self.strays: list[tuple[WireRequest, WireReply]] = []
         self._socket = socket.create_server((HOST, 0), backlog=1024)
@@ -80,15 +85,24 @@ class Relay:
         from aiohttp import web
 
         _, secret, child, endpoint, path = [*incoming.raw_path.split("/", 4), "", "", ""][:5]
-        if not (compare_digest(secret.encode(), self._secret.encode()) and child.isdigit()):
+        if compare_digest(secret.encode(errors="replace"), self._secret.encode()) and child.isdigit():
+            number, url = (
+                int(child) or child_at(incoming.remote or HOST),
+                _joined(endpoint_of(endpoint), path),
+            )
+        elif (caller := await self._caller(incoming)) is None:
             return web.Response(status=403)
-        url = _joined(endpoint_of(endpoint), path)
+        elif origin := origin_for(incoming.path, self._endpoints):
+            number, url = caller, origin + incoming.raw_path
+        else:
+            reason = "several base URLs are set, so the client must keep the path of the one that it uses"
+            return web.Response(status=403, text=refusal(reason).text)
         headers = {name.lower(): v for name, v in incoming.headers.items() if name.lower() not in _OF_ONE_HOP}
         data = await incoming.clone(client_max_size=_MAX_REQUEST_BYTES).read()
         request = _model_call(url, headers, data) if incoming.method == "POST" else None
         if request is None:
             return await self._pass_on(incoming.method, url, headers, data)
-        handler = self.handlers.get(int(child) or child_at(incoming.remote or HOST), self._stray)
+        handler = self.handlers.get(number, self._stray)
         stream = web.StreamResponse(headers={"content-type": "text/event-stream"})
 
         async def listener(piece: bytes) -> None:
@@ -105,6 +119,15 @@ class Relay:
         # What was worth another try has had it.
         headers = {"content-type": kind, "x-should-retry": "false"}
         return web.Response(status=reply.status, body=reply.text.encode(), headers=headers)
+
+    async def _caller(self, incoming: "web.BaseRequest") -> int | None:
+        connection = incoming.transport
+        if connection is None or not incoming.raw_path.startswith("/"):
+            return None
+        if connection not in self._callers:
+            addresses = map(connection.get_extra_info, ("peername", "sockname"))
+            self._callers[connection] = await asyncio.to_thread(self.child_connected, *addresses)
+        return self._callers[connection]
 
     async def _stray(self, request: WireRequest, listener: Listener) -> WireReply:
         if request.body.get("tools") or request.body.get("functions"):

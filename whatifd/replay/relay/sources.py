@@ -1,48 +1,39 @@
-"""What an agent's own files say of how it will use the relay."""
+"""An agent's own source files."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from dotenv import dotenv_values
-
-from whatifd.replay.workers.addresses import VARIABLES
-
-_DEFAULTS = {
-    "OPENAI_BASE_URL": "https://api.openai.com/v1",
-    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
-}
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|exs?|sh|c|cc|cpp)")
+_SCRIPT = re.compile(r"\.(py|[cm]?[jt]sx?)")
+_CODE = re.compile(rf"{_SCRIPT.pattern}|\.(go|rs|rb|java|kt|cs|php|swift|exs?|sh|c|cc|cpp)")
 _NOT_THE_AGENT = re.compile(r"\..*|node_modules|venv|site-packages|__pycache__|tests?|examples?|docs")
 _MOST_FILES = 5000
-# As in os.getenv("NAME", "url"), os.environ.get("NAME") or "url", and process.env.NAME ?? "url".
-_FALLBACK = re.compile(
-    rf"""({"|".join(_DEFAULTS)})["'\])]*\s*(?:,|or|\|\||\?\?)\s*(?:default=)?["'](https?://[^"'\s]+)["']""".encode()
+_FOR_ITS_FOLDER = ("__init__", "__main__", "index")
+_WORD = re.compile(r"[\w-]+")
+_NAMES_A_FILE = re.compile(
+    rf"""\b(?:import\w*|from|require)\b(?:[^\n(]*\([^)]*|.*)|["'/][\w-]+{_SCRIPT.pattern}\b"""
 )
 
 
-def endpoints_of(folders: Sequence[Path], in_working_tree: Sequence[Path]) -> dict[str, str]:
-    """Where each base URL variable would have sent the agent.
+def own_code(folders: Sequence[Path], command: str) -> list[bytes]:
+    """The scripts that the command names, and those that they name in turn.
 
-    Once the variable names the relay, the agent no longer takes it from its .env file or from a default in
-    its code. Its key must still go to that endpoint and to no other.
+    All the code, if it names none.
     """
-    above = list(dict.fromkeys(place for folder in in_working_tree for place in (folder, *folder.parents)))
-    files = [file for place in above for name in (".env.local", ".env") if (file := place / name).is_file()]
-    given: list[Mapping[str, str | None]] = [
-        os.environ,
-        *(dotenv_values(file, encoding="utf-8-sig") for file in files),
-    ]
-    found = {
-        name: url for name in VARIABLES if (url := next(filter(None, (g.get(name) for g in given)), None))
-    }
-    if found.keys() >= _DEFAULTS.keys():
-        return found
-    fallbacks = (match for code in _contents(_code_files(folders)) for match in _FALLBACK.findall(code))
-    return _DEFAULTS | {name.decode(): url.decode() for name, url in fallbacks} | found
+    every, by_name = list(dict.fromkeys(_code_files(folders))), defaultdict[str, list[Path]](list)
+    for file in (file for file in every if _SCRIPT.fullmatch(file.suffix)):
+        for name in (file.stem, file.parent.name) if file.stem in _FOR_ITS_FOLDER else (file.stem,):
+            by_name[name].append(file)
+    texts, names = list[bytes](), set(_WORD.findall(command))
+    while new := list(_contents(file for name in names for file in by_name.pop(name, ()))):
+        texts += new
+        mentions = (each[0] for text in new for each in _NAMES_A_FILE.finditer(text.decode(errors="replace")))
+        names = {name for mention in mentions for name in _WORD.findall(mention)}
+    return texts or list(_contents([*every, *(folder / "package.json" for folder in folders)]))
 
 
 def lookup_lines(folders: Sequence[Path], named: Iterable[Path]) -> set[bytes]:

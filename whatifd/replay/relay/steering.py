@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 from whatifd.contract import ToolSpan
 from whatifd.models.apis.api import Json
+from whatifd.traces.arguments import canonical
 
-# pydantic-ai, smolagents, Google's ADK, LiteLLM and Vercel's AI SDK.
-_OUTPUT_NAMES = re.compile(r"final_result(_\w+)?|final_answer|set_model_response|json_tool_call|json")
+# pydantic-ai, Google's ADK and LiteLLM.
+_OUTPUT_NAMES = re.compile(r"final_result(_\w+)?|set_model_response|json_tool_call")
+# smolagents and Vercel's AI SDK. A real tool may be named so too.
+_COMMON_OUTPUT_NAMES = ("final_answer", "json")
 # A name alone is not enough, since transfer_to_savings may move money. These are the descriptions that
 # OpenAI Agents, LangGraph's supervisor and swarm, and the ADK write.
 _HAND_OFF = re.compile(
@@ -23,22 +26,23 @@ def hand_offs(request: Json) -> set[str]:
 
 
 def steers(name: str, request: Json, recorded: Sequence[ToolSpan]) -> bool:
-    results = [call.output for call in recorded if call.name == name and call.output is not None]
+    calls = [call for call in recorded if call.name == name and call.output is not None]
     # LangChain and Instructor force the model to call the one tool, which is named after a class.
-    is_a_schema = forced_tool(request) == name and len(request["tools"]) == 1 and name[:1].isupper()
+    is_a_schema = forced_tool(request) == name and len(request.get("tools") or ()) == 1 and name[:1].isupper()
     return (
         bool(_OUTPUT_NAMES.fullmatch(name))
+        or (name in _COMMON_OUTPUT_NAMES and all(map(_gave_back_its_arguments, calls)))
         or name in hand_offs(request)
-        or (is_a_schema and not results)
-        or any(str(result).startswith(_LANGCHAIN_OUTPUT) for result in results)
+        or (is_a_schema and not calls)
+        or any(str(call.output).startswith(_LANGCHAIN_OUTPUT) for call in calls)
     )
+
+
+def _gave_back_its_arguments(call: ToolSpan) -> bool:
+    given = [call.args, *(call.args.values() if isinstance(call.args, dict) else ())]
+    return any(canonical(call.output) == canonical(value) for value in given)
 
 
 def forced_tool(request: Json) -> str | None:
     choice = request.get("tool_choice")
     return choice.get("function", choice).get("name") if isinstance(choice, dict) else None
-
-
-def must_call_a_tool(request: Json) -> bool:
-    choice = request.get("tool_choice")
-    return (choice.get("type") if isinstance(choice, dict) else choice) in ("required", "any")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.models.apis import APIS
 from whatifd.models.apis.api import Api, Json
@@ -10,10 +11,17 @@ from whatifd.models.routes import Routes
 from whatifd.models.wire import WireRequest
 from whatifd.replay.case import Case
 from whatifd.replay.cases import system_texts
-from whatifd.replay.relay.roles import Roles
+from whatifd.replay.relay.roles import Roles, role_among
+from whatifd.replay.relay.seen import seen, with_model
 from whatifd.replay.relay.steering import hand_offs, steers
 from whatifd.replay.variant import Variant
 from whatifd.traces.messages import as_text
+
+_NO_MAIN_CALL = Fault(
+    kind="unknown",
+    code="main_call_not_found",
+    summary="no model call had the recorded prompt or gave the answer, so none got the history",
+)
 
 
 class Supply:
@@ -21,20 +29,33 @@ class Supply:
 
     Attributes:
         applied: The keys of `change` that went into a request.
-        met_main_call: Whether a request was taken for the one that the trace recorded.
+        own_values: What the agent itself had for the keys that this variant or another sets.
     """
 
-    def __init__(self, case: Case, variant: Variant, roles: Roles, routes: Routes) -> None:
+    def __init__(
+        self, case: Case, variant: Variant, roles: Roles, routes: Routes, known: dict[str, bool] | None = None
+    ) -> None:
+        """`known` has the role of each prompt, from a first attempt at this replay."""
         self.applied: set[str] = set()
+        self.own_values: dict[str, str] = {}
+        self._known, self._gave_history = known, False
         self._case, self._edits, self._roles, self._routes = case, variant.edits, roles, routes
         edits, original = variant.edits, variant.original
         own_prompt = edits.system_prompt is not None
         self._prompt = variant.settings(case).system_prompt if own_prompt else original.system_prompt
         self._model = edits.model or original.model
         self._overrides = {**original.overrides, **edits.overrides}
+        self._keys = {
+            "system_prompt",
+            "model",
+            "tools",
+            *original.varied,
+            *(f"overrides.{key}" for key in self._overrides),
+        }
         self._recorded = "\n\n".join(system_texts(case)) or original.system_prompt or ""
         self._replies: dict[str, str] = {}
-        self._taken_for_main: set[str] = set()
+        self._taken: dict[str, bool] = {}
+        self._handing_off: set[str] = set()
 
     @property
     def is_needed(self) -> bool:
@@ -42,15 +63,23 @@ class Supply:
         return any(given) or self._prompt is not None or self._edits.tools is not None
 
     @property
-    def met_main_call(self) -> bool:
-        return bool(self._taken_for_main)
+    def gap(self) -> Fault | None:
+        """Once the replay has ended. Without the history, both arms would answer another question."""
+        is_stopped_early = all(self._roles.is_minor(prompt, self._recorded) for prompt in self._taken)
+        return (
+            None if self._gave_history or not self._case.input.history or is_stopped_early else _NO_MAIN_CALL
+        )
 
     def is_main(self, api: Api, body: Json) -> bool:
-        prompt = _prompt_of(api, body)
-        self._replies.setdefault(prompt, "")
-        if is_main := self._roles.is_main(prompt, self._recorded):
-            self._taken_for_main.add(prompt)
-        return is_main
+        prompt = api.instructions(body)
+        if prompt not in self._taken:
+            known, self._replies[prompt] = self._known, ""
+            self._taken[prompt] = (
+                role_among(prompt, known) if known else self._roles.guess(prompt, self._recorded)
+            )
+        if hand_offs(body):
+            self._handing_off.add(prompt)
+        return self._taken[prompt]
 
     def leads_the_conversation(self, api: Api, body: Json) -> bool:
         """Whether a call that is not the main one sees the history too: it hands off, or has its tools."""
@@ -61,16 +90,22 @@ class Supply:
     def with_history(self, api: Api, body: Json) -> Json:
         """The history goes before the user's message, and so after any examples."""
         history, items = self._case.input.history, api.items(body)
+        self._gave_history = True
         if not history or body.get("previous_response_id"):
             return body
         said = {n: text for n, item in enumerate(items) if (text := api.user_text(item))}
         message = self._case.input.user_message.strip()
-        place = next((n for n in said if message in said[n]), max(said, default=len(items)))
+        holding = [n for n in said if message in said[n]]
+        same = [n for n in holding if message == said[n].strip()]  # An example may hold a short message.
+        place = [*same, *holding, max(said, default=len(items))][0]
         return api.with_items(body, [*items[:place], *items_for(api.name, history), *items[place:]])
 
     def with_change(self, request: WireRequest) -> WireRequest:
         assert request.api
         api, edits = APIS[request.api], self._edits
+        if not self.own_values:
+            own_request = seen(api, request)
+            self.own_values = {key: own_request.value(key) for key in self._keys}
         body = self._with_prompt(api, request.body)
         body = {key: value for key, value in (body | self._overrides).items() if not self._is_unset(key)}
         self.applied |= {key for key in edits.keys if key != "system_prompt" or not edits.prompt_edits}
@@ -88,14 +123,12 @@ class Supply:
     def note_reply(self, api: Api, asked: Json, reply: Json) -> None:
         message = api.message(reply)
         arguments = (as_text(call["function"]["arguments"]) for call in message.get("tool_calls", ()))
-        self._replies[_prompt_of(api, asked)] += " ".join(["", message["content"], *arguments])
+        self._replies[api.instructions(asked)] += " ".join(["", message["content"], *arguments])
 
-    def guessed_wrong(self, answer: str) -> bool:
-        """Call this once the replay has ended."""
-        return (
-            self._roles.learn(self._replies, self._recorded, answer) != self._taken_for_main
-            and self.is_needed
-        )
+    def corrected_roles(self, answer: str) -> dict[str, bool] | None:
+        """Once the replay has ended, the role of each prompt, if a wrong guess made a difference."""
+        roles = self._roles.learn(self._replies, self._recorded, answer, handing_off=self._handing_off)
+        return roles if roles != self._taken and self.is_needed else None
 
     def _with_prompt(self, api: Api, body: Json) -> Json:
         if self._prompt is not None and not api.system_texts(body):
@@ -103,6 +136,7 @@ class Supply:
 
         def rewritten(position: int, text: str) -> str:
             text, matched = self._edits.edited(text if position or self._prompt is None else self._prompt)
+            self.applied.update(f"prompt_edits[{n}]" for n in matched)
             self.applied.update(["system_prompt"] if matched else [])
             return text
 
@@ -119,8 +153,7 @@ class Supply:
                 f"Name a gateway that serves it on that API.\nmodels:\n  {self._model}: "
                 f"{{api: {request.api}, base_url: <url>}}",
             )
-        name = route.name if route else self._model
-        return replace(request, model=self._model, body=request.body | {"model": name})
+        return with_model(replace(request, model=self._model), route.name if route else self._model)
 
     def _is_unset(self, key: str) -> bool:
         return key in self._overrides and self._overrides[key] is None
@@ -128,7 +161,3 @@ class Supply:
     def _has_message(self, api: Api, body: Json) -> bool:
         message = self._case.input.user_message.strip()
         return any(message in api.user_text(item) for item in api.items(body))
-
-
-def _prompt_of(api: Api, body: Json) -> str:
-    return "\n\n".join(api.system_texts(body))

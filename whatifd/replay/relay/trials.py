@@ -12,6 +12,11 @@ STAYS_WITHIN = "(stays within the relay)"
 _MOST_DOUBTS = 3
 
 
+def left_to_the_model(tool: str) -> str:
+    """The claim that the agent's own code does not call this tool."""
+    return f"(leaves {tool} to the model)"
+
+
 class Trials:
     """What a session's replays have proved: of each variant, that it looks up a tool or reaches the relay."""
 

@@ -1,6 +1,7 @@
 """The builtin runner: the recorded request goes to the model, and tool results come from the recording."""
 
 from dataclasses import replace
+from functools import partial
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
@@ -12,10 +13,9 @@ from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import system_texts
 from whatifd.replay.forced import answer_among, answer_tools, ends_in_words, is_forced, released
-from whatifd.replay.recorded import RecordedTools
 from whatifd.replay.request import Planned, request_for
 from whatifd.replay.runners.runner import Services, failed_if_silent
-from whatifd.replay.simulate import SimulationError
+from whatifd.replay.tool_log import ToolLog, too_many_steps
 from whatifd.replay.variant import Variant
 from whatifd.traces.messages import as_text, last_answer, tool_calls_of, turn_bounds
 from whatifd.traces.trace import Message
@@ -61,9 +61,9 @@ class BuiltinRunner:
         """There is nothing to load."""
 
     async def replay(self, case: Case) -> Replay:
-        plan = self.plan(case)
-        tools = RecordedTools(
-            case.recorded_calls, self._target.tools, self.variant.tools(case), loose=case.matches_loosely
+        plan, definitions = self.plan(case), self.variant.tools(case)
+        tools = ToolLog(
+            case, self._target, partial(self._services.simulate, case, tools=definitions), definitions
         )
         turn: list[Message] = []
         usage, seconds = Usage(), 0.0
@@ -83,15 +83,14 @@ class BuiltinRunner:
             is_paused = reply.body.get("stop_reason") == "pause_turn"  # The provider's own tools go on.
             if not is_paused and (not calls or answer or case.step is not None):
                 break
-            results = [await self._result(case, call, tools, plan) for call in calls]
-            answered = [result for result in results if not isinstance(result, Fault)]
-            turn += map(_as_message, answered)
-            if fault := next((result for result in results if isinstance(result, Fault)), None):
+            offered = APIS[plan.route.api or "openai-chat"].tool_names(plan.body)
+            answered = [await tools.answer(call, offered) for call in calls]
+            turn += [_as_message(call) for call in answered if call.output is not None]
+            if fault := tools.gap:
                 break
             plan = self._going_on(plan, case, reply, answered)
         else:
-            summary = f"still calling tools after target.max_steps ({self._target.max_steps})"
-            fault = Fault(kind="error", code="step_limit", summary=summary)
+            fault = too_many_steps(self._target)
         output = ReplayOutput(last_answer(turn), tool_calls_of(turn))
         replay = Replay(output=output, fault=fault, seconds=seconds, usage=usage, tool_use=tools.tool_use)
         return failed_if_silent(replay, case)
@@ -122,23 +121,6 @@ class BuiltinRunner:
             is_forced(case.trace.model_parameters) and ends_in_words(case) and not answer_tools(case)
         )
         return replace(plan, body=released(body) if was_released and is_forced(body) else body)
-
-    async def _result(
-        self, case: Case, call: ToolSpan, tools: RecordedTools, plan: Planned
-    ) -> ToolSpan | Fault:
-        if call.name not in APIS[plan.route.api or "openai-chat"].tool_names(plan.body):
-            # The recording must not stand in for a tool that the change removed.
-            return replace(call, output=f"There is no tool named {call.name}.", error=True)
-        answer = tools.serve(call.name, call.args)
-        text = answer.text
-        if answer.how == "simulated":
-            try:
-                text = await self._services.simulate(case, call.name, call.args, self.variant.tools(case))
-            except SimulationError as error:
-                return error.fault
-        if text is None:
-            return Fault(kind="unknown", code="tool_cache_miss", summary=call.name)
-        return replace(call, output=text, error=answer.error)
 
 
 def _as_message(call: ToolSpan) -> Message:

@@ -18,6 +18,7 @@ from secrets import token_hex
 from typing import Any
 
 from whatifd.errors import ConfigError, RunStoppedError
+from whatifd.replay.relay.bare import Address, child_connected
 from whatifd.replay.runners.frames import MAX_FRAME_BYTES, Frame, FrameError, parse_frame
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.workers.addresses import TEMPLATE, environment_for
@@ -98,6 +99,7 @@ class Children:
         self._stop: RunStoppedError | None = None
         self._launch = launch
         self._living: dict[int, Child] = {}
+        self._by_pid: dict[int, int] = {}
         self._numbers = itertools.count(TEMPLATE + 1)
         self._events = asyncio.StreamReader()
         self._listener: asyncio.Task[None] | None = None
@@ -150,6 +152,10 @@ class Children:
         self._living.pop(child.number, None)
         child.disconnect()
 
+    def connected(self, peer: Address, relay: Address) -> int | None:
+        """The number of the child that made this connection, if one did. It blocks."""
+        return child_connected(peer, relay, supervisor=self._supervisor.pid, numbers=self._by_pid)
+
     def raise_if_stopped(self) -> None:
         """Raise the reason, if any process of this variant has called the run off."""
         if not self._stop and self._stop_file.exists():
@@ -178,7 +184,9 @@ class Children:
     async def _listen(self) -> None:
         async for line in self._events:
             event = json.loads(line)
-            if child := self._living.get(event["ended"]):
+            if "started" in event:
+                self._by_pid[event["pid"]] = event["started"]
+            elif child := self._living.get(event["ended"]):
                 code = event["code"]
                 child.mark_ended(f"exited with code {code}" if code >= 0 else f"was ended by {_name(-code)}")
         for child in self._living.values():

@@ -70,7 +70,7 @@ class Exchange:
     ) -> None:
         self.finished = False
         self._case, self._target, self._handover, self._supply = case, target, handover, supply
-        self._tools = ToolLog(case, target, driver)
+        self._tools = ToolLog(case, target, driver.simulate)
         self.conversation = Conversation(case, target, driver, self._tools, handover, supply)
         self._live: dict[str | int, int] = {}
 
@@ -89,7 +89,7 @@ class Exchange:
             replay = self._result(answer)
         seconds = (replay.seconds or time.perf_counter() - began) - talk.watch.waited_s
         await talk.finish()
-        own = replay.fault and replace(replay.fault, status=replay.fault.status or talk.refused_with)
+        own = talk.refusals.behind(replay.fault)
         return replace(
             replay,
             fault=self._tools.gap or own,  # What an agent does after a gap follows from the gap.
@@ -99,6 +99,7 @@ class Exchange:
             keys_read=sorted(self._supply.applied) if self._supply else replay.keys_read,
             requests=talk.requests,
             relayed_tools=sorted(talk.relayed),
+            own_values=self._supply.own_values if self._supply else {},
         )
 
     async def _converse(self, child: Child, settings: ReplayConfig) -> ReplayResponse | ReplayError:

@@ -14,7 +14,8 @@ from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
 from whatifd.replay.code import Code
-from whatifd.replay.relay.sources import endpoints_of, lookup_lines
+from whatifd.replay.relay.endpoints import endpoints_of
+from whatifd.replay.relay.sources import lookup_lines
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.workers.plan import SWITCHES, Launch
 from whatifd.replay.workers.startup.sitecustomize import BaseCode
@@ -56,7 +57,9 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
         )
     own = _at_base(launch, config.folder, checkout) if checkout else launch
     return replace(
-        own, endpoints=endpoints_of(_places(own), _places(launch)), looks_up=_looks_up(own, launch)
+        own,
+        endpoints=endpoints_of(_places(own), _places(launch), launch.runner.partition(":")[2]),
+        looks_up=_looks_up(own, launch),
     )
 
 

@@ -57,8 +57,9 @@ class ProcessRunner:
 
     async def start(self) -> None:
         if not self._started:
-            self._relay = Relay(self._config.timeouts.replay_seconds)
+            self._relay = Relay(self._config.timeouts.replay_seconds, self._launch.endpoints)
             self._children = Children(self._launch, self._relay.url)
+            self._relay.child_connected = self._children.connected
             self._started = asyncio.create_task(self._start())
         await asyncio.shield(self._started)
 
@@ -71,13 +72,14 @@ class ProcessRunner:
         handover = Handover(case, self._config.target, self._habits, driver)
         async with self._slots:
             replay, supply = await self._attempt(case, variant, driver, handover)
-            if supply and supply.guessed_wrong(replay.output.text if replay.output else ""):
-                replay, _ = await self._attempt(case, variant, driver, handover)
+            roles = supply and supply.corrected_roles(replay.output.text if replay.output else "")
+            if roles and not handover.ran_a_tool(replay):
+                replay, supply = await self._attempt(case, variant, driver, handover, roles)
         self._children.raise_if_stopped()
-        await handover.after_replay(answered=replay.fault is None, requests=len(replay.requests))
+        await handover.after_replay(replay)
         while self._relay.strays:
             await driver.count(*self._relay.strays.pop())
-        return replace(replay, code_ran=self._marks.code_ran()) if self._marks else replay
+        return replace(replay, fault=replay.fault or supply.gap) if supply else replay
 
     async def close(self) -> None:
         if self._closed or not self._started:
@@ -128,9 +130,16 @@ class ProcessRunner:
         return child
 
     async def _attempt(
-        self, case: Case, variant: Variant, driver: Driver, handover: Handover
+        self,
+        case: Case,
+        variant: Variant,
+        driver: Driver,
+        handover: Handover,
+        roles: dict[str, bool] | None = None,
     ) -> tuple[Replay, Supply | None]:
-        supply = Supply(case, variant, self._roles, self._routes) if self._habits.is_unmodified else None
+        supply = (
+            Supply(case, variant, self._roles, self._routes, roles) if self._habits.is_unmodified else None
+        )
         await handover.before_replay(has_something_to_supply=bool(supply and supply.is_needed))
         while True:
             self._children.raise_if_stopped()
@@ -138,7 +147,7 @@ class ProcessRunner:
                 return Replay(fault=child), None
             exchange = Exchange(case, self._config.target, driver, handover, supply)
             if replay := await self._replay_on(child, exchange, variant.settings(case)):
-                return replay, supply
+                return replace(replay, code_ran=self._marks.code_ran()) if self._marks else replay, supply
 
     async def _replay_on(self, child: Child, exchange: Exchange, settings: ReplayConfig) -> Replay | None:
         """`None` where the child failed over an earlier replay, before it had read this one."""

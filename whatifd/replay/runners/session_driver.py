@@ -8,7 +8,7 @@ from typing import Any
 from whatifd.base.faults import Fault
 from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
-from whatifd.models.wire import Listener, WireReply, WireRequest, tokens_of
+from whatifd.models.wire import Listener, WireReply, WireRequest, storable, tokens_of
 from whatifd.replay.case import Case
 from whatifd.replay.relay.trials import Trial
 from whatifd.replay.runners.runner import Services
@@ -35,7 +35,7 @@ class SessionDriver:
     async def call(self, request: WireRequest, times: int, listener: Listener | None) -> WireReply | Fault:
         request, calls = self._routed(request), self._services.calls
         headers = {name: v for name, v in request.headers.items() if not _PASSING_HEADERS.fullmatch(name)}
-        key = digest("call", request.url, request.body, headers, self._place, times)
+        key = digest("call", request.url, storable(request.body), storable(headers), self._place, times)
         if not (found := calls.find_call(key)):
             reply = await self._post(request, listener)
             if isinstance(reply, Fault) or reply.status != 200:

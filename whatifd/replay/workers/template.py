@@ -36,7 +36,7 @@ def main() -> None:
 def serve_commands(
     launch: Launch, commands: socket.socket, events: int, kill_descendants: Callable[[int], None]
 ) -> None:
-    """Report `ready` or an `error` on `events`, then each child that ends."""
+    """Report `ready` or an `error` on `events`, then each child that starts or ends."""
 
     def report(**event: Any) -> None:
         os.write(events, json.dumps(event).encode() + b"\n")
@@ -56,9 +56,9 @@ def serve_commands(
                 signal.pause()  # Where nothing adopts orphans, the supervisor finds them through this one.
             verb, number = COMMAND.unpack(message)
             if verb == START:
-                numbers[
-                    _fork(partial(run_child, number), descriptors, private=[commands.fileno(), events])
-                ] = number
+                pid = _fork(partial(run_child, number), descriptors, private=[commands.fileno(), events])
+                numbers[pid] = number
+                report(started=number, pid=pid)
             for pid in [pid for pid, known in numbers.items() if known == number and verb != START]:
                 kill_descendants(pid)
                 os.kill(pid, signal.SIGKILL)

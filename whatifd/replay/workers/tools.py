@@ -104,9 +104,11 @@ def served_from_recording(tool: Callable[..., Any], name: str | None) -> Callabl
     if not (inspect.isroutine(tool) or (name and callable(tool))):
         raise TypeError("@replayable takes a function. Put it below the other decorators, next to the def.")
     tool_name, signature = name or tool.__name__, inspect.signature(tool)
-    wrapped_tools.add(tool_name)
-    if Lookups.current:
-        Lookups.current.announce(tool_name)
+    # The model may know it by its own name, where the traces have another.
+    for known_as in {tool_name, getattr(tool, "__name__", tool_name)}:
+        wrapped_tools.add(known_as)
+        if Lookups.current:
+            Lookups.current.announce(known_as)
 
     def ask(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Lookups, dict[str, Any]]:
         lookups = Lookups.current

@@ -1,0 +1,32 @@
+"""What the checks keep of a request."""
+
+import re
+from dataclasses import replace
+from urllib.parse import quote, unquote
+
+from whatifd.base.hashing import digest
+from whatifd.models.apis.api import Api
+from whatifd.models.wire import WireRequest, storable
+from whatifd.replay.case import SeenRequest
+
+# Azure takes the model from the URL, whatever the body says.
+_DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/?]+(?=/)")
+
+
+def seen(api: Api, request: WireRequest) -> SeenRequest:
+    body = storable(request.body)
+    tools = [tool.get("function", tool) for tool in body.get("tools") or ()]
+    settings = {k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")}
+    deployment = _DEPLOYMENT.search(request.url)
+    return SeenRequest(
+        digest=digest(body),
+        instructions=api.instructions(body),
+        prompt=next(filter(None, map(api.user_text, reversed(api.items(body)))), ""),
+        tools={tool.get("name") or tool.get("type", ""): digest(tool) for tool in tools},
+        settings=settings | ({"model": unquote(deployment[0])} if deployment else {}),
+    )
+
+
+def with_model(request: WireRequest, name: str) -> WireRequest:
+    url = _DEPLOYMENT.sub(quote(name.rpartition("/")[2], safe=""), request.url)
+    return replace(request, url=url, body=request.body | {"model": name})
