@@ -32,9 +32,9 @@ class BuiltinRunner:
         return request_for(case, self.variant, self._services.gateway.routes)
 
     def job(self, case: Case) -> Request:
-        """Only for comparing and hashing, so all of the request stands under `settings`."""
+        """Only for comparing and hashing: `settings` is the first request, and `messages` the rest."""
         plan = self.plan(case)
-        return Request(model=plan.route.model, messages=[], settings=plan.body)
+        return Request(model=plan.route.model, messages=list(plan.later), settings=plan.body)
 
     def surroundings(self, case: Case) -> object:
         route = self.plan(case).route
@@ -109,6 +109,7 @@ class BuiltinRunner:
 
     def _going_on(self, plan: Planned, case: Case, reply: Reply, calls: list[ToolSpan]) -> Planned:
         """The next request, which has the reply in its API's own words."""
+        plan = plan.next_step()
         body = plan.body
         if plan.route.api:
             api = APIS[plan.route.api]
