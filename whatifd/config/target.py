@@ -84,8 +84,8 @@ class TargetConfig(Record):
     )
     tested_elsewhere: Strings = Field(
         default_factory=list,
-        description="Edits that may Ship though no replay runs them: as the report names them, or file "
-        "globs.",
+        description="Edits that may Ship though no replay runs them: as the report gives them, which "
+        "holds until the file is edited again, or file globs, which always hold.",
     )
     model: str | None = Field(None, description="builtin: the model for traces that record none.")
     tools_file: ExistingFile | None = Field(None, description="builtin: tools for traces that record none.")

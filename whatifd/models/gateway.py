@@ -1,13 +1,11 @@
 """Every model call passes here."""
 
-import json
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.models.apis import APIS
-from whatifd.models.apis.api import Json
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request, Transport
 from whatifd.models.http import outage
@@ -15,7 +13,7 @@ from whatifd.models.prefixes import Prefixes
 from whatifd.models.refusals import fault_of_refusal, stop_if_all_would_fail
 from whatifd.models.routes import Routes
 from whatifd.models.throttle import Throttle
-from whatifd.models.wire import Listener, WireReply, WireRequest, tokens_of
+from whatifd.models.wire import Listener, WireReply, WireRequest, storable, tokens_of
 from whatifd.traces.messages import text_of
 
 
@@ -100,7 +98,7 @@ class Gateway:
             )
             fault = fault_of_refusal(reply.status, reply.text)
             return replace(fault, detail=reply.text[-4000:])
-        api, body = APIS[request.api], _storable(reply.body(request.api))
+        api, body = APIS[request.api], reply.body(request.api)
         return _unless_faulty(
             Reply(
                 message=api.message(body),
@@ -153,7 +151,7 @@ class Gateway:
                 request.model, reply.usage, reply.cache_read_tokens, reply.cache_write_tokens
             )
             self.budget.charge(usage)
-            return _unless_faulty(replace(reply, message=_storable(reply.message), usage=usage))
+            return _unless_faulty(replace(reply, message=storable(reply.message), usage=usage))
 
     def _charge_unanswered(self, request: Request | WireRequest) -> None:
         """The provider bills a call that we gave up on."""
@@ -163,12 +161,6 @@ class Gateway:
 
     def _priced(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> Usage:
         return replace(usage, cost_usd=self.routes.prices.cost_usd(model, usage, cache_read, cache_write))
-
-
-def _storable(value: Json) -> Json:
-    """JSON can spell half of a character, which could be neither hashed nor stored."""
-    whole: Json = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return whole
 
 
 def _unless_faulty(reply: Reply) -> Reply | Fault:
