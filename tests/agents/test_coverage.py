@@ -18,12 +18,13 @@ from whatifd.replay.workers.coverage import ProgramMarks
 
 # The model gives its final reply at once, as it does behind the relay.
 PYTHON = """
-import sys
-from limits import TURNS
+import logging, sys
+from limits import TURNS, TAX as DUTY
 RATE = 3
 FEE = RATE * 2
 NAME = "Shop"
 GREETING = "Hello"
+SETTINGS = open("settings.yaml").read()
 
 def create(messages, **settings):
     return {"text": GREETING + NAME, "calls": []}
@@ -32,8 +33,14 @@ def price(order):
     import db
     return FEE + len(open("prices.json").read())
 
-def get_order(order):
-    return price(order), NAME
+def load_zones():
+    return ["north"]
+
+ZONES = load_zones()
+
+def get_order(order, most=10):
+    zone = ZONES[0] * DUTY
+    return price(order), NAME, zone
 
 def shorten(result):
     return result[:500]
@@ -48,6 +55,8 @@ def report():
 
 def answer(question):
     messages = [question.strip()]
+    report = question or shorten('none')
+    messages += [line.title() for line in report.splitlines()[1:]]
     if not question: messages = []
     elif question == "never": messages = ["rare"]
     for step in range(TURNS):
@@ -90,6 +99,9 @@ function answer(question) {
   }
 }
 console.log(answer("Hi"));
+export function report() {
+  return "unused";
+}
 """
 SHELL = """
 prompt="Use get_order when asked."
@@ -97,11 +109,17 @@ get_order() {
   echo shipped
 }
 for step in $(seq 5); do echo "$prompt"; done
+fee() {
+  echo 3
+}
 """
 FILES = {
     "app.py": PYTHON,
-    "limits.py": "STEPS = 5\nTURNS = STEPS\n",
-    "db.py": "HOST = 1",
+    "limits.py": "STEPS = 5\nTURNS = STEPS\nTAX = 7\n",
+    "db.py": "import pool\nHOST = 1",
+    "pool.py": "SIZE = 1",
+    "settings.yaml": "prompt: Say Hello to them\nname: shop\nrate: 3\n",
+    "Dockerfile": "FROM python",
     "prices.json": "[1]",
     "app.mjs": NODE,
     "app.sh": SHELL,
@@ -137,6 +155,7 @@ def coverage(tmp_path_factory):
         write(folder, files)
         config = load_config(path)
         seen = {"tools": {"get_order"}, "hides_tools": True, "requests_differ": True} | seen
+        seen.setdefault("asked_terms", {"Hello", "Hi", "Use", "Call", "Store", "needed"})
         observed = Observed(candidate=marks_of(COMMANDS[kind], folder), control=at_base[kind], **seen)
         target = config.target.model_copy(update={"tested_elsewhere": waive})
         return coverage_of(CodeEdits(config, "HEAD", git.changed_files(folder, "HEAD")), observed, target)
@@ -159,11 +178,25 @@ def coverage(tmp_path_factory):
             "a branch of answer in app.py",
         ),
         ("db.py", "1", "2", "db.py"),
+        ("pool.py", "1", "2", "pool.py"),
+        ("limits.py", "7", "0", "the definition of TAX in limits.py"),
+        ("app.py", "north", "nowhere", "load_zones in app.py"),
+        ("app.py", "most=10", "most=0", "get_order in app.py"),
+        ("app.py", "zone =", "area =", "get_order in app.py"),
+        ("app.py", "    zone =", "    logging.info(order.id)\n    zone =", "get_order in app.py"),
+        ("app.py", "    zone =", "    logging.info(zone)\n    zone =", "get_order in app.py"),
+        ("app.py", "    zone =", "    logger.info(order)\n    zone =", "get_order in app.py"),
+        ("app.py", "def price", "def cost", "the definition of price in app.py"),
+        ("app.py", "shorten('none')", "None.text", "a branch of answer in app.py"),
+        ("app.py", "line.title()", "line[:1]", "a branch of answer in app.py"),
+        ("app.py", 'return "Sorry"', "raise", "a branch of answer in app.py"),
+        ("app.mjs", 'return "Sorry"', "throw error", "line 22 of app.mjs"),
+        ("app.mjs", "  return FEE", "  console.error(missing);\n  return FEE", "line 8 of app.mjs"),
         ("prices.json", "1", "2", "prices.json"),
         ("app.py", ":500", ":5", "shorten in app.py"),
         ("app.py", "messages.append(", "print(", "a branch of answer in app.py"),
         ("app.py", "    raise RuntimeError\n", "", "a branch of answer in app.py"),
-        ("app.py", "str(call)", "None", "the tool loop in app.py"),
+        ("app.py", '"tool_calls", []', '"tool_calls", ()', "the tool loop in app.py"),
         ("app.py", '"rare"', '"BAD"', "a branch of answer in app.py"),
         ("app.py", '== "never"', '!= "Hi"', "a branch of answer in app.py"),
         (
@@ -206,6 +239,22 @@ def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, nam
         ("app.py", '"unused"', '"still unused"'),
         ("app.py", "    return price", "    # Tidy.\n    return price"),
         ("app.py", '"Shop"', '"Store"'),
+        ("app.py", "question.strip()", "question.strip() or ''"),
+        ("app.py", "most=10):", 'most: int = 10) -> tuple:\n    """Find an order."""'),
+        ("app.py", "zone =", "zone: str ="),
+        ("app.py", "    zone =", "    logging.info(f'Finding {order} at %s', NAME)\n    zone ="),
+        ("app.py", '"Sorry"', '"Sorry"\n        except KeyError:\n            return ""'),
+        ("app.py", 'get("tool_calls", [])]', "get(\n'tool_calls', [],\n)]"),
+        ("app.py", "def shorten(result)", "from typing import Any\ndef shorten(result: Any)"),
+        ("db.py", "HOST", "# Tidy.\nHOST"),
+        ("settings.yaml", "rate: 3", "# In cents.\nrate:  3"),
+        ("Dockerfile", "python", "alpine"),
+        ("app.mjs", "FEE + order;", "FEE + order /* in cents */"),
+        ("app.mjs", "  return FEE", "  /*\n  Tidy.\n  */\n  console.error('Finding', order);\n  return FEE"),
+        ("app.mjs", "(String(getOrder(1)).slice(0, 500));", "(\n  String(getOrder(1)).slice(0, 500),\n)"),
+        ("app.mjs", '"never"', "'never'"),
+        ("app.mjs", '"unused"', '"still unused"'),
+        ("app.sh", "  echo shipped", "  # Tidy.\n  echo shipped"),
         ("limits.py", "5", "9"),
         ("app.mjs", "  for (", "  if (question) messages.push('!');\n  for ("),
         ("app.mjs", "question.trim()", "question"),
@@ -224,15 +273,68 @@ def test_a_harmless_twin_is_no_obstacle(coverage, file, old, new):
 
 @pytest.mark.parametrize(("kind", "edit"), [("sh", BESIDE["sh"]), ("py", ("app.py", '"Shop"', '"Call"'))])
 def test_an_edit_that_may_only_serve_a_tool_must_show_an_effect(coverage, kind, edit):
-    assert coverage(kind, edit, requests_differ=False).unproved
-    assert coverage(kind, edit, requests_differ=False, new_words={"Call"}).ran
-    assert coverage(kind, edit, requests_differ=False, hides_tools=False).ran
+    unchanged = {"requests_differ": False, "asked_terms": set()}
+    assert coverage(kind, edit, **unchanged).unproved
+    assert coverage(kind, edit, **unchanged, new_words={"Call"}).ran
+    assert coverage(kind, edit, **unchanged, hides_tools=False).ran
+    assert coverage(kind, edit, asked_terms=set()).ran
 
 
-@pytest.mark.parametrize("entry", ["get_order in app.py", "*.py", "./app.py "])
-def test_an_edit_may_be_tested_elsewhere(coverage, entry):
+@pytest.mark.parametrize(
+    ("kind", "edit", "name"),
+    [
+        ("sh", ("app.sh", "echo 3", "echo 0"), "line 8 of app.sh"),
+        (
+            "py",
+            ("settings.yaml", "Hello to them\nname: shop\nrate: 3", "Hi to them\nname: shop\nrate: 0"),
+            "line 3 of settings.yaml",
+        ),
+        ("py", ("app.py", '"Shop"', '"Gone"'), "the definition of NAME in app.py"),
+    ],
+)
+def test_an_edit_that_shows_does_not_vouch_for_another(coverage, kind, edit, name):
+    assert coverage(kind, edit, BESIDE[kind]).unproved == [name]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [("zone =", "area ="), ("NAME, zone", "NAME, area")],
+        [("def price", "def cost"), ("return price", "return cost")],
+        [("FEE =", "CHARGE ="), ("FEE +", "CHARGE +")],
+        [("shorten(result):\n    return result", "shorten(text):\n    return text")],
+        [("str(call) for call", "str(each) for each")],
+        [("def price", "def spare(): ...\ndef cost"), ("return price", "return cost")],
+        [("def report", "def spare():\n    return 1\ndef report")],
+    ],
+)
+def test_a_whole_rename_or_a_spare_helper_changes_nothing(coverage, edits):
+    found = coverage("py", *(("app.py", *edit) for edit in edits), requests_differ=False)
+    assert (found.unrun, found.unproved, found.untested, bool(found.inert)) == ([], [], [], True)
+
+
+def test_a_rename_in_the_tool_loop_is_no_obstacle_beside_an_edit(coverage):
+    found = coverage("py", ("app.py", "str(call) for call", "str(each) for each"), BESIDE["py"])
+    assert (found.unrun, bool(found.ran)) == ([], True)
+
+
+def test_a_whole_rename_in_a_script_changes_nothing(coverage):
+    declared, used = ("app.mjs", "const FEE", "const CHARGE"), ("app.mjs", "FEE +", "CHARGE +")
+    assert coverage("mjs", declared, used).inert == ["app.mjs"]
+    assert not coverage("mjs", declared, ("app.mjs", "FEE +", "CHARGE -")).inert
+
+
+@pytest.mark.parametrize("entry", ["*.py", "./app.py "])
+def test_a_file_may_be_tested_elsewhere(coverage, entry):
     found = coverage("py", ("app.py", "price(order), NAME", "None"), waive=[entry])
     assert (found.unrun, found.waived) == ([], ["get_order in app.py"])
+
+
+def test_an_edit_that_was_tested_elsewhere_does_not_cover_the_next(coverage):
+    first, second = (("app.py", "price(order), NAME", new) for new in ("None", "0"))
+    entries = list(coverage("py", first).entries.values())
+    assert coverage("py", first, waive=entries).unrun == []
+    assert coverage("py", second, waive=entries).unrun == ["get_order in app.py"]
 
 
 def test_a_tool_that_only_moved_is_no_edit(coverage):

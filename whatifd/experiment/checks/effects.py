@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from whatifd.base.hashing import digest
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.edits.observed import Observed, words_of
+from whatifd.experiment.edits.observed import Observed, changed_terms, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.replay.case import UNSEEN_CODE, Replay, SeenRequest
+from whatifd.traces.messages import as_text
 
 # Times and ids, which an agent may write into each prompt.
 _VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
@@ -28,13 +28,17 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
     known = {call.name for result in results for call in result.case.recorded_calls}
     offered, offered_before = _offered(candidate), _offered(control)
     new_tools = offered - offered_before - known if arms.choice.mode == "ref" and offered_before else set()
+    before, after = _asked(arms, results)
+    tools_differ = arms.choice.mode == "ref" and _definitions(candidate) != _definitions(control)
     return Observed(
         candidate=_marks(candidate) if any(r.code_ran is not None for r in candidate) else {UNSEEN_CODE},
         control=_marks(control) if arms.choice.mode == "ref" else set(),
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
         hides_tools=bool(relayed_tools(results)),
-        requests_differ=_requests_differ(arms, results),
+        requests_differ=before != after or tools_differ,
+        tools_differ=tools_differ,
+        asked_terms=changed_terms(" ".join(before - after), " ".join(after - before)),
         new_words=_new_words(results),
     )
 
@@ -51,8 +55,15 @@ def _offered(replays: Sequence[Replay]) -> set[str]:
     return {name for replay in replays for request in replay.requests for name in request.tools}
 
 
-def _requests_differ(arms: Arms, results: Sequence[Pair]) -> bool:
-    """Apart from what `change` does to them, and from what follows from a model's own wording."""
+def _definitions(replays: Sequence[Replay]) -> set[tuple[str, str]]:
+    return {tool for replay in replays for request in replay.requests for tool in request.tools.items()}
+
+
+def _asked(arms: Arms, results: Sequence[Pair]) -> tuple[set[str], set[str]]:
+    """The texts that were sent without the edits and with them.
+
+    Apart from what `change` does to them, and from what follows from a model's own wording.
+    """
     ignored = {*_LABELS, *(key.removeprefix("overrides.") for key in arms.edits.keys)}
 
     def instructions(text: str | None) -> str:
@@ -63,17 +74,20 @@ def _requests_differ(arms: Arms, results: Sequence[Pair]) -> bool:
             yield from (_VOLATILE.sub("", first.prompt) for first in requests[:1])
             for request in requests:
                 settings = {key: value for key, value in request.settings.items() if key not in ignored}
-                yield digest(instructions(request.instructions), request.tools, settings)
+                yield instructions(request.instructions)
+                yield as_text([settings, sorted(request.tools)])
 
     answered = [result for result in results if result.candidate[0].output and result.control[0].output]
     if arms.choice.mode == "ref":
-        return set(asked([r.candidate[0] for r in answered])) != set(asked([r.control[0] for r in answered]))
-    return any(
-        recorded not in sent
-        for result in results
-        if (recorded := instructions(result.case.system_prompt))
-        and (sent := [instructions(request.instructions) for request in _requests_of(result.candidate[0])])
-    )
+        return set(asked([r.control[0] for r in answered])), set(asked([r.candidate[0] for r in answered]))
+    before, after = set[str](), set[str]()
+    for result in results:
+        recorded = instructions(result.case.system_prompt)
+        sent = [instructions(request.instructions) for request in _requests_of(result.candidate[0])]
+        if recorded and sent and recorded not in sent:
+            before.add(recorded)
+            after.update(sent)
+    return before, after
 
 
 def _requests_of(attempt: Attempt) -> list[SeenRequest]:

@@ -87,9 +87,10 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     elif edits.packages_not_installed:
         fix = "Install this checkout's packages, and run again."
     else:
-        fix = _way_through([*coverage.unrun, *coverage.unproved] or untested)
+        fix = _way_through(coverage, [*coverage.unrun, *coverage.unproved] or untested)
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
-    needs_an_edit = control.mode == "ref" and not (coverage.inert or coverage.waived)
+    is_idle = coverage.inert or coverage.waived or edits.are_only_tests
+    needs_an_edit = control.mode == "ref" and not is_idle
     missed = [*coverage.unrun, *coverage.unproved, *untested]
     if not is_tested and arms.config.target.runs_users_code and (missed or needs_an_edit):
         names = _listed(missed or coverage.stray or ["no file of the agent"])
@@ -101,13 +102,13 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         return
     if coverage.unrun:
         message = f"Production can run these edits, but no replay did: {_listed(coverage.unrun)}."
-        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage.unrun))
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unrun))
     if coverage.unproved:
         message = (
-            "These edits changed no request, so they may serve only tools that did not run: "
+            "No request shows these edits, so they may serve only tools that did not run: "
             f"{_listed(coverage.unproved)}."
         )
-        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage.unproved))
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unproved))
     if uncovered := [*untested, *coverage.waived]:
         message = (
             f"The verdict does not cover these edits, which no replay ran or read: {_listed(uncovered)}."
@@ -116,11 +117,12 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         yield _finding("edits_not_exercised", "degrades_trust", message, advice)
 
 
-def _way_through(names: Sequence[str]) -> str:
+def _way_through(coverage: Coverage, names: Sequence[str]) -> str:
+    entries = [coverage.entries[name] for name in names]
     return (
         "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
         "target.tools. If your own tests cover it, say so under target.tested_elsewhere.\n"
-        f"target:\n  tested_elsewhere: {json.dumps(names[:_MOST_NAMES], ensure_ascii=False)}"
+        f"target:\n  tested_elsewhere: {json.dumps(entries, ensure_ascii=False)}"
     )
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
 from whatifd import git
@@ -14,7 +15,7 @@ from whatifd.config.target import find_python
 from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.hunks import Hunk, hunks_between
-from whatifd.experiment.edits.outline import Outline
+from whatifd.experiment.edits.outline import Outline, imported_as
 from whatifd.traces.paths import find_files
 
 # With more unexplained files than this, one of them is taken to matter.
@@ -22,13 +23,14 @@ _MOST_SEARCHES = 50
 
 
 class CodeEdits:
-    """`changed` are the files that differ from the commit `base`. Each is read once, when first needed."""
+    """`changed` are the files that differ from the commit `base`."""
 
     def __init__(self, config: Config, base: str | None, changed: Sequence[Path]) -> None:
         self._config, self.base, self._changed = config, base, changed
         self.folder = config.folder.resolve()
         self._root = (git.repo_root(self.folder) if changed else None) or self.folder
         self._outlines: dict[tuple[Path, bool], Outline | None] = {}
+        self._at_base: dict[Path, bytes] = {}
         self._named: dict[Path, bool] = {}
 
     @cached_property
@@ -59,6 +61,15 @@ class CodeEdits:
         content = self._content(path, at_base=at_base)
         return "" if b"\0" in content[:8192] else content.decode(errors="replace")
 
+    def version(self, path: Path) -> str:
+        """A short hash of the file, alike under either line ending."""
+        return sha256(self._content(path).replace(b"\r\n", b"\n")).hexdigest()[:6]
+
+    @property
+    def are_only_tests(self) -> bool:
+        is_test = (kinds.is_test(self._relative(path)) and path not in self.experiment for path in self.files)
+        return bool(self.files) and all(is_test)
+
     def may_matter(self) -> bool:
         """Whether the runner may use any edit, as far as can be told before it runs."""
         # A Python worker would show that it read a prose file after all. An exec runner would not.
@@ -80,6 +91,22 @@ class CodeEdits:
         paths = git.files_holding(self._root, texts) if texts else []
         return {self.mark_of(path) for path in paths if path.suffix == ".py" and not self.is_aside(path)}
 
+    def modules_named(self, name: str) -> list[str]:
+        """The project's Python files that an import of that word may load."""
+        return [self.mark_of(path) for path in self._modules.get(name, ())]
+
+    @cached_property
+    def _modules(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in git.project_files(self._root) or ():
+            if path.suffix == ".py" and not kinds.is_test(self._relative(path)):
+                found.setdefault(imported_as(str(path)), []).append(path)
+        return found
+
+    def suffixes_holding(self, texts: Sequence[str]) -> set[str]:
+        paths = git.files_holding(self._root, texts) if texts else []
+        return {path.suffix for path in paths if not self.is_aside(path)}
+
     def mark_of(self, path: Path) -> str:
         """A file as `Replay.code_ran` names it."""
         return os.path.relpath(path.resolve(), self.folder)
@@ -99,7 +126,7 @@ class CodeEdits:
         return lists
 
     @cached_property
-    def _experiment(self) -> set[Path]:
+    def experiment(self) -> set[Path]:
         """The files that whatifd itself reads: traces, the change, and scorers."""
         config = self._config
         references = filter(None, (metric.score_fn for metric in config.scorer.all_metrics))
@@ -117,13 +144,16 @@ class CodeEdits:
             return (
                 True  # Settings for linters and the like. The scripts in package.json may start the runner.
             )
-        return path in self._experiment or kinds.is_test(relative) or kinds.is_paperwork(relative)
+        return path in self.experiment or kinds.is_test(relative) or kinds.is_paperwork(relative)
 
     def may_be_used(self, path: Path) -> bool:
         if not self._config.target.runs_users_code:
             return False
         if not (self.is_aside(path) or kinds.is_prose(self._relative(path))):
             return True
+        return self.is_named(path)
+
+    def is_named(self, path: Path) -> bool:
         if path not in self._named:
             self._named[path] = len(self._named) >= _MOST_SEARCHES or self._is_named(path)
         return self._named[path]
@@ -153,7 +183,9 @@ class CodeEdits:
 
     def _content(self, path: Path, *, at_base: bool = False) -> bytes:
         if at_base:
-            return (git.read_at(self._root, self.base, path) if self.base else None) or b""
+            if self.base and path not in self._at_base:
+                self._at_base[path] = git.read_at(self._root, self.base, path) or b""
+            return self._at_base.get(path, b"")
         try:
             return path.read_bytes()
         except OSError:

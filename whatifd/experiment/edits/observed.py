@@ -1,18 +1,27 @@
 """What the replays showed of the code, and what that makes of an edit."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from whatifd.replay.case import UNSEEN_CODE
 
 Standing = Literal["ran", "assumed", "unrun", "untested", "inert"]
 """`assumed` may have run, or ran only in part. `unrun` is within the agent's reach, and `untested` is not."""
 
-Standings = Iterable[tuple[str, Standing]]
-"""Edits by name, such as `prompt.txt` or `refund in tools.py`."""
+WORST_FIRST: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran", "inert")
+
+
+class Edit(NamedTuple):
+    """`name` is such as `prompt.txt` or `refund in tools.py`. `old` and `new` are its text, where needed."""
+
+    name: str
+    standing: Standing
+    old: str = ""
+    new: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +33,8 @@ class Observed:
         new_tools: Those that only the candidate offers the model.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
         requests_differ: The code edits changed what was asked of the model.
+        tools_differ: They changed the definition of a tool.
+        asked_terms: The words and numbers that they added to the requests, or took from them.
         new_words: The words that most of the candidate's answers hold, and none of the control's.
     """
 
@@ -33,6 +44,8 @@ class Observed:
     new_tools: Set[str] = frozenset()
     hides_tools: bool = False
     requests_differ: bool = False
+    tools_differ: bool = False
+    asked_terms: Set[str] = frozenset()
     new_words: Set[str] = frozenset()
 
     @property
@@ -53,6 +66,12 @@ def names_tool(code: str, tools: Iterable[str]) -> bool:
 
 def words_of(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]{3,}", text))
+
+
+def changed_terms(old: str, new: str) -> set[str]:
+    """The words and numbers that one text has more often than the other."""
+    was, now = (Counter(re.findall(r"[^\W_]+", re.sub(r"\\[nt]", " ", text))) for text in (old, new))
+    return {*(was - now), *(now - was)}
 
 
 def _plain(name: str) -> str:

@@ -5,15 +5,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy, deepcopy
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
+from whatifd.experiment.edits.plain import bound_names, simplify
 from whatifd.replay.workers.startup.blocks import (
     DEFINITIONS,
     FUNCTIONS,
     arms,
     block_starts,
-    body_start,
     functions,
+    replace_arm,
     suites,
 )
 
@@ -25,11 +27,12 @@ _PLAIN_DECORATOR = re.compile("replayable|staticmethod|classmethod|property|cach
 class Part(NamedTuple):
     """One part of a module.
 
-    A `body` runs when its function is entered. A `name` is an import, a variable or a function's signature,
-    which matters to the code that uses it. The `rest` runs on import.
+    A `body`, with the parameters, runs when its function is entered. A `name` is an import, a variable or a
+    definition's heading, which matters to the code that uses it. `notes` are a definition's docstring and
+    hints, which matter only if they are sent to the model. The `rest` runs on import.
     """
 
-    kind: Literal["body", "name", "rest"]
+    kind: Literal["body", "name", "notes", "rest"]
     name: str = ""
 
 
@@ -48,6 +51,10 @@ class Place(NamedTuple):
     is_aside: bool = False
     defines: str = ""
 
+    @property
+    def is_handler(self) -> bool:
+        return self.is_aside and bool(self.function)
+
 
 class Step(NamedTuple):
     """One statement without those inside it. `condition` is the test that decides whether it runs."""
@@ -64,6 +71,9 @@ class Outline:
         parts: The steps of each part.
         uses: The places that use each name, import each module inside a function, or name each file.
         imported: The names that imports bind, which mean nothing in another module.
+        imports: Every word of every import, at any depth.
+        attributes: The names that follow a dot.
+        variables: Each function's own.
         computed: The names whose definition calls something, and so may matter though nothing uses them.
         headings: Each function's decorators, with the heading of its class if that makes it a tool.
     """
@@ -74,10 +84,15 @@ class Outline:
         self.imported: set[str] = set()
         self.computed: set[str] = set()
         self.headings: defaultdict[str, str] = defaultdict(str)
-        module = ast.parse(source)
+        self.module = module = ast.parse(source)
+        self._notes = simplify(module)
+        nodes = list(ast.walk(module))
+        self.attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        self.imports = {word for node in nodes for word in _imported_words(node)}
+        self.variables = {name: bound_names(function) for name, function in functions(module)}
         for name, function in functions(module):
-            steps = list(self._suite(function, "body", Place(name), "", start=body_start(function)))
-            self.parts[Part("body", name)] += steps
+            steps = [*self._expression_steps(function.args, Place(name), "")]
+            self.parts[Part("body", name)] += [*steps, *self._suite(function, "body", Place(name), "")]
             self.headings[name] += " ".join(map(ast.unparse, function.decorator_list))
         self._add_statements(module.body[ast.get_docstring(module) is not None :], "")
 
@@ -91,6 +106,8 @@ class Outline:
                     single.names = [alias]
                     self.imported.add(name)
                     self._define(name, single)
+                    if alias.asname:
+                        self.uses[alias.name].add(Place(defines=name))
             elif bound := _name_of(statement):
                 self._define(prefix + bound, statement)
                 decorators = map(ast.unparse, getattr(statement, "decorator_list", ()))
@@ -111,16 +128,15 @@ class Outline:
 
     def _define(self, name: str, statement: ast.stmt) -> None:
         self.parts[Part("name", name)] += self._steps(statement, Place(defines=name), "")
-        if not isinstance(statement, DEFINITIONS) and any(
-            isinstance(n, ast.Call) for n in ast.walk(statement)
-        ):
+        if isinstance(statement, DEFINITIONS):
+            for note in self._notes[statement.name]:
+                self.parts[Part("notes", name)] += self._expression_steps(note, Place(defines=name), "")
+        elif any(isinstance(node, ast.Call) for node in ast.walk(statement)):
             self.computed.add(name)
 
-    def _suite(
-        self, node: ast.AST, field: str, place: Place, condition: str, start: int = 0
-    ) -> Iterator[Step]:
+    def _suite(self, node: ast.AST, field: str, place: Place, condition: str) -> Iterator[Step]:
         starts, suite = block_starts(node, field), getattr(node, field)
-        for position, statement in enumerate(suite[start:], start):
+        for position, statement in enumerate(suite):
             if position in starts:
                 place = place._replace(block=starts[position])
                 before = f"after {_test_of(suite[position - 1])}" if position else ""
@@ -130,51 +146,70 @@ class Outline:
                 yield from self._steps(statement, place, condition)
 
     def _steps(self, node: ast.AST, place: Place, condition: str) -> Iterator[Step]:
+        if isinstance(node, ast.Pass):
+            return
         heading, inner = copy(node), [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
         for field in (*suites(node), "handlers", "cases"):
             setattr(heading, field, [])
-        if isinstance(node, FUNCTIONS):  # A framework sends the docstring of a tool to the model.
-            vars(heading)["body"] = node.body[: body_start(node)]
+        if isinstance(node, FUNCTIONS):
+            vars(heading)["args"] = None
         yield from self._expression_steps(heading, place, condition)
         for field in () if isinstance(node, FUNCTIONS) else suites(node):
-            is_script = field == "body" and _NOT_IN_PRODUCTION.fullmatch(_test_of(node))
+            is_if = field == "body" and isinstance(node, ast.If)
+            is_script = is_if and _NOT_IN_PRODUCTION.fullmatch(ast.unparse(vars(node)["test"]))
             is_aside = bool(place.is_aside or is_script or isinstance(node, ast.ExceptHandler))
             yield from self._suite(node, field, place._replace(is_aside=is_aside), condition)
         for child in inner:
             yield from self._steps(child, place, condition)
 
     def _expression_steps(self, code: ast.AST, place: Place, condition: str) -> Iterator[Step]:
-        """The body of a lambda and each side of a conditional expression are steps of their own."""
+        """Each part that may be passed over, such as the body of a lambda, is a step of its own."""
         inner: list[tuple[ast.AST, Place, str]] = []
         if any(map(arms, ast.walk(code))):
             pending = [code := deepcopy(code)]
             for node in pending:
-                for field, label in arms(node).items():
-                    inner.append(
-                        (getattr(node, field), place._replace(block=label), f"{field} {_test_of(node)}")
-                    )
-                    setattr(node, field, None)
+                test = _test_of(node)
+                for side, (label, arm) in enumerate(arms(node).items()):
+                    inner.append((arm, place._replace(block=label), test and f"{side} {test}"))
+                    replace_arm(node, arm, ast.Constant(...))
                 pending += ast.iter_child_nodes(node)
-        for name in _names_in(code, place):
+        is_outside = isinstance(code, ast.arguments)  # Defaults are looked up outside the function.
+        for name in _names_in(
+            code, place, set() if is_outside else self.variables.get(place.function, set())
+        ):
             self.uses[name].add(place)
         yield Step(ast.dump(code), condition, place)
-        for arm in inner:
-            yield from self._expression_steps(*arm)
+        for each in inner:
+            yield from self._expression_steps(*each)
 
 
 def _test_of(node: ast.AST) -> str:
     if isinstance(node, ast.match_case):
-        return ast.unparse(node.pattern) + (ast.unparse(node.guard) if node.guard else "")
-    return ast.unparse(node.test) if isinstance(node, ast.If | ast.IfExp) else ""
+        return ast.dump(node.pattern) + (ast.dump(node.guard) if node.guard else "")
+    return ast.dump(node.test) if isinstance(node, ast.If | ast.IfExp) else ""
 
 
-def _names_in(code: ast.AST, place: Place) -> Iterator[str]:
+def imported_as(file: str) -> str:
+    path = PurePath(file)
+    return path.parent.name if path.stem == "__init__" else path.stem
+
+
+def _imported_words(node: ast.AST) -> list[str]:
+    match node:
+        case ast.alias(name=name) | ast.ImportFrom(module=str(name)):
+            return name.split(".")
+    return []
+
+
+def _names_in(code: ast.AST, place: Place, variables: set[str]) -> Iterator[str]:
     for node in ast.walk(code):
         match node:
-            case ast.Name(id=name, ctx=ast.Load()) | ast.Attribute(attr=name, ctx=ast.Load()):
+            case ast.Name(id=name, ctx=ast.Load()) if name not in variables:
                 yield name
-            case ast.alias(name=name) | ast.ImportFrom(module=str(name)) if place.function:
-                yield from (f"{module}.py" for module in name.split("."))
+            case ast.Attribute(attr=name, ctx=ast.Load()):
+                yield name
+            case ast.alias() | ast.ImportFrom() if place.function:
+                yield from (word + end for word in _imported_words(node) for end in ("", ".py"))
             case ast.Constant(value=str(text)) if _FILE_NAME.fullmatch(file := text.rpartition("/")[2]):
                 yield file
 

@@ -1,21 +1,23 @@
 """Edits to Python modules, held against the functions and blocks that ran."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from whatifd.experiment.edits.observed import Observed, Standing, Standings, names_tool
-from whatifd.experiment.edits.outline import Outline, Part, Place, Step
+from whatifd.experiment.edits.observed import WORST_FIRST, Edit, Observed, Standing, names_tool
+from whatifd.experiment.edits.outline import Outline, Part, Place, Step, imported_as
+from whatifd.experiment.edits.reach import Reach, short
+from whatifd.experiment.edits.renames import Parts, with_new_names
 
-_TOOL_DECORATOR = re.compile(r"replayable|(\b|_)tool(\b|_)")
-_WORST_FIRST: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran", "inert")
 _BEST_FIRST: tuple[Standing, ...] = ("ran", "assumed", "unrun", "untested", "inert")
+# As `ast.dump` writes them.
+_SENTENCE = re.compile(r"""Constant\(value=(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
+_JUMPS = ("Return(", "Raise(", "Break(", "Continue(")
 
 
 class Modules:
-    """The candidate's modules, by file. Code is linked to the code that it uses by names alone.
+    """The candidate's modules, by file.
 
     `at_base` has the edited ones as they were. `is_used_outside` says whether any of the project's other
     modules uses a name.
@@ -28,59 +30,85 @@ class Modules:
         seen: Observed,
         is_used_outside: Callable[[str], bool],
     ) -> None:
-        self.outlines, self.at_base, self._seen, self._is_used_outside = (
-            outlines,
-            at_base,
-            seen,
-            is_used_outside,
-        )
+        self.outlines, self.at_base, self.reach = outlines, at_base, Reach(outlines, seen)
+        self._seen, self._is_used_outside = seen, is_used_outside
+        self._now = {file: outline.parts for file, outline in outlines.items()}
 
-    def standings(self, file: str, shown: str) -> Standings:
-        parts = sorted({*self.at_base[file].parts, *self.outlines[file].parts})
+    def standings(self, file: str, shown: str) -> Iterator[Edit]:
+        parts = sorted({*self._was[file], *self._now[file]})
         edited = {part: standing for part in parts if (standing := self._standing(file, part))}
         if not edited:
-            yield shown, "inert"
+            yield Edit(shown, "inert")
         for part, standing in edited.items():
+            old, new = ("\n".join(s.text for s in _steps(at, file, part)) for at in (self._was, self._now))
             body = edited.get(Part("body", part.name))
-            if part.kind != "name":
+            if part.kind in ("body", "rest"):
                 label = f"{part.name} in {shown}" if part.name else shown
-                is_branch = standing in ("unrun", "untested") and self._has_mark(file, part.name)
-                yield f"a branch of {label}" if is_branch else label, standing
+                is_branch = standing in ("unrun", "untested") and self.reach.has_mark(file, part.name)
+                is_branch &= not self.reach.only_feeds_tools(file, part.name)
+                yield Edit(f"a branch of {label}" if is_branch else label, standing, old, new)
+            elif part.kind == "notes":
+                yield Edit(f"the description of {part.name} in {shown}", standing, old, new)
             elif not body or standing not in ("inert", body):
-                yield f"the definition of {part.name} in {shown}", standing
+                yield Edit(f"the definition of {part.name} in {shown}", standing, old, new)
 
-    def would_use(self, file_name: str) -> bool:
-        """Whether code within the agent's reach, which did not run, imports or names such a file."""
-        is_passed_over = self._seen.is_whole and file_name in self._passed_over
-        return is_passed_over or file_name in self._for_tools
+    def runs_alike(self, file: str) -> bool:
+        """Whether the module differs at most in comments, layout, names, hints and plain log lines."""
+        parts = (part for part in {*self._was[file], *self._now[file]} if part.kind != "notes")
+        return all(_same(_steps(self._was, file, part), _steps(self._now, file, part)) for part in parts)
+
+    def as_named_today(self, code: str) -> str:
+        """Code of the base commit, with each word that was renamed anywhere replaced."""
+        return re.sub(r"\w+", lambda word: self._renamed[1].get(word[0], word[0]), code)
+
+    @property
+    def _was(self) -> dict[str, Parts]:
+        return self._renamed[0]
+
+    @cached_property
+    def _renamed(self) -> tuple[dict[str, Parts], dict[str, str]]:
+        def is_fixed(name: str) -> bool:
+            is_tool = any(Reach(each, self._seen).is_tool(file, name) for each in both for file in each)
+            return is_tool or self._is_used_outside(short(name))
+
+        both = self.at_base, self.outlines
+        return with_new_names(self.at_base, self.outlines, is_fixed)
 
     def _standing(self, file: str, part: Part) -> Standing | None:
         """`None` for a part that was not edited, or that only moved to another module."""
-        origin = file if _steps(self.at_base, file, part) else self._moved_from(part) or file
-        old, new = _steps(self.at_base, origin, part), _steps(self.outlines, file, part)
+        origin = file if _steps(self._was, file, part) else self._moved_from(part) or file
+        old, new = _steps(self._was, origin, part), _steps(self._now, file, part)
         is_imported = not new or part.name in self.outlines[file].imported
-        copies = [
-            _steps(self.outlines, other, part)
-            for other in self.at_base
-            if not _steps(self.at_base, other, part)
-        ]
+        copies = [_steps(self._now, other, part) for other in self._was if not _steps(self._was, other, part)]
         if _same(old, new) or (is_imported and any(copy and _same(old, copy) for copy in copies)):
             return None
+        if part.kind == "notes":
+            return "ran" if self._seen.requests_differ and self._name_standing(file, part) == "ran" else None
         if part.kind == "name":
-            standing = self._name_standing(file, part.name)
+            standing = self._name_standing(file, part)
             inner = ([step for step in steps if step.place.block] for steps in (old, new))
-            is_cut_short = standing in ("ran", "assumed") and "unrun" in self._step_standings(
-                file, origin, *inner
-            )
-            return "unrun" if is_cut_short else standing
+            if standing in ("ran", "assumed") and "unrun" in self._step_standings(file, origin, *inner):
+                return "unrun"
+            # The code that uses a new name was edited too, and has a standing of its own.
+            return "inert" if standing != "ran" and not (old or self._was_used(file, part.name)) else standing
         if part.kind == "body" and not new:
-            return "ran" if f"{file}::{part.name}" in self._seen.control else "inert"
-        return min(self._step_standings(file, origin, old, new), key=_WORST_FIRST.index)
+            return "ran" if f"{file}::{old[0].place.function}" in self._seen.control else "inert"
+        standing = min(self._step_standings(file, origin, old, new), key=WORST_FIRST.index)
+        if standing == "ran" and self.reach.only_feeds_tools(file, part.name):
+            return "unrun"
+        is_spare = not (old or "." in part.name or names_tool(part.name, self._seen.new_tools))
+        if standing == "untested" and is_spare and part.name and self._name_standing(file, part) == "inert":
+            return "inert"
+        return standing
+
+    def _was_used(self, file: str, name: str) -> bool:
+        modules = [file] if name in self.outlines[file].imported else self.outlines
+        return any(short(name) in self.at_base.get(each, self.outlines[each]).uses for each in modules)
 
     def _moved_from(self, part: Part) -> str | None:
-        for file, was in self.at_base.items():
+        for file, was in self._was.items():
             now = self.outlines.get(file)
-            if was.parts.get(part) and not (now and now.parts.get(part) and part.name not in now.imported):
+            if was.get(part) and not (now and now.parts.get(part) and part.name not in now.imported):
                 return file
         return None
 
@@ -89,136 +117,76 @@ class Modules:
             return f"{origin}::{step.place.block or step.place.function}" in self._seen.control
 
         texts = [step.text for step in old], [step.text for step in new]
-        for tag, old_start, old_end, start, end in SequenceMatcher(
-            None, *texts, autojunk=False
-        ).get_opcodes():
+        matcher = SequenceMatcher(None, *texts, autojunk=False)
+        for tag, old_start, old_end, start, end in matcher.get_opcodes():
             before, after = old[old_start:old_end], new[start:end]
             if tag == "equal":
                 for was, step in zip(before, after, strict=True):
                     if was.condition != step.condition:
                         yield "ran" if ran_at_base(was) else self._at(file, step.place)
                 continue
-            yield from (self._at(file, step.place) for step in after)
+            found = [self._at(file, step.place) for step in after]
             for step in before:
                 # Without the base's marks, a deleted block is taken for one that ran.
                 is_known = f"{origin}::" in self._seen.control and not ran_at_base(step)
-                yield self._at(file, step.place._replace(block="deleted" if is_known else ""))
+                place = step.place._replace(block="deleted" if is_known else "")
+                found.append(self._at(file, place._replace(function=(new or old)[0].place.function)))
+            yield from found
+            if old and "untested" in found and self._alters_recovery(file, before, after):
+                yield "unrun"
+
+    def _alters_recovery(self, file: str, before: list[Step], after: list[Step]) -> bool:
+        """Whether the way back from an error changed. New wording, new handlers and added work leave it."""
+        function = (after or before)[0].place.function
+        is_helper = not self.reach.has_mark(file, function)
+        if is_helper and not self.reach.is_among(self.reach.for_handlers, file, function):
+            return False
+        was, now = (
+            {_SENTENCE.sub("", step.text) for step in steps if is_helper or step.place.is_handler}
+            for steps in (before, after)
+        )
+        is_new_handler = any(step.text.startswith("ExceptHandler(") for step in after)
+        return bool(was - now) or (not is_new_handler and any(text.startswith(_JUMPS) for text in now - was))
 
     def _at(self, file: str, place: Place) -> Standing:
-        if self._has_mark(file, place.block or place.function):
+        reach = self.reach
+        if reach.has_mark(file, place.block or place.function):
             return "ran"
-        if self._has_mark(file, place.function):
+        if reach.has_mark(file, place.function):
             return "untested" if place.is_aside else "unrun"
-        if names_tool(_short(place.function), self._seen.new_tools):
+        if names_tool(short(place.function), self._seen.new_tools):
             return "untested"  # Production does not lean on it yet, and a call to it has no recorded result.
-        if self._serves_tool(file, place) or _called_as(place.function) in self._passed_over:
+        if reach.serves_tool(file, place) or reach.is_among(reach.passed_over, file, place.function):
             return "unrun"
         return "untested" if self._seen.is_whole else "assumed"
 
-    def _name_standing(self, file: str, name: str) -> Standing:
-        if self._has_mark(file, name):
+    def _name_standing(self, file: str, part: Part) -> Standing:
+        name = part.name
+        if self.reach.has_mark(file, name):
             return "ran"
-        users = list(self._users(file, name, set()))
+        is_local = name in self.outlines[file].imported or name in self.at_base[file].imported
+        if is_local and name not in self.outlines[file].uses and not self._passes_on(file, name):
+            return "inert"
+        users = list(self.reach.users(file, name))
+        if is_local and name in self.outlines[file].uses:
+            users = [user for user in users if user[0] == file] or users
         found = {"inert", *(self._at(*user) for user in users)}
         standing = next(standing for standing in _BEST_FIRST if standing in found)
-        if standing == "ran" and any(self._serves_tool(*user) for user in users):
+        if standing == "ran" and any(self.reach.serves_tool(*user) for user in users):
             return "assumed"
-        is_local = name in self.outlines[file].imported
-        if standing == "inert" and not is_local and self._is_used_outside(_short(name)):
+        if standing == "inert" and not is_local and self._is_used_outside(short(name)):
             return "untested" if self._seen.is_whole else "assumed"
         return standing
 
-    def _users(self, file: str, name: str, visited: set[tuple[str, str]]) -> Iterator[tuple[str, Place]]:
-        """The places that use a name, directly or through other definitions."""
-        if (file, name) in visited:
-            return
-        visited.add((file, name))
-        for module in [file] if name in self.outlines[file].imported else self.outlines:
-            outline = self.outlines[module]
-            for place in outline.uses.get(_short(name), ()):
-                if not place.defines or (place.block and not self._has_mark(module, place.block)):
-                    yield module, place
-                elif self._has_mark(module, place.defines):
-                    yield module, Place(place.defines)
-                elif place.defines in outline.computed and not self._is_used(_short(place.defines)):
-                    yield module, Place()
-                else:
-                    yield from self._users(module, place.defines, visited)
-
-    def _is_used(self, name: str) -> bool:
-        return any(name in outline.uses for outline in self.outlines.values())
-
-    def _has_mark(self, file: str, label: str) -> bool:
-        return f"{file}::{label}" in self._seen.candidate
-
-    def _is_tool(self, file: str, function: str) -> bool:
-        heading = self.outlines[file].headings.get(function, "")
-        is_named = names_tool(f"{_short(function)} {heading}", self._seen.tools)
-        return is_named or bool(_TOOL_DECORATOR.search(heading))
-
-    def _serves_tool(self, file: str, place: Place) -> bool:
-        """Whether it is in a tool that did not run, or in a function that only such code has called."""
-        function = place.function
-        is_tools = self._is_tool(file, function) or _called_as(function) in self._for_tools
-        return bool(function) and is_tools and not self._has_mark(file, function)
-
-    @cached_property
-    def _for_tools(self) -> set[str]:
-        def is_in_tool(file: str, place: Place) -> bool:
-            is_new = names_tool(_short(place.function), self._seen.new_tools)
-            return self._is_tool(file, place.function) and not (
-                is_new or self._has_mark(file, place.function)
-            )
-
-        return self._needed_by(is_in_tool)
-
-    @cached_property
-    def _passed_over(self) -> set[str]:
-        """What the code that ran could go on to use."""
-
-        def leads_on(file: str, place: Place) -> bool:
-            return self._has_mark(file, place.function) and not (place.is_aside or place.defines)
-
-        return self._needed_by(leads_on)
-
-    def _needed_by(self, is_start: Callable[[str, Place], bool]) -> set[str]:
-        """The names that some places use, and those that their definitions and functions use in turn."""
-        pending: list[str] = []
-        needs: defaultdict[str, list[str]] = defaultdict(list)
-        for file, place, names in self._places:
-            if is_start(file, place):
-                pending += names
-            elif not place.is_aside and (place.defines or not self._has_mark(file, place.function)):
-                needs[_called_as(place.defines or place.function)] += names
-        needed: set[str] = set()
-        while pending:
-            needed.add(name := pending.pop())
-            pending += needs.pop(name, ())
-        return needed
-
-    @cached_property
-    def _places(self) -> list[tuple[str, Place, list[str]]]:
-        names: defaultdict[tuple[str, Place], list[str]] = defaultdict(list)
-        for file, outline in self.outlines.items():
-            for name, places in outline.uses.items():
-                for place in places:
-                    names[file, place].append(name)
-        return [(*where, used) for where, used in names.items()]
+    def _passes_on(self, file: str, name: str) -> bool:
+        """Whether another module may take from this one a name that it imports."""
+        importers = (each for each in self.outlines.values() if imported_as(file) in each.imports)
+        return any(name in each.imports or name in each.attributes for each in importers)
 
 
-def _steps(outlines: Mapping[str, Outline], file: str, part: Part) -> list[Step]:
-    return outlines[file].parts.get(part, []) if file in outlines else []
+def _steps(modules: Mapping[str, Parts], file: str, part: Part) -> list[Step]:
+    return modules[file].get(part, []) if file in modules else []
 
 
 def _same(old: list[Step], new: list[Step]) -> bool:
     return [(step.text, step.condition) for step in old] == [(step.text, step.condition) for step in new]
-
-
-def _short(name: str) -> str:
-    return name.rpartition(".")[2]
-
-
-def _called_as(function: str) -> str:
-    """The name by which code would use a function. Python calls a special method for its class's user."""
-    owner, _, name = function.rpartition(".")
-    return _short(owner) if name.startswith("__") and name.endswith("__") else name

@@ -7,10 +7,15 @@ from itertools import accumulate, takewhile
 from operator import eq
 
 from whatifd.experiment.edits.hunks import Hunk, lines_of
-from whatifd.experiment.edits.observed import Observed, Standing, Standings, names_tool
+from whatifd.experiment.edits.observed import WORST_FIRST, Edit, Observed, Standing, names_tool
 
 _NO_CODE = re.compile(r"^\s*(//|/\*|\*[\s/]).*|\s//\s.*|\belse\b|[\s(){};,]", re.MULTILINE)
 _CONSTANT = re.compile(r"(?:export )?(?:const|let|var) (\w+)[^=]*= *(?!async\b|function\b|\(.*=>|\w+ =>)\S")
+_FUNCTION = re.compile(
+    r"(?:export )?(?:(?:async )?function\*? +(\w+)|const (\w+) *= *(?:async\b|function\b|\(.*=>|\w+ =>))"
+)
+_LAZY_IMPORT = re.compile(r"\bimport\(|^[ \t].*\brequire\(", re.MULTILINE)
+_JUMP_OR_CALL = re.compile(r"\b(?:return|throw|continue|break|await)\b|\w+\(")
 _IMPORT = re.compile(r"import\b|export \{|module\.exports\b|const \{.*= require\(")
 _CONDITION = re.compile(r"\s*(\} *)?(else )?if\b")
 _CATCH = re.compile(r"\bcatch\b")
@@ -45,6 +50,15 @@ class Script:
         is_aside = all(any(map(_CATCH.search, enclosing(self.lines, number))) for number in numbers)
         return "untested" if is_aside else "unrun"
 
+    def entered(self, lines: range) -> bool:
+        """Whether any function that holds one of those lines was called."""
+        functions = {self.function_at(number) for number in lines} - {None}
+        inner = (n for n, line in enumerate(self.lines, 1) if line.strip() and indent(line))
+        starts = (
+            self._starts[n - 1] + indent(self.lines[n - 1]) for n in inner if self.function_at(n) in functions
+        )
+        return any(self._ran[start] for start in starts)
+
     def took(self, condition: range) -> Standing:
         """Of the branch whose condition ends in those lines, going by its first statement."""
         if not condition:
@@ -59,13 +73,19 @@ class Script:
         match = _CONSTANT.match(enclosing(self.lines, number)[-1])
         return match[1] if match else None
 
-    def uses_of(self, name: str) -> Iterator[tuple[bool, str | None]]:
-        """For each use: whether it ran, and the constant that it helps to define."""
+    def function_at(self, number: int) -> str | None:
+        """The top-level function that holds that line."""
+        is_end = self.lines[number - 1].startswith(("}", ")"))
+        above = (line for line in reversed(self.lines[: number - is_end]) if line[:1].strip())
+        match = _FUNCTION.match(next(above, ""))
+        return match and (match[1] or match[2])
+
+    def lines_using(self, name: str) -> Iterator[tuple[int, bool]]:
+        """Each line's number, and whether the use ran. Imports and exports are no uses."""
         for number, line in enumerate(self.lines, 1):
-            if (use := re.search(rf"\b{name}\b", line)) and not _IMPORT.match(
-                enclosing(self.lines, number)[-1]
-            ):
-                yield bool(self._ran[self._starts[number - 1] + use.start()]), self.constant_at(number)
+            use = re.search(rf"\b{name}\b", line)
+            if use and not _IMPORT.match(enclosing(self.lines, number)[-1]):
+                yield number, bool(self._ran[self._starts[number - 1] + use.start()])
 
 
 def enclosing(lines: Sequence[str], number: int) -> list[str]:
@@ -82,11 +102,9 @@ def indent(line: str) -> int:
 
 
 def script_standings(
-    shown: str, hunks: Sequence[Hunk], old: Script | None, new: Script, loaded: Mapping[str, Script]
-) -> Standings:
+    hunks: Sequence[Hunk], old: Script | None, new: Script, loaded: Mapping[str, Script], seen: Observed
+) -> Iterator[Edit]:
     """`old` is the script as the control ran it, if it did."""
-    if not (hunks := [hunk for hunk in hunks if hunk.old.split() != hunk.new.split()]):
-        yield shown, "inert"
     for hunk in hunks:
         before, after = old.span(hunk.old_lines) if old else range(0), new.span(hunk.lines)
         if old:
@@ -103,8 +121,37 @@ def script_standings(
         for constant in constants if standings == {"ran"} else ():
             uses = set(_final_uses(constant, loaded, set()))
             standings.add("unrun" if uses == {False} else "assumed" if False in uses else "ran")
-        worst_first: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran")
-        yield _label(hunk), min(standings, key=worst_first.index)
+        standing = min(standings, key=WORST_FIRST.index)
+        if standing == "untested" and _alters_recovery(hunk):
+            standing = "unrun"
+        elif standing == "unrun" and _is_out_of_reach(hunk, new, loaded, seen):
+            standing = "untested" if hunk.old else "inert"
+        yield hunk_edit(hunk, standing)
+
+
+def _alters_recovery(hunk: Hunk) -> bool:
+    """Whether a `catch` handler lost a step or gained a way out. New wording and new handlers do neither."""
+    was, now = (set(_JUMP_OR_CALL.findall(without_sentences(text))) for text in (hunk.old, hunk.new))
+    has_new_exit = any(not step.endswith(("(", "await")) for step in now - was)
+    return bool(was - now) or (has_new_exit and not _CATCH.search(hunk.new))
+
+
+def _is_out_of_reach(hunk: Hunk, script: Script, loaded: Mapping[str, Script], seen: Observed) -> bool:
+    """Whether it is in functions that are no tools, and that only other such functions name."""
+    edited = [number for number in hunk.lines if _NO_CODE.sub("", script.lines[number - 1])]
+    pending = list({script.function_at(number) for number in edited})
+    if not pending or any(_LAZY_IMPORT.search(each.text) for each in loaded.values()):
+        return False
+    for name in pending:
+        if not name or names_tool(name, seen.tools):
+            return False
+        for each in loaded.values():
+            for number, ran in each.lines_using(name):
+                user = each.function_at(number)
+                if ran and not (user == name and _FUNCTION.match(each.lines[number - 1])):
+                    return False
+                pending += {user} - set(pending)
+    return not script.entered(hunk.lines)
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -114,21 +161,22 @@ def _shared_start(one: str, other: str) -> int:
 def _final_uses(name: str, loaded: Mapping[str, Script], visited: set[str]) -> Iterator[bool]:
     visited.add(name)
     for script in loaded.values():
-        for ran, constant in script.uses_of(name):
+        for number, ran in script.lines_using(name):
+            constant = script.constant_at(number)
             if not (ran and constant):
                 yield ran
             elif constant not in visited:
                 yield from _final_uses(constant, loaded, visited)
 
 
-def tool_edits(hunks: Sequence[Hunk], text: str, seen: Observed) -> Standings:
+def tool_edits(hunks: Sequence[Hunk], text: str, seen: Observed) -> Iterator[Edit]:
     """In code that could not be watched, the edits inside a function or a branch that is named for a tool."""
     lines = lines_of(text)
     for hunk in hunks:
         edited = hunk.lines or [max(1, hunk.lines.start - 1)]
         headings = (without_sentences(line) for number in edited for line in enclosing(lines, number))
         if any(_OPENS_CODE.search(line) and names_tool(line, seen.tools) for line in headings):
-            yield _label(hunk), "unrun"
+            yield hunk_edit(hunk, "unrun")
 
 
 def without_sentences(line: str) -> str:
@@ -136,5 +184,5 @@ def without_sentences(line: str) -> str:
     return re.sub(r"""(["'`])(.*?)\1""", lambda match: "" if " " in match[2] else match[0], line)
 
 
-def _label(hunk: Hunk) -> str:
-    return f"line {hunk.lines.start} of {hunk.path}"
+def hunk_edit(hunk: Hunk, standing: Standing) -> Edit:
+    return Edit(f"line {hunk.lines.start} of {hunk.path}", standing, hunk.old, hunk.new)

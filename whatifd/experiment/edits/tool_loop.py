@@ -13,8 +13,9 @@ from pathlib import Path
 from whatifd.experiment.edits.scripts import indent, without_sentences
 
 _SETTING = re.compile(
-    r"\b\w*?(max_?(turns|steps|iter(ation)?s?|rounds|loops|hops|tool\w*|(llm|model)_?calls|chat_?completions"
-    r"|consecutive_auto_reply)|(recursion|request|tool_?calls?|step|turn|iteration|run|thread)_?limit"
+    r"\b\w*?(max(imum)?_?(agent_?|num_?)?(turns|steps|iter(ation)?s?|rounds?|loops|hops|cycles|actions|tool\w*"
+    r"|(llm|model|function|remote)_?calls|chat_?completions|consecutive_auto_reply|auto_?invoke_?attempts)"
+    r"|(recursion|request|tool(_?calls?)?|step|turn|iteration|run|thread)_?limit|(tool|step|turn)_?budget"
     r"|usage_?limits|stop_?when|step_?count_?is|tool_use_behavior|reset_?tool_?choice|return_?direct"
     r"|end_strategy|interrupt_?(before|after)|(needs|requires)_?approval|handle_?tool_?errors"
     r"|failure_error_function|tool_?node)\b[\"']?\]?\s*(:\s*int\s*=|:?=(?!=)|:|(?=\())",

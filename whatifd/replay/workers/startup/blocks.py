@@ -12,6 +12,15 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 _BRANCHING = {"If", "For", "AsyncFor", "While", "ExceptHandler", "match_case"}
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
+_ARMS: dict[type, list[str]] = {
+    ast.Lambda: ["body"],
+    ast.IfExp: ["body", "orelse"],
+    ast.ListComp: ["elt"],
+    ast.SetComp: ["elt"],
+    ast.GeneratorExp: ["elt"],
+    ast.DictComp: ["key", "value"],
+}
+_CONFIG_KEYS = ("system_prompt", "model", "overrides")
 
 
 def functions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Function]]:
@@ -47,10 +56,32 @@ def block_starts(node: ast.AST, field: str) -> dict[int, str]:
     return {start: f"{suite[start].lineno}.{suite[start].col_offset}" for start in starts}
 
 
-def arms(node: ast.AST) -> dict[str, str]:
-    """The label of each part of an expression that may be passed over, by field."""
-    fields = {ast.Lambda: ["body"], ast.IfExp: ["body", "orelse"]}.get(type(node), [])
-    return {field: f"{getattr(node, field).lineno}.{getattr(node, field).col_offset}x" for field in fields}
+def arms(node: ast.AST) -> dict[str, ast.expr]:
+    """Each part of an expression that may be passed over, by its label."""
+    found: list[ast.expr] = []
+    if isinstance(node, ast.BoolOp):
+        found = [] if _is_default(node) else node.values[1:]
+    elif type(node) in _ARMS:
+        found = [getattr(node, field) for field in _ARMS[type(node)]]
+    return {f"{arm.lineno}.{arm.col_offset}-{arm.end_lineno}.{arm.end_col_offset}": arm for arm in found}
+
+
+def replace_arm(node: ast.AST, arm: ast.expr, new: ast.expr) -> None:
+    for field, value in ast.iter_fields(node):
+        if value is arm:
+            setattr(node, field, new)
+        elif isinstance(value, list) and arm in value:
+            value[value.index(arm)] = new
+
+
+def _is_default(node: ast.BoolOp) -> bool:
+    """As in `text or ""`, or in `config.model or MODEL`, where the change stands in for the default."""
+    first, *rest = node.values
+    is_literal = len(rest) == 1 and (
+        isinstance(rest[0], ast.Constant) or ast.unparse(rest[0]) in ("[]", "{}")
+    )
+    reads_config = any(getattr(part, "attr", "") in _CONFIG_KEYS for part in ast.walk(first))
+    return isinstance(node.op, ast.Or) and (is_literal or reads_config)
 
 
 def _may_jump(statement: ast.stmt) -> bool:

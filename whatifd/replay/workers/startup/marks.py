@@ -22,7 +22,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from .blocks import arms, block_starts, body_start, functions, suites
+from .blocks import arms, block_starts, body_start, functions, replace_arm, suites
 from .sitecustomize import is_installed
 
 UNSEEN_CODE = "*"
@@ -114,13 +114,13 @@ class Watcher:
             else:
                 beside = suite[min(position, len(suite) - 1)]
                 suite.insert(position, _parsed(_MARK.format(f"{name}::{label}"), beside))
-        for node, field, label in [(each, *arm) for each in nodes for arm in arms(each).items()]:
+        for node, label, arm in [(each, *item) for each in nodes for item in arms(each).items()]:
             if node in compiled:
                 self._mark(f"{name}::{label}")
             else:
-                marked = _parsed(_ARM_MARK.format(f"{name}::{label}"), getattr(node, field)).value
-                marked.value.elts[1] = getattr(node, field)
-                setattr(node, field, marked)
+                marked = _parsed(_ARM_MARK.format(f"{name}::{label}"), arm).value
+                marked.value.elts[1] = arm
+                replace_arm(node, arm, marked)
 
     def name_of(self, path: str) -> str | None:
         """`None` for a file that is not the project's."""

@@ -1,0 +1,53 @@
+"""Which edits showed an effect, of those that may only serve the tools that the relay answered."""
+
+import re
+from collections.abc import Sequence
+
+from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, words_of
+from whatifd.experiment.edits.scripts import without_sentences
+
+_SCHEMA = re.compile(r"describe|description|properties|parameters|required|enum|schema", re.IGNORECASE)
+_STRING = re.compile(r"""(["'`])((?:(?!\1).)* .*?)\1""")
+_DECLARED = re.compile(
+    r"(?:\b(?:func?|fn|function|def|const|let|var|val|class|type|import) +\W?|Def\(name=')(\w+)|(\w+) *:="
+)
+
+
+def proved(suspects: Sequence[Edit], ran: Sequence[Edit], seen: Observed) -> set[str]:
+    """The names of the suspects whose words show in the requests or the answers.
+
+    Edits that share a new name stand together. If no edit's words show, a change in the requests proves
+    only the one edit that can have made it.
+    """
+    groups = _linked([*suspects, *ran])
+    shown = [group for group in groups if any(_shows(edit, seen) for edit in group)]
+    if not shown and len(groups) == 1 and seen.requests_differ:
+        shown = groups
+    return {edit.name for group in shown for edit in group}
+
+
+def _shows(edit: Edit, seen: Observed) -> bool:
+    if (words_of(edit.new) - words_of(edit.old)) & seen.new_words:
+        return True
+    # Only a hash of each tool's definition is kept, so an edit to one is known by its look.
+    is_wording = without_sentences(edit.old) == without_sentences(edit.new)
+    if seen.tools_differ and (is_wording or _SCHEMA.search(edit.old + edit.new)):
+        return True
+    sentences = (" ".join(match[2] for match in _STRING.finditer(text)) for text in (edit.old, edit.new))
+    return any(
+        terms and 2 * len(terms & seen.asked_terms) >= len(terms)
+        for terms in (changed_terms(edit.old, edit.new), changed_terms(*sentences))
+    )
+
+
+def _linked(edits: Sequence[Edit]) -> list[list[Edit]]:
+    before = {word for edit in edits for word in re.findall(r"\w+", edit.old)}
+    declared = {"".join(names) for edit in edits for names in _DECLARED.findall(edit.new)} - before
+    groups: list[tuple[set[str], list[Edit]]] = []
+    for edit in edits:
+        names, members = declared & set(re.findall(r"\w+", without_sentences(edit.new))), [edit]
+        for other in [group for group in groups if group[0] & names]:
+            groups.remove(other)
+            names, members = names | other[0], members + other[1]
+        groups.append((names, members))
+    return [members for _, members in groups]

@@ -1,0 +1,159 @@
+"""The standing of the edits to each file, by what kind of file it is and how much of it could be seen."""
+
+import ast
+import posixpath
+from collections.abc import Iterator, Set
+from functools import cache, cached_property
+from pathlib import Path
+
+from whatifd.experiment.edits import kinds, tokens
+from whatifd.experiment.edits.files import CodeEdits
+from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.observed import Edit, Observed
+from whatifd.experiment.edits.outline import imported_as
+from whatifd.experiment.edits.python import Modules
+from whatifd.experiment.edits.scripts import Script, hunk_edit, script_standings, tool_edits
+from whatifd.experiment.edits.tool_loop import loop_edits
+
+
+class Project:
+    def __init__(self, edits: CodeEdits, seen: Observed) -> None:
+        self._edits, self._seen = edits, seen
+
+    def standings(self, path: Path) -> Iterator[Edit]:
+        edits, seen = self._edits, self._seen
+        file, shown = edits.mark_of(path), edits.name(path)
+        whole = Edit(shown, "assumed", edits.text(path, at_base=True), edits.text(path))
+        if not path.exists():
+            # A deleted file is missed only by a control that has it.
+            is_seen = seen.is_whole and bool(seen.control)
+            is_used = _is_opened(file, path, seen.control) or (not is_seen and edits.may_be_used(path))
+            yield Edit(shown, "ran" if is_used else "unrun" if self._would_use(path) else "untested")
+        elif file in self._modules.outlines and file in self._modules.at_base:
+            yield from self._modules.standings(file, shown)
+        elif file in self._scripts:
+            control = Script(file, whole.old, seen.control) if f"{file}::" in seen.control else None
+            found = script_standings(self._hunks(path), control, self._scripts[file], self._scripts, seen)
+            yield from list(found) or [Edit(shown, "inert")]
+        elif _is_opened(file, path, seen.candidate):
+            yield from self._data_edits(path, whole)  # It may have been read for a tool.
+        elif self._would_use(path):
+            yield Edit(shown, "inert" if self._runs_alike(path) else "unrun")
+        # Native code opens files unseen.
+        elif (seen.is_whole and whole.new) or not edits.may_be_used(path):
+            yield Edit(shown, "untested")
+        else:
+            hunks = self._hunks(path)
+            if tokens.is_code(file):
+                found = (hunk_edit(hunk, "assumed") for hunk in hunks if not tokens.only_adds_imports(hunk))
+                yield from list(found) or [Edit(shown, "inert")]
+            else:
+                yield from self._data_edits(path, whole)
+            if not kinds.is_prose(path):
+                yield from tool_edits(hunks, whole.new, seen)
+
+    def may_serve_tools(self, path: Path) -> bool:
+        """Whether it was used, is in a language that names a tool, or is named by the code."""
+        if _is_opened(self._edits.mark_of(path), path, self._seen.candidate):
+            return True
+        is_code = path.suffix == ".py" or tokens.is_code(path.name)
+        return path.suffix in self._tool_languages if is_code else self._edits.is_named(path)
+
+    def loop_edits(self, used: list[Path]) -> list[Path]:
+        """Those whose loop differs both as it is written and without what changes nothing."""
+        edits = self._edits
+        code = [path for path in used if not (kinds.is_prose(path) or self._runs_alike(path))]
+        others = [edits.text(edits.folder / file) for file in self._seen.loaded if code]
+        written = {path: (edits.text(path, at_base=True), edits.text(path)) for path in code}
+        if not (found := [path for path in loop_edits(written, others) if path.exists()]):
+            return []
+        plain = set(loop_edits({path: self._plain_texts(path) for path in code}, others))
+        return [path for path in found if path in plain]
+
+    def _data_edits(self, path: Path, whole: Edit) -> list[Edit]:
+        """Each changed setting stands alone, since one file may hold a prompt and a tool's rate."""
+        if tokens.holds_same_data(path.name, whole.old, whole.new):
+            return [Edit(whole.name, "inert")]
+        hunks = self._hunks(path)
+        settings = list(filter(tokens.changes_a_setting, hunks))
+        if not settings or len(hunks) == 1:
+            return [whole]
+        rest = [hunk for hunk in hunks if hunk not in settings]
+        others = whole._replace(old="".join(h.old for h in rest), new="".join(h.new for h in rest))
+        return [hunk_edit(hunk, "assumed") for hunk in settings] + ([others] if rest else [])
+
+    def _plain_texts(self, path: Path) -> tuple[str, str]:
+        edits = self._edits
+        if path.suffix == ".py":
+            old, new = (edits.outline(edits.mark_of(path), at_base=at_base) for at_base in (True, False))
+            if old and new:
+                return self._modules.as_named_today(ast.unparse(old.module)), ast.unparse(new.module)
+        lines = lines_of(before := edits.text(path, at_base=True))
+        for hunk in reversed(self._hunks(path)):
+            lines[hunk.old_lines.start - 1 : hunk.old_lines.stop - 1] = [hunk.new]
+        return before, "".join(lines)
+
+    def _hunks(self, path: Path) -> list[Hunk]:
+        edits = self._edits
+        return tokens.real_hunks(edits.hunks_of(path), edits.text(path, at_base=True), edits.text(path))
+
+    def _runs_alike(self, path: Path) -> bool:
+        modules, file = self._modules, self._edits.mark_of(path)
+        if file not in modules.at_base or not (outline := self._edits.outline(file)):
+            return False
+        if file not in modules.outlines:
+            outlines = {**modules.outlines, file: outline}
+            modules = Modules(outlines, modules.at_base, self._seen, lambda name: True)
+        return modules.runs_alike(file)
+
+    def _would_use(self, path: Path) -> bool:
+        """Whether code within the agent's reach, which did not run, imports or names such a file."""
+        name = f"{imported_as(str(path))}.py" if path.suffix == ".py" else path.name
+        return path not in self._edits.experiment and name in self._wanted
+
+    @cached_property
+    def _wanted(self) -> set[str]:
+        """With what the modules among them, which were never loaded, import and name in turn."""
+        reach = self._modules.reach
+        pending = [*reach.for_tools, *(reach.passed_over if self._seen.is_whole else ())]
+        wanted: set[str] = set()
+        for name in pending:
+            if name.endswith(".py") and name not in wanted:
+                for file in self._edits.modules_named(name.removesuffix(".py")):
+                    if file not in self._seen.loaded and (outline := self._edits.outline(file)):
+                        pending += [*outline.uses, *(f"{word}.py" for word in outline.imports)]
+            wanted.add(name)
+        return wanted
+
+    @cached_property
+    def _tool_languages(self) -> set[str]:
+        return self._edits.suffixes_holding(sorted(self._seen.tools))
+
+    @cached_property
+    def _modules(self) -> Modules:
+        """Those that were imported, and where more may have run, those that were edited or hold a tool."""
+        edits, files = self._edits, {file for file in self._seen.loaded if not tokens.is_script(file)}
+        if not self._seen.is_whole:
+            edited = [path for path in edits.files if path.suffix == ".py" and edits.may_be_used(path)]
+            files.update(map(edits.mark_of, edited))
+            files |= edits.modules_holding([f"def {tool}(" for tool in self._seen.tools if edited])
+
+        @cache
+        def is_used_outside(name: str) -> bool:
+            others = (edits.outline(file) for file in edits.modules_holding([name]) - files)
+            return any(outline and name in outline.uses for outline in others)
+
+        outlines = {file: outline for file in sorted(files) if (outline := edits.outline(file))}
+        changed = (edits.mark_of(path) for path in edits.files if path.suffix == ".py")
+        at_base = {file: outline for file in changed if (outline := edits.outline(file, at_base=True))}
+        return Modules(outlines, at_base, self._seen, is_used_outside)
+
+    @cached_property
+    def _scripts(self) -> dict[str, Script]:
+        files, marks = filter(tokens.is_script, self._seen.loaded), self._seen.candidate
+        return {file: Script(file, self._edits.text(self._edits.folder / file), marks) for file in files}
+
+
+def _is_opened(file: str, path: Path, marks: Set[str]) -> bool:
+    is_one_of_many = path.suffix != ".py" and f"{posixpath.dirname(file)}/" in marks
+    return file in marks or f"{file}::" in marks or is_one_of_many
