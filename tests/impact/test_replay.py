@@ -55,6 +55,17 @@ def test_the_affected_turns_are_replayed_and_decide(real, rule, verdict, expecte
     assert "{{" not in json.dumps(calls)
 
 
+def test_untouched_traces_do_not_stand_in_for_affected_ones_that_cannot_be_replayed(real, tmp_path):
+    old = PROMPT.replace("{{name}}", "Jo")
+    traces = [trace(f"t{n}", turn(ask=f"Thanks {n}"), system=old, model=MODEL) for n in range(24)]
+    sound = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+    spoken = trace("r", turn(ask=[{"type": "text", "text": "Refund 1"}, sound]), system=old, model=MODEL)
+    write(tmp_path / "traces.jsonl", [*traces, spoken])
+    code, _, printed, calls = real(with_refunds("Pay up."))
+    assert (code, calls) == (2, [])
+    assert "No affected trace can be replayed: " in printed
+
+
 def harms(word, *, when):
     """An agent that fails the conversations with this word, under a prompt that has `when`."""
 

@@ -177,6 +177,8 @@ class GroupRun(Run):
             most = min(limits.max_limit or limits.limit, matched)
             if self.selection.take(group, 1):
                 tasks += self._look(group, CohortPlan(look_sizes(min(limits.limit, most), most)))
+            elif matched and group == _AFFECTED:  # The other groups say nothing of these.
+                raise SourceError(f"No affected trace can be replayed: {self.selection.origin.reasons}.")
         if not tasks:
             raise SourceError(f"No trace can be replayed: {self.selection.origin.reasons}.")
         return tasks
