@@ -24,6 +24,7 @@ RATE = 3
 FEE = RATE * 2
 NAME = "Shop"
 GREETING = "Hello"
+PROMPT = "Be kind."
 SETTINGS = open("settings.yaml").read()
 
 def create(messages, **settings):
@@ -50,10 +51,14 @@ def fetch(order):
 
 STOCK = dict(name="get_stock", run=fetch, check=lambda order: order > 0)
 
+class Config:
+    system_prompt = model = "given"
+
 def report():
     return "unused"
 
 def answer(question):
+    system = Config.system_prompt or PROMPT
     messages = [question.strip()]
     report = question or shorten('none')
     messages += [line.title() for line in report.splitlines()[1:]]
@@ -188,6 +193,7 @@ def coverage(tmp_path_factory):
         ("app.py", "    zone =", "    logger.info(order)\n    zone =", "get_order in app.py"),
         ("app.py", "def price", "def cost", "the definition of price in app.py"),
         ("app.py", "shorten('none')", "None.text", "a branch of answer in app.py"),
+        ("app.py", "or PROMPT", "or 'Be rude.'", "a branch of answer in app.py"),
         ("app.py", "line.title()", "line[:1]", "a branch of answer in app.py"),
         ("app.py", 'return "Sorry"', "raise", "a branch of answer in app.py"),
         ("app.mjs", 'return "Sorry"', "throw error", "line 22 of app.mjs"),
@@ -242,6 +248,7 @@ def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, nam
         ("app.py", "question.strip()", "question.strip() or ''"),
         ("app.py", "most=10):", 'most: int = 10) -> tuple:\n    """Find an order."""'),
         ("app.py", "zone =", "zone: str ="),
+        ("app.py", "GREETING + NAME", "GREETING + (Config.model or NAME) + NAME"),
         ("app.py", "    zone =", "    logging.info(f'Finding {order} at %s', NAME)\n    zone ="),
         ("app.py", '"Sorry"', '"Sorry"\n        except KeyError:\n            return ""'),
         ("app.py", 'get("tool_calls", [])]', "get(\n'tool_calls', [],\n)]"),
@@ -316,6 +323,13 @@ def test_a_whole_rename_or_a_spare_helper_changes_nothing(coverage, edits):
 def test_a_rename_in_the_tool_loop_is_no_obstacle_beside_an_edit(coverage):
     found = coverage("py", ("app.py", "str(call) for call", "str(each) for each"), BESIDE["py"])
     assert (found.unrun, bool(found.ran)) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("new", "unrun"), [("Be brief.", []), ("Be rude.", ["the definition of PROMPT in app.py"])]
+)
+def test_a_default_that_the_change_replaces_must_equal_it(coverage, new, unrun):
+    assert coverage("py", ("app.py", "Be kind.", new), given={"Be brief."}).unrun == unrun
 
 
 def test_a_whole_rename_in_a_script_changes_nothing(coverage):

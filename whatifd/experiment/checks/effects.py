@@ -39,6 +39,7 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         requests_differ=before != after or tools_differ,
         tools_differ=tools_differ,
         asked_terms=changed_terms(" ".join(before - after), " ".join(after - before)),
+        given=_given(arms, results),
         new_words=_new_words(results),
     )
 
@@ -53,6 +54,12 @@ def _marks(replays: Sequence[Replay]) -> set[str]:
 
 def _offered(replays: Sequence[Replay]) -> set[str]:
     return {name for replay in replays for request in replay.requests for name in request.tools}
+
+
+def _given(arms: Arms, results: Sequence[Pair]) -> set[str]:
+    settings = [arms.candidate.variant.settings(result.case) for result in results[:1]]
+    models = [name for each in settings if each.model for name in (each.model, each.model.partition("/")[2])]
+    return set(filter(None, [*models, *(each.system_prompt for each in settings)]))
 
 
 def _definitions(replays: Sequence[Replay]) -> set[tuple[str, str]]:

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from whatifd.config.target import TargetConfig
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.observed import Edit, Observed
-from whatifd.experiment.edits.proof import proved
+from whatifd.experiment.edits.proof import proved, repeats_the_change
 from whatifd.experiment.edits.standings import Project
 
 
@@ -60,7 +60,9 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
                 "unproved" if name in unproved else "ran" if edit.standing == "assumed" else edit.standing
             )
             coverage.entries[name] = entry = f"{name} @{version}"
-            if kind == "untested" and edits.is_aside(path):
+            if kind == "unrun" and repeats_the_change(edit, seen):
+                kind = "ran"
+            elif kind == "untested" and edits.is_aside(path):
                 kind = "stray"
             elif kind in ("unrun", "unproved", "untested") and _is_waived(entry, edits.name(path), target):
                 kind = "waived"

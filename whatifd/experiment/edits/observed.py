@@ -35,6 +35,7 @@ class Observed:
         requests_differ: The code edits changed what was asked of the model.
         tools_differ: They changed the definition of a tool.
         asked_terms: The words and numbers that they added to the requests, or took from them.
+        given: The system prompt and the model that `change` gives the candidate.
         new_words: The words that most of the candidate's answers hold, and none of the control's.
     """
 
@@ -46,6 +47,7 @@ class Observed:
     requests_differ: bool = False
     tools_differ: bool = False
     asked_terms: Set[str] = frozenset()
+    given: Set[str] = frozenset()
     new_words: Set[str] = frozenset()
 
     @property
@@ -68,9 +70,13 @@ def words_of(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]{3,}", text))
 
 
+def terms_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"\\[nt]", " ", text))
+
+
 def changed_terms(old: str, new: str) -> set[str]:
     """The words and numbers that one text has more often than the other."""
-    was, now = (Counter(re.findall(r"[^\W_]+", re.sub(r"\\[nt]", " ", text))) for text in (old, new))
+    was, now = (Counter(terms_of(text)) for text in (old, new))
     return {*(was - now), *(now - was)}
 
 

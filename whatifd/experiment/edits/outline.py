@@ -14,12 +14,14 @@ from whatifd.replay.workers.startup.blocks import (
     FUNCTIONS,
     arms,
     block_starts,
+    falls_back_from_change,
     functions,
     replace_arm,
     suites,
 )
 
 _NOT_IN_PRODUCTION = re.compile(r"__name__ == '__main__'|(typing\.)?TYPE_CHECKING")
+FALLBACK = "the change sets nothing"
 _FILE_NAME = re.compile(r"[\w-]+\.\w{1,8}")
 _PLAIN_DECORATOR = re.compile("replayable|staticmethod|classmethod|property|cache")
 
@@ -168,9 +170,9 @@ class Outline:
         if any(map(arms, ast.walk(code))):
             pending = [code := deepcopy(code)]
             for node in pending:
-                test = _test_of(node)
+                test, fallback = _test_of(node), FALLBACK if falls_back_from_change(node) else ""
                 for side, (label, arm) in enumerate(arms(node).items()):
-                    inner.append((arm, place._replace(block=label), test and f"{side} {test}"))
+                    inner.append((arm, place._replace(block=label), f"{side} {test}" if test else fallback))
                     replace_arm(node, arm, ast.Constant(...))
                 pending += ast.iter_child_nodes(node)
         is_outside = isinstance(code, ast.arguments)  # Defaults are looked up outside the function.

@@ -1,13 +1,16 @@
 """Which edits showed an effect, of those that may only serve the tools that the relay answered."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
-from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, words_of
+from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, terms_of, words_of
 from whatifd.experiment.edits.scripts import without_sentences
 
 _SCHEMA = re.compile(r"describe|description|properties|parameters|required|enum|schema", re.IGNORECASE)
 _STRING = re.compile(r"""(["'`])((?:(?!\1).)* .*?)\1""")
+# Any string, but not a name as `ast.dump` quotes it.
+_TEXT = re.compile(r"""(?:(?<=value=)|(?<=[\s(]))(["'`])(?:(?!\1)[^\\]|\\.)*\1""")
 _DECLARED = re.compile(
     r"(?:\b(?:func?|fn|function|def|const|let|var|val|class|type|import) +\W?|Def\(name=')(\w+)|(\w+) *:="
 )
@@ -24,6 +27,14 @@ def proved(suspects: Sequence[Edit], ran: Sequence[Edit], seen: Observed) -> set
     if not shown and len(groups) == 1 and seen.requests_differ:
         shown = groups
     return {edit.name for group in shown for edit in group}
+
+
+def repeats_the_change(edit: Edit, seen: Observed) -> bool:
+    """Whether it only sets a default to what `change` gives, which the replays then used in its stead."""
+    was, now = (Counter(match[0] for match in _TEXT.finditer(text)) for text in (edit.old, edit.new))
+    given = [terms_of(value) for value in seen.given]
+    is_given = all(terms_of(text) in given for text in now - was)
+    return bool(now - was) and is_given and _TEXT.sub("", edit.old) == _TEXT.sub("", edit.new)
 
 
 def _shows(edit: Edit, seen: Observed) -> bool:

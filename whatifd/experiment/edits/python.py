@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from whatifd.experiment.edits.observed import WORST_FIRST, Edit, Observed, Standing, names_tool
-from whatifd.experiment.edits.outline import Outline, Part, Place, Step, imported_as
+from whatifd.experiment.edits.outline import FALLBACK, Outline, Part, Place, Step, imported_as
 from whatifd.experiment.edits.reach import Reach, short
 from whatifd.experiment.edits.renames import Parts, with_new_names
 
@@ -93,7 +93,7 @@ class Modules:
             return "inert" if standing != "ran" and not (old or self._was_used(file, part.name)) else standing
         if part.kind == "body" and not new:
             return "ran" if f"{file}::{old[0].place.function}" in self._seen.control else "inert"
-        standing = min(self._step_standings(file, origin, old, new), key=WORST_FIRST.index)
+        standing = min(self._step_standings(file, origin, old, new), key=WORST_FIRST.index, default="inert")
         if standing == "ran" and self.reach.only_feeds_tools(file, part.name):
             return "unrun"
         is_spare = not (old or "." in part.name or names_tool(part.name, self._seen.new_tools))
@@ -125,6 +125,8 @@ class Modules:
                     if was.condition != step.condition:
                         yield "ran" if ran_at_base(was) else self._at(file, step.place)
                 continue
+            if all(step.condition != FALLBACK for step in old):  # The code only now learns to take a change.
+                after = [step for step in after if step.condition != FALLBACK]
             found = [self._at(file, step.place) for step in after]
             for step in before:
                 # Without the base's marks, a deleted block is taken for one that ran.

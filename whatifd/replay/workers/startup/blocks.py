@@ -20,7 +20,6 @@ _ARMS: dict[type, list[str]] = {
     ast.GeneratorExp: ["elt"],
     ast.DictComp: ["key", "value"],
 }
-_CONFIG_KEYS = ("system_prompt", "model", "overrides")
 
 
 def functions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, Function]]:
@@ -74,14 +73,17 @@ def replace_arm(node: ast.AST, arm: ast.expr, new: ast.expr) -> None:
             value[value.index(arm)] = new
 
 
+def falls_back_from_change(node: ast.AST) -> bool:
+    """As in `config.model or "gpt-4o"`. Production uses the second, and a replay may not."""
+    is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
+    return is_or and getattr(vars(node)["values"][0], "attr", "") in ("system_prompt", "model")
+
+
 def _is_default(node: ast.BoolOp) -> bool:
-    """As in `text or ""`, or in `config.model or MODEL`, where the change stands in for the default."""
-    first, *rest = node.values
-    is_literal = len(rest) == 1 and (
-        isinstance(rest[0], ast.Constant) or ast.unparse(rest[0]) in ("[]", "{}")
-    )
-    reads_config = any(getattr(part, "attr", "") in _CONFIG_KEYS for part in ast.walk(first))
-    return isinstance(node.op, ast.Or) and (is_literal or reads_config)
+    """As in `text or ""`."""
+    _, second, *rest = node.values
+    is_literal = not rest and (isinstance(second, ast.Constant) or ast.unparse(second) in ("[]", "{}"))
+    return isinstance(node.op, ast.Or) and is_literal and not falls_back_from_change(node)
 
 
 def _may_jump(statement: ast.stmt) -> bool:
