@@ -1,6 +1,5 @@
 """What the replays of both arms show of a code edit: the code that ran, and what came out differently."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,11 +7,9 @@ from whatifd.experiment.arms import Arms
 from whatifd.experiment.edits.observed import Observed, changed_terms, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
-from whatifd.replay.case import UNSEEN_CODE, Replay, SeenRequest
+from whatifd.replay.case import UNSEEN_CODE, VOLATILE, Replay, SeenRequest
 from whatifd.traces.messages import as_text
 
-# Times and ids, which an agent may write into each prompt.
-_VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
 _LABELS = (
     "user",
     "metadata",
@@ -74,11 +71,11 @@ def _asked(arms: Arms, results: Sequence[Pair]) -> tuple[set[str], set[str]]:
     ignored = {*_LABELS, *(key.removeprefix("overrides.") for key in arms.edits.keys)}
 
     def instructions(text: str | None) -> str:
-        return "" if "system_prompt" in ignored else _VOLATILE.sub("", text or "")
+        return "" if "system_prompt" in ignored else VOLATILE.sub("", text or "")
 
     def asked(attempts: Sequence[Attempt]) -> Iterator[str]:
         for requests in (_requests_of(attempt) for attempt in attempts):
-            yield from (_VOLATILE.sub("", first.prompt) for first in requests[:1])
+            yield from (VOLATILE.sub("", first.prompt) for first in requests[:1])
             for request in requests:
                 settings = {key: value for key, value in request.settings.items() if key not in ignored}
                 yield instructions(request.instructions)
