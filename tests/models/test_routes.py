@@ -185,3 +185,19 @@ def test_a_reasoning_judge_makes_no_call_that_is_not_counted(tmp_path, monkeypat
         monkeypatch.setenv("OPENAI_API_KEY", "a-key")
         ask_through_inspect(tmp_path, "openai/gpt-5-mini", {})
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("variable", "model"),
+    [
+        ("OPENAI_API_BASE", "openai/gpt-4o"),
+        ("ANTHROPIC_API_BASE", "anthropic/claude-haiku-4-5"),
+        ("ANTHROPIC_API_URL", "anthropic/claude-haiku-4-5"),
+    ],
+)
+def test_a_key_stays_with_the_gateway_that_a_frameworks_variable_names(routes, variable, model):
+    sdk = variable.partition("_")[0]
+    env = {variable: "https://gw.test", f"{sdk}_API_KEY": "for-the-gateway"}
+    for route in (routes(env).of(model), routes(env).for_inspect(model)):
+        assert (route.base_url, route.key) == ("https://gw.test", "for-the-gateway")
+    assert routes(env | {f"{sdk}_BASE_URL": "https://own.test"}).of(model).base_url == "https://own.test"

@@ -79,5 +79,7 @@ def workflow(
 def _setting(variable: str) -> str:
     """A plain base URL is written out, since without it the gateway's key would go to the provider."""
     value = os.environ.get(variable, "")
-    is_plain = variable.endswith("_BASE_URL") and re.fullmatch(r"https?://[\w.:-]+(/[a-z]*\d?[a-z]*)*", value)
+    is_plain = variable.endswith(("_URL", "_API_BASE")) and re.fullmatch(
+        r"https?://[\w.:-]+(/[a-z]*\d?[a-z]*)*", value
+    )
     return f"{variable}: {value}" if is_plain else f"{variable}: ${{{{ secrets.{variable} }}}}"

@@ -73,4 +73,4 @@ def variables_of(provider: str) -> list[str]:
     if provider == "bedrock":
         return ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
     key = [] if environment.needs_no_account(provider) else [environment.key_variable(prefix)]
-    return key + [name for name in [f"{prefix}_BASE_URL"] if os.environ.get(name)]
+    return key + [name for name in [environment.url_variable(prefix)] if os.environ.get(name)]

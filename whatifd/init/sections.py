@@ -115,7 +115,7 @@ def change_lines(starter: Starter, traces: list[Trace], folder: Path) -> list[st
 
 def _first_prompt(trace: Trace) -> str:
     """The system message that a change replaces."""
-    return next((text_of(m) for m in trace.conversation if m.get("role") in SYSTEM_ROLES), "")
+    return next(filter(None, (text_of(m) for m in trace.conversation if m.get("role") in SYSTEM_ROLES)), "")
 
 
 def budget_lines(models: list[str]) -> list[str]:

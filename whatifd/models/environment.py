@@ -8,6 +8,10 @@ from whatifd.models.names import RUN_LOCALLY
 from whatifd.models.route import ANTHROPIC_TOKEN
 
 _FIRST_PARTY = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_OTHER_URL_VARIABLES = {
+    "OPENAI": ("OPENAI_API_BASE",),
+    "ANTHROPIC": ("ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
+}
 # How the names of the variables begin that each of Inspect's hosted providers reads.
 _VARIABLES = {
     "anthropic": ("ANTHROPIC_API_KEY", ANTHROPIC_TOKEN, "ANTHROPIC_BASE_URL"),
@@ -42,8 +46,14 @@ def sdk_of(api: ApiName | None) -> str:
     return "ANTHROPIC" if api == "anthropic" else "OPENAI"
 
 
+def url_variable(sdk: str) -> str:
+    """The SDK's own, unless only LangChain's or LiteLLM's is set. The key is then meant for that address."""
+    names = [f"{sdk}_BASE_URL", *_OTHER_URL_VARIABLES.get(sdk, ())]
+    return next((name for name in names if os.environ.get(name)), names[0])
+
+
 def base_url(sdk: str) -> str:
-    given = os.environ.get(f"{sdk}_BASE_URL") or os.environ.get("INSPECT_EVAL_MODEL_BASE_URL") or ""
+    given = os.environ.get(url_variable(sdk)) or os.environ.get("INSPECT_EVAL_MODEL_BASE_URL") or ""
     return given.strip() or _FIRST_PARTY[sdk]
 
 

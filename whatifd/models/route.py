@@ -27,6 +27,7 @@ class Route:
         api: `None` for a provider that is reached through Inspect.
         key_env: Empty for an endpoint that is sent no key.
         sdk: `OPENAI` or `ANTHROPIC`, if this is the endpoint that that SDK's variables are meant for.
+        url_env: The variable that gives that SDK's endpoint.
     """
 
     model: str
@@ -35,6 +36,7 @@ class Route:
     base_url: str = field(default="", repr=False)
     key_env: str = ""
     sdk: str = ""
+    url_env: str = field(default="", repr=False)
 
     def __str__(self) -> str:
         if self.api:
@@ -67,7 +69,7 @@ class Route:
         if not self.api:
             return
         if problem := url_problem(self.base_url):
-            cause, fix = f"{self.sdk}_BASE_URL {problem}", "Correct it, or unset it."
+            cause, fix = f"{self.url_env} {problem}", "Correct it, or unset it."
         elif self.key_env and not self.key:
             cause = f"{self.key_env} is {'empty' if self.key_env in os.environ else 'not set'}"
             fix = "Set it to the key in the environment. Any text will do for a server that needs none."

@@ -59,6 +59,10 @@ class Routes:
         provider, _, name = model.partition("/")
         if route := self._by_config(model, None, name):
             return route
+        if (sdk := environment.provider_of(model).upper()) in ("OPENAI", "ANTHROPIC") and (
+            environment.url_variable(sdk) != f"{sdk}_BASE_URL"  # Inspect reads only that one.
+        ):
+            return _at(model, name, "anthropic" if sdk == "ANTHROPIC" else "openai-chat")
         is_gateways = provider == "openai" and "/" in name and environment.has_gateway("OPENAI")
         has_own_cloud = environment.is_set_up(environment.provider_of(model))
         return _at(model, name, "openai-chat") if is_gateways and not has_own_cloud else None
@@ -114,7 +118,15 @@ def _at(model: str, name: str, api: ApiName, entry: ModelConfig | None = None) -
     url = (entry and entry.base_url) or environment.base_url(sdk)
     sdk = sdk if environment.is_same_host(url, environment.base_url(sdk)) else ""
     key_env = (entry and entry.key_env) or (sdk and environment.key_variable(sdk))
-    return Route(model=model, name=name, api=api, base_url=url, key_env=key_env, sdk=sdk)
+    return Route(
+        model=model,
+        name=name,
+        api=api,
+        base_url=url,
+        key_env=key_env,
+        sdk=sdk,
+        url_env=environment.url_variable(sdk),
+    )
 
 
 def _by_environment(model: str, api: ApiName | None, recorded: str) -> Route | None:
