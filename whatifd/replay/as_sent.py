@@ -51,8 +51,9 @@ def as_called(trace: Trace, position: int) -> tuple[Trace, ModelRequest | None]:
             servers = [tool for tool in trace.provider_tools if tool.get("type") == "mcp"]
             trace = _with_tools(trace, read_tools(request.tools) + servers)
     if later := next((call for call in reversed(trace.later_calls) if call.after < position), None):
-        trace = _with_tools(replace(trace, model=later.model, model_parameters=later.settings), later.tools)
-        if later.system_prompt and _is_system(first := trace.messages[0]):
+        trace = replace(trace, model=later.model, model_parameters=later.settings)
+        trace = _with_tools(trace, read_tools(later.tools))
+        if later.system_prompt and _is_system(first := trace.conversation[0]):
             trace = replace(trace, messages=[first | {"content": later.system_prompt}, *trace.messages[1:]])
     return trace, request
 

@@ -7,7 +7,7 @@ from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
 from whatifd.replay.as_sent import as_sent
 from whatifd.replay.case import Case
-from whatifd.traces.formats.tools import split_tools
+from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.messages import (
     SYSTEM_ROLES,
     attachments_of,
@@ -136,7 +136,7 @@ def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[
 
 def _is_delegated(trace: Trace, reply: list[Message]) -> bool:
     """A call to a tool that the agent does not have was a subagent's, and is no step of its own."""
-    later = (tool for call in trace.later_calls for tool in split_tools(call.tools)[0])
+    later = (tool for call in trace.later_calls for tool in split_tools(read_tools(call.tools))[0])
     own = {tool_definition(tool)["function"]["name"] for tool in (*trace.tools, *later)}
     own |= {tool["name"] for tool in trace.provider_tools if "name" in tool}
     called = {call.name for call in tool_calls_of(reply)}

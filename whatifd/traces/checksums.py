@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from whatifd.base.hashing import digest
+from whatifd.traces.formats.requests import first_call
 from whatifd.traces.trace import Trace
 
 
@@ -25,7 +26,8 @@ def drop_outdated_copies(trace: Trace, written: list[str]) -> None:
         trace.model_requests = [
             replace(request, model=None, settings=None, tools=None) for request in trace.model_requests
         ]
-        trace.later_calls = []
+        prompts = ((call.after, call.system_prompt) for call in trace.later_calls)
+        trace.later_calls = [replace(first_call(trace), after=n, system_prompt=text) for n, text in prompts]
 
 
 def _roles(items: list[dict[str, object]] | str) -> list[dict[str, object]]:

@@ -109,7 +109,7 @@ class _Conversations:
 def _keep_as_later_call(earlier: Trace, trace: Trace) -> None:
     """A request that continues a response holds only what is new, so the first call's fields stay."""
     prompt = next((text_of(m) for m in trace.messages[:1] if m["role"] == "system"), None)
-    is_same = prompt == text_of(earlier.messages[0])
+    is_same = [prompt] == [text_of(message) for message in earlier.messages[:1]]
     call = replace(
         first_call(trace), after=len(earlier.messages) - 1, system_prompt=None if is_same else prompt
     )
