@@ -14,6 +14,7 @@ from whatifd.config import load_config
 from whatifd.experiment.edits.coverage import coverage_of
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.observed import Observed
+from whatifd.experiment.edits.tool_loop import loop_edits
 from whatifd.replay.workers.coverage import ProgramMarks
 
 # The model gives its final reply at once, as it does behind the relay.
@@ -377,3 +378,9 @@ def test_a_watched_script_ends_as_it_would(tmp_path, source, code):
     )
     assert (watched.returncode, watched.stdout) == (code, plain.stdout)
     assert watched.stderr.splitlines()[-1:] == plain.stderr.splitlines()[-1:]
+
+
+@pytest.mark.parametrize(("patience", "is_a_limit"), [(1, True), (3, True), (4, False), (20, False)])
+def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patience, is_a_limit):
+    old, new = (f"agent = Bot(temperature=0.5, patience={number})" for number in (10, patience))
+    assert bool(list(loop_edits({"app.py": (old, new)}, [], most_calls=3))) == is_a_limit

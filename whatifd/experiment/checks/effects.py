@@ -33,6 +33,7 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
         hides_tools=bool(relayed_tools(results)),
+        most_calls=1 + max((len(r.output.tool_spans) for r in candidate if r.output), default=0),
         requests_differ=before != after or tools_differ,
         tools_differ=tools_differ,
         asked_terms=changed_terms(" ".join(before - after), " ".join(after - before)),

@@ -32,6 +32,7 @@ class Observed:
         tools: The names of the tools that production has.
         new_tools: Those that only the candidate offers the model.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
+        most_calls: How many model calls the longest turn may have taken.
         requests_differ: The code edits changed what was asked of the model.
         tools_differ: They changed the definition of a tool.
         asked_terms: The words and numbers that they added to the requests, or took from them.
@@ -44,6 +45,7 @@ class Observed:
     tools: Set[str] = frozenset()
     new_tools: Set[str] = frozenset()
     hides_tools: bool = False
+    most_calls: int = 0
     requests_differ: bool = False
     tools_differ: bool = False
     asked_terms: Set[str] = frozenset()

@@ -65,9 +65,13 @@ class Project:
         code = [path for path in used if not (kinds.is_prose(path) or self._runs_alike(path))]
         others = [edits.text(edits.folder / file) for file in self._seen.loaded if code]
         written = {path: (edits.text(path, at_base=True), edits.text(path)) for path in code}
-        if not (found := [path for path in loop_edits(written, others) if path.exists()]):
+        if not (
+            found := [path for path in loop_edits(written, others, self._seen.most_calls) if path.exists()]
+        ):
             return []
-        plain = set(loop_edits({path: self._plain_texts(path) for path in code}, others))
+        plain = set(
+            loop_edits({path: self._plain_texts(path) for path in code}, others, self._seen.most_calls)
+        )
         return [path for path in found if path in plain]
 
     def _data_edits(self, path: Path, whole: Edit) -> list[Edit]:

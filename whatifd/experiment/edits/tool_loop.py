@@ -31,16 +31,20 @@ _COMPARISON = re.compile(r"\s*(\} *)?(else )?(el)?if\b.*(\s[<>]=?\s|\s===?\s\d)"
 _DEFINITION = re.compile(r"""\b([A-Za-z_]\w+)["']?\s*(?::\s*(?:int|number|Final\S*)\s*=|:?=(?!=)|:)""")
 _CALL = re.compile(r"\b(?!(?:int|getenv|get|Number|parseInt|min|max|Field)\()\w+\(")
 _COMMENT = re.compile(r"(^|\s)(#|//).*")
+_COUNT = re.compile(r"(?<![\w.])[1-9]\d*(?![\w.])")
 # The number that bounds a loop from above, at the end of a rule.
 _BOUND = re.compile(
     r"(?i)((?:(?:max|limit|turns|steps|rounds|countis)\w*\W*|<=?|range\((?:\d+,)?))([1-9]\d*)"
 )
 
 
-def loop_edits(edited: Mapping[Path, tuple[str, str]], others: Iterable[str]) -> Iterator[Path]:
+def loop_edits(
+    edited: Mapping[Path, tuple[str, str]], others: Iterable[str], most_calls: int
+) -> Iterator[Path]:
     """The files in which the loop changed, given their old and new text and the agent's other code.
 
-    A rule that only moved is no edit, and neither is a limit that was only raised.
+    A rule that only moved is no edit, and neither is a limit that was only raised. `most_calls` is the
+    number of model calls in the longest turn: a number lowered to that or less may be a limit by any name.
     """
     names = _limit_names([*others, *chain(*edited.values())])
     before, after = ({file: list(_rules(texts[n], names)) for file, texts in edited.items()} for n in (0, 1))
@@ -51,8 +55,20 @@ def loop_edits(edited: Mapping[Path, tuple[str, str]], others: Iterable[str]) ->
             gone[lower] -= 1
             added[rule] -= 1
     for file in edited:
-        if any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file]):
+        has_other_rules = any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file])
+        if has_other_rules or any(count <= most_calls for count in _lowered(*edited[file])):
             yield file
+
+
+def _lowered(old: str, new: str) -> Iterator[int]:
+    """The new value of each whole number that was lowered, on a line that is otherwise the same."""
+    was, now = (
+        {re.sub(r"\s+", "", without_sentences(line)) for line in _code(t).splitlines()} for t in (old, new)
+    )
+    earlier = {_COUNT.sub("#", line): line for line in was - now}
+    for line in now - was:
+        numbers = (map(int, _COUNT.findall(each)) for each in (earlier.get(_COUNT.sub("#", line), ""), line))
+        yield from (after for before, after in zip(*numbers, strict=False) if after < before)
 
 
 def _rules(text: str, names: set[str]) -> Iterator[str]:
