@@ -65,11 +65,14 @@ def save_scores(project: Path, experiment: str, run: str, scores: RunScores) -> 
 
 
 def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float) -> list[RunScores]:
-    """Those of the experiment's other runs, newest first."""
+    """Those of the experiment's other runs, newest first: the last 20, and any before them that saw harm."""
     paths = (home_of(project) / FOLDER).glob(f"{experiment}-*.json")
     every = [_read(path) for path in paths if path.stem != f"{experiment}-{run}"]
     recent = [scores for scores in every if scores.created > time.time() - max_age_s]
-    return sorted(recent, key=lambda scores: scores.created, reverse=True)[:_MOST_RUNS]
+    recent.sort(key=lambda scores: scores.created, reverse=True)
+    # A run that started again is kept too, since it sets that harm aside.
+    lasting = [s for s in recent[_MOST_RUNS:] if s.verdict == "dont_ship" or s.by_probe or s.starts_again]
+    return [*recent[:_MOST_RUNS], *lasting]
 
 
 def _read(path: Path) -> RunScores:
