@@ -18,6 +18,7 @@ class Row:
 
     Attributes:
         fails: How often either arm fails at random.
+        hard: How many of the slices fail 60% of the time, in either arm.
         broken: How often the change breaks a case of the group.
         session: How many cases in a row share a session, and pass or fail together.
         is_steady: Replaying a case again gives the same score.
@@ -29,6 +30,7 @@ class Row:
     fails: float
     sizes: tuple[int, ...] = (200,)
     slices: int = 40
+    hard: int = 0
     group: int = 0
     broken: float = 0
     session: int = 1
@@ -38,12 +40,11 @@ class Row:
 
     def draw(self, rng, n, _):
         sessions, index = np.arange(n) // self.session, np.arange(n)
-        shape = (2, n, 1 if self.is_steady else REPLAYS)
-        control, candidate = np.broadcast_to(
-            passing(rng, shape, 1 - self.fails)[:, sessions], (2, n, REPLAYS)
-        )
-        candidate = candidate * passing(rng, (n, REPLAYS), 1 - self.broken * (index < self.group)[:, None])
         tags = np.where(index < self.group, -1, rng.integers(max(self.slices, 1), size=n)[sessions])
+        fails = np.where((tags >= 0) & (tags < self.hard), 0.6, self.fails)[:, None]
+        shape = (2, n, 1 if self.is_steady else REPLAYS)
+        control, candidate = np.broadcast_to(passing(rng, shape, 1 - fails)[:, sessions], (2, n, REPLAYS))
+        candidate = candidate * passing(rng, (n, REPLAYS), 1 - self.broken * (index < self.group)[:, None])
         rows = zip(control.tolist(), candidate.tolist(), tags.tolist(), sessions.tolist(), strict=True)
         return [
             Outcome(
@@ -80,6 +81,7 @@ ROWS = [
     NOISY,
     harming(NOISY, "all 10 cases of a slice", 10, is_promised=False),
     harming(NOISY, "all 5", 5, is_promised=False),
+    Row("5% fail, 60% in 4 of 20 slices", "none", 0.05, slices=20, hard=4),
     Row("5% fail, 100 slices, n = 350", "none", 0.05, (350,), slices=100),
     Row("50% fail, 100 slices, n = 350", "none", 0.5, (350,), slices=100),
     Row("50% fail, 8 slices, n = 150", "none", 0.5, (150,), slices=8),

@@ -53,12 +53,15 @@ class Falls:
     def past(self, limit: float) -> Mask:
         return np.asarray(self.drops > limit + TOLERANCE)
 
-    def beyond_chance(self, limit: float, error: float) -> Mask:
-        """The groups past `limit` that chance cannot explain, if the arms are alike."""
-        could_fall = self._by_group(np.abs(self._totals)) / self._group_sizes > limit + TOLERANCE
+    def beyond_chance(self, limit: float, error: float, among: Mask | bool = True) -> Mask:
+        """The groups past `limit` that chance cannot explain, if the arms are alike.
+
+        `among` narrows the groups that share `error`. It must not depend on which arm is which.
+        """
+        could_fall = among & (self._by_group(np.abs(self._totals)) / self._group_sizes > limit + TOLERANCE)
         least = 0.5 ** self._by_group(self._totals != 0)
         level = shared_level(least[could_fall], error)
-        found = self.past(limit) & (least <= level)
+        found = could_fall & self.past(limit) & (least <= level)
         for group in np.flatnonzero(found).tolist():
             found[group] = flip_chance(self._totals[self._units(group)]) <= level
         return found

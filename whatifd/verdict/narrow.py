@@ -15,7 +15,7 @@ from whatifd.verdict.groups import Falls
 from whatifd.verdict.levels import NARROW_SHARE, PROBE_SHARE
 from whatifd.verdict.outcome import Arm, Outcome
 from whatifd.verdict.retrial import Retrial
-from whatifd.verdict.table import Table
+from whatifd.verdict.table import Mask, Table
 
 GroupState = Literal["suspect", "dented", "pending", "fallen", "harmed"]
 """Least grave first.
@@ -80,6 +80,7 @@ class NarrowHarm:
         drops = np.max([view.drops for view in views], axis=0)
         error = self._error * _STANDS_OUT / len(views + hidden) / (1 + len(self._cohort.gates))
         stands_out = np.any([view.standing_out(limit, error) for view in views], axis=0)
+        stands_out |= self._fell_among_the_lowest(tables[0], views[0])
 
         for group, name in enumerate(self._names):
             state: GroupState | None
@@ -92,6 +93,15 @@ class NarrowHarm:
             for group in np.flatnonzero(view.standing_out(limit, error)).tolist():
                 if self._probed.get(self._names[group]) != "cleared":
                     self._note(self._names[group], "fallen", view.drops[group], gate)
+
+    def _fell_among_the_lowest(self, table: Table, falls: Falls) -> Mask:
+        """A broken group scores low over both arms together. Few groups do, so few tests share the level."""
+        limit, error = self._policy.max_slice_drop, self._error * _STANDS_OUT / (1 + len(self._cohort.gates))
+        if not (past := falls.past(limit)).any():
+            return past
+        table = table.errors_as_worst()
+        shortfalls = np.where(table.worst < 0, np.nan, (table.control_means + table.candidate_means) / 2 - 1)
+        return falls.beyond_chance(limit, error, among=self._falls(shortfalls).standing_out(limit, error))
 
     def _hidden_from_rechecks(self, assessment: Assessment) -> Iterator[Floats]:
         """Each case's delta in the ways that a plain comparison of the arms would not show."""
