@@ -193,10 +193,14 @@ def broken_control(rate):
     return draw
 
 
-def partly_broken_control(rng, n, drop):
-    """A steady control is broken on just as many cases as the change would harm, and on the same ones."""
-    works = passing(rng, n, 1 - drop)
-    return outcomes(arms(np.ones(n), works, works))
+def partly_broken_control(rate):
+    """The control is broken on just as many cases as the change would harm, and on the same ones."""
+
+    def draw(rng, n, drop):
+        works = passing(rng, (n, 1), 1 - drop / rate)
+        return outcomes(arms(np.ones(n), *(works * passing(rng, (2, n, EACH), rate))))
+
+    return draw
 
 
 def crashes_behind_misses(rng, n, drop):
@@ -268,7 +272,8 @@ SIMULATED = [
     ONLY_PASSES,
     Scenario("both arms broken on half", broken_control(1), is_sound=False),
     Scenario("both arms broken on half, noisy", broken_control(0.8), is_sound=False),
-    Scenario("both arms broken where the harm is", partly_broken_control, is_sound=False),
+    Scenario("both arms broken where the harm is", partly_broken_control(1), is_sound=False),
+    Scenario("the same, and 5% fail", partly_broken_control(0.95), is_sound=False),
     Scenario("crashes behind reworded tool calls", crashes_behind_misses, is_sound=False),
     Scenario("control alone broken on 40%", only_the_control_is_broken, is_sound=False),
     Scenario("harm behind equal crashes", harm_behind(CRASH), is_sound=False),

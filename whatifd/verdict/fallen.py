@@ -16,8 +16,11 @@ MOST_FALLEN = 0.2
 MOST_TRACES = 40
 # Of the cases that fell by chance, far fewer than this stay fallen: 38% on those trials.
 _STEADY = 0.8
-# Noise explains this many cases that stay fallen for each that recovers: with rechecks, and without.
+# Noise explains at most this many cases that stay fallen for each that recovers: with rechecks, and without.
 _EXPLAINED = {True: 1, False: 3}
+# For each that recovers only at its last try, it explains this times the rate of noise. Noise that is the
+# same in every case would need little over 1, but in those trials some cases fail far more than others.
+_UNEVENNESS = 16
 
 
 class Fallen:
@@ -59,7 +62,7 @@ class Fallen:
         """
         table = self._table
         stayed, fell = (float(table.weights[cases].sum()) for cases in (self._stayed, self._fell))
-        broken = stayed - _EXPLAINED[self._can_recheck] * (fell - stayed)
+        broken = stayed - self._explained
         if broken <= TOLERANCE:
             return None
         shares = self._stayed * broken / stayed + self._unchecked * broken / fell
@@ -77,6 +80,16 @@ class Fallen:
         return steadiness.mean >= _STEADY or table.sample(stayed, self._checked, low=0).above(
             MOST_FALLEN, level
         )
+
+    @property
+    def _explained(self) -> float:
+        """How much noise leaves fallen. That is little if falls are rare, or are over at the next replay."""
+        weights, later, recovered = self._table.weights, self._later, self._fell & ~self._stayed
+        second = later[np.arange(len(later)), np.argmax(~np.isnan(later), axis=1)]
+        late = recovered & ~(np.isfinite(second) & (second >= self._limit) & self._can_recheck)
+        noise = self._table.mean(recovered.astype(float), self._checked & ~self._stayed) or 0.0
+        most = _EXPLAINED[self._can_recheck] * weights[recovered].sum()
+        return float(min(most, _UNEVENNESS * noise * weights[late].sum()))
 
     @cached_property
     def _later(self) -> Floats:
