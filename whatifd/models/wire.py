@@ -40,7 +40,7 @@ class WireRequest:
 
     @property
     def rough_tokens(self) -> int:
-        return rough_tokens(storable(self.body))
+        return rough_tokens(self.body)
 
     @property
     def max_tokens(self) -> int:
