@@ -49,3 +49,22 @@ def test_comments_do_not_count_and_strings_do(tmp_path, edited, is_the_same):
     (tmp_path / "a.py").write_text('x = """# Rules\n\nBe kind."""\ny = "#"\n', encoding="utf-8")
     (tmp_path / "b.py").write_text(edited, encoding="utf-8")
     assert (without_comments(tmp_path / "a.py") == without_comments(tmp_path / "b.py")) == is_the_same
+
+
+SCRIPT = 'const x = `Rules\n// Be kind.\n`;\nget("a // b");\n'
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_the_same"),
+    [
+        (f"// It's why.\n\n/**\n * And how.\n */\n{SCRIPT}// End", True),
+        (SCRIPT.replace("`;\n", "`; // So.\n\n  // Then.\n"), True),
+        (SCRIPT.replace("kind", "curt"), False),
+        (SCRIPT.replace("// b", "// c"), False),
+        (f"{SCRIPT}/* a */ stop(); /* b */", False),
+    ],
+)
+def test_the_same_in_typescript(tmp_path, edited, is_the_same):
+    (tmp_path / "a.ts").write_text(SCRIPT, encoding="utf-8")
+    (tmp_path / "b.ts").write_text(edited, encoding="utf-8")
+    assert (without_comments(tmp_path / "a.ts") == without_comments(tmp_path / "b.ts")) == is_the_same

@@ -27,6 +27,13 @@ _STRING_OR_COMMENT = re.compile(
     r"|[ \t]*(?:#[^\n]*)?(\n)(?:[ \t]*(?:#[^\n]*)?\n)*",
     re.DOTALL,
 )
+_SLASHED = re.compile(r"\.([cm]?[jt]sx?|go|java|kt|cs)")
+# A comment starts a line or follows a space, as the slashes in an address do not. Go's directives are code.
+_STRING_OR_SLASHES = re.compile(
+    r'''("""(?:\\.|[^\\])*?"""|`(?:\\.|[^`\\])*`|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')'''
+    r"|(?:\s+(?://(?!go:)[^\n]*|/\*(?:(?!\*/).)*\*/))*[ \t]*(\n)(?:[ \t]*\n)*",
+    re.DOTALL,
+)
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) +(.+)", re.MULTILINE)
 _LARGEST_TEXT = 2**20
 
@@ -49,9 +56,10 @@ def lasting_files(files: Collection[Path], root: Path, named_by: str) -> set[Pat
 
 
 def without_comments(path: Path) -> str | None:
-    """A Python file's text without its comments and blank lines. `None` for other files."""
-    text = _text(path) if path.suffix == ".py" else None
-    return text and _STRING_OR_COMMENT.sub(r"\1\2", f"\n{text}\n")
+    """Code without its comments and blank lines. `None` for other files, where a `#` may be a heading."""
+    is_python = path.suffix == ".py"
+    text = _text(path) if is_python or _SLASHED.fullmatch(path.suffix) else None
+    return text and (_STRING_OR_COMMENT if is_python else _STRING_OR_SLASHES).sub(r"\1\2", f"\n{text}\n")
 
 
 def _is_below(value: str, root: Path) -> bool:
@@ -66,8 +74,9 @@ def _names_of(place: Path) -> Iterable[str]:
 def _names_in(path: Path) -> set[str]:
     if _PACKAGING.fullmatch(path.name):
         return set()
-    if (code := without_comments(path)) is None:
-        return _words(_text(path) or "")
+    code = without_comments(path)
+    if code is None or path.suffix != ".py":
+        return _words(code or _text(path) or "")
     modules = re.findall(r"\w+", " ".join(_IMPORT.findall(code)))
     strings = (string for string, _ in _STRING_OR_COMMENT.findall(code))
     return {*modules, *_words(" ".join(strings))}
