@@ -7,6 +7,8 @@ import pytest
 from tests.traces.helpers import CONVERSATION, ids, read, trace, write_lines
 from whatifd.errors import SourceError
 from whatifd.traces import json_text
+from whatifd.traces.endings import is_worth_opening
+from whatifd.traces.records import TraceFile
 
 ASKED = "Where is my order"
 TOOL = {
@@ -119,3 +121,9 @@ def test_a_long_document_reads_the_same(tmp_path, monkeypatch, score):
     whole = read(path)
     monkeypatch.setattr(json_text, "_LONG_CHARS", 1)
     assert read(path) == whole and len(whole) == 3
+
+
+@pytest.mark.parametrize("ending", [".sha256", ".md5", ".dvc", "Zone.Identifier"])
+def test_a_checksum_that_is_named_for_the_traces_is_ignored(tmp_path, ending):
+    (path := tmp_path / f"traces.jsonl{ending}").write_text("9f86d081  traces.jsonl\n", encoding="utf-8")
+    assert not is_worth_opening(TraceFile(path, path.name, named=False))

@@ -15,7 +15,8 @@ _KNOWN = re.compile(rf"({'|'.join(map(re.escape, SYNTAXES))}|\.(jsonl|ndjson)[.-
 _NEVER_CASES = re.compile(
     r"(package|package-lock|npm-shrinkwrap|composer|[jt]sconfig|.+\.lock)\.json|pnpm-lock\.yaml|~\$.*|Thumbs\.db"
     r"|(readme|licen[cs]e|changelog|notice)(\.txt|\.md)?"
-    r"|.*\.(lock|rst|html?|svg|ipynb|py|[cm]?[jt]sx?|go|rs|rb|java|sh|sql|css|map|toml|ini|cfg|j2|jinja2?)",
+    r"|.*\.(lock|rst|html?|svg|ipynb|py|[cm]?[jt]sx?|go|rs|rb|java|sh|sql|css|map|toml|ini|cfg|j2|jinja2?)"
+    r"|.*\.(sha\d*|md5)(sum)?|.*\.(crc|sig|asc|dvc)|.*Zone\.Identifier",  # These bear their file's name.
     re.I,
 )
 _UNREADABLE_DATA = re.compile(
