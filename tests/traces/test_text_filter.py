@@ -54,3 +54,10 @@ def test_the_command_counts_what_each_term_leaves(tmp_path):
     path = write_lines(tmp_path / "t.jsonl", map(trace, range(3)))
     result = CliRunner().invoke(command, [str(path), "--filter", "text:Question,not-text:2"])
     assert "text:Question leaves 3, then not-text:2 leaves 2" in result.output
+
+
+@pytest.mark.parametrize("words", ["a|\u201clost card\u201d", "'lost card'", "a OR b", "-refund", "*fund"])
+def test_the_syntax_of_a_search_engine_is_refused_unless_it_is_quoted(words):
+    with pytest.raises(ConfigError, match="just as it is written"):
+        parse_filter(f"text:{words}")
+    assert parse_filter(f'text:"{words}"')[0].values == (words,)

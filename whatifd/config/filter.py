@@ -16,6 +16,8 @@ SEVERITIES = ("high", "medium", "low")
 
 _TERM = re.compile(r'(?:"[^"]*"|[^,"])+')
 _ALTERNATIVE = re.compile(r'(?:"[^"]*"|[^|"])+')
+# Other quotes, and the operators of search engines. Read as plain text, they would silently match nothing.
+_SEARCH_SYNTAX = re.compile(r"(^|\|)\s*(['\u2018\u201c\u201e\u00ab\u300c]|[-*][^\W\d])|\b(AND|OR|NOT)\s")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)")
 _AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(min|h|d|w)", re.IGNORECASE)
 _SECONDS = {"min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -71,6 +73,11 @@ def _term(text: str) -> Term:
     values = tuple(filter(None, (part.strip().replace('"', "") for part in _ALTERNATIVE.findall(value))))
     if not values or (kind in TEXT_KINDS and not all(re.search(r"[^\s*]", phrase) for phrase in values)):
         raise ConfigError(f"{text!r} has no value. Write {name}:<value>.")
+    if kind in TEXT_KINDS and _SEARCH_SYNTAX.search(re.sub(r'"[^"]*"', "", value)):
+        raise ConfigError(
+            f"{text!r} would be looked for just as it is written. Write text:a|b for either, text:a,text:b "
+            "for both, or not-text:a. If you do mean those characters, put them in plain double quotes."
+        )
     if kind.startswith("score-"):
         if not _NUMBER.fullmatch(value):
             raise ConfigError(f"{text!r} needs one number, as in {kind}:0.5. Join terms with commas.")
