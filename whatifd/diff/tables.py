@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from pathlib import Path
+from unicodedata import normalize
 
 from whatifd.errors import SourceError
 from whatifd.history.drift import ScoreSet
@@ -15,9 +16,9 @@ _TAGS = ("tags", "tag", "slice")
 
 
 def tags_in(value: object) -> list[str]:
-    """Those of a list, or of a text that sets them apart with commas, semicolons or bars."""
-    parts = value if isinstance(value, list) else re.split(r"[,;|]", "" if value is None else str(value))
-    return [tag for part in parts if (tag := str(part).strip(" \t[]'\""))]
+    """Those of a list, or of a text that sets them apart with commas, semicolons, bars or lines."""
+    parts = value if isinstance(value, list) else re.split(r"[,;|\r\n]", "" if value is None else str(value))
+    return [tag for part in parts if (tag := normalize("NFC", str(part)).strip(" \t[]'\""))]
 
 
 def read_score_table(path: Path, scale: tuple[float, float], slice_key: str | None = None) -> ScoreSet:
