@@ -1,4 +1,4 @@
-"""Selecting 200 of 1,000,000 JSON Lines traces, beside a bare `json.loads` loop; and Langfuse requests."""
+"""Selecting from and searching 1,000,000 traces, beside a bare `json.loads` loop; and Langfuse requests."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from whatifd.traces.adapters import open_sample
 
 FILTER = "score-above:0.8,since:7d"
 LOOP = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.loads(line)"
-SELECT = f"""
+CONFIG = f"""
 import sys
 from whatifd.config import load_config
 from whatifd.traces.adapters import open_sample
@@ -24,7 +24,13 @@ config = load_config({{
     "source": {{"path": sys.argv[1]}},
     "selection": {{"baseline_cohort": {{"limit": 200, "filter": "{FILTER}"}}}},
 }})
-assert len(open_sample(config).take("baseline", 200)) == 200
+"""
+SELECT = CONFIG + 'assert len(open_sample(config).take("baseline", 200)) == 200'
+SEARCH = f"""{CONFIG}
+from whatifd.traces.search import open_search
+with open_search(config) as search:
+    for rule in ("Refund an order that is late.", "Name the day in the week.", "Say how many days it takes."):
+        assert len(search.fetch(hit.trace_id for hit in search.like([rule], 8))) == 8
 """
 
 
@@ -68,6 +74,7 @@ def files():
             size = f"{count:,} traces, {path.stat().st_size / 1e6:,.0f} MB"
             row(f"json.loads loop, {size}", timed([sys.executable, "-c", LOOP, path]))
             row(f"select 200, {size}", timed([sys.executable, "-c", SELECT, path]))
+            row(f"index and 3 searches, {size}", timed([sys.executable, "-c", SEARCH, path]))
 
 
 def requests():
