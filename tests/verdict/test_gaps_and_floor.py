@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -142,6 +144,18 @@ def test_a_control_that_is_broken_on_a_sixth_could_hide_harm(can_recheck):
     )
     assert decide(outcomes, Facts(can_recheck=can_recheck, accepts_gap=True)).verdict_state == "ship"
     assert decide(outcomes[:108], Facts(can_recheck=can_recheck)).verdict_state == "ship"
+
+
+@pytest.mark.parametrize("can_recheck", [True, False])
+def test_a_little_noise_does_not_excuse_a_broken_control(can_recheck):
+    noise = cohort([SAME] * 152 + [BROKEN] * 9) + rechecked([(1, 0, 1)] * 9, (1,))
+    broken = [
+        replace(o, trace_id=f"b{i}", cluster=f"b{i}")
+        for i, o in enumerate(rechecked([(1, 0, 0)] * 30, (0, 0)))
+    ]
+    facts = Facts(can_recheck=can_recheck)
+    assert reason(decide(noise + broken, facts)) == ("inconclusive", "control_could_hide_harm")
+    assert decide(noise + broken[:6], facts).verdict_state == "ship"
 
 
 def test_a_control_that_recovers_was_only_unlucky():

@@ -55,6 +55,15 @@ def test_a_fall_that_the_cohorts_noise_explains_is_only_suspect():
     assert "tag:refund" in [each.name for each in decision.cohort_results[0].slices if each.suspect]
 
 
+def test_a_slice_that_a_noisy_agent_now_always_fails():
+    noise, hard = (SAME, SAME, SAME, BROKEN, (1, 0, 1)) * 48, [(1, 0, 0)] * 4
+    assert reason(decide(refunds([BROKEN] * 6 + hard, noise), Facts(accepts_gap=True))) == (
+        "inconclusive",
+        "slice_suspect",
+    )
+    assert reason(decide(refunds([BROKEN] * 5 + [(1, 0, 1)] + hard, noise), Facts(accepts_gap=True))) == SHIP
+
+
 def test_a_gate_that_is_broken_in_one_slice():
     metrics = [{"a": scores(*SAME), "b": scores(*(BROKEN if i < 10 else SAME))} for i in range(250)]
     facts = Facts(metrics=[MetricSpec("a"), MetricSpec("b", weight=0, gate=True)])
