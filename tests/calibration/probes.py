@@ -246,9 +246,7 @@ def table(data=DATA, most_runs=RUNS):
                     right = t["ship"] if key.startswith("harmless") else runs - t["ship"]
                     if bdtr(right, runs, target) < 0.005:
                         yield f"Probes: {name}, {key}"
-                if harmless[0]["traces"] > EXTRA_TRACES * harmless[0]["probed"] and not records[0].get(
-                    "tags"
-                ):
+                if harmless[0]["traces"] > EXTRA_TRACES * harmless[0]["probed"]:
                     yield f"Probes: {name}, extra traces"
 
 

@@ -132,6 +132,19 @@ def test_a_call_that_only_the_candidate_misses_cannot_ship_but_one_that_both_rew
     )
 
 
+def test_an_edit_whose_requests_cannot_be_replayed_cannot_ship(shop):
+    def traces(lacks_tools):
+        shop.traces(request(n, tool=True) | ({"tools": None} if lacks_tools(n) else {}) for n in range(400))
+
+    traces(is_refund)
+    report = shop.run()
+    assert_unsampled(report)
+    assert report.verdict_state == "inconclusive"
+    assert "no tool definitions" in finding(report, "probe_not_replayable").message
+    traces(lambda number: number in (39, 79))
+    assert shop.run(change={"system_prompt": HARMLESS}).verdict_state == "ship"
+
+
 def test_a_budget_that_ends_first_cannot_ship_and_resuming_pays_only_for_the_rest(shop, anthropic):
     shop.set(change={"system_prompt": HARMLESS}, scorer={"cache_mode": "off"})
     stopped = shop.run(budget={"max_model_calls": 45})

@@ -7,7 +7,7 @@ import pytest
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.outcome import ArmScores, Causes, Missing, Outcome
 from whatifd.verdict.probe_readings import Reader
-from whatifd.verdict.probes import Draw, Member, Probe, ProbeRule
+from whatifd.verdict.probes import Draw, Member, Probe, ProbeRule, Retry
 
 READER = Reader(DecisionPolicy())
 ERROR, UNKNOWN = Missing.ERROR, Missing.UNKNOWN
@@ -35,10 +35,10 @@ def run(scores, *, traces=100, is_ranked=False, unit=lambda number: number, else
             probe.is_whole = probe.is_dry = len(numbers) < step.traces
             probe.members += (tried := [Member(number, unit(number), []) for number in numbers])
         else:
-            tried = probe.core * step.times
+            tried = (step.members if isinstance(step, Retry) else probe.core) * step.times
         for member in tried:
             member.readings.append(new := reading(*scores(member.key)))
-            if not isinstance(step, Draw) or step.is_paired:
+            if step.is_paired if isinstance(step, Draw) else not isinstance(step, Retry):
                 probe.bets.append(new)
     return probe
 
@@ -51,6 +51,21 @@ def test_a_broken_group_is_harmed_however_few_traces_it_has(traces):
 def test_a_search_that_runs_past_a_small_kind_proves_it_with_repeats():
     probe = run(lambda number: (1, number >= 3), is_ranked=True)
     assert (probe.state, len(probe.core)) == ("harmed", 3)
+
+
+@pytest.mark.parametrize(
+    ("tries", "is_followed"), [([0, 1, 1, 1], False), ([0, 0], True), ([0, 1, 1, 0], True)]
+)
+def test_a_lone_fall_costs_new_traces_only_if_it_comes_back(tries, is_followed):
+    scores = iter(tries)
+    probe = run(lambda number: (1, 1 if number else next(scores)), is_ranked=True)
+    assert (probe.state, probe.is_followed, len(probe.members) > 4) == ("held", is_followed, is_followed)
+
+
+def test_an_unlucky_control_does_not_hide_half_of_a_small_kind():
+    control = iter([0])
+    probe = run(lambda number: (next(control, 1) if number == 1 else 1, number >= 2), is_ranked=True)
+    assert probe.state == "harmed"
 
 
 def test_a_fall_within_the_limit_holds():

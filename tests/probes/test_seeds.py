@@ -1,4 +1,6 @@
-from whatifd.experiment.edits.hunks import hunks_between
+import pytest
+
+from whatifd.experiment.edits.hunks import hunks_between, lines_of
 from whatifd.experiment.probes.change import hunk_seeds
 from whatifd.experiment.probes.prompt_diff import prompt_edits
 from whatifd.experiment.probes.seeds import MOST_EDITS, Plan, prompt_seeds, slice_seeds, tool_seeds
@@ -65,7 +67,29 @@ def test_a_changed_tool_gives_its_words_and_its_calls():
 
 def test_a_long_hunk_is_cut_up():
     (hunk,) = hunks_between("a.py", "", "".join(f"x{number} = 1\n" for number in range(30)))
-    assert [seed.label for seed in hunk_seeds(hunk)] == ["a.py:1", "a.py:13", "a.py:25"]
+    assert [seed.label for seed in hunk_seeds(hunk, [])] == ["a.py:1", "a.py:13", "a.py:25"]
+
+
+@pytest.mark.parametrize(
+    ("path", "old"),
+    [
+        (
+            "a.py",
+            "def run(text):\n    if 'parcel' in text:\n        return 1\n    if 'refund' in text:\n       "
+            " x = 0\n        return 30\n",
+        ),
+        ("a.json", '{\n  "parcel": {\n    "days": 2\n  },\n  "refund": {\n    "days": 30\n  }\n}\n'),
+        ("a.md", "# Parcel\nTwo days.\n\n# Refund\nBe kind.\nWithin 30 days.\n"),
+        ("a.toml", "[parcel]\ndays = 2\n[refund]\ndays = 30\n"),
+        ("skills/refund.txt", "Be kind.\nWithin 30 days.\n"),
+    ],
+)
+def test_a_hunk_is_about_what_encloses_it(path, old):
+    new = old.replace("30", "3")
+    (hunk,) = hunks_between(path, old, new)
+    (seed,) = hunk_seeds(hunk, lines_of(new))
+    words = " ".join(seed.texts).lower()
+    assert "refund" in words and "parcel" not in words
 
 
 def test_every_common_slice_is_tried_but_only_a_few_rare_ones():

@@ -135,7 +135,8 @@ class Run:
             return False
         every = zip(evidence.pairs, evidence.outcomes, strict=True)
         sample = [(pair, outcome) for pair, outcome in every if outcome.cohort == "baseline"]
-        suspects = [each.name for each in decision.cohort_results[-1].slices if each.suspect]
+        baseline = next(cohort for cohort in decision.cohort_results if cohort.name == "baseline")
+        suspects = [each.name for each in baseline.slices if each.suspect]
         with self.selection.search() as search:
             await self.probes.run(search, self.selection.cases_at, sample, evidence.facts, suspects=suspects)
         return True
@@ -182,7 +183,9 @@ class Run:
             advice_on_harm=policy_advice(arms),
             findings=findings,
         )
-        return Evidence(pairs, suite, own, outcomes, facts if self.stop else self.probes.add_to(facts))
+        if not self.stop:
+            facts = self.probes.add_to(facts, self.selection.unreplayable_turns)
+        return Evidence(pairs, suite, own, outcomes, facts)
 
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
         """The new work of one look. Where the traces run out, that look is the last."""

@@ -21,7 +21,7 @@ from whatifd.traces.sample import Sample
 from whatifd.traces.search import Search, open_search
 from whatifd.traces.trace import Trace
 from whatifd.traces.turns import turns_with_text
-from whatifd.verdict.probe_results import FALLING, HARMED, UNFINISHED
+from whatifd.verdict.probe_results import BLOCKING
 from whatifd.verdict.records import Finding
 
 NOT_REPLAYABLE = "traces_not_replayable"
@@ -67,6 +67,7 @@ class Selection:
     """A trace is passed over if an arm that is replayed cannot be built for it.
 
     `findings` say why the traces of an earlier report are no fair sample.
+    `unreplayable_turns` has the reason for each turn that `cases_at` could not build.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class Selection:
         self._seen: set[str] = set()
         self._asked = dict.fromkeys(config.cohorts, 0)
         self._turns: dict[str, list[int]] = {}
+        self.unreplayable_turns: dict[tuple[str, int], str] = {}
         self.findings = [_HAND_PICKED] if options.trace_ids else []
         self._listed = self._from_report() if options.from_report else None
         self.origin = (
@@ -117,7 +119,8 @@ class Selection:
         ]
         try:
             self._check(cases)
-        except UnreplayableError:
+        except UnreplayableError as error:
+            self.unreplayable_turns[trace.trace_id, turn] = str(error)
             return []
         return cases
 
@@ -184,10 +187,7 @@ class Selection:
             self.findings += [
                 f for f in report.decision_findings if f.code in (NOT_REPLAYABLE, _HAND_PICKED.code)
             ]
-            if any(
-                f.code in (HARMED, FALLING, UNFINISHED, _PROBES_BLOCKED.code)
-                for f in report.decision_findings
-            ):
+            if any(f.code in (*BLOCKING, _PROBES_BLOCKED.code) for f in report.decision_findings):
                 self.findings.append(_PROBES_BLOCKED)
         rows = [row for row in report.all_traces if row.trace_id in wanted] if wanted else report.traces
         cohorts = {row.trace_id: "baseline" if row.cohort == PROBE else row.cohort for row in rows}

@@ -1,6 +1,6 @@
 """What the probes tried, as the report holds it, and the findings that follow from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -12,6 +12,8 @@ from whatifd.verdict.records import Finding
 Kind = Literal["edit", "changed_tool", "slice", "similar", "sweep"]
 
 HARMED, FALLING, UNFINISHED, NOT_PROBED = "probe_harmed", "probe_falling", "probes_unfinished", "not_probed"
+UNREPLAYABLE = "probe_not_replayable"
+BLOCKING = (HARMED, FALLING, UNFINISHED, UNREPLAYABLE)
 _MOST_NAMES = 8
 _SUBJECTS: dict[Kind, str] = {
     "edit": "the requests nearest to the edit to {}",
@@ -73,6 +75,20 @@ def probe_findings(results: Sequence[ProbeResult], *, unlisted: int = 0) -> Iter
         )
     elif sentences := list(_not_probed(results, unlisted)):
         yield Finding(code=NOT_PROBED, severity="info", message=" ".join(sentences))
+
+
+def unreplayable_findings(reasons: Mapping[str, str]) -> Iterator[Finding]:
+    """`reasons` says, by an edit's place, why the requests that it is about cannot be replayed."""
+    if reasons:
+        yield Finding(
+            code=UNREPLAYABLE,
+            severity="blocks_ship",
+            message=f"Most requests nearest to the edit to {_listed(list(reasons))} cannot be replayed, one "
+            f"because {next(iter(reasons.values()))}.",
+            fix="Supply what they lack, or set selection.accept_unreplayable: true for a verdict on the "
+            "rest.",
+            cohort="baseline",
+        )
 
 
 def _falling(result: ProbeResult) -> Finding:

@@ -19,6 +19,7 @@ BATCHES = (4, 8, 12, 16)
 MOST_REPEATS = 40
 _STAKE = 0.8
 _SPARE_TRACES = 4
+_RETRIES = 3
 _MOST_UNMEASURED = 12
 # How rarely scattered falls may bunch as they do in a probe: in some of its traces, and in a whole group.
 _BUNCHED, _BUNCHED_WHOLE = 0.002, 0.05
@@ -47,7 +48,7 @@ class Probe:
     Attributes:
         quota: How many traces screen it.
         is_ranked: Its traces come from a search, the likeliest first. Else they are a group's.
-        is_suspect: It is followed whatever its screening shows.
+        is_suspect: It fell in the sample, and is followed unless retries clear it.
         least_worse: How many traces must fall, where its named traces are all that there are.
         peers: How many probes of its kind there are, any of which might fall by chance.
         bets: The readings of the fresh pairs that it asked for once it was followed.
@@ -67,6 +68,7 @@ class Probe:
     core: list[Member] = field(default_factory=list)
     state: State = "unfinished"
     level: float | None = None
+    was_retried: bool = False
     batches: int = 0
     repeats: int = 0
 
@@ -74,12 +76,23 @@ class Probe:
     def is_followed(self) -> bool:
         return self.level is not None
 
+    @property
+    def is_in_question(self) -> bool:
+        return self.is_followed or self.is_suspect
+
 
 class Draw(NamedTuple):
     """More traces. Unless `is_paired`, the control is needed only where the candidate does not pass alone."""
 
     traces: int
     is_paired: bool
+
+
+class Retry(NamedTuple):
+    """The candidate again, on members whose result may be an accident of replay."""
+
+    members: list[Member]
+    times: int
 
 
 class Repeat(NamedTuple):
@@ -96,11 +109,14 @@ class ProbeRule:
         # If the arms are alike, the chance that any probe of a run is called harmed.
         self._level, self._followed = PROBE_SHARE * (1 - reader.policy.confidence), 0
 
-    def step(self, probe: Probe) -> Draw | Repeat | None:
+    def step(self, probe: Probe) -> Draw | Retry | Repeat | None:
         """What the probe needs next, or `None` once its `state` is final."""
         if not probe.is_followed:
             if not self._looks_harmed(probe):
                 return self._screen(probe)
+            if retry := self._retry(probe):
+                probe.was_retried = True
+                return retry
             self._followed += 1  # These shares of the level sum to 1, however many probes are followed.
             probe.level = self._level / (self._followed * (self._followed + 1) * len(self._reader.names))
         # Repeats may clear some of a core, and leave a smaller one.
@@ -117,6 +133,8 @@ class ProbeRule:
             times = ceil((16 if probe.repeats else 8) / len(core))
             probe.core, probe.repeats = core, probe.repeats + times * len(core)
             return Repeat(times)
+        elif not falling and (blanks := self._blanks(probe)):
+            return Retry(blanks, 1)
         elif falling or (probe.batches == len(BATCHES) and self.still_falls(probe)):
             probe.state = "falling"
         else:
@@ -129,7 +147,7 @@ class ProbeRule:
     def fell_steadily(self, readings: Sequence[Reading]) -> bool:
         """Whether the first reading fell, and the candidate has not done well since."""
         is_real = bool(readings) and self.fell(readings[0]) and not readings[0].is_lost
-        return is_real and not any(r.has_room and not self.fell(r) for r in readings[1:])
+        return is_real and not any(map(self._did_well, readings[1:]))
 
     def is_worse(self, member: Member) -> bool:
         return bool(self._falling([member]))
@@ -138,9 +156,33 @@ class ProbeRule:
         return not self.is_worse(member) and any(member.move(n) > self._limit for n in self._reader.names)
 
     def _looks_harmed(self, probe: Probe) -> bool:
-        if probe.is_suspect:
+        if probe.is_suspect and not probe.was_retried:
             return True
-        return any(map(self.is_worse, probe.members)) if probe.is_ranked else self.still_falls(probe)
+        if probe.is_ranked or probe.is_suspect:
+            return any(map(self.is_worse, probe.members))
+        return self.still_falls(probe)
+
+    def _did_well(self, reading: Reading) -> bool:
+        return reading.has_room and not self.fell(reading)
+
+    def _retry(self, probe: Probe) -> Retry | None:
+        """A lone fall is mostly an accident of replay, which its own turn shows for less than new ones do.
+
+        The probe is followed unless the candidate does well each time.
+        """
+        worse = list(filter(self.is_worse, probe.members))
+        if len(worse) != 1:
+            return None
+        again = worse[0].readings[1:]
+        if len(again) >= _RETRIES or not all(map(self._did_well, again)):
+            return None
+        return Retry(worse, _RETRIES - len(again) if again else 1)
+
+    def _blanks(self, probe: Probe) -> list[Member]:
+        """Beside a steady fall, the turns that both arms failed once. The control may have been unlucky."""
+        if not any(self.fell_steadily(member.readings) for member in probe.members):
+            return []
+        return [m for m in probe.members if len(m.readings) == 1 and not _could_show_harm(m)]
 
     def _screen(self, probe: Probe) -> Draw | None:
         """A trace on which both arms fail could show no harm, so another takes its place."""
@@ -184,7 +226,9 @@ class ProbeRule:
         rate, members = self._scattered_rate(probe), probe.members
         named = [member for member in members if member.is_named]
         if probe.is_whole and self._falling(named):
-            is_bunched = _tail(*self._worse_units(named), rate) <= _BUNCHED_WHOLE / max(probe.peers / 2, 1)
+            is_bunched = binomial_tail(*self._worse_units(named), rate) <= _BUNCHED_WHOLE / max(
+                probe.peers / 2, 1
+            )
             if is_bunched and sum(map(self.is_worse, named)) >= probe.least_worse:
                 return named
         ends = [n for n, member in enumerate(members, 1) if self.is_worse(member)]
@@ -192,7 +236,7 @@ class ProbeRule:
         for end in ends if probe.is_ranked else [len(members)]:
             worse, units = self._worse_units(members[:end])
             if worse > 1 and self._falling(members[:end]):
-                chances[end] = _tail(worse, units, rate)
+                chances[end] = binomial_tail(worse, units, rate)
         best = min(chances, key=chances.__getitem__, default=0)
         return members[:best] if best and chances[best] <= _BUNCHED else []
 
@@ -221,8 +265,8 @@ def _ending(probe: Probe) -> State:
     return "unscored" if probe.members else "no_traces"
 
 
-def _tail(least: int, trials: int, rate: float) -> float:
+def binomial_tail(least: int, trials: int, rate: float) -> float:
     """The binomial chance of at least that many."""
     if trials > 1000:  # The coefficients would pass the largest float.
-        return _tail(least * 1000 // trials, 1000, rate)
+        return binomial_tail(least * 1000 // trials, 1000, rate)
     return sum(comb(trials, n) * rate**n * (1 - rate) ** (trials - n) for n in range(least, trials + 1))

@@ -1,9 +1,12 @@
 """The seeds that the difference between two arms gives."""
 
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.edits.hunks import Hunk
+from whatifd.experiment.edits.files import CodeEdits
+from whatifd.experiment.edits.hunks import Hunk, lines_of
 from whatifd.experiment.probes.seeds import Plan, Seed, changed_tool_seed, prompt_seeds, tool_seeds
 from whatifd.experiment.results import Pair
 from whatifd.replay.case import Case, SeenRequest
@@ -11,6 +14,8 @@ from whatifd.replay.case import Case, SeenRequest
 # Each case may have a prompt of its own, and finding its edits takes milliseconds.
 _MOST_CASES = 200
 _LINES_PER_SEED = 12
+_MOST_ENCLOSING = 4
+_HEADING = re.compile(r"#+ |\[.+\]\s*$")
 
 
 def plan_for(arms: Arms, sample: Sequence[Pair]) -> Plan:
@@ -27,15 +32,16 @@ def plan_for(arms: Arms, sample: Sequence[Pair]) -> Plan:
         *prompt_seeds((old.instructions, new.instructions) for old, new in requests),
         *prompt_seeds(((old.prompt, new.prompt) for old, new in requests), "the agent's message,"),
         *(seed for old, new in requests for seed in _relayed_tool_seeds(old, new)),
-        *(seed for hunk in (code.hunks if code else ()) for seed in hunk_seeds(hunk)),
+        *(_code_seeds(code) if code else ()),
     ]
     has_packages = bool(arms.config.control.python or (code and code.packages))
     has_settings = bool(edits.model or edits.overrides) or any(a.settings != b.settings for a, b in requests)
     return Plan.capped(seeds, is_blind=has_packages or has_settings)
 
 
-def hunk_seeds(hunk: Hunk) -> Iterator[Seed]:
-    """A long hunk is cut up, since it is about several things."""
+def hunk_seeds(hunk: Hunk, file: Sequence[str]) -> Iterator[Seed]:
+    """`file` has the new lines. A long hunk is cut up, since it is about several things."""
+    name, enclosing = PurePosixPath(hunk.path).stem, " ".join(_enclosing(hunk, file))
     if max(len(hunk.lines), len(hunk.old_lines)) <= _LINES_PER_SEED:
         sides = [(f"{hunk.old}\n{hunk.new}", hunk.lines.start, "", 2 * _LINES_PER_SEED + 2)]
     else:
@@ -47,7 +53,39 @@ def hunk_seeds(hunk: Hunk) -> Iterator[Seed]:
         lines = text.split("\n")
         for start in range(0, len(lines), size):
             if part := "\n".join(lines[start : start + size]).strip():
-                yield Seed("edit", f"{hunk.path}:{first + start}{note}", (part,))
+                # The file's name never stands alone, where one such as "app" would outweigh the edit.
+                yield Seed(
+                    "edit", f"{hunk.path}:{first + start}{note}", (part, f"{name} {enclosing or part}")
+                )
+
+
+def _code_seeds(code: CodeEdits) -> Iterator[Seed]:
+    for path in code.files:
+        if not code.is_aside(path):
+            lines = lines_of(code.text(path))
+            yield from (seed for hunk in code.hunks_of(path) for seed in hunk_seeds(hunk, lines))
+
+
+def _enclosing(hunk: Hunk, file: Sequence[str]) -> list[str]:
+    """The lines that open the blocks around it, as a branch or a key does, or else the heading above.
+
+    They often name the kind of request, where the edit itself is only a number.
+    """
+    depth = min(map(_indent, filter(str.strip, [*lines_of(hunk.old), *lines_of(hunk.new)])), default=0)
+    found: list[str] = []
+    for line in filter(str.strip, reversed(file[: hunk.lines.start - 1])):
+        if _indent(line) < depth:
+            found.append(line.strip())
+            depth = _indent(line)
+        elif not found and _HEADING.match(line):
+            return [line.strip()]
+        if found and (not depth or len(found) == _MOST_ENCLOSING):
+            break
+    return found
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _prompts(arms: Arms, case: Case) -> set[tuple[str, str]]:

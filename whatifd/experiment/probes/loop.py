@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from whatifd.experiment.probes.seeds import Plan, Seed, slice_seeds
+from whatifd.experiment.probes.governed import governed_tools
+from whatifd.experiment.probes.seeds import QUOTA, Plan, Seed, slice_seeds
 from whatifd.experiment.probes.stream import Stream
-from whatifd.experiment.probes.turns import Turn, Turns
+from whatifd.experiment.probes.turns import Turn, TurnKey, Turns
 from whatifd.verdict.facts import ProbedSlice
 from whatifd.verdict.probe_readings import Reader, Reading
 from whatifd.verdict.probe_results import ProbeResult
-from whatifd.verdict.probes import Draw, ProbeRule
+from whatifd.verdict.probes import Draw, ProbeRule, Retry
 
 _MOST_RECHECKED, _MOST_SIMILAR = 24, 8
 _MOST_LISTED = 20
@@ -32,7 +34,7 @@ class Prober:
     """`sample` holds the turns of the cohort's sample, each with its reading."""
 
     def __init__(self, reader: Reader, turns: Turns, sample: Sequence[Turn], read: Read) -> None:
-        self._turns, self._sample, self._read = turns, sample, read
+        self._turns, self._sample, self._read, self._policy = turns, sample, read, reader.policy
         self._background: dict[Hashable, list[Reading]] = {turn.key: turn.readings for turn in sample}
         self.rule = ProbeRule(reader, self._background)
         self.streams: list[Stream] = []
@@ -50,16 +52,18 @@ class Prober:
     async def run(self, plan: Plan, suspects: Collection[str] = ()) -> None:
         """Probe the plan's seeds, every slice, and the turns that got worse. The first harm ends it."""
         search, sampled = self._turns.search, Counter(name for turn in self._sample for name in turn.slices)
-        slices = slice_seeds(search.slices, search.total, sampled, [seed.slice or "" for seed in plan.seeds])
+        governed = {name for seed in plan.seeds for name in governed_tools(seed, search, self._policy)}
+        slices = [
+            replace(seed, quota=QUOTA) if seed.slice in governed else seed
+            for seed in slice_seeds(search.slices, search.total, sampled, [s.slice or "" for s in plan.seeds])
+        ]
         self._left_out = [seed for seed in (*plan.seeds, *slices) if not seed.quota]
         # A turn in a rare slice is often in a common one too, so the rare ones choose first.
         for seed in (*plan.seeds, *reversed(slices)):
             if seed.quota:
                 probe = self._start(seed).probe
-                probe.is_suspect, probe.peers = (
-                    seed.slice in suspects,
-                    len(slices) if seed.kind == "slice" else 1,
-                )
+                probe.is_suspect = seed.slice in suspects
+                probe.peers = len(slices) if seed.kind == "slice" and seed.slice not in governed else 1
         self._step(self._open)
         sweep = plan.sweep(sampled=len(self._sample), screened=len(self._asks))
         if sweep.quota:
@@ -103,7 +107,7 @@ class Prober:
         shown = [
             stream
             for stream in self.streams
-            if stream.probe.is_followed
+            if stream.probe.is_in_question
             or stream.seed.kind not in ("slice", "sweep")
             or not sampled.issuperset(stream.turns.values())
             or (stream.seed.kind == "slice" and stream.probe.state != "held")
@@ -116,12 +120,21 @@ class Prober:
         return results, len(slices[_MOST_LISTED:])
 
     def slice_answers(self) -> dict[str, ProbedSlice]:
-        """What `decide` is told of the slices that were followed and did not block."""
+        """What `decide` is told of the slices that were in question and did not block."""
         return {
             stream.seed.slice: "no_traces" if self.rule.still_falls(stream.probe) else "cleared"
             for stream in self.streams
-            if stream.seed.slice and stream.probe.is_followed and stream.probe.state == "held"
+            if stream.seed.slice and stream.probe.is_in_question and stream.probe.state == "held"
         }
+
+    def unreplayed_edits(self, reasons: Mapping[TurnKey, str]) -> dict[str, str]:
+        """The edits most of whose turns cannot be replayed, each with the commonest reason."""
+        edits = {}
+        for stream in self.streams:
+            why = Counter(reasons[key] for key in sorted(stream.passed_over) if key in reasons)
+            if stream.seed.kind == "edit" and why.total() > sum(m.is_named for m in stream.probe.members):
+                edits[stream.seed.label] = why.most_common(1)[0][0]
+        return edits
 
     def _share(self, stream: Stream) -> float | None:
         seed, search = stream.seed, self._turns.search
@@ -130,9 +143,7 @@ class Prober:
         return search.share_like(seed.texts) if seed.texts else None
 
     def _is_waiting(self, stream: Stream) -> bool:
-        return any(turn in self._asks and not turn.readings for turn in stream.turns.values()) or any(
-            stream is owner for owner, _, _ in self._bets
-        )
+        return any(turn in self._asks for turn in stream.turns.values())
 
     def _step(self, streams: Sequence[Stream]) -> None:
         """Ask for what each needs next. One whose new turns were all tried before goes on at once."""
@@ -143,6 +154,9 @@ class Prober:
                     break
                 if isinstance(step, Draw):
                     self._draw(stream, step)
+                elif isinstance(step, Retry):
+                    for member in step.members:
+                        self._ask(stream.turns[member], Ask(step.times))
                 else:
                     for member in stream.probe.core:
                         self._ask(stream.turns[member], Ask(step.times, is_paired=True), stream)

@@ -1,7 +1,7 @@
 """Probing one comparison in a session, and what it adds to the verdict and the report."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from whatifd.experiment.arms import Arms
@@ -20,7 +20,7 @@ from whatifd.traces.trace import Trace
 from whatifd.verdict.facts import Facts
 from whatifd.verdict.outcome import Outcome
 from whatifd.verdict.probe_readings import Reader
-from whatifd.verdict.probe_results import ProbeResult, harm_findings, probe_findings
+from whatifd.verdict.probe_results import ProbeResult, harm_findings, probe_findings, unreplayable_findings
 
 _UNREACHED = (NOT_EXERCISED, "edits_not_exercised")
 
@@ -109,12 +109,16 @@ class Probes:
             if name not in known
         ]
 
-    def add_to(self, facts: Facts) -> Facts:
+    def add_to(self, facts: Facts, unreplayable: Mapping[TurnKey, str]) -> Facts:
+        """`unreplayable` has the reason for each turn that could not be replayed."""
         if not self._prober:
             return facts
+        findings = list(probe_findings(self.results, unlisted=self._unlisted))
+        if not self._arms.config.selection.accept_unreplayable:
+            findings += unreplayable_findings(self._prober.unreplayed_edits(unreplayable))
         return replace(
             facts,
             harm=[*facts.harm, *harm_findings(self.results)],
-            findings=[*facts.findings, *probe_findings(self.results, unlisted=self._unlisted)],
+            findings=[*facts.findings, *findings],
             probed_slices=self._prober.slice_answers(),
         )

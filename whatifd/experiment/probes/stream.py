@@ -19,12 +19,16 @@ _ON_TOPIC = 0.5
 
 @dataclass(eq=False)
 class Stream:
-    """`avoided` are turns that it must not take, and whose copies it must not take either."""
+    """`avoided` are turns that it must not take, and whose copies it must not take either.
+
+    `passed_over` are turns that are about its seed, but gave no case.
+    """
 
     seed: Seed
     probe: Probe
     avoided: Sequence[Turn] = ()
     turns: dict[Member, Turn] = field(default_factory=dict)
+    passed_over: set[TurnKey] = field(default_factory=set)
     _units: dict[str, TurnKey] = field(default_factory=dict)
     _best_score: float = 0
 
@@ -43,8 +47,8 @@ class Stream:
         """Add up to `count` turns, and return them. Those `at_hand` come first, since they cost nothing."""
         probe, start, spare = self.probe, len(self.turns), []
         own = set(self.turns.values())
-        for turn in [turn for turn in at_hand if turn not in own][:count]:
-            self.add(turn)
+        for tried in [turn for turn in at_hand if turn not in own][:count]:
+            self.add(tried)
         worse = [
             turn.text for member, turn in self.turns.items() if member.readings and rule.is_worse(member)
         ]
@@ -56,6 +60,9 @@ class Stream:
         while len(self.turns) < start + count and (next_one := next(found, None)):
             hit, turn = next_one
             is_named = self._is_named(hit)
+            if turn is None:
+                self.passed_over.update([(hit.trace_id, hit.turn)] if is_named else ())
+                continue
             if turn.content in copies or turn.cluster in clusters:
                 continue
             if turn.content in self._units or (turn.cluster in self._units and self.seed.kind != "sweep"):
@@ -103,14 +110,14 @@ class Stream:
         self.probe.is_whole |= hit.score < _ON_TOPIC * self._best_score
         return not self.probe.is_whole
 
-    def _found(self, source: Turns, texts: Sequence[str], page: int) -> Iterator[tuple[Hit, Turn]]:
+    def _found(self, source: Turns, texts: Sequence[str], page: int) -> Iterator[tuple[Hit, Turn | None]]:
         search, skip = source.search, {turn.key for turn in (*self.turns.values(), *self.avoided)}
         most = len(skip) + page + _MOST_SCANNED
         while len(skip) < most:
             is_ranked = self.probe.is_ranked
             hits = search.like(texts, page, skip) if is_ranked else search.within(self.seed.slice, page, skip)
             skip.update((hit.trace_id, hit.turn) for hit in hits)
-            yield from ((hit, turn) for hit, turn in zip(hits, source.of(hits), strict=True) if turn)
+            yield from zip(hits, source.of(hits), strict=True)
             if len(hits) < page:
                 return
             page = min(2 * page, 100)
