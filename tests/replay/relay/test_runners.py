@@ -113,12 +113,32 @@ def test_a_runner_with_unwrapped_tools_that_bypasses_the_relay_is_stopped_at_the
             "return loop(message) + ('!' if config.overrides.get('shout') else '')",
         ),
         (
+            {"system_prompt": None, "overrides": {"most": 500}},
+            "most = int(config.overrides.get('most', 900)); return loop(message)",
+            "return loop(message)[: int(config.overrides.get('most', 900))]",
+        ),
+        (
+            {"system_prompt": None, "overrides": {"tone": "kind"}},
+            "print(f\"Tone: {config.overrides.get('tone')}\"); return loop(message)",
+            "return loop(message) + ('!' if config.overrides.get('tone') == 'loud' else '')",
+        ),
+        (
             {},
             "print(config.system_prompt); return loop(loop(message) + ' ' + message)",
             "return loop(loop(message, config.system_prompt.upper()) + ' ' + message)",
         ),
     ],
-    ids=["prompt", "prompt cut short", "rule removed", "model", "temperature", "own setting", "two calls"],
+    ids=[
+        "prompt",
+        "prompt cut short",
+        "rule removed",
+        "model",
+        "temperature",
+        "own setting",
+        "parsed",
+        "logged",
+        "two calls",
+    ],
 )
 def test_a_key_that_is_read_and_dropped_is_not_exercised(agent, change, dropped, applied):
     assert "change_not_exercised" in codes(agent(RUNNER % dropped).run(change=change))

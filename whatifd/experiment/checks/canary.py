@@ -89,9 +89,19 @@ async def _is_steady(session: Session, variant: Variant, result: Pair) -> bool:
 async def _canaries(
     session: Session, variant: Variant, result: Pair, key: str
 ) -> AsyncIterator[tuple[Any, Replay]]:
-    own = variant.edits.overrides.get(key.partition(".")[2])
-    for value in (UNUSABLE_FLAG, not own) if isinstance(own, bool) else _VALUES:
+    for value in _values_for(variant, key, is_python=session.config.target.kind == "python"):
         yield value, await session.runner(_with(variant, key, value)).replay(result.case)
+
+
+def _values_for(variant: Variant, key: str, *, is_python: bool) -> Sequence[Any]:
+    """An agent's own number gets other numbers, since merely parsing anything else would fail."""
+    own = variant.edits.overrides.get(key.partition(".")[2])
+    if isinstance(own, bool):
+        return UNUSABLE_FLAG, not own
+    if isinstance(own, int | float) and not belongs_in_a_request(key):
+        others = [type(own)(0), type(own)(1), 10 * own + 7]
+        return [UNUSABLE, *others] if is_python else others
+    return _VALUES
 
 
 def _of_many_kinds(results: Sequence[Pair]) -> list[Pair]:

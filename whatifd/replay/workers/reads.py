@@ -1,5 +1,8 @@
 """Seeing which of its settings a runner reads. A worker runs one replay at a time."""
 
+import inspect
+import linecache
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
@@ -8,6 +11,7 @@ from whatifd.contract import ReplayConfig
 # JavaScript cannot even make a string of these.
 UNUSABLE = {"toString": None, "valueOf": None}
 UNUSABLE_FLAG = {**UNUSABLE, "flag": True}
+_LOGS = re.compile(r"\s*(print|[\w.]*log\w*\.\w+)\(", re.IGNORECASE)
 _read: set[str] = set()
 _KEYS = ("system_prompt", "model")
 
@@ -33,12 +37,26 @@ class _UsedError(BaseException):
 
 
 class _Tripwire:
-    """A value that a runner can hold and pass on, but not use."""
+    """A value that a runner can hold, pass on, log and read as a number, but not use."""
 
     def _trip(self, *arguments: object) -> NoReturn:
         raise _UsedError
 
-    __eq__ = __hash__ = __str__ = __format__ = __getattr__ = __lt__ = __gt__ = __le__ = __ge__ = _trip
+    def _written(self, *arguments: object) -> str:
+        caller = inspect.stack(0)[1].frame
+        line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+        return (
+            "(canary)" if caller.f_globals.get("__name__") == "logging" or _LOGS.match(line) else self._trip()
+        )
+
+    def __int__(self) -> int:
+        return 1
+
+    def __float__(self) -> float:
+        return 1.0
+
+    __eq__ = __hash__ = __getattr__ = __lt__ = __gt__ = __le__ = __ge__ = _trip
+    __str__ = __format__ = _written
 
 
 class _FlagTripwire(_Tripwire):
