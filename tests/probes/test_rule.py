@@ -54,7 +54,13 @@ def test_a_search_that_runs_past_a_small_kind_proves_it_with_repeats():
 
 
 @pytest.mark.parametrize(
-    ("tries", "is_followed"), [([0, 1, 1, 1], False), ([0, 0], True), ([0, 1, 1, 0], True)]
+    ("tries", "is_followed"),
+    [
+        ([0, 1, 1, 1], False),
+        ([0, 0], True),
+        ([0, 1, 1, 0, 1, 1, 1, 1], False),
+        ([0, 1, 1, 0, 1, 0, 1, 1], True),
+    ],
 )
 def test_a_lone_fall_costs_new_traces_only_if_it_comes_back(tries, is_followed):
     scores = iter(tries)

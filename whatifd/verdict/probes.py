@@ -168,15 +168,16 @@ class ProbeRule:
     def _retry(self, probe: Probe) -> Retry | None:
         """A lone fall is mostly an accident of replay, which its own turn shows for less than new ones do.
 
-        The probe is followed unless the candidate does well each time.
+        The probe is followed if the turn falls again at once, or for a third time.
         """
         worse = list(filter(self.is_worse, probe.members))
         if len(worse) != 1:
             return None
-        again = worse[0].readings[1:]
-        if len(again) >= _RETRIES or not all(map(self._did_well, again)):
-            return None
-        return Retry(worse, _RETRIES - len(again) if again else 1)
+        if not (did_well := [self._did_well(reading) for reading in worse[0].readings[1:]]):
+            return Retry(worse, 1)
+        falls = 1 + did_well.count(False)
+        lacking = falls * _RETRIES - did_well.count(True)
+        return Retry(worse, lacking) if did_well[0] and falls <= 2 and lacking > 0 else None
 
     def _blanks(self, probe: Probe) -> list[Member]:
         """Beside a steady fall, the turns that both arms failed once. The control may have been unlucky."""
