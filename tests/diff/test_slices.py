@@ -50,3 +50,13 @@ def test_two_runs_keep_their_slices(experiment, anthropic):
     report = run_diff(good.runtime.run_id, bad.runtime.run_id, load_config(experiment.path))
     assert (report.verdict_state, report.decision_findings[0].code) == ("inconclusive", "slice_suspect")
     assert not any("Gold" in path.read_text() for path in experiment.folder.glob(".whatifd/runs/**/*.json"))
+
+
+def test_bare_reports_keep_their_slices(experiment):
+    for name, broken in (("good.json", 0), ("bad.json", 10)):
+        experiment.write(
+            name, compare(experiment, "customer", "Acme", broken, slice_key="customer").to_json()
+        )
+    config = load_config(experiment.path)
+    assert run_diff("good.json", "bad.json", config).decision_findings[0].code == "slice_harmed"
+    assert run_diff("good.json", "good.json", config).verdict_state == "ship"

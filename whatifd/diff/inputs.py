@@ -68,6 +68,7 @@ def _from_report(report: BaseReport, path: Path) -> ScoreSet:
             step=trace.step,
             cohort=trace.cohort,
             cluster=trace.cluster,
+            slices=trace.slices,
             scores=repeats(trace.candidate, trace.case),
             metrics={
                 name: repeats(scores.candidate, trace.case) for name, scores in (trace.metrics or {}).items()

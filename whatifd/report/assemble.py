@@ -54,7 +54,7 @@ def build_report(
 
 
 def probe_row(outcome: Outcome, url: str | None) -> TraceResult:
-    return _row(replace(outcome, cohort=PROBE), None, url)
+    return _row(replace(outcome, cohort=PROBE, slices=()), None, url)
 
 
 def _row(outcome: Outcome, cluster: int | None, url: str | None) -> TraceResult:
@@ -72,6 +72,7 @@ def _row(outcome: Outcome, cluster: int | None, url: str | None) -> TraceResult:
         turn=outcome.turn,
         step=outcome.step,
         cluster=cluster,
+        slices=outcome.slices,
         url=url,
         metrics={name: _metric(scores) for name, scores in (outcome.metrics or {}).items()} or None,
     )

@@ -74,6 +74,7 @@ class TraceResult(Record):
     turn: int | None = None
     step: int | None = None
     cluster: int | None = Field(None, description="Cases with the same number were resampled together.")
+    slices: tuple[str, ...] = Field((), description="The slices that the case is in.")
     url: str | None = None
     metrics: dict[str, MetricScores] | None = None
     evidence: Evidence | None = Field(None, description="Trace content: only under review and forensic.")

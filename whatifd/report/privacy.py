@@ -144,6 +144,7 @@ def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Repor
     """Replace the value in each `metadata.<key>:<value>`, wherever the report repeats the name."""
     slices = [s.name for cohort in report.cohort_results for s in cohort.slices]
     slices += [probe.seed for probe in report.probes if probe.kind == "slice"]
+    slices += [name for row in report.traces for name in row.slices]
     names = dict.fromkeys(name for name in slices if name.startswith("metadata."))
     if not names:
         return report
@@ -155,7 +156,11 @@ def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Repor
     pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
     without_rows = report.model_copy(update={name: [] for name in _ROWS})
     rewritten = _rewrite(without_rows, lambda text: pattern.sub(lambda match: renamed[match[0]], text))
-    return rewritten.model_copy(update={name: getattr(report, name) for name in _ROWS})
+    traces = [
+        row.model_copy(update={"slices": tuple(renamed.get(name, name) for name in row.slices)})
+        for row in report.traces
+    ]
+    return rewritten.model_copy(update={name: getattr(report, name) for name in _ROWS} | {"traces": traces})
 
 
 def _rewrite(value: _T, change: Callable[[str], str]) -> _T:
