@@ -252,3 +252,19 @@ def test_no_key_is_stored(agent, provider):
     files = [path for path in (project.folder / ".whatifd").rglob("*") if path.is_file()]
     assert files
     assert not [path for path in files if key in path.read_bytes()]
+
+
+@pytest.mark.parametrize(("detours", "verdict"), [(1, "ship"), (40, "inconclusive")])
+def test_a_router_may_send_the_first_replay_down_a_path_without_tools(agent, detours, verdict):
+    source = f"""
+        from client import *
+
+        def run(message):
+            with open(os.path.join(os.path.dirname(__file__), "replays.out"), "a") as count:
+                count.write(".")
+                if count.tell() > {detours}:
+                    return loop(message)
+            return chat([dict(role="system", content=PROMPT), dict(role="user", content=message)])["content"]
+    """
+    report = agent(source).run()
+    assert (report.verdict_state, "tool_not_from_recording" in codes(report)) == (verdict, detours > 1)

@@ -114,11 +114,21 @@ class Handover:
         elif STAYS_WITHIN in self._claims:
             await self._settle([STAYS_WITHIN], proved=answered)
         elif answered and self._claims & {REACHES_RELAY, OFFERS_TOOLS}:
-            recorded = self._recorded_tools()
-            if recorded and (OFFERS_TOOLS in self._claims or not requests):
-                raise _bypassed(recorded[0] if requests else None)
-            if not requests and await self._driver.doubt([REACHES_RELAY]):
+            await self._after_unproved(replay)
+
+    async def _after_unproved(self, replay: Replay) -> None:
+        """An unmodified agent answered, and has not shown that the relay stands between it and its tools."""
+        recorded = self._recorded_tools()
+        if not replay.requests:
+            if recorded or await self._driver.doubt([REACHES_RELAY]):
                 raise _bypassed(None)
+        elif recorded and OFFERS_TOOLS in self._claims:
+            # A router may have chosen a path without tools. In Python we would have seen a tool run.
+            is_watched = (
+                any(".py::" in mark for mark in replay.code_ran or ()) and not self.connected_directly
+            )
+            if not is_watched or await self._driver.doubt([OFFERS_TOOLS]):
+                raise _bypassed(recorded[0])
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:
