@@ -9,9 +9,11 @@ import psutil
 from tests.conftest import COMMAND
 from tests.standins.anthropic import strict_judge
 
+MODEL_PROCESSES = {"whatifd.models.server", "tests.warm.fork_server"}
+
 
 def callers(anthropic):
-    """Fills with the commands of this process's descendants that are connected to the stand-in."""
+    """Fills with the processes that are connected to the stand-in, but for the command, which replays."""
     commands, port = set(), int(anthropic.url.rpartition(":")[2])
 
     def judge(body):
@@ -19,7 +21,7 @@ def callers(anthropic):
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     if any(link.raddr and link.raddr.port == port for link in process.net_connections()):
-                        commands.add(process.cmdline()[process.cmdline().index("-m") + 1])
+                        commands.update(set(process.cmdline()) & MODEL_PROCESSES)
         return strict_judge(body)
 
     anthropic.judge = judge

@@ -63,7 +63,7 @@ def run(trace_input, config, tool_cache):
     project.commit()
     project.write("agent.py", source.format(answer))
     run = project.fork()
-    assert (run.code, len(run.report["failures"])) == (code, 16)
+    assert (run.code, len(run.report["failures"])) == (code, 16), run.output
 
 
 @pytest.mark.parametrize(

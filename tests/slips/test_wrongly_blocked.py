@@ -77,10 +77,14 @@ def test_target_model_verifies_the_control_of_a_model_swap(project, anthropic):
     assert project.fork(change={"model": "claude-opus-4-5"}).code == SHIP
 
 
-def test_an_override_that_reaches_no_request_stops_the_run(project, anthropic):
-    run = project.fork(change={"overrides": {"temperature": 2}})
+def test_an_override_is_sent_or_else_stops_the_run(project, anthropic):
+    run = project.fork(change={"overrides": {"temprature": 0.2}})
     assert (run.code, anthropic.requests) == (INCONCLUSIVE, [])
-    assert "change.overrides.temperature" in run.output
+    assert "change.overrides.temprature" in run.output
+    project.fork(change={"overrides": {"temprature": None, "temperature": 0.2}})
+    assert {body.get("temperature") for body in anthropic.agent_calls if "kind" in str(body["system"])} == {
+        0.2
+    }
     project.set(control={"overrides": {"max_tokens": 900}})
     assert project.fork(change={"overrides": {"temperature": None, "max_tokens": 500}}).code == SHIP
 

@@ -266,5 +266,6 @@ def test_a_router_may_send_the_first_replay_down_a_path_without_tools(agent, det
                     return loop(message)
             return chat([dict(role="system", content=PROMPT), dict(role="user", content=message)])["content"]
     """
-    report = agent(source).run()
+    commit(project := agent(source))
+    report = project.run()
     assert (report.verdict_state, "tool_not_from_recording" in codes(report)) == (verdict, detours > 1)

@@ -128,7 +128,11 @@ class Modules:
             if all(step.condition != FALLBACK for step in old):  # The code only now learns to take a change.
                 after = [step for step in after if step.condition != FALLBACK]
             found = [self._at(file, step.place) for step in after]
-            for step in before:
+            # A step that ran speaks for the one that it replaced, which the control may not have reached.
+            covered = {
+                (s.condition, s.place) for s, standing in zip(after, found, strict=True) if standing == "ran"
+            }
+            for step in (step for step in before if (step.condition, step.place) not in covered):
                 # Without the base's marks, a deleted block is taken for one that ran.
                 is_known = f"{origin}::" in self._seen.control and not ran_at_base(step)
                 place = step.place._replace(block="deleted" if is_known else "")
