@@ -384,3 +384,11 @@ def test_a_watched_script_ends_as_it_would(tmp_path, source, code):
 def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patience, is_a_limit):
     old, new = (f"agent = Bot(temperature=0.5, patience={number})" for number in (10, patience))
     assert bool(list(loop_edits({"app.py": (old, new)}, [], most_calls=3))) == is_a_limit
+
+
+@pytest.mark.parametrize(
+    ("added", "is_a_limit"), [("patience=2", True), ("patience=9", False), ("max_retries=2", False)]
+)
+def test_so_may_a_new_argument(added, is_a_limit):
+    edit = "agent = Bot(model)", f"agent = Bot(model, {added})"
+    assert bool(list(loop_edits({"app.py": edit}, [], most_calls=3))) == is_a_limit

@@ -16,7 +16,7 @@ _FIXES = {
     "reply_cut": "The reply ran out of tokens. Raise overrides.max_tokens under change or control.",
     "context_too_long": "Shorten the prompt, or use a model with a larger window.",
     "empty_answer": "Have the runner return the answer's text.",
-    "main_call_not_found": "Use traces that record the agent's system prompt, or write a runner.",
+    "main_call_not_found": "Record the agent's system prompt, or give it as control.system_prompt.",
     "judge_error": "Check scorer.judge_provider, scorer.judge_model_id and their key, then run again.",
     "judge_reply_unreadable": "Use a stronger judge, or a rubric that asks for no reply format of its own.",
     "judge_reply_cut": "The judge ran out of tokens. Raise scorer.max_tokens.",

@@ -269,3 +269,28 @@ def test_a_router_may_send_the_first_replay_down_a_path_without_tools(agent, det
     commit(project := agent(source))
     report = project.run()
     assert (report.verdict_state, "tool_not_from_recording" in codes(report)) == (verdict, detours > 1)
+
+
+def test_a_draft_and_its_polisher_need_a_prompt_to_tell_them_apart(agent, provider):
+    def writer(asked):
+        if "notes" in asked.user:
+            return "BAD" if "BAD" in asked.user else "All is well, and thank you."
+        return f"{'BAD' if 'HARM' in asked.system else 'Good'} notes of some length on {asked.user}"
+
+    source = """
+        from client import *
+
+        def ask(prompt, message):
+            return chat([dict(role="system", content=prompt), dict(role="user", content=message)])["content"]
+
+        run = lambda message: ask("Polish.", ask(PROMPT, message))
+    """
+    provider.model, project = writer, agent(source)
+    project.traces({"trace_id": f"t{n}", "input": f"question {n}", "output": "Good"} for n in range(20))
+    report = project.run(change=HARM)
+    assert (report.verdict_state, {f.code for f in report.failures}) == (
+        "inconclusive",
+        {"main_call_not_found"},
+    )
+    assert project.run(control={"system_prompt": PROMPT}).verdict_state == "dont_ship"
+    assert project.run(change={"system_prompt": f"{PROMPT} Be kind."}).verdict_state == "ship"

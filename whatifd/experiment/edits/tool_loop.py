@@ -32,6 +32,12 @@ _DEFINITION = re.compile(r"""\b([A-Za-z_]\w+)["']?\s*(?::\s*(?:int|number|Final\
 _CALL = re.compile(r"\b(?!(?:int|getenv|get|Number|parseInt|min|max|Field)\()\w+\(")
 _COMMENT = re.compile(r"(^|\s)(#|//).*")
 _COUNT = re.compile(r"(?<![\w.])[1-9]\d*(?![\w.])")
+_ARGUMENT = re.compile(r"[(,{]\s*([A-Za-z_]\w+)\s*[=:]\s*([1-9]\d*)(?![\w.])")
+_NO_LIMIT = re.compile(
+    r"retr|attempt|time|delay|temperature|top_?[kp]|penalty|seed|indent|start|split|size|length|items|level|version"
+    r"|worker|digits|^(id|[gl][et])$",
+    re.IGNORECASE,
+)
 # The number that bounds a loop from above, at the end of a rule.
 _BOUND = re.compile(
     r"(?i)((?:(?:max|limit|turns|steps|rounds|countis)\w*\W*|<=?|range\((?:\d+,)?))([1-9]\d*)"
@@ -44,7 +50,8 @@ def loop_edits(
     """The files in which the loop changed, given their old and new text and the agent's other code.
 
     A rule that only moved is no edit, and neither is a limit that was only raised. `most_calls` is the
-    number of model calls in the longest turn: a number lowered to that or less may be a limit by any name.
+    number of model calls in the longest turn: a number that is lowered to that or less, or newly passed,
+    may be a limit by any name.
     """
     names = _limit_names([*others, *chain(*edited.values())])
     before, after = ({file: list(_rules(texts[n], names)) for file, texts in edited.items()} for n in (0, 1))
@@ -56,7 +63,8 @@ def loop_edits(
             added[rule] -= 1
     for file in edited:
         has_other_rules = any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file])
-        if has_other_rules or any(count <= most_calls for count in _lowered(*edited[file])):
+        counts = chain(_lowered(*edited[file]), _newly_passed(*edited[file]))
+        if has_other_rules or any(count <= most_calls for count in counts):
             yield file
 
 
@@ -69,6 +77,14 @@ def _lowered(old: str, new: str) -> Iterator[int]:
     for line in now - was:
         numbers = (map(int, _COUNT.findall(each)) for each in (earlier.get(_COUNT.sub("#", line), ""), line))
         yield from (after for before, after in zip(*numbers, strict=False) if after < before)
+
+
+def _newly_passed(old: str, new: str) -> Iterator[int]:
+    """The value of each new named argument that is a whole number, unless its name says what it is for."""
+    was, now = (
+        dict(_ARGUMENT.findall("\n".join(map(without_sentences, _code(t).splitlines())))) for t in (old, new)
+    )
+    return (int(now[name]) for name in now.keys() - was.keys() if not _NO_LIMIT.search(name))
 
 
 def _rules(text: str, names: set[str]) -> Iterator[str]:

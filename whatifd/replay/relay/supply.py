@@ -22,6 +22,10 @@ _NO_MAIN_CALL = Fault(
     code="main_call_not_found",
     summary="no model call had the recorded prompt or gave the answer, so none got the history",
 )
+_TWO_MAIN_CALLS = replace(
+    _NO_MAIN_CALL, summary="no prompt is recorded, and the change could be for either of two model calls"
+)
+_SHORTEST_DRAFT = 30
 
 
 class Supply:
@@ -56,6 +60,7 @@ class Supply:
         self._replies: dict[str, str] = {}
         self._taken: dict[str, bool] = {}
         self._handing_off: set[str] = set()
+        self._given_to_main = ""
 
     @property
     def is_needed(self) -> bool:
@@ -65,6 +70,8 @@ class Supply:
     @property
     def gap(self) -> Fault | None:
         """Once the replay has ended. Without the history, both arms would answer another question."""
+        if not self._recorded and self.applied and self._follows_a_draft():
+            return _TWO_MAIN_CALLS
         is_stopped_early = all(self._roles.is_minor(prompt, self._recorded) for prompt in self._taken)
         return (
             None if self._gave_history or not self._case.input.history or is_stopped_early else _NO_MAIN_CALL
@@ -103,6 +110,9 @@ class Supply:
     def with_change(self, request: WireRequest) -> WireRequest:
         assert request.api
         api, edits = APIS[request.api], self._edits
+        self._given_to_main += " ".join(
+            [api.instructions(request.body), *map(api.user_text, api.items(request.body))]
+        )
         if not self.own_values:
             own_request = seen(api, request)
             self.own_values = {key: own_request.value(key) for key in self._keys}
@@ -129,6 +139,11 @@ class Supply:
         """Once the replay has ended, the role of each prompt, if a wrong guess made a difference."""
         roles = self._roles.learn(self._replies, self._recorded, answer, handing_off=self._handing_off)
         return roles if roles != self._taken and self.is_needed else None
+
+    def _follows_a_draft(self) -> bool:
+        """Whether the call taken for the main one was handed another's prose, which it may only polish."""
+        others = (reply.strip() for prompt, reply in self._replies.items() if not self._taken[prompt])
+        return any(len(reply) >= _SHORTEST_DRAFT and reply in self._given_to_main for reply in others)
 
     def _with_prompt(self, api: Api, body: Json) -> Json:
         if self._prompt is not None and not api.system_texts(body):
