@@ -68,3 +68,11 @@ def test_the_same_in_typescript(tmp_path, edited, is_the_same):
     (tmp_path / "a.ts").write_text(SCRIPT, encoding="utf-8")
     (tmp_path / "b.ts").write_text(edited, encoding="utf-8")
     assert (without_comments(tmp_path / "a.ts") == without_comments(tmp_path / "b.ts")) == is_the_same
+
+
+@pytest.mark.parametrize(("variable", "counts"), [("PROMPT_FOLDER", True), ("GITHUB_JOB", False)])
+def test_a_variable_may_name_a_folder_but_a_jobs_name_does_not(tmp_path, monkeypatch, variable, counts):
+    (tmp_path / "docs").mkdir()
+    (page := tmp_path / "docs/a.md").touch()
+    monkeypatch.setenv(variable, "docs")
+    assert (page in lasting_files([page], tmp_path, "")) == counts

@@ -35,6 +35,8 @@ _STRING_OR_SLASHES = re.compile(
     re.DOTALL,
 )
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) +(.+)", re.MULTILINE)
+# A CI job or a branch is often named "tests" or "docs", without meaning that folder.
+_NAMES_A_JOB = re.compile(r"(^|_)(JOB|SESSION|STAGE|WORKFLOW|REF|BRANCH)(_|$)")
 _LARGEST_TEXT = 2**20
 
 
@@ -44,7 +46,8 @@ def lasting_files(files: Collection[Path], root: Path, named_by: str) -> set[Pat
     places = {path: Path(os.path.relpath(path, root)) for path in files}
     aside = {path for path in files if _ASIDE.fullmatch(places[path].as_posix())}
     names = _words(named_by) | set(re.findall(r"\w+", named_by))
-    names |= {Path(value).name for value in os.environ.values() if _is_below(value, root)}
+    values = (value for name, value in os.environ.items() if not _NAMES_A_JOB.search(name))
+    names |= {Path(value).name for value in values if _is_below(value, root)}
     found = files - aside
     while aside:
         names.update(*map(_names_in, found))
