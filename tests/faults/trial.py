@@ -50,6 +50,7 @@ class Result:
 def run_trial(scenario, *, limit_s=180, grace_s=30):
     with ExitStack() as stack:
         project = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="faults-"))).resolve()
+        stack.callback(Path(f"{project}.lifted").unlink, missing_ok=True)
         service = stack.enter_context(Service(scenario, _marked()))
         langfuse = "langfuse" in scenario.faults and stack.enter_context(Langfuse(_traces(), page_size=15))
         return _Trial(scenario, project, service, langfuse, limit_s, grace_s).run()
@@ -118,6 +119,7 @@ class _Trial:
     def _lift_faults(self):
         self.result.struck |= set(self.service.struck)
         self.service.faults = {}
+        Path(f"{self.project}.lifted").touch()
         if self.langfuse:
             self.langfuse.faults, self.langfuse.outage_from = {}, None
         store = self.project / ".whatifd/store.sqlite"
