@@ -1,5 +1,6 @@
 import pytest
 
+from tests.browsers import browser, tab, visit  # noqa: F401
 from whatifd.cli import run
 
 

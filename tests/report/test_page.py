@@ -1,6 +1,4 @@
-"""The HTML report in Chromium."""
-
-import shutil
+"""The HTML report in a browser, on made-up traces."""
 
 import pytest
 
@@ -9,36 +7,6 @@ from whatifd import Trace, run_pipeline
 from whatifd.report.privacy import apply_profile
 
 MARKUP = "</script><!--<img src=x onerror=window.ran=1><script>window.ran=1</script>\"'{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        # No name resolves, so the browser's own background requests go nowhere.
-        flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Open a page. It must log no error and ask for nothing but itself."""
-    page, problems = browser.new_page(), []
-    path = tmp_path / "report.html"
-    page.on("pageerror", problems.append)
-    page.on("console", problems.append)
-    page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-
-    def load(html):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield load
-    page.close()
-    assert problems == []
 
 
 def names(page):

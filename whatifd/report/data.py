@@ -19,6 +19,8 @@ ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 PROBE = "probe"
 """The `cohort` of a trace that only a probe tried."""
 SECTION_FIELDS = ("impact", "history")
+LEADING_SECTIONS: tuple[str, ...] = ()
+"""Those that the page sets right under the verdict. The others follow the traces."""
 
 
 class CallEvidence(Record):
@@ -30,12 +32,23 @@ class CallEvidence(Record):
     error: bool = False
 
 
+class TurnEvidence(Record):
+    """A user's message in a whole conversation, and what the agent did next."""
+
+    user: str
+    simulated: bool = Field(False, description="A model wrote the user's message.")
+    text: str = ""
+    tool_calls: list[CallEvidence] = Field(default_factory=list)
+
+
 class ArmEvidence(Record):
     """What one arm answered, and why it got its score. With repeats, the one that scored lowest."""
 
     text: str
     tool_calls: list[CallEvidence] = Field(default_factory=list)
     reasoning: str | None = None
+    repeats: list[float | None] = Field(default_factory=list, description="Each one's score, if several.")
+    turns: list[TurnEvidence] = Field(default_factory=list, description="Only of a whole conversation.")
 
 
 class Evidence(Record):

@@ -1,8 +1,10 @@
 """Finding a kept run, and showing its evidence."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 from whatifd.base.home import home_of, write_whole
 from whatifd.errors import WhatifdError
@@ -10,10 +12,12 @@ from whatifd.report.evidence import trace_lines
 from whatifd.report.result import BaseReport
 from whatifd.store.reports import fresh_path, full_reports, mentions
 
+_Report = TypeVar("_Report", bound=BaseReport)
+
 
 def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> Path:
     """Write the HTML report of a run, by default the newest, inside `.whatifd/`."""
-    path, report = _newest(config, run, kind)
+    path, report = find_run(config, run, kind)
     if path.parent.parent.name == ".whatifd":
         page = path.with_suffix(".html")
         for earlier in path.parent.parent.glob("evidence/*.html"):  # Each is a whole copy of its run.
@@ -38,7 +42,7 @@ def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[
                 trace_lines(report, trace) for trace in report.all_traces if trace.trace_id == matches[0]
             ]
             return [line for lines in cases for line in ("", *lines)][1:]
-    _, newest = _newest(config, run, BaseReport)
+    _, newest = find_run(config, run, BaseReport)
     close = get_close_matches(trace_id, {trace.trace_id for trace in newest.all_traces}, 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
@@ -53,18 +57,20 @@ def _project(config: Path | None) -> Path:
     return max(below, key=lambda folder: folder.stat().st_mtime_ns, default=kept).parent.parent
 
 
-def _newest(config: Path | None, run: str | None, kind: type[BaseReport]) -> tuple[Path, BaseReport]:
+def find_run(config: Path | None, run: str | None, kind: type[_Report]) -> tuple[Path, _Report]:
+    """The run that a command's RUN names, by default the newest, and the file that it was read from."""
     for found in _runs(config, run, kind):
         return found
     raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
 
 
 def _runs(
-    config: Path | None, run: str | None, kind: type[BaseReport], *, mentioning: str = ""
-) -> Iterator[tuple[Path, BaseReport]]:
+    config: Path | None, run: str | None, kind: type[_Report], *, mentioning: str = ""
+) -> Iterator[tuple[Path, _Report]]:
     """The named run or report file; or else the config's runs, newest first."""
     if run and (run.endswith(".json") or "/" in run):
-        yield Path(run), kind.load(run)
+        report = kind.load(run)
+        yield _kept_copy(config, Path(run), report) or (Path(run), report)
         return
     name = config.name if config and not run else ""
     for path in full_reports(_project(config), run):
@@ -72,3 +78,22 @@ def _runs(
             report = kind.load(path)
             if name in ("", Path(report.runtime.config_path or "").name):
                 yield path, report
+
+
+def _kept_copy(config: Path | None, path: Path, report: _Report) -> tuple[Path, _Report] | None:
+    """The full copy of the run that a report was cut from, if it lies in a project that we can find."""
+    if report.profile == "forensic":
+        return None
+    runtime, above = report.runtime, path.resolve().parents
+    # The config's path is relative to where the run was started, which is often where the report is.
+    within = Path(runtime.config_path or "").parent
+    projects = [_project(config), within, *(folder / sub for folder in above for sub in (within, Path()))]
+    for project in dict.fromkeys(projects):
+        with suppress(
+            WhatifdError, OSError
+        ):  # With no evidence, or damaged evidence, the report still opens.
+            (kept,) = full_reports(project, runtime.run_id)
+            full = type(report).load(kept)
+            if (full.runtime.run_id, full.runtime.started_at) == (runtime.run_id, runtime.started_at):
+                return kept, full.model_copy(update=report.sections | full.sections)
+    return None

@@ -1,6 +1,5 @@
-const $ = (selector) => document.querySelector(selector);
 const PAGE_ROWS = 25;
-const rows = JSON.parse($("#data").textContent).map((row, rank) => Object.assign(row, { rank }));
+const rows = DATA.map((row, rank) => Object.assign(row, { rank }));
 const view = { movement: "", key: "rank", direction: 1, matching: rows, shown: 0 };
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -89,15 +88,4 @@ function startTable() {
   refresh();
 }
 
-$("#theme").addEventListener("click", () => {
-  const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-});
-// In a notebook's frame, following a link to a section would load the notebook's own address.
-for (const link of document.querySelectorAll("nav a")) {
-  link.addEventListener("click", (event) => {
-    if (location.protocol === "about:") event.preventDefault(), $(link.hash).scrollIntoView();
-  });
-}
 if (rows.length) startTable();
