@@ -13,6 +13,7 @@ _PRUNED = (
     f"{FILE_NAME}.aside-*",
     "logs/*",
     "repeats/*",
+    "impact/*",
     *(f"evidence/*.{e}" for e in ("json", "html", "tmp", "damaged")),
 )
 

@@ -49,6 +49,7 @@ class Project:
         self._config = config
         self._own = {path.resolve() for path in (config.path, *reports) if path}
         self._hashes: dict[Path, str] = {}
+        self._lasting: dict[tuple[str, ...] | None, dict[Path, str]] = {}
 
     def identity(self, watch: list[str] | None, *, key: str, without: Iterable[Path] = ()) -> str | None:
         """A hash of the watched files, or of all. `None` where the project is too large to read."""
@@ -62,6 +63,22 @@ class Project:
 
     def lasting_identity(self, watch: list[str] | None, *, key: str) -> str | None:
         """Like `identity`, but the same after an edit that cannot have mended the agent or the scorer."""
+        texts = self._lasting_texts(watch, key)
+        return None if texts is None else digest(self._by_place(texts), self.packages)
+
+    def shared_identity(self, watch: list[str] | None, *, key: str) -> str | None:
+        """Like `lasting_identity`, but the same in any clone: without packages, or files that git ignores."""
+        if (texts := self._lasting_texts(watch, key)) is None:
+            return None
+        shared = texts if self._listed is None else texts.keys() & self._listed
+        return digest(self._by_place({path: texts[path] for path in shared}))
+
+    def _by_place(self, texts: dict[Path, str]) -> dict[str, str]:
+        return {os.path.relpath(path, self._config.folder): text for path, text in texts.items()}
+
+    def _lasting_texts(self, watch: list[str] | None, key: str) -> dict[Path, str] | None:
+        if (known := None if watch is None else tuple(watch)) in self._lasting:
+            return self._lasting[known]
         files = self.everything if watch is None else self.watched(watch, key=key)
         if files is None:
             return None
@@ -70,10 +87,8 @@ class Project:
             code = [config.target.runner, *(metric.score_fn or "" for metric in config.scorer.all_metrics)]
             root = (git.repo_root(config.folder) or config.folder).resolve()
             files = lasting_files(files, root, " ".join(code))
-        texts = {
-            os.path.relpath(path, config.folder): without_comments(path) or self._hash(path) for path in files
-        }
-        return digest(texts, self.packages)
+        self._lasting[known] = {path: without_comments(path) or self._hash(path) for path in files}
+        return self._lasting[known]
 
     def watched(self, globs: list[str], *, key: str) -> set[Path]:
         files: set[Path] = set()
@@ -129,13 +144,17 @@ class Project:
         return [path for folder in sys.path if folder for path in Path(folder).glob("*.dist-info")]
 
     @cached_property
+    def _listed(self) -> list[Path] | None:
+        return git.project_files(self._config.folder)
+
+    @cached_property
     def everything(self) -> set[Path] | None:
         folder = self._config.folder
         roots = [
             git.repo_root(folder) or folder,
             *(p for p in self._config.folders if p not in (Path.home(), Path("/"))),
         ]
-        listed = git.project_files(folder)
+        listed = self._listed
         tracked, top = set(listed or ()), roots[0].resolve()
         files, outputs = set(self.command_files()), list(_own_output())
         size, walked = 0, list[Path]()
