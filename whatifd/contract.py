@@ -41,8 +41,20 @@ class ToolSpan:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """One message of the user's in a conversation, and what the agent did about it."""
+
+    user_message: str
+    text: str = ""
+    tool_spans: list[ToolSpan] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class ReplayOutput:
     """What the agent did in one turn.
+
+    Under `fork: conversation` a scorer gets one for the whole conversation: `text` joins every answer,
+    `tool_spans` has every call, and `turns` has them turn by turn. A runner leaves `turns` empty.
 
     A runner reports its own model use as `metadata["usage"]`: a mapping with any of `input_tokens`,
     `output_tokens`, `model_calls`, `model` and `cost_usd`.
@@ -51,6 +63,7 @@ class ReplayOutput:
     text: str = ""
     tool_spans: list[ToolSpan] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    turns: list[Turn] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,8 @@ class Replay:
         own_values: What an unmodified agent put in its main call for each key that the config sets, as
             `SeenRequest.value` gives it.
         calls_from: The run that paid for all of those requests, if one did.
+        simulated_from: In a conversation, the index of the first message that was the simulated user's to
+            write. It is the number of turns if that user only ended it, and `None` if it was never asked.
     """
 
     output: ReplayOutput | None = None
@@ -110,3 +112,4 @@ class Replay:
     relayed_tools: list[str] = field(default_factory=list)
     own_values: dict[str, str] = field(default_factory=dict)
     calls_from: str | None = None
+    simulated_from: int | None = None
