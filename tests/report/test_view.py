@@ -86,6 +86,6 @@ def test_calls_line_up_by_arguments_and_then_by_name():
         return ArmEvidence(text="", tool_calls=[CallEvidence(name=c[0], args=c[1], output="") for c in calls])
 
     arms = Evidence(input="", control=arm("a1", "a2", "b1", "c1"), candidate=arm("a2", "x1", "b9", "c1"))
-    pairs = [(row.get("control"), row.get("candidate")) for row in aligned_calls(arms)]
+    pairs = [(row.get("control"), row.get("candidate")) for row in aligned_calls(arms.arms)]
     assert pairs == [(0, None), (1, 0), (None, 1), (2, 2), (3, 3)]
-    assert [len(row) for row in aligned_calls(evidence(1, broken=True))] == [3, 2, 3]
+    assert [len(row) for row in aligned_calls(evidence(1, broken=True).arms)] == [3, 2, 3]

@@ -5,13 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 from whatifd.base.usage import Served
+from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Replay
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult
-from whatifd.traces.messages import as_text, text_of
+from whatifd.traces.messages import as_text, text_of, tool_calls_of
+from whatifd.traces.trace import Message
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import Arm, Missing
+
+_REPLAYED: tuple[Arm, ...] = ("control", "candidate")
 
 
 def failures_of(results: Sequence[Pair]) -> Iterator[Failure]:
@@ -41,8 +45,7 @@ def replays_of(results: Sequence[Pair], arm: Arm) -> list[Replay]:
 
 
 def arm_stats(results: Sequence[Pair]) -> Iterator[ArmStats]:
-    arms: tuple[Arm, ...] = ("control", "candidate")
-    for arm in arms:
+    for arm in _REPLAYED:
         if not (replays := replays_of(results, arm)):
             continue
         finished = [replay for replay in replays if not replay.fault]
@@ -69,36 +72,66 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 def with_evidence(row: TraceResult, result: Pair, suite: Suite) -> TraceResult:
     case = result.case
-
-    def worst(attempts: Sequence[Attempt]) -> ArmEvidence | None:
-        scores = [-1 if isinstance(score := suite.score(attempt), Missing) else score for attempt in attempts]
-        return _arm_evidence(attempts[scores.index(min(scores))])
-
-    evidence = Evidence(
+    lowest: dict[Arm, ArmEvidence | None] = {}
+    first: dict[Arm, ArmEvidence] = {}
+    for arm in _REPLAYED:
+        attempts: list[Attempt] = getattr(result, arm)
+        scores = [None if isinstance(score, Missing) else score for score in map(suite.score, attempts)]
+        ranks = [-1 if score is None else score for score in scores]
+        worst = attempts[ranks.index(min(ranks))]
+        is_repeated = len({id(attempt) for attempt in attempts}) > 1
+        lowest[arm] = _arm_evidence(worst, scores if is_repeated else [])
+        if worst is not attempts[0] and (evidence := _arm_evidence(attempts[0])):
+            first[arm] = evidence
+    content = Evidence(
         input=case.input.user_message,
-        history=[(str(m.get("role")), text_of(m)) for m in case.input.history if text_of(m)],
+        history=_said(case.input.history),
+        steps=_said(case.messages[len(case.input.history) + 1 :]),
         metadata={str(key): as_text(value) for key, value in case.trace.metadata.items()},
         recorded=_arm_evidence(result.recorded or Attempt(case.recorded)),
-        control=worst(result.control),
-        candidate=worst(result.candidate),
+        control=lowest["control"],
+        candidate=lowest["candidate"],
+        first_repeat=first,
     )
     recorded = row.control if result.control[0] is result.recorded else row.recorded
-    return row.model_copy(update={"evidence": evidence, "recorded": recorded})
+    return row.model_copy(update={"evidence": content, "recorded": recorded})
 
 
-def _arm_evidence(attempt: Attempt) -> ArmEvidence | None:
-    output = attempt.output or (attempt.replay and attempt.replay.output)
-    if not output:
+def _said(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    """Each message's role and text, with a tool call as a message of its own."""
+    said = []
+    for message in messages:
+        if text := text_of(message):
+            said.append((str(message.get("role")), text))
+        if message.get("tool_calls"):
+            said += [("tool call", f"{call.name} {as_text(call.args)}") for call in tool_calls_of([message])]
+    return said
+
+
+def _arm_evidence(attempt: Attempt, repeats: Sequence[float | None] = ()) -> ArmEvidence | None:
+    replay = attempt.replay
+    output = attempt.output or (replay and replay.output)
+    if not (output or (replay and repeats)):
         return None
+    output = output or ReplayOutput()
     reasons = {name: grade.reasoning for name, grade in sorted(attempt.grades.items()) if grade.reasoning}
     lines = [f"{name}: {text}" if len(attempt.grades) > 1 else text for name, text in reasons.items()]
-    calls = [
+    return ArmEvidence(
+        text=output.text,
+        tool_calls=_calls(output.tool_spans),
+        reasoning="\n".join(lines) or None,
+        partial=bool(replay and replay.fault),
+        repeats=list(repeats),
+    )
+
+
+def _calls(spans: Iterable[ToolSpan]) -> list[CallEvidence]:
+    return [
         CallEvidence(
             name=span.name,
             args=as_text(span.args),
             output=None if span.output is None else as_text(span.output),
             error=span.error,
         )
-        for span in output.tool_spans
+        for span in spans
     ]
-    return ArmEvidence(text=output.text, tool_calls=calls, reasoning="\n".join(lines) or None)

@@ -1,16 +1,87 @@
-"""Lining up the arms' tool calls, so that a call that only one arm made stands out."""
+"""Lining up the arms' tool calls and turns, so that what only one arm did stands out."""
 
+import json
+from collections.abc import Mapping
 from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import NamedTuple
 
-from whatifd.report.data import Evidence
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TurnEvidence
+from whatifd.traces.messages import parse_structure
 from whatifd.verdict.outcome import Arm
 
 
-def aligned_calls(evidence: Evidence) -> list[dict[Arm, int]]:
+class Parting(NamedTuple):
+    """The first turn, from 0, in which the candidate's conversation differs from that of `arm`."""
+
+    arm: Arm
+    turn: int
+
+
+def in_key_order(evidence: Evidence) -> Evidence:
+    """The evidence with JSON that differs only in key order or spacing written alike in every arm."""
+    arms = evidence.arms
+    calls = [(arm.tool_calls, [turn.tool_calls for turn in arm.turns]) for arm in arms.values()]
+    if all(each == calls[0] for each in calls):
+        return evidence
+    results: dict[str, str] = {}
+
+    def ordered(call: CallEvidence) -> CallEvidence:
+        args, output = (
+            _sorted(call.args),
+            call.output and results.setdefault(_sorted(call.output), call.output),
+        )
+        is_same = (args, output) == (call.args, call.output)
+        return call if is_same else call.model_copy(update={"args": args, "output": output})
+
+    def of(part: ArmEvidence | TurnEvidence) -> dict[str, object]:
+        return {"tool_calls": list(map(ordered, part.tool_calls))}
+
+    return evidence.model_copy(
+        update={
+            name: arm.model_copy(update=of(arm) | {"turns": [t.model_copy(update=of(t)) for t in arm.turns]})
+            for name, arm in arms.items()
+        }
+    )
+
+
+@lru_cache(256)  # The arms of one case repeat each other.
+def _sorted(text: str) -> str:
+    value = parse_structure(text)
+    if value is text:
+        return text
+    written: str = json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return written.encode(errors="backslashreplace").decode()  # Half of an emoji stays an escape.
+
+
+def turn_rows(evidence: Evidence) -> list[dict[Arm, TurnEvidence]]:
+    """Each turn of a whole conversation, in the arms that came to it."""
+    arms = evidence.arms
+    return [
+        {name: arm.turns[index] for name, arm in arms.items() if index < len(arm.turns)}
+        for index in range(max((len(arm.turns) for arm in arms.values()), default=0))
+    ]
+
+
+def partings(evidence: Evidence) -> list[Parting]:
+    """Where the candidate's conversation parts from each other arm's, in words or calls."""
+
+    def doings(turn: TurnEvidence | None) -> object:
+        return turn and (turn.user.split(), turn.text.split(), [(c.name, c.args) for c in turn.tool_calls])
+
+    rows, found = turn_rows(evidence), []
+    for arm in (name for name, each in evidence.arms.items() if each.turns and evidence.candidate):
+        differing = (n for n, row in enumerate(rows) if doings(row.get(arm)) != doings(row.get("candidate")))
+        if (turn := next(differing, None)) is not None:
+            found.append(Parting(arm, turn))
+    return found
+
+
+def aligned_calls(arms: Mapping[Arm, ArmEvidence | TurnEvidence]) -> list[dict[Arm, int]]:
     """Rows of calls to one tool, each as its index in the arms that made it. Every arm keeps its order."""
     rows: list[dict[Arm, int]] = []
     known: list[tuple[str, str]] = []
-    for name, arm in evidence.arms.items():
+    for name, arm in arms.items():
         calls = [(call.name, call.args) for call in arm.tool_calls]
         pairs = _pairs(known, calls)
         rows = [({} if i is None else rows[i]) | ({} if j is None else {name: j}) for i, j in pairs]

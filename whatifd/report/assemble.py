@@ -54,7 +54,7 @@ def build_report(
 
 
 def probe_row(outcome: Outcome, url: str | None) -> TraceResult:
-    return _row(replace(outcome, cohort=PROBE, slices=()), None, url)
+    return _row(replace(outcome, cohort=PROBE), None, url)
 
 
 def _row(outcome: Outcome, cluster: int | None, url: str | None) -> TraceResult:

@@ -18,7 +18,7 @@ from whatifd.verdict.records import CohortResult, Finding, VerdictState
 ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 PROBE = "probe"
 """The `cohort` of a trace that only a probe tried."""
-SECTION_FIELDS = ("impact", "history")
+SECTION_FIELDS = ("labels", "impact", "history")
 LEADING_SECTIONS: tuple[str, ...] = ()
 """Those that the page sets right under the verdict. The others follow the traces."""
 
@@ -47,6 +47,7 @@ class ArmEvidence(Record):
     text: str
     tool_calls: list[CallEvidence] = Field(default_factory=list)
     reasoning: str | None = None
+    partial: bool = Field(False, description="The replay was cut short, as by a tool miss or a crash.")
     repeats: list[float | None] = Field(default_factory=list, description="Each one's score, if several.")
     turns: list[TurnEvidence] = Field(default_factory=list, description="Only of a whole conversation.")
 
@@ -56,10 +57,14 @@ class Evidence(Record):
 
     input: str
     history: list[tuple[str, str]] = Field(default_factory=list, description="Role and text.")
+    steps: list[tuple[str, str]] = Field(default_factory=list, description="From the input to a later step.")
     metadata: dict[str, str] = Field(default_factory=dict)
     recorded: ArmEvidence | None = None
     control: ArmEvidence | None = None
     candidate: ArmEvidence | None = None
+    first_repeat: dict[Arm, ArmEvidence] = Field(
+        default_factory=dict, description="Where the lowest repeat is not the first. Labels are of the first."
+    )
 
     @property
     def arms(self) -> dict[Arm, ArmEvidence]:
@@ -136,6 +141,7 @@ class ReportData(Record):
     arms: list[ArmStats] = Field(default_factory=list)
     spend: Spend | None = None
     cache_summary: CacheSummary = Field(default_factory=CacheSummary)
+    labels: SerializeAsAny[Section] | None = None
     impact: SerializeAsAny[Section] | None = None
     history: SerializeAsAny[Section] | None = None
     trust_floor: TrustFloor

@@ -78,7 +78,7 @@ def _coloured(change: re.Match[str]) -> str:
 def _calls(evidence: Evidence) -> list[str]:
     """Each call once, with the arms that made it."""
     arms, lines = evidence.arms, []
-    for number, row in enumerate(aligned_calls(evidence), 1):
+    for number, row in enumerate(aligned_calls(evidence.arms), 1):
         variants: dict[tuple[str, str], list[str]] = {}
         for arm, index in row.items():
             call = arms[arm].tool_calls[index]

@@ -56,7 +56,7 @@ def _rows(report: ReportData) -> list[dict[str, Any]]:
         if trace.is_screened:
             row["screened"] = True
         if trace.evidence:
-            row["calls"] = aligned_calls(trace.evidence)
+            row["calls"] = aligned_calls(trace.evidence.arms)
         if trace.case in failures:
             row["failures"] = [(f.arm, wording.cause(f), f.detail) for f in failures[trace.case]]
         rows.append(row)

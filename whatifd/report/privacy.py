@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from whatifd.base.credentials import credentials, shown_command, shown_link, with_bare_urls
 from whatifd.config.reporting import Profile
+from whatifd.report.alignment import in_key_order
 from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.report.masking import mask, mask_keys
 from whatifd.report.section import Section
@@ -122,7 +123,9 @@ _CUTS = {"review": _review, "default": _default, "minimal": _minimal}
 
 
 def _excerpts(evidence: Evidence) -> Evidence:
-    recent = evidence.model_copy(update={"history": evidence.history[-EXCERPT_MESSAGES:]})
+    latest = {name: getattr(evidence, name)[-EXCERPT_MESSAGES:] for name in ("history", "steps")}
+    # Once a call is cut short, its keys cannot be put in order.
+    recent = in_key_order(evidence).model_copy(update=latest)
     # A value's key may be all that marks it as a secret.
     metadata = {
         k: "[key]" if mask_keys(f"{k}=value") != f"{k}=value" else v for k, v in recent.metadata.items()
@@ -144,7 +147,7 @@ def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Repor
     """Replace the value in each `metadata.<key>:<value>`, wherever the report repeats the name."""
     slices = [s.name for cohort in report.cohort_results for s in cohort.slices]
     slices += [probe.seed for probe in report.probes if probe.kind == "slice"]
-    slices += [name for row in report.traces for name in row.slices]
+    slices += [name for row in report.all_traces for name in row.slices]
     names = dict.fromkeys(name for name in slices if name.startswith("metadata."))
     if not names:
         return report
@@ -156,11 +159,13 @@ def _rename_slices(report: _Report, rename: Callable[[str, int], str]) -> _Repor
     pattern = re.compile("|".join(map(re.escape, sorted(renamed, key=len, reverse=True))))
     without_rows = report.model_copy(update={name: [] for name in _ROWS})
     rewritten = _rewrite(without_rows, lambda text: pattern.sub(lambda match: renamed[match[0]], text))
-    traces = [
-        row.model_copy(update={"slices": tuple(renamed.get(name, name) for name in row.slices)})
-        for row in report.traces
-    ]
-    return rewritten.model_copy(update={name: getattr(report, name) for name in _ROWS} | {"traces": traces})
+    rows = {name: getattr(report, name) for name in _ROWS}
+    for kind in ("traces", "probe_traces"):
+        rows[kind] = [
+            row.model_copy(update={"slices": tuple(renamed.get(name, name) for name in row.slices)})
+            for row in rows[kind]
+        ]
+    return rewritten.model_copy(update=rows)
 
 
 def _rewrite(value: _T, change: Callable[[str], str]) -> _T:

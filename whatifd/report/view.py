@@ -24,7 +24,7 @@ def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> 
             if earlier.with_suffix(".json").exists():  # Else it could not be made again.
                 earlier.unlink(missing_ok=True)
     else:
-        page = fresh_path(_project(config), "reports", report.runtime.run_id, ".html")
+        page = fresh_path(project_of(config), "reports", report.runtime.run_id, ".html")
     write_whole(page, report.to_html())
     return page
 
@@ -48,7 +48,7 @@ def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
 
 
-def _project(config: Path | None) -> Path:
+def project_of(config: Path | None) -> Path:
     """The config's folder; without one, the folder here or one below that was last run in."""
     if config:
         return config.parent
@@ -73,7 +73,7 @@ def _runs(
         yield _kept_copy(config, Path(run), report) or (Path(run), report)
         return
     name = config.name if config and not run else ""
-    for path in full_reports(_project(config), run):
+    for path in full_reports(project_of(config), run):
         if mentions(path, name, mentioning):
             report = kind.load(path)
             if name in ("", Path(report.runtime.config_path or "").name):
@@ -87,11 +87,9 @@ def _kept_copy(config: Path | None, path: Path, report: _Report) -> tuple[Path, 
     runtime, above = report.runtime, path.resolve().parents
     # The config's path is relative to where the run was started, which is often where the report is.
     within = Path(runtime.config_path or "").parent
-    projects = [_project(config), within, *(folder / sub for folder in above for sub in (within, Path()))]
+    projects = [project_of(config), within, *(folder / sub for folder in above for sub in (within, Path()))]
     for project in dict.fromkeys(projects):
-        with suppress(
-            WhatifdError, OSError
-        ):  # With no evidence, or damaged evidence, the report still opens.
+        with suppress(WhatifdError, OSError):  # Without its evidence, the report still opens.
             (kept,) = full_reports(project, runtime.run_id)
             full = type(report).load(kept)
             if (full.runtime.run_id, full.runtime.started_at) == (runtime.run_id, runtime.started_at):
