@@ -41,7 +41,7 @@ def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: floa
     _keep(run, report, evidence)
 
     def delivered() -> None:
-        if not (run.stop or _may_resume(run, report)):
+        if run.is_kept and not (run.stop or may_resume(run, report)):
             with _or_warn(run):
                 run.session.journal.finish(run.signature)
 
@@ -97,12 +97,14 @@ def _probe_fields(run: Run, sample: Sequence[Pair]) -> dict[str, object]:
 
 
 def _keep(run: Run, report: ReportData, evidence: Evidence) -> None:
-    is_complete = not (run.stop or run.options.from_report)
+    is_complete = run.is_checked and not (run.stop or run.options.from_report)
     if not run.stop:
         with _or_warn(run):
             run.earlier.record(
                 report.verdict_state, evidence.own, evidence.pairs, by_probe=run.probes.found_a_fall
             )
+    if not run.is_kept:  # Its scores count all the same, or each run would be a fresh chance to pass.
+        return
     with _or_warn(run):
         keep_report(run.config.folder, report)
     for feature in run.features:
@@ -122,7 +124,7 @@ def _or_warn(run: Run) -> Iterator[None]:
         run.options.progress.note(f"Warning: {error}")
 
 
-def _may_resume(run: Run, report: ReportData) -> bool:
+def may_resume(run: Run, report: ReportData) -> bool:
     """A run that is unsettled with results lost to an outage has work left."""
     attempts = (attempt for result in run.scores.results for attempt in result.attempts)
     probed = (attempt for pair in run.probes.pairs for _, attempt in pair.attempts())
@@ -143,7 +145,8 @@ def _runtime(run: Run, seconds: float) -> RunManifest:
     jobs = list(map(runner.job, cases))
     files = [file.read_bytes() for file in (change.system_prompt_file, change.tools_file) if file]
     settings = change.model_dump(exclude={"model", "system_prompt_file", "tools_file"})
-    edits = run.options.candidate and replace(run.arms.edits, model=None)
+    is_own = run.options.candidate or runner.variant.name != "candidate"
+    edits = is_own and replace(run.arms.edits, model=None)
     fingerprints = {
         "agent": digest(run.session.keys.code(runner), edits or settings, files),
         "model": digest(models) if (models := sorted({job.model for job in jobs if job.model})) else None,

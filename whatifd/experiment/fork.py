@@ -3,16 +3,12 @@
 import time
 
 from whatifd.config import Config
-from whatifd.errors import RunStoppedError, SourceError
-from whatifd.experiment.checks.canary import try_canaries
-from whatifd.experiment.checks.preflight import preflight
 from whatifd.experiment.conclude import conclude
 from whatifd.experiment.control import choose_control
 from whatifd.experiment.features import OpenFeatures
 from whatifd.experiment.options import AnyReport, ForkOptions, ForkResult
 from whatifd.experiment.preview import preview
-from whatifd.experiment.run import Run
-from whatifd.experiment.start import session_for, start_run
+from whatifd.experiment.start import Forks, session_for
 from whatifd.experiment.unchanged import agent_is_unchanged
 from whatifd.store.project import Project
 
@@ -34,14 +30,13 @@ async def fork(
         return ForkResult(lines=[_SKIPPED])
 
     async with session_for(config, options, project) as session:
-        run = await start_run(session, choice, options, features)
-        tasks = run.first_look()
-        warnings = preflight(run.arms, run.selection.origin, run.cases)
+        run = (await Forks.open(session, choice, options, features)).run(options.candidate)
+        tasks = run.begin()
         if may_skip and not any(map(run.arms.differ, run.cases)):
             return ForkResult(lines=[_SKIPPED])
 
         expected = await session.estimate(tasks, load_scorers=options.dry_run)
-        lines = [*preview(run, expected), *warnings]
+        lines = [*preview(run, expected), *run.warnings]
         if not options.dry_run:
             session.progress.note("\n".join(lines))
         expected.check(config.budget, session.budget.spent)
@@ -50,28 +45,5 @@ async def fork(
             await session.get_ready(runners, expected.by_model)
             return ForkResult(lines=[*lines, "The run could start. No model was called."])
 
-        try:
-            for feature in run.features:
-                feature.prepare()
-            await session.finish(tasks, expected)
-            checked = await _settle(run)
-            if await run.probe():
-                await _settle(run, checked)  # The probes may have lifted a block, or left a slice to recheck.
-        except RunStoppedError as stop:
-            run.stop = stop
-        except SourceError as error:
-            run.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
+        await run.settle()
         return conclude(run, kind, profile, seconds=time.monotonic() - started)
-
-
-async def _settle(run: Run, checked: int = 0) -> int:
-    """Do all that the verdict asks for. Takes and returns the number of pairs that the canaries have seen."""
-    while True:
-        while (more := run.next_tasks()) is not None:
-            await run.session.finish(more)
-        if len(pairs := run.exercising) == checked:
-            return checked
-        await try_canaries(run.session, run.arms, pairs)
-        checked = len(pairs)
-        if not run.probes.reaching:  # Only then can they lift a block.
-            return checked

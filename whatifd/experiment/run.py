@@ -1,15 +1,18 @@
 """A fork so far: its looks, its rechecks, and the evidence for its verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median_high
 
 from whatifd.base.faults import Fault
-from whatifd.errors import RunStoppedError
+from whatifd.errors import RunStoppedError, SourceError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.applied import NOT_EXERCISED
+from whatifd.experiment.checks.canary import try_canaries
 from whatifd.experiment.checks.exercise import control_method, exercise_findings
+from whatifd.experiment.checks.preflight import preflight
 from whatifd.experiment.checks.reach import reach_findings, reached_cases
 from whatifd.experiment.checks.repeated_calls import repeated_call_findings
 from whatifd.experiment.checks.replays import run_findings
@@ -22,7 +25,7 @@ from whatifd.experiment.features import EarlierScores, Feature
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.probes.probing import Probes
 from whatifd.experiment.results import Attempt, CaseResults, Pair
-from whatifd.experiment.scores import Scores
+from whatifd.experiment.scores import NOT_CHECKED, Scores
 from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
@@ -60,7 +63,10 @@ class Evidence:
 
 @dataclass(kw_only=True)
 class Run:
-    """`signature` is stored when the run ends, and `stop` is why it could not."""
+    """One candidate against the control. It cannot Ship until `settle` has made every check.
+
+    `signature` is stored when the run ends, and `stop` is why it could not.
+    """
 
     session: Session
     options: ForkOptions
@@ -72,13 +78,18 @@ class Run:
     signature: str
     plans: dict[str, CohortPlan] = field(default_factory=dict)
     stop: RunStoppedError | None = None
+    is_kept: bool = True
+    is_checked: bool = False
 
     def __post_init__(self) -> None:
-        self.config, self.scores = self.session.config, Scores(self.session.config)
+        self.config, self.scores = self.arms.config, Scores(self.arms.config)
         self.earlier = EarlierRuns(self.session, self.arms)
         self.probes = Probes(self.session, self.arms, self.earlier_scores)
         self._variants = self.arms.variant("control"), self.arms.variant("candidate")
         self._unknown_names = UnknownNames()
+        self.warnings: list[str] = []
+        self._first: list[Task] = []
+        self._has_spent, self._seen_by_canaries = False, 0
 
     @property
     def pairs(self) -> list[Pair]:
@@ -97,6 +108,64 @@ class Run:
     def is_probed(self) -> bool:
         return self.config.selection.probes and not self.options.from_report
 
+    def begin(self) -> list[Task]:
+        """Select the first look's traces, and give what is left to do for them, at no cost.
+
+        Raises `ConfigError` for a change that cannot mean what it says.
+        """
+        self.scores.results, self._first = [], []
+        self._first = self.first_look()
+        self.warnings = preflight(self.arms, self.selection.origin, self.cases)
+        return self._first
+
+    async def look(self) -> bool:
+        """Do the next look or rechecks that the sample asks for. False if there are none, or it stopped."""
+        with self._stopping():
+            if self.stop:
+                return False
+            if self._has_spent:
+                tasks = self.next_tasks()
+            else:
+                tasks, self._has_spent = self._first or self.begin(), True
+                for feature in self.features:
+                    feature.prepare()
+            if tasks is not None:
+                await self.session.finish(tasks)
+                return True
+        return False
+
+    async def settle(self) -> None:
+        """Do all that the verdict asks for. If that is cut short, as by the budget, `stop` says why."""
+        if self.is_checked:
+            return
+        with self._stopping():
+            await self._settle_sample()
+            if not self.stop and await self.probe():
+                await self._settle_sample()  # The probes may have lifted a block, or left a slice to recheck.
+            self.is_checked = not self.stop
+
+    async def _settle_sample(self) -> None:
+        while True:
+            while await self.look():
+                pass
+            if self.stop or len(pairs := self.exercising) == self._seen_by_canaries:
+                return
+            await try_canaries(self.session, self.arms, pairs)
+            self._seen_by_canaries = len(pairs)
+            if not self.probes.reaching:  # Only then can they lift a block.
+                return
+
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        try:
+            yield
+        except RunStoppedError as stop:
+            self.stop = stop
+        except SourceError as error:
+            if not self._has_spent:
+                raise
+            self.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
+
     def first_look(self) -> list[Task]:
         tasks = []
         for cohort, limits in self.config.cohorts.items():
@@ -112,8 +181,7 @@ class Run:
 
     def next_tasks(self) -> list[Task] | None:
         """The rechecks or the next look that the verdict asks for, or `None` once it is final."""
-        evidence = self.evidence()
-        decision = evidence.decide()
+        decision = self._if_checked().decide()
         if decision.rechecks:
             return self._recheck([(outcome.key, arm) for outcome, arm in decision.rechecks])
         tasks = []
@@ -128,7 +196,7 @@ class Run:
         """Run the probes, if nothing else stands in the way of a Ship, and say whether they ran."""
         if not self.is_probed or self.arms.are_alike(self.cases):
             return False
-        evidence = self.evidence()
+        evidence = self._if_checked()
         decision = evidence.decide()
         blocks = (finding.code for finding in decision.findings if finding.severity.startswith("blocks"))
         if any(code not in _FOR_PROBES_TO_SETTLE for code in blocks):
@@ -139,7 +207,29 @@ class Run:
         suspects = [each.name for each in baseline.slices if each.suspect]
         with self.selection.search() as search:
             await self.probes.run(search, self.selection.cases_at, sample, evidence.facts, suspects=suspects)
+        if self.arms.choice.is_replayed and any(f.blocks for f in self._output_findings(self.probes.pairs)):
+            await self._replay_probes_control()
         return True
+
+    async def _replay_probes_control(self) -> None:
+        """Probes skip the control where the candidate scores well, but it may have the same habits."""
+        lone = [(p, CaseResults(p.case)) for p in self.probes.pairs if not p.control[0].replay]
+        await self.session.finish([self.session.plan(result, self._variants[:1]) for _, result in lone])
+        for pair, result in lone:
+            pair.control[:] = result.repeats["control"]
+
+    def _output_findings(self, pairs: Sequence[Pair], suite: Suite | None = None) -> list[Finding]:
+        """What the scores cannot show: repeated calls, and outputs that no scorer read."""
+        if not pairs:
+            return []
+        suite = suite or Suite(self.config, pairs)
+        return [*repeated_call_findings(self.config, pairs), *scorer_findings(self.arms, pairs, suite)]
+
+    def _if_checked(self) -> Evidence:
+        """The evidence as it would stand if the remaining checks found nothing."""
+        found = self.evidence()
+        findings = [finding for finding in found.facts.findings if finding != NOT_CHECKED]
+        return replace(found, facts=replace(found.facts, findings=findings))
 
     def evidence(self) -> Evidence:
         config, arms, pairs, origin = self.config, self.arms, self.pairs, self.selection.origin
@@ -148,7 +238,14 @@ class Run:
         if config.target.runs_users_code:
             self._unknown_names.hide(config, tried)
         suite = Suite(config, pairs)
-        own, facts = self.scores.paired(pairs, suite)
+        own, facts = list(map(suite.outcome, pairs)), self.scores.facts(pairs, suite)
+        of_sample = self._output_findings(pairs, suite)
+        # Apart, since the sample would dilute what only the probes' traces show.
+        of_probes = [
+            finding.model_copy(update={"message": f"On the probes' traces: {finding.message}"})
+            for finding in self._output_findings(self.probes.pairs)
+            if finding.blocks and not any(f.code == finding.code and f.blocks for f in of_sample)
+        ]
         outcomes, notes = (own, []) if self.stop else self.earlier.add_to(own, pairs)
         traces, reached = suite.traces, reached_cases(arms, pairs)
         findings = [
@@ -158,10 +255,11 @@ class Run:
             *unreplayable_findings(config.selection, origin, len(traces)),
             *reach_findings(reached, pairs),
             *run_findings(self.session, list(arm_stats(tried)) if self.probes.pairs else facts.arms),
-            *repeated_call_findings(config, pairs),
-            *scorer_findings(arms, pairs, suite),
+            *of_sample,
+            *of_probes,
             *(finding for feature in self.features for finding in feature.findings(pairs)),
             *notes,
+            *([] if self.is_checked or self.stop else [NOT_CHECKED]),
         ]
         repeats, name = (
             median_high(len(outcome.scores.candidate) for outcome in outcomes),

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from whatifd.base.usage import Usage
 from whatifd.config import Config
@@ -11,19 +10,19 @@ from whatifd.experiment.results import CaseResults, Pair
 from whatifd.experiment.suite import Suite
 from whatifd.replay.variant import Variant
 from whatifd.verdict.facts import Facts
-from whatifd.verdict.outcome import Outcome
+from whatifd.verdict.records import Finding
 
-
-class Paired(NamedTuple):
-    """The arguments of `decide`."""
-
-    outcomes: list[Outcome]
-    facts: Facts
+NOT_CHECKED = Finding(
+    code="run_not_finished",
+    severity="blocks_ship",
+    message="This run was not taken to its end, so it has not passed all the checks that Ship needs.",
+    fix="For a verdict on this change, run whatifd fork.",
+)
 
 
 @dataclass
 class Scores:
-    """`results` has an entry for each case."""
+    """`results` has an entry for each case. Scores are no verdict: that takes a `Run`."""
 
     config: Config
     results: list[CaseResults] = field(default_factory=list)
@@ -31,14 +30,10 @@ class Scores:
     def pairs(self, control: Variant, candidate: Variant) -> list[Pair]:
         return [result.pair(control.name, candidate.name) for result in self.results]
 
-    def pair(self, control: Variant, candidate: Variant) -> Paired:
-        """The two variants' scores, with the config's limits and what else these results tell."""
-        pairs = self.pairs(control, candidate)
-        return self.paired(pairs, Suite(self.config, pairs))
-
-    def paired(self, pairs: Sequence[Pair], suite: Suite) -> Paired:
+    def facts(self, pairs: Sequence[Pair], suite: Suite) -> Facts:
+        """The config's limits, and what these results tell. A `Run` replaces the finding with its checks."""
         config, traces, used = self.config, suite.traces, _full_price(pairs)
-        facts = Facts(
+        return Facts(
             shape=config.experiment_shape,
             policy=config.decision,
             floor=config.trust_floor,
@@ -50,8 +45,8 @@ class Scores:
             cost_per_trace_usd=used.cost_usd and used.cost_usd / len(traces),
             calls_per_trace=used.model_calls / len(traces),
             accepts_gap=config.control.accept_gap,
+            findings=[NOT_CHECKED],
         )
-        return Paired([suite.outcome(pair) for pair in pairs], facts)
 
 
 def _full_price(results: Sequence[Pair]) -> Usage:

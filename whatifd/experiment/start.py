@@ -1,8 +1,10 @@
 """Everything up to the first look. Slow starts are begun early, so that they overlap."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from whatifd import git
 from whatifd.base.hashing import digest
@@ -12,9 +14,10 @@ from whatifd.experiment.change import candidate_of
 from whatifd.experiment.control import Control, mode_without_ref
 from whatifd.experiment.edits.wrapping import pair_arms
 from whatifd.experiment.features import OpenFeatures
+from whatifd.experiment.held_out import HeldOutSelection
 from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.own_code import control_for
 from whatifd.experiment.run import Run
-from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
 from whatifd.replay.code import Code
 from whatifd.replay.runners.workers import RunnerAbsentError
@@ -41,43 +44,93 @@ def session_for(config: Config, options: ForkOptions, project: Project) -> Sessi
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Forks:
+    """One control in a session, against which any number of candidates get a whole verdict.
+
+    They share its checkout and replays, and the recordings' scores. Settle one run at a time.
+    """
+
+    session: Session
+    options: ForkOptions
+    features: OpenFeatures
+    choice: Control
+    control_code: Code
+
+    @classmethod
+    async def open(
+        cls, session: Session, choice: Control, options: ForkOptions, features: OpenFeatures
+    ) -> Self:
+        config, journal = session.config, session.journal
+        if options.resume and not journal.is_resumed:
+            session.progress.note("There is no unfinished run of this config to resume, so a new one starts.")
+        if journal.last_finished and not (journal.is_resumed or options.dry_run):
+            journal.register()  # Should this run fail early, --resume must not take up the one before.
+        code = Code(python=config.control.python)
+        is_cold = journal.last_finished != signature_of(config) or not journal.reads
+        await _start_early(session, choice, code, is_cold=is_cold)
+        if choice.mode == "ref":
+            choice, code = await _start_at_base(session, choice)
+        return cls(session=session, options=options, features=features, choice=choice, control_code=code)
+
+    def arms(self, candidate: Variant, config: Config | None = None) -> Arms:
+        """The candidate beside the control. No trace is read."""
+        session, original = self.session, candidate.original
+        config = config or session.config
+        choice = control_for(candidate.code, self.choice, config)
+        if original.system_prompt is None:
+            original = replace(original, system_prompt=_base_prompt(config, self.choice))
+        variants = [
+            replace(candidate, original=original),
+            Variant("control", self.control_code, original=original),
+        ]
+        changed, control = map(session.runner, session.admit(variants))
+        return Arms(config=config, choice=choice, control=control, candidate=changed)
+
+    def run(
+        self,
+        candidate: Variant | None = None,
+        *,
+        config: Config | None = None,
+        leave_out: Collection[str] = (),
+        is_kept: bool = True,
+    ) -> Run:
+        """A run that has spent nothing yet. Call its `settle`, and then `conclude`.
+
+        Args:
+            candidate: By default the one that the config describes.
+            config: The session's, with another `change`, `decision` or size of cohort.
+            leave_out: The ids of traces that the sample may not hold.
+            is_kept: Whether it joins the history and the kept reports, and ends what `--resume` takes up.
+        """
+        session, config = self.session, config or self.session.config
+        runtime = _manifest(config)
+        opened = self.features(config, runtime)
+        arms = self.arms(candidate or candidate_of(config), config)
+        earlier_scores = next(filter(None, (feature.earlier_scores for feature in opened)), None)
+        if earlier_scores:
+            arms = replace(arms, choice=replace(arms.choice, ref=earlier_scores.run_id))
+        affected = next(filter(None, (feature.affected for feature in opened)), None)
+        selection = HeldOutSelection(config, self.options, session.journal, arms, affected)
+        selection.left_out = frozenset(leave_out)
+        return Run(
+            session=session,
+            options=self.options,
+            arms=arms,
+            selection=selection,
+            features=opened,
+            earlier_scores=earlier_scores,
+            runtime=runtime,
+            signature=signature_of(session.config),
+            is_kept=is_kept,
+        )
+
+
 async def start_run(session: Session, choice: Control, options: ForkOptions, features: OpenFeatures) -> Run:
-    config, journal = session.config, session.journal
-    if options.resume and not journal.is_resumed:
-        session.progress.note("There is no unfinished run of this config to resume, so a new one starts.")
-    if journal.last_finished and not (journal.is_resumed or options.dry_run):
-        journal.register()  # Should this run fail early, --resume must not take up the one before.
-    code, signature = Code(python=config.control.python), _signature(config)
-    await _start_early(session, choice, code, is_cold=journal.last_finished != signature or not journal.reads)
-    if choice.mode == "ref":
-        choice, code = await _start_at_base(session, choice)
-
-    runtime = _manifest(config)
-    opened = features(config, runtime)
-    earlier_scores = next(filter(None, (feature.earlier_scores for feature in opened)), None)
-    if earlier_scores:
-        choice = replace(choice, ref=earlier_scores.run_id)
-    arms = _arms(session, choice, code, options.candidate or candidate_of(config))
-    affected = next(filter(None, (feature.affected for feature in opened)), None)
-    return Run(
-        session=session,
-        options=options,
-        arms=arms,
-        selection=Selection(config, options, journal, arms, affected),
-        features=opened,
-        earlier_scores=earlier_scores,
-        runtime=runtime,
-        signature=signature,
-    )
-
-
-def _arms(session: Session, choice: Control, code: Code, candidate: Variant) -> Arms:
-    config, original = session.config, candidate.original
-    if original.system_prompt is None:
-        original = replace(original, system_prompt=_base_prompt(config, choice))
-    variants = [replace(candidate, original=original), Variant("control", code, original=original)]
-    changed, control = map(session.runner, session.admit(variants))
-    return Arms(config=config, choice=choice, control=control, candidate=changed)
+    """For a caller that makes the checks itself."""
+    run = (await Forks.open(session, choice, options, features)).run(options.candidate)
+    run.is_checked = True
+    return run
 
 
 async def _start_early(session: Session, choice: Control, code: Code, *, is_cold: bool) -> None:
@@ -99,7 +152,7 @@ async def _start_early(session: Session, choice: Control, code: Code, *, is_cold
         await asyncio.sleep(0)
 
 
-def _signature(config: Config) -> str:
+def signature_of(config: Config) -> str:
     """A quick guess at sameness. It decides only what to load early, never what to reuse."""
     files = filter(None, (config.change.system_prompt_file, config.change.tools_file))
     return digest(config.model_dump(), [file.stat().st_mtime_ns for file in files])
