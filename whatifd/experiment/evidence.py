@@ -9,7 +9,8 @@ from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Replay
-from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult
+from whatifd.report.alignment import parting_turn
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult, TurnEvidence
 from whatifd.traces.messages import as_text, text_of, tool_calls_of
 from whatifd.traces.trace import Message
 from whatifd.verdict.observed import ArmStats, Failure
@@ -93,6 +94,7 @@ def with_evidence(row: TraceResult, result: Pair, suite: Suite) -> TraceResult:
         candidate=lowest["candidate"],
         first_repeat=first,
     )
+    content = content.model_copy(update={"parts_at": parting_turn(content)})
     recorded = row.control if result.control[0] is result.recorded else row.recorded
     return row.model_copy(update={"evidence": content, "recorded": recorded})
 
@@ -116,12 +118,23 @@ def _arm_evidence(attempt: Attempt, repeats: Sequence[float | None] = ()) -> Arm
     output = output or ReplayOutput()
     reasons = {name: grade.reasoning for name, grade in sorted(attempt.grades.items()) if grade.reasoning}
     lines = [f"{name}: {text}" if len(attempt.grades) > 1 else text for name, text in reasons.items()]
+    simulated_from = replay.simulated_from if replay else None
+    turns = [
+        TurnEvidence(
+            user=turn.user_message,
+            is_simulated=simulated_from is not None and index >= simulated_from,
+            text=turn.text,
+            tool_calls=_calls(turn.tool_spans),
+        )
+        for index, turn in enumerate(output.turns)
+    ]
     return ArmEvidence(
         text=output.text,
         tool_calls=_calls(output.tool_spans),
         reasoning="\n".join(lines) or None,
         partial=bool(replay and replay.fault),
         repeats=list(repeats),
+        turns=turns,
     )
 
 

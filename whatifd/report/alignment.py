@@ -4,18 +4,11 @@ import json
 from collections.abc import Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import zip_longest
 
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TurnEvidence
 from whatifd.traces.messages import parse_structure
 from whatifd.verdict.outcome import Arm
-
-
-class Parting(NamedTuple):
-    """The first turn, from 0, in which the candidate's conversation differs from that of `arm`."""
-
-    arm: Arm
-    turn: int
 
 
 def in_key_order(evidence: Evidence) -> Evidence:
@@ -47,10 +40,9 @@ def in_key_order(evidence: Evidence) -> Evidence:
 
 @lru_cache(256)  # The arms of one case repeat each other.
 def _sorted(text: str) -> str:
-    value = parse_structure(text)
-    if value is text:
+    if isinstance(value := parse_structure(text), str):
         return text
-    written: str = json.dumps(value, ensure_ascii=False, sort_keys=True)
+    written = json.dumps(value, ensure_ascii=False, sort_keys=True)
     return written.encode(errors="backslashreplace").decode()  # Half of an emoji stays an escape.
 
 
@@ -63,18 +55,16 @@ def turn_rows(evidence: Evidence) -> list[dict[Arm, TurnEvidence]]:
     ]
 
 
-def partings(evidence: Evidence) -> list[Parting]:
-    """Where the candidate's conversation parts from each other arm's, in words or calls."""
+def parting_turn(evidence: Evidence) -> int | None:
+    """The first turn in which the candidate's conversation differs from its reference, in words or calls."""
 
-    def doings(turn: TurnEvidence | None) -> object:
-        return turn and (turn.user.split(), turn.text.split(), [(c.name, c.args) for c in turn.tool_calls])
+    def doings(turn: TurnEvidence) -> object:
+        return turn.user.split(), turn.text.split(), [(c.name, _sorted(c.args)) for c in turn.tool_calls]
 
-    rows, found = turn_rows(evidence), []
-    for arm in (name for name, each in evidence.arms.items() if each.turns and evidence.candidate):
-        differing = (n for n, row in enumerate(rows) if doings(row.get(arm)) != doings(row.get("candidate")))
-        if (turn := next(differing, None)) is not None:
-            found.append(Parting(arm, turn))
-    return found
+    arms = evidence.arms.get(evidence.reference), evidence.candidate
+    before, after = (list(map(doings, arm.turns)) if arm else [] for arm in arms)
+    differing = (index for index, (old, new) in enumerate(zip_longest(before, after)) if old != new)
+    return next(differing, None) if before and after else None
 
 
 def aligned_calls(arms: Mapping[Arm, ArmEvidence | TurnEvidence]) -> list[dict[Arm, int]]:

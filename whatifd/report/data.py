@@ -36,7 +36,7 @@ class TurnEvidence(Record):
     """A user's message in a whole conversation, and what the agent did next."""
 
     user: str
-    simulated: bool = Field(False, description="A model wrote the user's message.")
+    is_simulated: bool = Field(False, description="A model wrote the user's message.")
     text: str = ""
     tool_calls: list[CallEvidence] = Field(default_factory=list)
 
@@ -62,6 +62,9 @@ class Evidence(Record):
     recorded: ArmEvidence | None = None
     control: ArmEvidence | None = None
     candidate: ArmEvidence | None = None
+    parts_at: int | None = Field(
+        None, description="The first turn, from 0, in which the candidate's conversation is another."
+    )
     first_repeat: dict[Arm, ArmEvidence] = Field(
         default_factory=dict, description="Where the lowest repeat is not the first. Labels are of the first."
     )
@@ -70,6 +73,12 @@ class Evidence(Record):
     def arms(self) -> dict[Arm, ArmEvidence]:
         """The arms that gave an output."""
         return {name: arm for name in ARMS if (arm := getattr(self, name))}
+
+    @property
+    def reference(self) -> Arm:
+        """The arm that the candidate is set against: the control, unless it has nothing to show."""
+        control = self.control
+        return "control" if control and (control.text or control.tool_calls or control.turns) else "recorded"
 
 
 class MetricScores(Record):
