@@ -11,6 +11,7 @@ from whatifd.config.filter import parse_filter
 from whatifd.errors import ConfigError
 
 Format = Literal["native", "langfuse", "otel", "openinference", "langsmith", "inspect", "openai", "anthropic"]
+LIVE_ADAPTERS = ("langfuse", "phoenix", "mlflow", "datadog", "braintrust")
 
 # The fields that `source.fields` can map. Those in the first group take several names.
 _JOINED = ("trace_id", "session_id", "input", "messages", "output", "expected", "system_prompt")
@@ -23,8 +24,8 @@ _ADAPTERS_OF = {
     "path": ("file",),
     "format": ("file", "python", "phoenix"),
     "fields": ("file", "python"),
-    "max_scan": ("langfuse", "phoenix"),
-    "project": ("phoenix",),
+    "max_scan": LIVE_ADAPTERS,
+    "project": ("phoenix", "mlflow", "datadog", "braintrust"),
     "spans_provider": ("python", "phoenix"),
     "traces_provider": ("python",),
 }
@@ -33,7 +34,7 @@ _ADAPTERS_OF = {
 class SourceConfig(Record):
     """Where the traces come from."""
 
-    adapter: Literal["file", "langfuse", "phoenix", "python"] = Field(
+    adapter: Literal["file", "langfuse", "phoenix", "mlflow", "datadog", "braintrust", "python"] = Field(
         "file", description="The kind of source."
     )
     path: Strings = Field(default_factory=list, description="Files, folders or globs.")
@@ -41,9 +42,16 @@ class SourceConfig(Record):
     fields: dict[str, Strings] = Field(default_factory=dict, description="Our field names mapped to yours.")
     turns: Literal["one", "last", "all"] = Field("one", description="Which turns of a trace to replay.")
     max_scan: int = Field(2000, ge=1, description="The most candidates that a live source scans.")
-    project: str | None = Field(None, description="phoenix: the project; by default the one named default.")
+    project: str | None = Field(
+        None, description="A Phoenix or Braintrust project, an MLflow experiment, or a Datadog ML app."
+    )
     spans_provider: PythonReference | None = Field(None, description="A callable that yields spans.")
     traces_provider: PythonReference | None = Field(None, description="A callable that yields traces.")
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the traces are asked of a server."""
+        return self.adapter in LIVE_ADAPTERS and not self.spans_provider
 
     @field_validator(*_ADAPTERS_OF)
     @classmethod

@@ -1,6 +1,7 @@
 """The traces of one run, cut into cases: from the source, an interrupted run, or an earlier report."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
@@ -77,7 +78,9 @@ class Selection:
         journal: Journal,
         arms: Arms,
         affected: Affected | None,
+        opener: Callable[..., Sample] = open_sample,
     ) -> None:
+        self._open_sample = opener
         self._config, self._options, self._journal = config, options, journal
         self._arms, self._affected = arms, affected
         self._severity = affected.severity if affected else None
@@ -143,7 +146,7 @@ class Selection:
     def _first(self, cohort: str, count: int) -> list[Trace]:
         if self._listed is not None:
             return [trace for trace in self._listed if trace.cohort == cohort][:count]
-        sample = self._sample = self._sample or open_sample(self._config, affected=self._severity)
+        sample = self._sample = self._sample or self._open_sample(self._config, affected=self._severity)
         traces = sample.take(cohort, count)
         passed_over = self.origin.unreplayable | sample.unreplayable
         self.origin = Origin(sample.description, sample.matched, sample.score_name, sample.notes, passed_over)

@@ -77,7 +77,7 @@ def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
-    **dict.fromkeys(("model", "url", "unreplayable"), values.label),
+    **dict.fromkeys(("model", "url", "unreplayable", "saved_from"), values.label),
     **dict.fromkeys(("output", "expected", "system_prompt"), as_text),
     **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
     **dict.fromkeys(("history_length", "schema_version"), values.count),
@@ -90,6 +90,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "later_calls": _shaped(list[LaterCall], _AS_WRITTEN),
     "request_checksums": _shaped(list[str], _AS_WRITTEN),
     "unknown_settings": _shaped(list[str], "a list of names"),
+    "score_turns": _shaped(dict[str, int], 'the turn of each score, from 0, such as {"quality": 2}'),
     "timestamp": values.timestamp,
     "tags": values.tags,
     "usage": values.usage,

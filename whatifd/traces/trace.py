@@ -68,9 +68,11 @@ class Trace:
         unknown_settings: The names of what a tracer filed among the settings, and no known API has.
         expected: A golden set's reference answer.
         scores: The latest value of each score name.
+        score_turns: The turn, from 0, that a score is about, where it is attached to one of several.
         usage: Token counts, as `input_tokens` and `output_tokens`.
         url: The trace's page in its tracer.
         unreplayable: Why a reader could not recover the conversation, without trace content.
+        saved_from: A hash of the turn that `whatifd cases add` took it from, which outlasts edits to it.
     """
 
     trace_id: str
@@ -100,6 +102,8 @@ class Trace:
     model_requests: list[ModelRequest] = field(default_factory=list)
     later_calls: list[LaterCall] = field(default_factory=list)
     unknown_settings: list[str] = field(default_factory=list)
+    score_turns: dict[str, int] = field(default_factory=dict)
+    saved_from: str | None = None
 
     @property
     def conversation(self) -> list[Message]:

@@ -45,3 +45,7 @@ class ArmStats(Record):
     mean_tokens: float | None
     mean_cost_usd: float | None
     tool_use: dict[str, dict[Served, int]] = Field(description="How each tool's calls were served.")
+    mean_turns: float | None = Field(None, description="Turns to the end of a whole conversation.")
+    simulated_turn_share: float | None = Field(
+        None, description="The share of the user's messages in them that were simulated."
+    )

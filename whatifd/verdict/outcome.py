@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-Resource = Literal["latency", "token", "cost"]
+Resource = Literal["latency", "token", "cost", "turn"]
 
 
 class Missing(Enum):
@@ -72,7 +72,7 @@ class Outcome:
         metrics: Each named metric, where there are several.
         slices: The groups that the case is in, such as `tag:billing`, `tool:refund` or
             `metadata.plan:pro`.
-        use: The control's and the candidate's mean seconds, tokens and dollars, where both are known.
+        use: The control's and the candidate's mean seconds, tokens, dollars and turns, where both are known.
         weight: The case's share of its trace.
         content: A hash of the trace's conversation, by which copies under other ids are known.
     """
