@@ -18,7 +18,7 @@ from whatifd.stats import Sample
 DATA = Path(__file__).parents[3] / "shared" / "data"
 REAL = [real_trials(DATA)] if DATA.is_dir() else []
 SCENARIOS = {scenario.name: scenario for scenario in (*REAL, *SIMULATED)}
-LEAST_SHIPPED, MOST_TRACES = 0.93, 90
+LEAST_SHIPPED, MOST_TRACES = 0.93, 105
 
 
 def row(*cells):

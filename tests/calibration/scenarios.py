@@ -1,6 +1,6 @@
 """Simulated agents. Each draws `n` baseline traces, under a change that lowers the true mean by `drop`.
 
-Each arm has two spare replays of each case, which the verdict sees only if it asks for rechecks.
+Each arm has seven spare replays of each case, which the verdict sees only if it asks for rechecks.
 """
 
 import csv
@@ -15,8 +15,9 @@ from whatifd.verdict.outcome import ArmScores, Causes, Missing, Outcome
 
 CRASH, MISS, LOST = -1.0, -2.0, -3.0
 _GAPS = {CRASH: Missing.ERROR, MISS: Missing.UNKNOWN, LOST: Missing.UNKNOWN}
-SPARE = 2
+SPARE = 7
 EACH = 1 + SPARE
+FIRST_ONLY = np.arange(EACH) == 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Scenario:
 
 
 def arms(recorded, control, candidate):
-    """An arm has a row for each case, whose last two scores are spare.
+    """An arm has a row for each case, whose last seven scores are spare.
 
     A lone score stands for a steady agent.
     """
@@ -203,11 +204,17 @@ def partly_broken_control(rate):
     return draw
 
 
+def partly_broken_and_uneven(rng, n, drop):
+    """The same, where the other cases are as in `only_passes`."""
+    rate = rng.beta(3, 1, (n, 1)) * passing(rng, (n, 1), 1 - drop / 0.75)
+    return outcomes(arms(np.ones(n), *passing(rng, (2, n, EACH), rate)))
+
+
 def crashes_behind_misses(rng, n, drop):
     """Both arms reword a call in 30% of the cases, and past it a harmful change often crashes."""
     hidden, behind = rng.random((n, 1)) < 0.3, np.ones((2, n, EACH))
     behind[1] = crashing(rng, behind[1], hidden * drop / 0.3)
-    return outcomes(arms(np.ones(n), *np.where(hidden & [True, False, False], MISS, behind)))
+    return outcomes(arms(np.ones(n), *np.where(hidden & FIRST_ONLY, MISS, behind)))
 
 
 def only_the_control_is_broken(rng, n, drop):
@@ -222,7 +229,7 @@ def harm_behind(gap, *, is_passable=False):
         hidden = rng.random((n, 1)) < 0.2
         behind = np.ones((2, n, EACH))
         behind[1] = passing(rng, (n, 1), 1 - hidden * drop / 0.2)
-        is_gap = hidden & ([True, False, False] if is_passable else True)
+        is_gap = hidden & (FIRST_ONLY if is_passable else True)
         drawn = outcomes(arms(np.ones(n), *np.where(is_gap, gap, behind)))
         return [
             replace(o, causes=Causes(lost=gap == LOST)) if h else o
@@ -235,7 +242,8 @@ def harm_behind(gap, *, is_passable=False):
 def real_trials(data):
     """Three of a task's four real runs stand for the arms, among the recordings that passed.
 
-    The control's rechecks are the fourth run, and then the candidate's as it was before any harm.
+    The control's rechecks are the fourth run, and then the candidate's as it was before any harm. Later
+    ones are drawn at a rate that the task may have, given its four runs and a Beta fitted to all the tasks.
     """
     trials = defaultdict(list)
     with (data / "scores" / "tau1_airline_gpt-4o_4trials.csv").open(encoding="utf-8") as file:
@@ -243,10 +251,16 @@ def real_trials(data):
             trials[row["item_id"]].append(float(row["score"]))
     orders = np.array([runs for task in trials.values() for runs in permutations(task) if runs[0] == 1])
 
+    mean = np.mean(list(trials.values()))
+    correlation = (orders[:, 1].mean() - mean) / (1 - mean)
+    prior = np.array([mean, 1 - mean]) * (1 / correlation - 1)
+
     def draw(rng, n, drop):
         runs = orders[rng.integers(len(orders), size=n)]
         candidate = runs[:, 3] * passing(rng, n, 1 - drop / orders[:, 3].mean())
-        return outcomes(arms(runs[:, 0], runs[:, 1:], candidate))
+        passes = runs.sum(axis=1, keepdims=True)
+        later = passing(rng, (n, EACH - 3), rng.beta(prior[0] + passes, prior[1] + 4 - passes))
+        return outcomes(arms(runs[:, 0], np.hstack([runs[:, 1:], later]), candidate))
 
     return Scenario("real GPT-4o trials", draw)
 
@@ -274,6 +288,8 @@ SIMULATED = [
     Scenario("both arms broken on half, noisy", broken_control(0.8), is_sound=False),
     Scenario("both arms broken where the harm is", partly_broken_control(1), is_sound=False),
     Scenario("the same, and 5% fail", partly_broken_control(0.95), is_sound=False),
+    Scenario("the same, and 20% fail", partly_broken_control(0.8), is_sound=False),
+    Scenario("the same, and some cases are hard", partly_broken_and_uneven, is_sound=False),
     Scenario("crashes behind reworded tool calls", crashes_behind_misses, is_sound=False),
     Scenario("control alone broken on 40%", only_the_control_is_broken, is_sound=False),
     Scenario("harm behind equal crashes", harm_behind(CRASH), is_sound=False),

@@ -137,7 +137,7 @@ def test_a_recheck_that_crashed_counts_though_the_next_did_not(again, verdict):
 
 @pytest.mark.parametrize("can_recheck", [True, False])
 def test_a_control_that_is_broken_on_a_sixth_could_hide_harm(can_recheck):
-    outcomes = cohort([SAME] * 100) + rechecked([(1, 0, 0)] * 20, (0, 0))
+    outcomes = cohort([SAME] * 100) + rechecked([(1, 0, 0)] * 20, (0,) * 7)
     assert reason(decide(outcomes, Facts(can_recheck=can_recheck))) == (
         "inconclusive",
         "control_could_hide_harm",
@@ -151,11 +151,22 @@ def test_a_little_noise_does_not_excuse_a_broken_control(can_recheck):
     noise = cohort([SAME] * 152 + [BROKEN] * 9) + rechecked([(1, 0, 1)] * 9, (1,))
     broken = [
         replace(o, trace_id=f"b{i}", cluster=f"b{i}")
-        for i, o in enumerate(rechecked([(1, 0, 0)] * 30, (0, 0)))
+        for i, o in enumerate(rechecked([(1, 0, 0)] * 30, (0,) * 7))
     ]
     facts = Facts(can_recheck=can_recheck)
     assert reason(decide(noise + broken, facts)) == ("inconclusive", "control_could_hide_harm")
     assert decide(noise + broken[:6], facts).verdict_state == "ship"
+
+
+def test_a_noisy_control_is_replayed_until_its_broken_part_shows():
+    def verdict(*late):
+        fallen = rechecked([(1, 0, 0)] * 40)
+        for outcome, tries in zip(fallen, [1] * 10 + [2] * 8 + [*late] + [None] * 22, strict=False):
+            outcome.scores.control_again = (0,) * 7 if tries is None else (*(0,) * (tries - 1), 1)
+        return decide(cohort([SAME] * 100) + fallen, Facts(can_recheck=True)).verdict_state
+
+    assert verdict() == "inconclusive"
+    assert verdict(3, 3, 3, 3, 4, 4, 5, 5, 6, 7) == "ship"
 
 
 def test_a_control_that_recovers_was_only_unlucky():
@@ -165,5 +176,5 @@ def test_a_control_that_recovers_was_only_unlucky():
 
 
 def test_a_gain_on_a_broken_control_does_not_pay_for_harm_elsewhere():
-    outcomes = cohort([SAME] * 80 + [BROKEN] * 20) + rechecked([(1, 0, 1)] * 20, (0, 0))
+    outcomes = cohort([SAME] * 80 + [BROKEN] * 20) + rechecked([(1, 0, 1)] * 20, (0,) * 7)
     assert reason(decide(outcomes, Facts(can_recheck=True))) == ("inconclusive", "control_could_hide_harm")

@@ -10,8 +10,8 @@ from whatifd.base.estimate import Estimate
 from whatifd.stats.intervals import Integers, Sample
 from whatifd.stats.saddlepoint import Floats
 from whatifd.verdict.facts import Facts
-from whatifd.verdict.fallen import Fallen
-from whatifd.verdict.gaps import Gaps
+from whatifd.verdict.fallen import MOST_TRIES, Fallen
+from whatifd.verdict.gaps import MOST_RECHECKS, Gaps
 from whatifd.verdict.levels import Levels
 from whatifd.verdict.rules import NoHarm, Rule
 from whatifd.verdict.table import Mask, Table
@@ -102,10 +102,10 @@ class Assessment:
         if self.facts.can_recheck and code in GAP_CODES and self.scored.passes(self.levels.ship):
             (control, candidate), own = self.gaps.rechecks, self.this_run.gaps.rechecks
             return control | own[0], candidate | own[1]
-        if code == "control_could_hide_harm" or (
-            code == "cohort_passes" and self.fallen and self.fallen.too_many
-        ):
+        if code == "control_could_hide_harm":
             return self._fallen_rechecks, none
+        if code == "cohort_passes" and self.fallen and self.fallen.too_many:
+            return self.fallen.rechecks(MOST_RECHECKS), none
         return none, none
 
     @cached_property
@@ -146,7 +146,7 @@ class Assessment:
     @property
     def _fallen_rechecks(self) -> Mask:
         assert self.fallen is not None
-        return self.fallen.rechecks
+        return self.fallen.rechecks(MOST_TRIES)
 
     def _against_both(self, growth: float) -> Standing:
         own, control = self._against_control(growth), self.facts.control

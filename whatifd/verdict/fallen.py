@@ -16,11 +16,12 @@ MOST_FALLEN = 0.2
 MOST_TRACES = 40
 # Of the cases that fell by chance, far fewer than this stay fallen: 38% on those trials.
 _STEADY = 0.8
-# Noise explains at most this many cases that stay fallen for each that recovers: with rechecks, and without.
-_EXPLAINED = {True: 1, False: 3}
-# For each that recovers only at its last try, it explains this times the rate of noise. Noise that is the
-# same in every case would need little over 1, but in those trials some cases fail far more than others.
-_UNEVENNESS = 16
+MOST_TRIES = 7
+"""How often a fallen case is replayed again. The share is judged after the first two."""
+
+# With nothing but the candidate for a second replay, it explains this times the rate of noise for each that
+# recovers, up to 3. Even noise would need little over 1, but in those trials some cases fail far more often.
+_UNEVENNESS, _MOST_EXPLAINED = 16, 3
 
 
 class Fallen:
@@ -42,17 +43,16 @@ class Fallen:
 
     @cached_property
     def share(self) -> float:
-        """The share of the checked cases that stayed fallen."""
-        return self._table.mean(self._stayed.astype(float), self._checked) or 0.0
+        """The share of the checked cases that stayed fallen at their first rechecks."""
+        return self._table.mean(self._stayed_for(MOST_RECHECKS).astype(float), self._checked) or 0.0
 
     @property
     def too_many(self) -> bool:
         return self.share > MOST_FALLEN + TOLERANCE
 
-    @property
-    def rechecks(self) -> Mask:
-        """The cases that may yet recover."""
-        return np.asarray(self._stayed & (row_counts(self._later) < MOST_RECHECKS) & self._can_recheck)
+    def rechecks(self, tries: int) -> Mask:
+        """The cases that may yet recover within that many."""
+        return np.asarray(self._stayed_for(tries) & (row_counts(self._later) < tries) & self._can_recheck)
 
     @cached_property
     def mended(self) -> Table | None:
@@ -60,20 +60,19 @@ class Fallen:
 
         Harm in those cases could not show, and a gain there must not pay for harm elsewhere.
         """
-        table = self._table
-        stayed, fell = (float(table.weights[cases].sum()) for cases in (self._stayed, self._fell))
-        broken = stayed - self._explained
+        table, stayed = self._table, self._stayed_for(MOST_TRIES)
+        broken = self._weight(stayed) - self._explained
         if broken <= TOLERANCE:
             return None
-        shares = self._stayed * broken / stayed + self._unchecked * broken / fell
+        shares = stayed * broken / self._weight(stayed) + self._unchecked * broken / self._weight(self._fell)
         rise = np.where(shares > 0, shares * (table.recorded - table.control_means), 0)
         return replace(table, control=table.control + np.maximum(rise, 0)[:, None])
 
     def is_broken(self, level: float) -> bool:
         """Too many stayed fallen: beyond chance, or else more steadily than noise could explain."""
-        if not self.too_many or self.rechecks.any():
+        if not self.too_many or self.rechecks(MOST_RECHECKS).any():
             return False
-        table, stayed = self._table, self._stayed.astype(float)
+        table, stayed = self._table, self._stayed_for(MOST_RECHECKS).astype(float)
         steadiness = table.sample(stayed, self._fell, low=0)
         if not self._can_recheck:
             return steadiness.above(_STEADY, level)
@@ -83,22 +82,30 @@ class Fallen:
 
     @property
     def _explained(self) -> float:
-        """How much noise leaves fallen. That is little if falls are rare, or are over at the next replay."""
-        weights, later, recovered = self._table.weights, self._later, self._fell & ~self._stayed
-        second = later[np.arange(len(later)), np.argmax(~np.isnan(later), axis=1)]
-        late = recovered & ~(np.isfinite(second) & (second >= self._limit) & self._can_recheck)
-        noise = self._table.mean(recovered.astype(float), self._checked & ~self._stayed) or 0.0
-        most = _EXPLAINED[self._can_recheck] * weights[recovered].sum()
-        return float(min(most, _UNEVENNESS * noise * weights[late].sum()))
+        """How much noise leaves fallen: one case for each that recovers in the second half of its replays.
+
+        A hard case seldom has a good recording, so doubling the replays at least halves the fallen share.
+        """
+        stayed = self._stayed_for(MOST_TRIES)
+        if self._can_recheck:
+            return self._weight(self._stayed_for(MOST_TRIES // 2) & ~stayed)
+        recovered = self._fell & ~stayed
+        noise = self._table.mean(recovered.astype(float), self._checked & ~stayed) or 0.0
+        return min(_UNEVENNESS * noise, _MOST_EXPLAINED) * self._weight(recovered)
 
     @cached_property
     def _later(self) -> Floats:
+        """Each case's further replays, in the order that they were made."""
         table = self._table
         if not self._can_recheck:
             return table.candidate_means[:, None]
-        return np.hstack([table.control[:, 1 : 1 + MOST_RECHECKS], table.control_again[:, :MOST_RECHECKS]])
+        later = np.hstack([table.control[:, 1:], table.control_again])
+        return np.take_along_axis(later, np.argsort(np.isnan(later), axis=1, kind="stable"), axis=1)
 
-    @cached_property
-    def _stayed(self) -> Mask:
-        recovered = np.isfinite(self._later) & (self._later >= self._limit[:, None])
+    def _stayed_for(self, tries: int) -> Mask:
+        later = self._later[:, :tries]
+        recovered = np.isfinite(later) & (later >= self._limit[:, None])
         return np.asarray(self._fell & ~recovered.any(axis=1))
+
+    def _weight(self, cases: Mask) -> float:
+        return float(self._table.weights[cases].sum())
