@@ -13,7 +13,7 @@ from whatifd import git
 from whatifd.config import load_config
 from whatifd.experiment.edits.coverage import coverage_of
 from whatifd.experiment.edits.files import CodeEdits
-from whatifd.experiment.edits.observed import Observed
+from whatifd.experiment.edits.observed import Observed, phrases_of
 from whatifd.experiment.edits.tool_loop import loop_edits
 from whatifd.replay.workers.coverage import ProgramMarks
 
@@ -26,7 +26,7 @@ FEE = RATE * 2
 NAME = "Shop"
 GREETING = "Hello"
 PROMPT = "Be kind."
-SETTINGS = open("settings.yaml").read()
+SETTINGS = open("settings.yaml").read() + open("rules.txt").read()
 
 def create(messages, **settings):
     return {"text": GREETING + NAME, "calls": []}
@@ -125,6 +125,7 @@ FILES = {
     "db.py": "import pool\nHOST = 1",
     "pool.py": "SIZE = 1",
     "settings.yaml": "prompt: Say Hello to them\nname: shop\nrate: 3\n",
+    "rules.txt": "Say Hello.\n\nRefund within 30 days.\n\nBe brief and kind.\n",
     "Dockerfile": "FROM python",
     "prices.json": "[1]",
     "app.mjs": NODE,
@@ -197,6 +198,7 @@ def coverage(tmp_path_factory):
         ("app.py", "or PROMPT", "or 'Be rude.'", "a branch of answer in app.py"),
         ("app.py", "line.title()", "line[:1]", "a branch of answer in app.py"),
         ("app.py", 'return "Sorry"', "raise", "a branch of answer in app.py"),
+        ("app.py", "except OSError", "except TimeoutError", "a branch of answer in app.py"),
         ("app.mjs", 'return "Sorry"', "throw error", "line 22 of app.mjs"),
         ("app.mjs", "  return FEE", "  console.error(missing);\n  return FEE", "line 8 of app.mjs"),
         ("prices.json", "1", "2", "prices.json"),
@@ -295,7 +297,17 @@ def test_an_edit_that_may_only_serve_a_tool_must_show_an_effect(coverage, kind, 
         (
             "py",
             ("settings.yaml", "Hello to them\nname: shop\nrate: 3", "Hi to them\nname: shop\nrate: 0"),
-            "line 3 of settings.yaml",
+            "rate in settings.yaml",
+        ),
+        (
+            "py",
+            ("settings.yaml", "Hello to them\nname: shop", "Hi to them\nname: the wrong shop"),
+            "name in settings.yaml",
+        ),
+        (
+            "py",
+            ("rules.txt", "Hello.\n\nRefund within 30 days", "Hi.\n\nRefund nothing"),
+            "line 3 of rules.txt",
         ),
         ("py", ("app.py", '"Shop"', '"Gone"'), "the definition of NAME in app.py"),
     ],
@@ -380,10 +392,10 @@ def test_a_watched_script_ends_as_it_would(tmp_path, source, code):
     assert watched.stderr.splitlines()[-1:] == plain.stderr.splitlines()[-1:]
 
 
-@pytest.mark.parametrize(("patience", "is_a_limit"), [(1, True), (3, True), (4, False), (20, False)])
+@pytest.mark.parametrize(("patience", "is_a_limit"), [(1, True), (3, True), (7, True), (8, False), (20, False)])
 def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patience, is_a_limit):
     old, new = (f"agent = Bot(temperature=0.5, patience={number})" for number in (10, patience))
-    assert bool(list(loop_edits({"app.py": (old, new)}, [], most_calls=3))) == is_a_limit
+    assert bool(list(loop_edits({"app.py": (old, new)}, [], Observed(most_calls=3)))) == is_a_limit
 
 
 @pytest.mark.parametrize(
@@ -391,4 +403,41 @@ def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patien
 )
 def test_so_may_a_new_argument(added, is_a_limit):
     edit = "agent = Bot(model)", f"agent = Bot(model, {added})"
-    assert bool(list(loop_edits({"app.py": edit}, [], most_calls=3))) == is_a_limit
+    assert bool(list(loop_edits({"app.py": edit}, [], Observed(most_calls=3)))) == is_a_limit
+
+
+@pytest.mark.parametrize(
+    ("added", "is_a_limit"),
+    [
+        ("2", True),
+        ("patience=settings.PATIENCE", True),
+        ("config={'depth': 5}", True),
+        ("one_shot=True", True),
+        ("patience=PLENTY", False),
+        ("verbose=True", False),
+        ("name='Shop', tools=TOOLS", False),
+        ("parallel_calls=False", False),
+    ],
+)
+def test_so_may_whatever_the_framework_is_handed_and_no_request_shows(added, is_a_limit):
+    edit = "agent = Agent(model)", f"agent = Agent(model, {added})"
+    seen = Observed(most_calls=3, asked_terms={"parallel", "calls", "false"})
+    assert bool(list(loop_edits({"app.py": edit}, ["PATIENCE = 2\nPLENTY = 20"], seen))) == is_a_limit
+
+
+@pytest.mark.parametrize("wider", ["(OSError, KeyError)", "Exception as error"])
+def test_a_handler_may_catch_more(coverage, wider):
+    assert not coverage("py", ("app.py", "OSError", wider), BESIDE["py"]).unrun
+
+
+def test_a_changed_tool_definition_does_not_vouch_for_other_wording(coverage):
+    edit = ("app.sh", "echo 3", "echo 3 'a b'"), ("app.sh", "when asked", "when needed")
+    assert coverage("sh", *edit, tools_differ=True).unproved == ["line 8 of app.sh"]
+
+
+def test_text_that_moved_within_a_prompt_shows(coverage):
+    old = FILES["rules.txt"]
+    new = "Be brief and kind.\n\n" + old.removesuffix("\nBe brief and kind.\n")
+    asked = {"asked_terms": set(), "asked_before": phrases_of(old), "asked_after": phrases_of(new)}
+    assert not coverage("py", ("rules.txt", old, new), **asked).unproved
+    assert coverage("py", ("rules.txt", old, new), asked_terms=set()).unproved

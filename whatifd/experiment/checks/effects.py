@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.edits.observed import Observed, changed_terms, words_of
+from whatifd.experiment.edits.observed import Observed, changed_terms, phrases_of, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.replay.case import UNSEEN_CODE, VOLATILE, Replay, SeenRequest
@@ -26,7 +26,9 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
     offered, offered_before = _offered(candidate), _offered(control)
     new_tools = offered - offered_before - known if arms.choice.mode == "ref" and offered_before else set()
     before, after = _asked(arms, results)
-    tools_differ = arms.choice.mode == "ref" and _definitions(candidate) != _definitions(control)
+    has_own_tools = arms.choice.mode == "ref" and arms.edits.tools is None
+    tools_differ = has_own_tools and _definitions(candidate) != _definitions(control)
+    lost, gained = " ".join(before - after), " ".join(after - before)
     return Observed(
         candidate=_marks(candidate) if any(r.code_ran is not None for r in candidate) else {UNSEEN_CODE},
         control=_marks(control) if arms.choice.mode == "ref" else set(),
@@ -36,7 +38,9 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         most_calls=1 + max((len(r.output.tool_spans) for r in candidate if r.output), default=0),
         requests_differ=before != after or tools_differ,
         tools_differ=tools_differ,
-        asked_terms=changed_terms(" ".join(before - after), " ".join(after - before)),
+        asked_terms=changed_terms(lost, gained),
+        asked_before=phrases_of(lost),
+        asked_after=phrases_of(gained),
         given=_given(arms, results),
         new_words=_new_words(results),
     )
@@ -80,7 +84,8 @@ def _asked(arms: Arms, results: Sequence[Pair]) -> tuple[set[str], set[str]]:
             for request in requests:
                 settings = {key: value for key, value in request.settings.items() if key not in ignored}
                 yield instructions(request.instructions)
-                yield as_text([settings, sorted(request.tools)])
+                yield as_text(settings)
+                yield from request.tools.values() if arms.edits.tools is None else ()
 
     answered = [result for result in results if result.candidate[0].output and result.control[0].output]
     if arms.choice.mode == "ref":

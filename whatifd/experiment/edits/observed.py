@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from whatifd.replay.case import UNSEEN_CODE
 
 Standing = Literal["ran", "assumed", "unrun", "untested", "inert"]
 """`assumed` may have run, or ran only in part. `unrun` is within the agent's reach, and `untested` is not."""
+
+Phrase = tuple[str, str]
 
 WORST_FIRST: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran", "inert")
 
@@ -36,6 +39,7 @@ class Observed:
         requests_differ: The code edits changed what was asked of the model.
         tools_differ: They changed the definition of a tool.
         asked_terms: The words and numbers that they added to the requests, or took from them.
+        asked_before, asked_after: The phrases of each text that they changed there, as it was and is.
         given: The system prompt and the model that `change` gives the candidate.
         new_words: The words that most of the candidate's answers hold, and none of the control's.
     """
@@ -49,6 +53,8 @@ class Observed:
     requests_differ: bool = False
     tools_differ: bool = False
     asked_terms: Set[str] = frozenset()
+    asked_before: Set[Phrase] = frozenset()
+    asked_after: Set[Phrase] = frozenset()
     given: Set[str] = frozenset()
     new_words: Set[str] = frozenset()
 
@@ -74,6 +80,11 @@ def words_of(text: str) -> set[str]:
 
 def terms_of(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"\\[nt]", " ", text))
+
+
+def phrases_of(text: str) -> set[Phrase]:
+    """Each term with the next."""
+    return set(pairwise(terms_of(text)))
 
 
 def changed_terms(old: str, new: str) -> set[str]:

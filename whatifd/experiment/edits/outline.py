@@ -155,7 +155,10 @@ class Outline:
             setattr(heading, field, [])
         if isinstance(node, FUNCTIONS):
             vars(heading)["args"] = None
-        yield from self._expression_steps(heading, place, condition)
+        # Which errors a handler takes is tried only where one is raised.
+        is_handler = isinstance(node, ast.ExceptHandler) and place.function
+        taken = place._replace(block=block_starts(node, "body")[0], is_aside=True) if is_handler else place
+        yield from self._expression_steps(heading, taken, condition)
         for field in () if isinstance(node, FUNCTIONS) else suites(node):
             is_if = field == "body" and isinstance(node, ast.If)
             is_script = is_if and _NOT_IN_PRODUCTION.fullmatch(ast.unparse(vars(node)["test"]))

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
-from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, terms_of, words_of
+from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, phrases_of, terms_of, words_of
 from whatifd.experiment.edits.scripts import without_sentences
 
 _SCHEMA = re.compile(r"describe|description|properties|parameters|required|enum|schema", re.IGNORECASE)
@@ -40,15 +40,22 @@ def repeats_the_change(edit: Edit, seen: Observed) -> bool:
 def _shows(edit: Edit, seen: Observed) -> bool:
     if (words_of(edit.new) - words_of(edit.old)) & seen.new_words:
         return True
-    # Only a hash of each tool's definition is kept, so an edit to one is known by its look.
+    # Code may spell a schema in other words than the request does.
     is_wording = without_sentences(edit.old) == without_sentences(edit.new)
-    if seen.tools_differ and (is_wording or _SCHEMA.search(edit.old + edit.new)):
+    if seen.tools_differ and not is_wording and _SCHEMA.search(edit.old + edit.new):
         return True
-    sentences = (" ".join(match[2] for match in _STRING.finditer(text)) for text in (edit.old, edit.new))
-    return any(
-        terms and 2 * len(terms & seen.asked_terms) >= len(terms)
-        for terms in (changed_terms(edit.old, edit.new), changed_terms(*sentences))
-    )
+    old, new = (" ".join(match[2] for match in _STRING.finditer(text)) for text in (edit.old, edit.new))
+    if any(_most_of(changed_terms(*texts), seen.asked_terms) for texts in ((edit.old, edit.new), (old, new))):
+        return True
+    # Text that only moved, or whose words another edit puts back, leaves the counts of terms alone.
+    was, now = phrases_of(edit.old), phrases_of(edit.new)
+    if not changed_terms(edit.old, edit.new) and _most_of(now, seen.asked_after):
+        return True
+    return _most_of(was - now, seen.asked_before) or _most_of(now - was, seen.asked_after)
+
+
+def _most_of(own: Set[object], sent: Set[object]) -> bool:
+    return bool(own) and 2 * len(own & sent) >= len(own)
 
 
 def _linked(edits: Sequence[Edit]) -> list[list[Edit]]:

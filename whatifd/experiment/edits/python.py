@@ -13,6 +13,7 @@ from whatifd.experiment.edits.renames import Parts, with_new_names
 _BEST_FIRST: tuple[Standing, ...] = ("ran", "assumed", "unrun", "untested", "inert")
 # As `ast.dump` writes them.
 _SENTENCE = re.compile(r"""Constant\(value=(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
+_ERROR_NAME = re.compile(r"(?:id|attr)='(\w+)'")
 _JUMPS = ("Return(", "Raise(", "Break(", "Continue(")
 
 
@@ -151,8 +152,10 @@ class Modules:
             {_SENTENCE.sub("", step.text) for step in steps if is_helper or step.place.is_handler}
             for steps in (before, after)
         )
-        is_new_handler = any(step.text.startswith("ExceptHandler(") for step in after)
-        return bool(was - now) or (not is_new_handler and any(text.startswith(_JUMPS) for text in now - was))
+        old, new = ({text for text in texts if text.startswith("ExceptHandler(")} for texts in (was, now))
+        catches_less = any(not _catches_all_of(new, handler) for handler in old)
+        has_new_exit = len(new) <= len(old) and any(text.startswith(_JUMPS) for text in now - was)
+        return catches_less or bool(was - old - now) or has_new_exit
 
     def _at(self, file: str, place: Place) -> Standing:
         reach = self.reach
@@ -188,6 +191,13 @@ class Modules:
         """Whether another module may take from this one a name that it imports."""
         importers = (each for each in self.outlines.values() if imported_as(file) in each.imports)
         return any(name in each.imports or name in each.attributes for each in importers)
+
+
+def _catches_all_of(handlers: set[str], old: str) -> bool:
+    """Whether those headings of handlers take every error that the old one named."""
+    names = [set(_ERROR_NAME.findall(text)) or {"Exception"} for text in (old, *handlers)]
+    caught = set().union(*names[1:])
+    return names[0] <= caught or not caught.isdisjoint(("Exception", "BaseException"))
 
 
 def _steps(modules: Mapping[str, Parts], file: str, part: Part) -> list[Step]:

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
+from whatifd.experiment.edits.data import data_edits
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import Hunk, lines_of
 from whatifd.experiment.edits.observed import Edit, Observed
@@ -36,7 +37,7 @@ class Project:
             found = script_standings(self._hunks(path), control, self._scripts[file], self._scripts, seen)
             yield from list(found) or [Edit(shown, "inert")]
         elif _is_opened(file, path, seen.candidate):
-            yield from self._data_edits(path, whole)  # It may have been read for a tool.
+            yield from data_edits(whole, self._hunks(path))  # It may have been read for a tool.
         elif self._would_use(path):
             yield Edit(shown, "inert" if self._runs_alike(path) else "unrun")
         # Native code opens files unseen.
@@ -48,7 +49,7 @@ class Project:
                 found = (hunk_edit(hunk, "assumed") for hunk in hunks if not tokens.only_adds_imports(hunk))
                 yield from list(found) or [Edit(shown, "inert")]
             else:
-                yield from self._data_edits(path, whole)
+                yield from data_edits(whole, self._hunks(path))
             if not kinds.is_prose(path):
                 yield from tool_edits(hunks, whole.new, seen)
 
@@ -65,26 +66,10 @@ class Project:
         code = [path for path in used if not (kinds.is_prose(path) or self._runs_alike(path))]
         others = [edits.text(edits.folder / file) for file in self._seen.loaded if code]
         written = {path: (edits.text(path, at_base=True), edits.text(path)) for path in code}
-        if not (
-            found := [path for path in loop_edits(written, others, self._seen.most_calls) if path.exists()]
-        ):
+        if not (found := [path for path in loop_edits(written, others, self._seen) if path.exists()]):
             return []
-        plain = set(
-            loop_edits({path: self._plain_texts(path) for path in code}, others, self._seen.most_calls)
-        )
+        plain = set(loop_edits({path: self._plain_texts(path) for path in code}, others, self._seen))
         return [path for path in found if path in plain]
-
-    def _data_edits(self, path: Path, whole: Edit) -> list[Edit]:
-        """Each changed setting stands alone, since one file may hold a prompt and a tool's rate."""
-        if tokens.holds_same_data(path.name, whole.old, whole.new):
-            return [Edit(whole.name, "inert")]
-        hunks = self._hunks(path)
-        settings = list(filter(tokens.changes_a_setting, hunks))
-        if not settings or len(hunks) == 1:
-            return [whole]
-        rest = [hunk for hunk in hunks if hunk not in settings]
-        others = whole._replace(old="".join(h.old for h in rest), new="".join(h.new for h in rest))
-        return [hunk_edit(hunk, "assumed") for hunk in settings] + ([others] if rest else [])
 
     def _plain_texts(self, path: Path) -> tuple[str, str]:
         edits = self._edits

@@ -1,12 +1,8 @@
 """Other languages without what changes nothing: comments, layout, local names and plain log lines."""
 
-import json
 import re
-import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
-
-import yaml
 
 from whatifd.experiment.edits.hunks import Hunk
 
@@ -22,13 +18,6 @@ _LOG_LINE = re.compile(
 )
 _DECLARED = re.compile(r"\b(?:const|let|var|function) +(\w+)")
 _IMPORT = re.compile(r"""\s*(import\b.*|(use|using) [\w:.{}, *]+;|(\w+ )?"[\w./-]+")?\s*""")
-_READERS: dict[str, Callable[[str], object]] = {
-    ".json": json.loads,
-    ".toml": tomllib.loads,
-    ".yaml": yaml.safe_load,
-    ".yml": yaml.safe_load,
-}
-_SETTING = re.compile(r"""\s*(["']?[\w.-]+["']?\s*[:=]\s*\S+)?\s*(#.*)?""")
 # What formatters add and take away.
 _OPTIONAL = re.compile(r";|,(?=[)\]}])|\((\w+)\)(?==>)")
 
@@ -64,21 +53,6 @@ def only_adds_imports(hunk: Hunk) -> bool:
     lines = (hunk.old + hunk.new).splitlines()
     is_list = hunk.path.endswith(".go") or all(not line.strip().startswith('"') for line in lines)
     return was <= now and is_list and all(map(_IMPORT.fullmatch, lines))
-
-
-def holds_same_data(path: str, old: str, new: str) -> bool:
-    read = _READERS.get(PurePath(path).suffix)
-    try:
-        return read is not None and repr(read(old)) == repr(read(new))
-    except (ValueError, yaml.YAMLError):
-        return False
-
-
-def changes_a_setting(hunk: Hunk) -> bool:
-    """Whether it gives keys of a data file other values of one word, such as a number or an address."""
-    was, now = ([*map(_SETTING.fullmatch, text.splitlines())] for text in (hunk.old, hunk.new))
-    before, after = ([match[1].rstrip(",") for match in each if match and match[1]] for each in (was, now))
-    return PurePath(hunk.path).suffix in _READERS and all(was + now) and not set(before) <= set(after)
 
 
 def _with_new_names(old: str, new: str) -> str:

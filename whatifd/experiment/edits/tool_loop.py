@@ -6,10 +6,11 @@ nothing, so they are found by their text.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, takewhile
 from pathlib import Path
 
+from whatifd.experiment.edits.observed import Observed, terms_of
 from whatifd.experiment.edits.scripts import indent, without_sentences
 
 _SETTING = re.compile(
@@ -38,6 +39,17 @@ _NO_LIMIT = re.compile(
     r"|worker|digits|^(id|[gl][et])$",
     re.IGNORECASE,
 )
+_NO_SWITCH = re.compile(
+    r"verbose|debug|log|trac(e|ing)|stream|cache|telemetry|instrument|^(check|shell|text|capture.*)$", re.I
+)
+_BUILDS_AGENT = re.compile(
+    r"(?i)(?<!def )\b\w*(agent|bot|assistant|runner|executor|crew|team|graph|workflow|run(_?sync|_?streamed)?"
+    r"|invoke|stream(_?text)?|generate_?text|kickoff|compile|options|config|limits)(?=\()"
+)
+_PLAIN_ARGUMENT = re.compile(r"""[(,{]\s*(?:["']?(\w+)["']?\s*[=:]\s*)?([\w.]+)\s*(?=[,)}])""")
+_CONSTANT = re.compile(
+    r"""(?im)^\W*(?:(?:export|const|let|var) )*(\w+)["']?\s*(?::\s*\w+\s*=|=|:)\s*(\d+|true|false)\W*$"""
+)
 # The number that bounds a loop from above, at the end of a rule.
 _BOUND = re.compile(
     r"(?i)((?:(?:max|limit|turns|steps|rounds|countis)\w*\W*|<=?|range\((?:\d+,)?))([1-9]\d*)"
@@ -45,15 +57,16 @@ _BOUND = re.compile(
 
 
 def loop_edits(
-    edited: Mapping[Path, tuple[str, str]], others: Iterable[str], most_calls: int
+    edited: Mapping[Path, tuple[str, str]], others: Sequence[str], seen: Observed
 ) -> Iterator[Path]:
     """The files in which the loop changed, given their old and new text and the agent's other code.
 
-    A rule that only moved is no edit, and neither is a limit that was only raised. `most_calls` is the
-    number of model calls in the longest turn: a number that is lowered to that or less, or newly passed,
-    may be a limit by any name.
+    A rule that only moved is no edit, and neither is a limit that was only raised. A number that is
+    lowered into the longest turn's range, or newly passed, may be a limit by any name. So may whatever is
+    newly handed to the agent's framework, and shows in no request.
     """
     names = _limit_names([*others, *chain(*edited.values())])
+    constants = _constants([*others, *(new for _, new in edited.values())])
     before, after = ({file: list(_rules(texts[n], names)) for file, texts in edited.items()} for n in (0, 1))
     was, now = Counter(chain(*before.values())), Counter(chain(*after.values()))
     gone, added = was - now, now - was
@@ -63,8 +76,9 @@ def loop_edits(
             added[rule] -= 1
     for file in edited:
         has_other_rules = any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file])
-        counts = chain(_lowered(*edited[file]), _newly_passed(*edited[file]))
-        if has_other_rules or any(count <= most_calls for count in counts):
+        old, new = edited[file]
+        counts = chain(_lowered(old, new), _newly_passed(old, new), _handed_over(old, new, constants, seen))
+        if has_other_rules or any(count <= seen.most_calls for count in counts):
             yield file
 
 
@@ -85,6 +99,33 @@ def _newly_passed(old: str, new: str) -> Iterator[int]:
         dict(_ARGUMENT.findall("\n".join(map(without_sentences, _code(t).splitlines())))) for t in (old, new)
     )
     return (int(now[name]) for name in now.keys() - was.keys() if not _NO_LIMIT.search(name))
+
+
+def _handed_over(old: str, new: str, constants: Mapping[str, str], seen: Observed) -> Iterator[int]:
+    """Each new number or switch among the arguments that build or run an agent. A switch counts as 0."""
+    was, now = (Counter(_agent_arguments(text)) for text in (old, new))
+    for key, value in now - was:
+        if not (
+            _NO_LIMIT.search(key) or _NO_SWITCH.search(key) or set(terms_of(key) or "?") <= seen.asked_terms
+        ):
+            value = constants.get(value.rpartition(".")[2], value)
+            lower = [int(each) for name, each in was if key and name == key and each.isdigit()]
+            if value.lower() in ("true", "false"):
+                yield 0
+            elif _COUNT.fullmatch(value) and not any(each <= int(value) for each in lower):
+                yield int(value) // 2  # A framework may count a tool call and a model call as two steps.
+
+
+def _agent_arguments(text: str) -> Iterator[tuple[str, str]]:
+    """Each one that is a single word, with its name if it has one, at any depth."""
+    code = "\n".join(map(without_sentences, _code(text).splitlines()))
+    for call in _BUILDS_AGENT.finditer(code):
+        yield from _PLAIN_ARGUMENT.findall(_value(code, call.end()))
+
+
+def _constants(texts: list[str]) -> dict[str, str]:
+    """The value of each name that stands for a whole number or a switch."""
+    return {name: value for text in texts for name, value in _CONSTANT.findall(_code(text))}
 
 
 def _rules(text: str, names: set[str]) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """What the checks keep of a request."""
 
+import json
 import re
+import sys
 from dataclasses import replace
 from urllib.parse import quote, unquote
 
 from whatifd.base.hashing import digest
-from whatifd.models.apis.api import Api
+from whatifd.models.apis.api import Api, Json
 from whatifd.models.wire import WireRequest, storable
 from whatifd.replay.case import SeenRequest
 
@@ -22,9 +24,14 @@ def seen(api: Api, request: WireRequest) -> SeenRequest:
         digest=digest(body),
         instructions=api.instructions(body),
         prompt=next(filter(None, map(api.user_text, reversed(api.items(body)))), ""),
-        tools={tool.get("name") or tool.get("type", ""): digest(tool) for tool in tools},
+        tools={tool.get("name") or tool.get("type", ""): _text(tool) for tool in tools},
         settings=settings | ({"model": unquote(deployment[0])} if deployment else {}),
     )
+
+
+def _text(tool: Json) -> str:
+    """One copy serves all the requests that offer it."""
+    return sys.intern(json.dumps(tool, sort_keys=True, ensure_ascii=False))
 
 
 def with_model(request: WireRequest, name: str) -> WireRequest:

@@ -1,0 +1,60 @@
+"""Edits to a file that is no code. Each stands alone, since one file may hold a prompt and a tool's rate."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import PurePath
+
+import yaml
+
+from whatifd.experiment.edits.hunks import Hunk
+from whatifd.experiment.edits.observed import Edit
+from whatifd.experiment.edits.scripts import hunk_edit
+
+_READERS: dict[str, Callable[[str], object]] = {
+    ".json": json.loads,
+    ".toml": tomllib.loads,
+    ".yaml": yaml.safe_load,
+    ".yml": yaml.safe_load,
+}
+_HAS_COMMENTS = (".env", ".ini", ".cfg", ".conf", ".properties")
+_MOST_EDITS = 200
+_ABSENT = object()
+
+
+def data_edits(whole: Edit, hunks: Sequence[Hunk]) -> list[Edit]:
+    """By value where the file can be read as data, and otherwise by its lines."""
+    path = PurePath(whole.name)
+    try:
+        old, new = (_READERS[path.suffix](text) for text in (whole.old, whole.new))
+        if repr(old) == repr(new):
+            return [Edit(whole.name, "inert")]
+        edits = list(islice(_value_edits(old, new, [], whole.name), _MOST_EDITS))
+    except (KeyError, ValueError, RecursionError, yaml.YAMLError):
+        comment = "#" if (path.suffix or path.name) in _HAS_COMMENTS else "\n"
+        edits = [hunk_edit(hunk, "assumed") for hunk in hunks if _has_words(hunk, comment)]
+    return edits if len(edits) > 1 else [whole]
+
+
+def _value_edits(old: object, new: object, keys: list[str], file: str) -> Iterator[Edit]:
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and _are_records(old + new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _value_edits(old.get(key, _ABSENT), new.get(key, _ABSENT), [*keys, str(key)], file)
+    elif repr(old) != repr(new):
+        yield Edit(f"{'.'.join(keys)} in {file}", "assumed", _text(old), _text(new))
+
+
+def _are_records(items: list[object]) -> bool:
+    return all(isinstance(item, dict) for item in items)
+
+
+def _text(value: object) -> str:
+    return "" if value is _ABSENT else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+
+
+def _has_words(hunk: Hunk, comment: str) -> bool:
+    lines = map(str.strip, (*hunk.old.splitlines(), *hunk.new.splitlines()))
+    return any(line and not line.startswith(comment) for line in lines)
