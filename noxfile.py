@@ -120,6 +120,19 @@ def gateway(session):
 
 
 @nox.session
+def firefox(session):
+    """The browser tests in Firefox, with only loopback. Needs Linux, and firefox on the PATH."""
+    if not (browser := shutil.which("firefox")):
+        session.error("Put firefox on the PATH. conda-forge has it.")
+    # Playwright drives a plain Firefox by WebDriver BiDi. Release 1.66 needs a command that Firefox 157
+    # lacks.
+    session.install("-e", ".[test]", "playwright==1.60.*")
+    users = (path for path in Path("tests").rglob("test_*.py") if "tests.browsers" in path.read_text("utf-8"))
+    tests = ["pytest", *sorted(map(str, users)), *session.posargs]
+    session.run(*ISOLATED, *tests, env={"WHATIFD_FIREFOX": browser}, external=True)
+
+
+@nox.session
 def faults(session):
     """500 seeded runs under injected faults."""
     session.install("-e", ".[test]")

@@ -30,13 +30,13 @@ def run_experiment(config: ConfigSource, *, resume: bool = False, profile: str |
 
 
 def run_fork(config: Config, options: ForkOptions) -> ForkResult[Report]:
-    return run_to_end(fork(config, options, _features, Report))
+    return run_to_end(fork(config, options, features, Report))
 
 
-def _features(config: Config, runtime: RunManifest) -> list[Feature]:
-    features = [JudgeCheckFeature(config, runtime), HistoryFeature(config, runtime)]
+def features(config: Config, runtime: RunManifest) -> list[Feature]:
+    found = [JudgeCheckFeature(config, runtime), HistoryFeature(config, runtime)]
     if config.impact:
         from whatifd.impact.feature import ImpactFeature
 
-        features.append(ImpactFeature(config))
-    return features
+        found.append(ImpactFeature(config))
+    return found
