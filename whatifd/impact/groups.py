@@ -183,6 +183,10 @@ class GroupRun(Run):
             raise SourceError(f"No trace can be replayed: {self.selection.origin.reasons}.")
         return tasks
 
+    async def probe(self) -> bool:
+        """The groups already hold the traces that are nearest to the change."""
+        return False
+
     def evidence(self) -> GroupEvidence:
         found = super().evidence()
         group_of = {

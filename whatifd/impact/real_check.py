@@ -9,15 +9,13 @@ from whatifd.base.event_loop import run_to_end
 from whatifd.config import Config
 from whatifd.errors import RunStoppedError, SourceError, WhatifdError
 from whatifd.experiment.change import candidate_of
-from whatifd.experiment.checks.canary import try_canaries
-from whatifd.experiment.checks.preflight import preflight
 from whatifd.experiment.conclude import conclude
 from whatifd.experiment.control import Control, choose_control, mode_without_ref
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.features import Contribution, Ending, Feature, OpenFeatures
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.session import Session
-from whatifd.experiment.start import start_run
+from whatifd.experiment.start import Forks
 from whatifd.impact.candidate import manifest_candidate
 from whatifd.impact.feature import high_impact_findings
 from whatifd.impact.groups import GroupRun, GroupSelection
@@ -75,26 +73,24 @@ async def _replay(
     choice = _control(config, project, at_ref=impact.baseline.source == "ref")
 
     async with Session(config, project=project, identity=name, progress=progress) as session:
-        base = await start_run(session, choice, ForkOptions(candidate=candidate, progress=progress), features)
+        options = ForkOptions(candidate=candidate, progress=progress)
+        base = (await Forks.open(session, choice, options, features)).run(candidate)
         base.selection = GroupSelection(base, source.assessor, iter_traces(config, window_days=window_days))
         base.features = [*base.features, _HighImpact(impact)]
         base.runtime = base.runtime.model_copy(update={"experiment": name})
         run = GroupRun(**{field.name: getattr(base, field.name) for field in fields(base) if field.init})
 
-        tasks = run.first_look()
-        warnings = preflight(run.arms, run.selection.origin, run.cases)
-        expected = await session.estimate(tasks)
+        expected = await session.estimate(run.begin())
         sizes = (
             f"Traces, {group}: {plan.sizes[0]:,}"
             + (f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else "")
             for group, plan in run.plans.items()
         )
-        progress.note("\n".join([*sizes, f"Estimate for the first look: {expected}", *warnings]))
+        progress.note("\n".join([*sizes, f"Estimate for the first look: {expected}", *run.warnings]))
         expected.check(config.budget, session.budget.spent)
-        await session.finish(tasks, expected)
-        while (more := run.next_tasks()) is not None:
-            await session.finish(more)
-        await try_canaries(session, run.arms, run.pairs)
+        await run.settle()
+        if run.stop:
+            raise run.stop
         result = conclude(run, BaseReport, "default", seconds=time.monotonic() - started)
     result.delivered()
     assert result.report
