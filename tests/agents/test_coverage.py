@@ -392,7 +392,9 @@ def test_a_watched_script_ends_as_it_would(tmp_path, source, code):
     assert watched.stderr.splitlines()[-1:] == plain.stderr.splitlines()[-1:]
 
 
-@pytest.mark.parametrize(("patience", "is_a_limit"), [(1, True), (3, True), (7, True), (8, False), (20, False)])
+@pytest.mark.parametrize(
+    ("patience", "is_a_limit"), [(1, True), (3, True), (7, True), (8, False), (20, False)]
+)
 def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patience, is_a_limit):
     old, new = (f"agent = Bot(temperature=0.5, patience={number})" for number in (10, patience))
     assert bool(list(loop_edits({"app.py": (old, new)}, [], Observed(most_calls=3)))) == is_a_limit
