@@ -28,6 +28,8 @@ from whatifd.verdict.facts import Decision, Facts
 def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: float) -> ForkResult[AnyReport]:
     runtime, evidence = _runtime(run, seconds), run.evidence()
     ending = Ending(
+        arms=run.arms,
+        pairs=evidence.pairs,
         outcomes=evidence.outcomes,
         runtime=runtime,
         is_sample=not (run.stop or run.options.trace_ids),
@@ -38,6 +40,8 @@ def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: floa
     findings = [*evidence.facts.findings, *(finding for each in contributions for finding in each.findings)]
     evidence = replace(evidence, facts=replace(evidence.facts, findings=findings))
     report = _report(run, kind, evidence, runtime, contributions, _acknowledgment(run.config, profile))
+    for feature in run.features:
+        report = feature.amend(report)
     _keep(run, report, evidence)
 
     def delivered() -> None:
@@ -80,7 +84,7 @@ def _report(
             *last_limitations,
         ],
         urls={case.trace.trace_id: case.trace.url for case in run.cases if case.trace.url},
-        spend=_spend(run, pairs),
+        spend=spend_of(run, pairs),
     )
     rows = [with_evidence(row, pair, evidence.suite) for row, pair in zip(report.traces, pairs, strict=True)]
     sections = {name: section for each in contributions for name, section in each.sections.items()}
@@ -162,7 +166,7 @@ def _runtime(run: Run, seconds: float) -> RunManifest:
     )
 
 
-def _spend(run: Run, pairs: Sequence[Pair]) -> Spend:
+def spend_of(run: Run, pairs: Sequence[Pair]) -> Spend:
     unseen = []
     is_seen = any(replay.usage or replay.requests for replay in replays_of(pairs, "candidate"))
     if run.arms.config.target.runs_users_code and not is_seen:

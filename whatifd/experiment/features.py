@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from whatifd.config import Config
+from whatifd.experiment.arms import Arms
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.replay.case import Case
 from whatifd.report.data import ReportData
+from whatifd.report.result import BaseReport
 from whatifd.traces.trace import Trace
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.outcome import Outcome
 from whatifd.verdict.records import Finding
+
+_Report = TypeVar("_Report", bound=BaseReport)
 
 
 class EarlierScores(Protocol):
@@ -36,11 +40,14 @@ class Ending:
     """What a feature learns of a run whose replays are done.
 
     Attributes:
+        pairs: The sample's, one for each of `outcomes`.
         is_sample: The run ended, on traces that were not picked by hand.
         undrawn: The cohorts that have more traces than the run took.
         matched: How many traces each cohort's filter matched.
     """
 
+    arms: Arms
+    pairs: Sequence[Pair]
     outcomes: Sequence[Outcome]
     runtime: RunManifest
     is_sample: bool
@@ -73,6 +80,10 @@ class Feature:
 
     def contribute(self, ending: Ending) -> Contribution:
         return Contribution()
+
+    def amend(self, report: _Report) -> _Report:
+        """The full report, with what only its outputs can tell. It may lower the verdict, never raise it."""
+        return report
 
     def record(self, report: ReportData, *, complete: bool) -> None:
         """Keep what later runs need of the full report."""

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from whatifd import git
 from whatifd.base.hashing import digest
@@ -25,6 +25,8 @@ from whatifd.replay.variant import Variant
 from whatifd.scoring.identity import scorer_fingerprints
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.store.project import Project
+from whatifd.traces.adapters import open_sample
+from whatifd.traces.sample import Sample
 from whatifd.types.manifest import RunManifest
 
 
@@ -56,6 +58,7 @@ class Forks:
     features: OpenFeatures
     choice: Control
     control_code: Code
+    _samples: dict[str, Sample] = field(default_factory=dict)
 
     @classmethod
     async def open(
@@ -111,7 +114,7 @@ class Forks:
         if earlier_scores:
             arms = replace(arms, choice=replace(arms.choice, ref=earlier_scores.run_id))
         affected = next(filter(None, (feature.affected for feature in opened)), None)
-        selection = HeldOutSelection(config, self.options, session.journal, arms, affected)
+        selection = HeldOutSelection(config, self.options, session.journal, arms, affected, self._sample)
         selection.left_out = frozenset(leave_out)
         return Run(
             session=session,
@@ -124,6 +127,13 @@ class Forks:
             signature=signature_of(session.config),
             is_kept=is_kept,
         )
+
+    def _sample(self, config: Config, **options: Any) -> Sample:
+        """The source is read once, so that every candidate gets the same traces, even from a live one."""
+        key = digest(config.model_dump(include={"source", "selection", "experiment_shape"}))
+        if key not in self._samples:
+            self._samples[key] = open_sample(config, **options)
+        return self._samples[key]
 
 
 async def start_run(session: Session, choice: Control, options: ForkOptions, features: OpenFeatures) -> Run:

@@ -139,6 +139,9 @@ class TrendPoint(Record):
     branch: str | None
     verdict_state: VerdictState
     score: float
+    cases: str | None = Field(
+        None, description="The fingerprint of its cases. Only equal ones can be compared."
+    )
 
 
 class History(Section):

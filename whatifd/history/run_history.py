@@ -163,8 +163,10 @@ class RunHistory:
 
     def _trend(self) -> list[TrendPoint]:
         runs = [run for run in self._lineage.runs if run.score is not None and self._judged_alike(run)]
+        shared = set(TrendPoint.model_fields) - {"cases"}
         return [
-            TrendPoint(**run.model_dump(include=set(TrendPoint.model_fields))) for run in runs[-TREND_LENGTH:]
+            TrendPoint(**run.model_dump(include=shared), cases=run.fingerprints.cases)
+            for run in runs[-TREND_LENGTH:]
         ]
 
     def _decay(self, now: ScoreSet) -> Decay | None:
