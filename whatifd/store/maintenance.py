@@ -14,6 +14,7 @@ _PRUNED = (
     "logs/*",
     "repeats/*",
     "impact/*",
+    "offers/*/*",
     *(f"evidence/*.{e}" for e in ("json", "html", "tmp", "damaged")),
 )
 

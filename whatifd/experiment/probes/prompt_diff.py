@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
 
-_HEADING = re.compile(r"#{1,6}\s.*|<[\w-]+>|\*\*[^*]{1,60}\*\*:?|[A-Z][A-Z &/_-]{2,40}:?|\u3010.{1,30}\u3011")
+HEADING = re.compile(r"#{1,6}\s.*|<[\w-]+>|\*\*[^*]{1,60}\*\*:?|[A-Z][A-Z &/_-]{2,40}:?|\u3010.{1,30}\u3011")
 _ITEM = re.compile(r"[-*+\u2022]\s|\d+[.)]\s|[\u30fb<|]")
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 _WRAPPED_AT = 60
-_MOST_SENTENCES = 4
+MOST_SENTENCES = 4
 _SAME_SENTENCE = 0.5
 
 
@@ -52,7 +52,7 @@ def prompt_edits(old: str, new: str) -> list[PromptEdit]:
     before, after = list(_sentences(old)), list(_sentences(new))
     removed, added = _lacking(before, after), _lacking(after, before)
     paragraphs = Counter(
-        word for text in {t for p in (old, new) for _, t in _paragraphs(p)} for word in _vocabulary(text)
+        word for text in {t for p in (old, new) for _, t in paragraphs_of(p)} for word in _vocabulary(text)
     )
 
     def edit(was: str, now: str, piece: _Piece) -> PromptEdit:
@@ -74,7 +74,7 @@ def _lacking(own: list[_Piece], other: list[_Piece]) -> list[_Piece]:
     for line, group in groupby(own, key=lambda sentence: sentence.line):
         every = list(group)
         lacking = [sentence for sentence in every if sentence.text not in texts]
-        if len(lacking) == len(every) <= _MOST_SENTENCES:
+        if len(lacking) == len(every) <= MOST_SENTENCES:
             lacking = [_Piece(" ".join(sentence.text for sentence in every), line, every[0].context)]
         pieces += lacking
     return pieces
@@ -82,14 +82,14 @@ def _lacking(own: list[_Piece], other: list[_Piece]) -> list[_Piece]:
 
 def _partner(piece: _Piece, removed: list[_Piece]) -> _Piece | None:
     """The removed text that this one rewords, among those that stood nearest."""
+    nearest = sorted(removed, key=lambda other: abs(other.line - piece.line))[:8]
+    best = max(nearest, key=lambda other: likeness(other.text, piece.text), default=None)
+    return best if best and likeness(best.text, piece.text) > _SAME_SENTENCE else None
 
-    def likeness(other: _Piece) -> float:
-        return SequenceMatcher(None, _words(other.text), _words(piece.text)).ratio()
 
-    best = max(
-        sorted(removed, key=lambda other: abs(other.line - piece.line))[:8], key=likeness, default=None
-    )
-    return best if best and likeness(best) > _SAME_SENTENCE else None
+def likeness(old: str, new: str) -> float:
+    """The share of their words that two texts have in the same order."""
+    return SequenceMatcher(None, _words(old), _words(new)).ratio()
 
 
 def _vocabulary(text: str) -> dict[str, None]:
@@ -103,21 +103,21 @@ def _words(text: str) -> list[str]:
 
 def _sentences(prompt: str) -> Iterator[_Piece]:
     heading = ""
-    for line, text in _paragraphs(prompt):
-        if _HEADING.fullmatch(text):
+    for line, text in paragraphs_of(prompt):
+        if HEADING.fullmatch(text):
             heading = text
-        sentences = list(filter(None, _SENTENCE_END.split(text)))
+        sentences = list(filter(None, SENTENCE_END.split(text)))
         # In a long paragraph, the other sentences are about other things.
-        context = f"{heading} {text}" if len(sentences) <= _MOST_SENTENCES else heading
+        context = f"{heading} {text}" if len(sentences) <= MOST_SENTENCES else heading
         yield from (_Piece(sentence, line, context.strip()) for sentence in sentences)
 
 
-def _paragraphs(prompt: str) -> Iterator[tuple[int, str]]:
+def paragraphs_of(prompt: str) -> Iterator[tuple[int, str]]:
     """Each line with its number, joined to the next where a sentence was wrapped."""
     lines, start = [" ".join(line.split()) for line in prompt.splitlines()], 0
     for index, (line, following) in enumerate(zip_longest(lines, lines[1:], fillvalue="")):
         is_open = len(line) >= _WRAPPED_AT and line[-1] not in ".!?:\u3002"
-        if line and following and is_open and not (_ITEM.match(following) or _HEADING.fullmatch(line)):
+        if line and following and is_open and not (_ITEM.match(following) or HEADING.fullmatch(line)):
             continue
         if line:
             yield start + 1, " ".join(lines[start : index + 1])
