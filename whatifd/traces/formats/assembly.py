@@ -8,19 +8,25 @@ from typing import Any
 
 from whatifd.traces.formats.application import (
     application_answer,
+    application_fault,
     application_request,
     outer_spans,
     told_messages,
 )
-from whatifd.traces.formats.messages import give_ids, missing_attachment
+from whatifd.traces.formats.finish import finish
+from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.payloads import Payload, read_system
+from whatifd.traces.formats.span_faults import span_fault
 from whatifd.traces.formats.span_requests import note_later_calls, note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
-from whatifd.traces.formats.tool_uses import ToolUse, tool_uses
+from whatifd.traces.formats.tool_uses import ToolUse, take_results, tool_uses
 from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.formats.values import blank, total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Message, Trace
+
+_NO_QUESTION = "the tracer recorded no user message; content capture may be off"
+_KEPT_ELSEWHERE = "its earlier turns are kept by the model's provider, not in the trace"
 
 
 @dataclass(slots=True)
@@ -75,10 +81,21 @@ def _assemble(recording: Recording) -> Trace:
         later = {} if any(span.inputs for span in outer) or not lead else _later_turns(lead, own)
         traced = calls or any(span.kind == "tool" for span in spans)
         uses = tool_uses(calls, spans, [] if traced else told_messages(outer, request))
+        if not all(use.result for use in uses):
+            take_results(uses, told_messages(outer, None))
         uses = [use for use in uses if not (answer and _is_answer(use, calls))]
         trace.messages = [*opening, *_work(uses, later)]
         trace.messages += [{"role": "assistant", "content": answer}] if answer else []
         give_ids(trace.messages)
+    is_asked = any(m["role"] == "user" and m["content"] for m in opening[trace.history_length :])
+    trace.unreplayable = (
+        trace.unreplayable
+        or span_fault(spans, own, uses, trace.messages)
+        or application_fault(outer, is_asked=is_asked, is_answered=bool(answer or own))
+        or (None if is_asked else _NO_QUESTION)
+        or (_KEPT_ELSEWHERE if lead and lead.continues_elsewhere else None)
+    )
+    finish(trace)
     if lead := lead or next(iter(own), None):
         note_request(trace, lead)
         note_later_calls(trace, lead, own, uses)
@@ -88,12 +105,6 @@ def _assemble(recording: Recording) -> Trace:
     trace.model = trace.model or next((span.model for span in spans if span.model), None)
     trace.usage = total(call.span.usage for call in calls) or next((s.usage for s in outer if s.usage), {})
     trace.timestamp = trace.timestamp or next((span.start for span in spans if span.start > NO_TIME), None)
-    if not opening:
-        trace.unreplayable = "the tracer recorded no user message; content capture may be off"
-    elif lead and lead.continues_elsewhere:
-        trace.unreplayable = "its earlier turns are kept by the model's provider, not in the trace"
-    else:
-        trace.unreplayable = missing_attachment(opening)
     return trace
 
 
@@ -179,7 +190,7 @@ def _work(uses: list[ToolUse], later: dict[ModelCall, list[Message]]) -> Iterato
         while turns and turns[0][0].span.start <= batch[0].start:
             yield from turns.pop(0)[1]
         asked_by = batch[0].asked_by
-        text = asked_by.text if asked_by and not asked_by.delegated else None
+        text = asked_by.text if asked_by and not (asked_by.delegated or asked_by.has_answered) else None
         yield {"role": "assistant", "content": text or None, "tool_calls": [use.call for use in batch]}
         for use in batch:
             if result := use.result:

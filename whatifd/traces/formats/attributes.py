@@ -1,10 +1,12 @@
 """A span's attributes and events, under the GenAI, OpenInference and vendors' conventions."""
 
+import re
 from functools import cache
 from typing import Any
 
 from whatifd.traces.formats.apis import api_named_by
 from whatifd.traces.formats.assembly import Recording
+from whatifd.traces.formats.damage import is_placeholder
 from whatifd.traces.formats.spans import Kind, Span
 from whatifd.traces.formats.values import (
     Record,
@@ -91,7 +93,8 @@ _FACTS = {
 }
 _METADATA_KEYS = ("metadata", "langfuse.trace.metadata", "traceloop.association.properties")
 _SCORE_LISTS = ("evaluations", "trace.evaluations", "annotations")
-_HIDDEN = ("__REDACTED__", "<redacted>")
+_PROVIDER_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_NUMBERED_MESSAGES = (("llm", "input_messages"), ("gen_ai", "prompt"))
 
 
 class Attributes:
@@ -112,13 +115,21 @@ class Attributes:
                     break
                 node = node[key]
             else:
-                if not blank(node) and node not in _HIDDEN:
+                if not blank(node):
                     found.append(_listed(node))
         return found
 
     def label(self, *names: str) -> str | None:
         values = (decode(value) for value in self.all(*names))
-        return next((str(value) for value in values if isinstance(value, str | int)), None)
+        return next((str(v) for v in values if isinstance(v, str | int) and not is_placeholder(v)), None)
+
+    def lack_messages(self) -> bool:
+        """Whether the first messages are gone, which a full span drops first. Some tracers count from 1."""
+        for group, name in _NUMBERED_MESSAGES:
+            node = mapping(self.tree.get(group)).get(name)
+            if isinstance(node, dict) and not node.keys() & {"0", "1"} and any(map(str.isdecimal, node)):
+                return True
+        return False
 
 
 @cache
@@ -131,7 +142,7 @@ def _nest(flat: Record) -> Record:
     tree: Record = {}
     for name in sorted(flat, key=len, reverse=True):
         value = flat[name]
-        if blank(value) or value in _HIDDEN:
+        if blank(value):
             continue
         *path, leaf = name.split(".")
         node = tree
@@ -166,6 +177,7 @@ def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> 
     """Add what the attributes and events say to a span."""
     events = [*events, *((label(e, "event.name") or "", e) for e in objects(attributes.get("events")))]
     span.model = span.model or attributes.label(*_MODEL_KEYS)
+    span.lost_attributes = span.lost_attributes or attributes.lack_messages()
     if span.kind == "other":
         span.kind = _kind(attributes, span.model)
     for source in (attributes, *(Attributes(body) for name, body in events if name.startswith("gen_ai."))):
@@ -194,8 +206,9 @@ def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> 
         span.tools = span.tools or span.parameters.get("tools")
         span.tools = span.tools or mapping(attributes.get("model_request_parameters")).get("function_tools")
         span.api = span.api or api_named_by(*attributes.all(*_API_KEYS))
-        if not attributes.get("ai.model"):  # Vercel's SDK names the provider there.
-            span.system = span.system or span.parameters.get("system")
+        # `gen_ai.system` is the provider's name, and tracers file it among the settings too.
+        if not _PROVIDER_NAME.fullmatch(str(stated := span.parameters.get("system"))):
+            span.system = span.system or stated
 
 
 def _kind(attributes: Attributes, model: str | None) -> Kind:

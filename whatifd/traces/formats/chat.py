@@ -6,8 +6,10 @@ from typing import Any
 from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply
-from whatifd.traces.formats.messages import is_message, missing_attachment
-from whatifd.traces.formats.payloads import read_reply, read_request
+from whatifd.traces.formats.damage import unknown_shape
+from whatifd.traces.formats.finish import finish
+from whatifd.traces.formats.messages import is_message
+from whatifd.traces.formats.payloads import Payload, is_response, read_reply, read_request
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.settings import body_settings, model_parameters, unknown_settings
 from whatifd.traces.formats.streams import whole_response
@@ -20,7 +22,6 @@ from whatifd.traces.formats.values import (
     mapping,
     moment,
     number,
-    objects,
     strings,
     token_counts,
 )
@@ -29,7 +30,6 @@ from whatifd.traces.trace import Message, Trace
 
 _NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt", "expected_answer"}
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
-_ROLES = ("system", "user", "assistant", "tool")
 _REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
 
 
@@ -86,13 +86,12 @@ def read_snapshot(record: Record) -> Snapshot | None:
     response = whole_response(_body(first(record, "response", "response_body")))
     sent, body = read_request(request), mapping(response)
     failed = body.get("error") or (number(dig(record, "response", "status_code")) or 0) >= 400
-    messages: list[Message] = [
-        *sent.system,
-        *sent.messages,
-        *([] if failed else read_reply(response).messages),
-    ]
-    if not sent.structured and request is record and record["messages"]:
+    reply = Payload() if failed else read_reply(response)
+    messages: list[Message] = [*sent.system, *sent.messages, *reply.messages]
+    if not (sent.structured or sent.fault) and request is record and record["messages"]:
         raise SourceError("This record's messages have no roles, such as user and assistant.")
+    if reply.fault and isinstance(response, dict) and is_response(response):
+        reply.fault = unknown_shape("output", "response", response)
     metadata = mapping(record.get("metadata") or request.get("metadata"))
     facts = metadata | record
     scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
@@ -127,8 +126,9 @@ def read_snapshot(record: Record) -> Snapshot | None:
         ),
         unknown_settings=[] if is_body else unknown_settings(request, only_grouped=request is record),
         usage=token_counts(body.get("usage") or record.get("usage")),
-        unreplayable=_unknown_role(request) or missing_attachment(messages),
+        unreplayable=label(record, "unreplayable") or sent.fault or reply.fault,
     )
+    finish(trace)
     if not sent.continues:
         verbatim = model_request(api or "openai-chat", request, is_logged=is_body and api is not None)
         trace.model_requests = unless_repeated(verbatim, trace)
@@ -147,8 +147,3 @@ def _api(outer: Record, request: Record, response: Record, *, is_body: bool) -> 
     return (
         "anthropic" if model.startswith("claude") and model_request("anthropic", request) else "openai-chat"
     )
-
-
-def _unknown_role(request: Record) -> str | None:
-    known = all(is_message(raw) for raw in objects(request.get("messages")) if raw.get("role") not in _ROLES)
-    return None if known else "a message has a role other than system, user, assistant or tool"

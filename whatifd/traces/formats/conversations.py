@@ -8,7 +8,7 @@ from whatifd.base.hashing import digest
 from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.requests import first_call, joined_requests
-from whatifd.traces.formats.values import Record, moment, total
+from whatifd.traces.formats.values import Record, label, mapping, moment, total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Trace
 
@@ -45,6 +45,8 @@ def _transcripts(records: Iterable[Record]) -> Iterator[Record]:
                 time = moment(record.get("timestamp"))
                 sessions[session] = {"id": session, "session_id": session, "timestamp": time and str(time)}
             sessions[session].setdefault("messages", []).append(record)
+            if model := label(record, "model") or label(mapping(record.get("message")), "model"):
+                sessions[session].setdefault("model", model)
         # A log of single messages has other events between them, which say what type they are.
         elif "type" not in record or record.keys() & {"messages", "request"}:
             yield record

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from whatifd.base.score_text import grade_value
 from whatifd.errors import SourceError
-from whatifd.traces.formats.messages import give_ids, missing_attachment, read_messages
+from whatifd.traces.formats.finish import finish
+from whatifd.traces.formats.messages import give_ids, read_messages
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.formats.values import Record, dig, moment, number, total
@@ -53,7 +54,7 @@ def read_inspect_log(path: str | Path) -> Iterator[Trace]:
     with inspect_errors("this log"):
         log = read_eval_log(Path(path).resolve(), resolve_attachments=True, exclude_fields=_UNUSED_FIELDS)
     for sample in log.samples or ():
-        yield _trace(log, sample)
+        yield finish(_trace(log, sample))
 
 
 def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
@@ -87,7 +88,6 @@ def _trace(log: "EvalLog", sample: "EvalSample") -> Trace:
         model=log.eval.model,
         model_parameters=model_parameters(_settings(log, first_call)),
         usage=total(usages),
-        unreplayable=missing_attachment(messages),
     )
 
 

@@ -9,12 +9,13 @@ from whatifd.traces.formats.attachments import ATTACHMENT
 from whatifd.traces.formats.parts import (
     CALL_TYPES,
     RESULT_TYPES,
+    call_and_result,
     is_part,
     read_part,
     tool_call,
     tool_result,
 )
-from whatifd.traces.formats.values import Record, decode_repr, dig, first, label, mapping, objects
+from whatifd.traces.formats.values import Record, blank, decode_repr, dig, first, label, mapping, objects
 from whatifd.traces.messages import as_text, exchanges
 from whatifd.traces.trace import Message
 
@@ -30,6 +31,10 @@ ROLES = {
     "bot": "assistant",
     "chatbot": "assistant",
     "gpt": "assistant",
+    "chatgpt": "assistant",
+    "function_call": "assistant",
+    "observation": "tool",
+    "ipython": "tool",
     "tool": "tool",
     "function": "tool",
     "tool-call": "assistant",
@@ -86,6 +91,8 @@ def _unwrap(raw: Any) -> Record:
         return {}
     if "role" in raw:
         return raw
+    if "parts" in raw and raw.get("kind") in ("request", "response"):  # Pydantic AI
+        return {**raw, "role": "user" if raw["kind"] == "request" else "assistant"}
     if "message.role" in raw:
         return {key.removeprefix("message."): value for key, value in raw.items()}
     if isinstance(inner := raw.get("kwargs"), dict) and isinstance(path := raw.get("id"), list) and path:
@@ -97,6 +104,8 @@ def _unwrap(raw: Any) -> Record:
 
 def _role(raw: Record) -> str | None:
     name = label(raw, "role") or (label(raw, "type", "from") if raw.keys() & _CONTENT_KEYS else None) or ""
+    if name == "function_call" and "type" in raw:  # An item of the Responses API, and not ShareGPT's role.
+        return None
     return ROLES.get(name) or ROLES.get(name.strip().lower().removeprefix("messagerole.").split("message")[0])
 
 
@@ -111,12 +120,23 @@ def is_message(raw: Any) -> bool:
     return _role(raw) is not None or _is_item(raw)
 
 
-def read_messages(raws: list[Any]) -> list[Message]:
-    """The messages among `raws`. Tool calls and results that had no id have `None`."""
+def read_messages(raws: list[Any], unread: list[int] | None = None) -> list[Message]:
+    """The messages among `raws`. Tool calls and results that had no id have `None`.
+
+    `unread` is given the index of each item that is not understood.
+    """
     messages: list[Message] = []
     called: set[str] = set()
-    for raw in raws:
-        for message in _copy(raw) if _is_plain(raw) else _read(_unwrap(raw), called):
+    for index, raw in enumerate(raws):
+        if _is_plain(raw):
+            found = _copy(raw)
+        elif _role(raw := _with_role(_unwrap(raw), called, messages)) or _is_item(raw):
+            found = _read(raw)
+        else:
+            if unread is not None and not blank(raws[index]):
+                unread.append(index)
+            continue
+        for message in found:
             if calls := message.get("tool_calls"):
                 called.update(call["function"]["name"] for call in calls)
                 if messages and messages[-1]["role"] == "assistant" and not message["content"]:
@@ -126,22 +146,31 @@ def read_messages(raws: list[Any]) -> list[Message]:
     return messages
 
 
+def _with_role(raw: Record, called: set[str], before: list[Message]) -> Record:
+    """Tracers give a tool's result the tool's name for a role, or no role at all."""
+    if not called or _role(raw) or _is_item(raw):
+        return raw
+    if label(raw, "role") in called:
+        return {**raw, "role": "tool", "name": raw["role"]}
+    if not label(raw, "role", "from") and raw.keys() & {"content", "output", "result"}:
+        asked = exchanges(before)
+        if any(each.result is None for each in asked if each.index == asked[-1].index):
+            return {"content": first(raw, "output", "result"), **raw, "role": "tool"}
+    return raw
+
+
 def _copy(plain: Message) -> Iterable[Message]:
     """The quick way for a message that has the right shape already."""
     content = plain.get("content")
     if "tool_calls" in plain:
         calls = [call for call in map(tool_call, plain["tool_calls"]) if call]
         return [{**plain, "content": content or None, "tool_calls": calls}]
-    return [dict(plain)] if content and not content.startswith("[{") else _read(plain, set())
+    return [dict(plain)] if content and not content.startswith("[{") else _read(plain)
 
 
-def _read(raw: Record, called: set[str]) -> Iterator[Message]:
-    role = _role(raw)
-    if role is None and label(raw, "role") in called:
-        role, raw = "tool", {**raw, "name": raw["role"]}
-    if role is None:
-        if _is_item(raw):
-            yield from from_parts("assistant", [raw])
+def _read(raw: Record) -> Iterator[Message]:
+    if (role := _role(raw)) is None:
+        yield from from_parts("assistant", [raw])
         return
     content = first(raw, *_CONTENT_KEYS)
     if isinstance(content, str) and content.startswith(('[{"', "[{'")):
@@ -150,10 +179,20 @@ def _read(raw: Record, called: set[str]) -> Iterator[Message]:
     if role == "tool":
         results = [message for message in from_parts("", parts) if message["role"]]
         call_id = label(raw, "tool_call_id") or dig(raw, "additional_kwargs", "tool_call_id")
+        content = raw.get("content") if content is None else content  # An empty list is a result too.
         yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
         return
-    if not all(isinstance(part, str | None) or is_part(part) or "type" in mapping(part) for part in parts):
-        parts = [as_text(content)]
+    if label(raw, "role", "from") == "function_call":
+        raw, parts = {"tool_calls": content}, [] if objects(content) else parts
+    elif others := [part for part in parts if not (isinstance(part, str | None) or is_part(part))]:
+        if parts is not content or not all("type" in mapping(part) for part in others):
+            parts = [as_text(content)]
+        elif role == "user":
+            parts = [ATTACHMENT if part in others else part for part in parts]
+    # Pydantic AI keeps the system prompt among the parts of the first request.
+    if prompts := [p for p in parts if isinstance(p, dict) and p.get("part_kind") == "system-prompt"]:
+        yield from from_parts("system", prompts)
+        parts = [part for part in parts if part not in prompts]
     for message in from_parts(role, parts, _listed_calls(raw)):
         if isinstance(raw.get("rendered"), str):
             message["rendered"] = raw["rendered"]
@@ -176,12 +215,16 @@ def _listed_calls(raw: Record) -> list[Record]:
 
 def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -> Iterator[Message]:
     """The tool results among the parts, and one message for the rest."""
-    parts = [part for part in map(read_part, raws) if part]
+    parts = [part for raw in raws for piece in call_and_result(raw) if (part := read_part(piece))]
     results = [part for part in parts if "role" in part]
     calls = listed or [part for part in parts if "function" in part]
     shown = [part for part in parts if "role" not in part and "function" not in part]
     all_text = all(part["type"] == "text" for part in shown)
     message: Message = {"role": role, "content": "\n".join(p["text"] for p in shown) if all_text else shown}
+    if calls and results and shown and role == "assistant" and parts[-1] is shown[-1]:
+        # One message of a chat window holds a whole turn: the calls, their results and then the answer.
+        yield from ({"role": "assistant", "content": None, "tool_calls": calls}, *results, message)
+        return
     if calls:
         yield {"role": "assistant", "content": message["content"] or None, "tool_calls": calls}
     yield from results
@@ -196,9 +239,3 @@ def give_ids(messages: list[Message]) -> None:
         call["id"] = call["id"] or (result or {}).get("tool_call_id") or f"call_{number}"
         if result:
             result["tool_call_id"] = call["id"]
-
-
-def missing_attachment(messages: list[Message]) -> str | None:
-    """The reason not to replay a conversation in which the user sent something that was not kept."""
-    is_missing = any(m["role"] == "user" and ATTACHMENT["text"] in as_text(m["content"]) for m in messages)
-    return "the user sent an attachment that the trace does not hold" if is_missing else None

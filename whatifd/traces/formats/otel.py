@@ -29,6 +29,7 @@ _GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspan
 _LOG_GROUPS = ("resourcelogs", "scopelogs", "logrecords")
 _ATTRIBUTE_KEYS = ("attributes", "spanattributes", "tags")
 _START_KEYS = ("starttimeunixnano", "starttime", "timestamp", "timeunixnano", "observedtimeunixnano")
+_ATTRIBUTE_LIMIT = 128  # The default of every OpenTelemetry SDK
 _ERROR_CODES = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
 
 
@@ -106,6 +107,7 @@ class _Reader:
             name=label(row, "name", "operationname", "spanname") or "",
             start=moment(first(row, *_START_KEYS)) or NO_TIME,
             error=_error(row, raw, events),
+            lost_attributes=_lost_attributes(row, raw, events),
         )
         recording = self.recordings[trace_id]
         if span.parent_id is None:
@@ -183,6 +185,16 @@ def _event(event: Record) -> Event:
     row = folded(event)
     body = _pairs(first(row, "attributes", "fields"))
     return label(row, "eventname", "name") or label(body, "event.name", "event") or "", body
+
+
+def _lost_attributes(row: Record, attributes: Record, events: list[Event]) -> bool:
+    if number(row.get("droppedattributescount") or attributes.get("otel.dropped_attributes_count")):
+        return True
+    if number(row.get("droppedeventscount") or attributes.get("otel.dropped_events_count")):
+        return any(name.endswith(".message") for name, _ in events)
+    # The console exporter and data frames give no count, so a span that is just full is taken to have lost
+    # some.
+    return isinstance(row.get("attributes"), dict) and len(attributes) == _ATTRIBUTE_LIMIT
 
 
 def _error(row: Record, attributes: Record, events: list[Event]) -> str | None:

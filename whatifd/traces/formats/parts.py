@@ -18,6 +18,7 @@ RESULT_TYPES = {
     "custom_tool_call_output",
 }
 _MEDIA_TYPES = {"image", "image_url", "input_image", "input_file", "audio", "video", "blob", "uri", "file"}
+_PROVIDERS_TYPES = {"search_result", "container_upload", "compaction", "step-start"}
 _MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData", "image", "document", "video"}
 _CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
@@ -29,6 +30,8 @@ def read_part(raw: Any) -> Record | None:
     """An OpenAI content part, tool call or tool message. `None` for thinking and the like."""
     if not isinstance(raw, dict):
         return None if blank(raw) else {"type": "text", "text": as_text(raw)}
+    if guarded := raw.get("guardContent"):  # Bedrock's mark on the text that a guardrail reads
+        return read_part(mapping(guarded).get("text"))
     if "message_content" in raw:
         return read_part(raw["message_content"])
     kind = label(raw, "type", "block_type", "part_kind") or ""
@@ -49,12 +52,24 @@ def read_part(raw: Any) -> Record | None:
     return None
 
 
+def call_and_result(raw: Any) -> list[Any]:
+    """The AI SDK's chat window keeps a call with its result in one part. Others come back alone."""
+    if not isinstance(raw, dict) or "toolCallId" not in (use := mapping(raw.get("toolInvocation")) or raw):
+        return [raw]
+    if "state" not in use or (kind := str(raw.get("type"))) in RESULT_TYPES:
+        return [raw]
+    call = {"toolName": kind.removeprefix("tool-"), **use, "type": "tool-call"}
+    failed = {"output": use["errorText"], "is_error": True} if use.get("errorText") else {}
+    has_result = failed or use.keys() & {"output", "result"}
+    return [call, {**call, **failed, "type": "tool-result"}] if has_result else [call]
+
+
 def is_part(raw: Any) -> bool:
     """Whether a list's item is a piece of a message, and not the application's own data."""
     if not isinstance(raw, dict):
         return False
-    kind = label(raw, "type") or ""
-    hidden = "thinking" in kind or "reasoning" in kind or "tool" in kind
+    kind = label(raw, "type", "part_kind") or ""
+    hidden = "thinking" in kind or "reasoning" in kind or "tool" in kind or kind in _PROVIDERS_TYPES
     if hidden or raw.get("thought") or "reasoningContent" in raw or "cachePoint" in raw:
         return True
     if not kind and "text" in raw:

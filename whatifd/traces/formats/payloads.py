@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from whatifd.traces.formats.damage import CUT, is_cut_envelope, payload_fault, unknown_shape
 from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.tools import SCHEMA_KEYS, read_tools, remote_servers
@@ -22,11 +23,16 @@ from whatifd.traces.formats.values import (
 from whatifd.traces.messages import as_text
 from whatifd.traces.trace import Message
 
+UNKNOWN_ROLE = "a message has a role other than system, user, assistant or tool"
+
 _MESSAGE_KEYS = ("messages", "contents", "input", "prompt", "prompts", "new_message")
 _SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions", "system_prompt")
 _REPLY_LISTS = ("choices", "candidates", "generations")
-_REPLY_KEYS = ("message", "content", "output", "completion", "text", "response")
+_REPLY_KEYS = ("message", "content", "output", "completion", "text", "response", "generation", "outputText")
 _REPLY_MARKS = {"raw", "usage", "model", "finish_reason", "stop_reason", "tool_calls", "toolCalls", "index"}
+_ENDINGS = {"finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"}
+_REPLY_MARKS |= _ENDINGS
+_USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata", "token_usage", "totalUsage")
 _ROLE_LINE = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.A | re.I | re.M)
 
 
@@ -37,6 +43,7 @@ class Payload:
     Attributes:
         structured: False where bare text was taken for a message.
         continues: The id of an earlier response, whose conversation the provider keeps.
+        fault: Why the messages are not all there, if they are not.
     """
 
     messages: list[Message] = field(default_factory=list)
@@ -44,11 +51,14 @@ class Payload:
     system: list[Message] = field(default_factory=list)
     structured: bool = False
     continues: str | None = None
+    fault: str | None = None
 
 
 def read_request(value: Any) -> Payload:
     """A request body, a list of messages or a bare prompt."""
     value = decode_repr(value)
+    if fault := payload_fault(value):
+        return Payload(fault=fault)
     if isinstance(value, str):
         return Payload(_prompt(value))
     if isinstance(value, dict) and not is_message(value):
@@ -62,8 +72,10 @@ def read_request(value: Any) -> Payload:
         return Payload(list(from_parts("user", raws)) if is_prompt else [])
     # LangChain's handler lists tool definitions as tool messages that answer no call.
     listed = [raw["content"] for raw in raws if is_definition(raw)]
-    messages = read_messages([raw for raw in raws if not is_definition(raw)] if listed else raws)
-    return Payload(messages, read_tools(listed), structured=True)
+    unread: list[int] = []
+    messages = read_messages([raw for raw in raws if not is_definition(raw)] if listed else raws, unread)
+    fault = (payload_fault(raws[unread[0]]) or UNKNOWN_ROLE) if unread else None
+    return Payload(messages, read_tools(listed), structured=True, fault=fault)
 
 
 def _body(body: Record) -> Payload:
@@ -73,7 +85,10 @@ def _body(body: Record) -> Payload:
         return max(wrapped, key=lambda payload: (payload.structured, len(payload.messages)))
     payload = read_request(inner)
     if not payload.messages and isinstance(inner, str):
-        payload.messages = _prompt(inner)
+        # Under a key, JSON that is not closed may be just what somebody wrote.
+        if payload.fault == CUT and not is_cut_envelope(inner):
+            payload.fault = None
+        payload.messages = [] if payload.fault else _prompt(inner)
     settings = {**mapping(body.get("config")), **body}
     payload.system = read_system(first(settings, *_SYSTEM_KEYS)) or payload.system
     tools = first(settings, "tools", "functions") or dig(body, "toolConfig", "tools")
@@ -104,7 +119,9 @@ def is_definition(raw: Any) -> bool:
     if not isinstance(raw, dict) or raw.get("role") != "tool" or raw.get("tool_call_id"):
         return False
     content = raw.get("content")
-    return isinstance(content, dict) and bool(content.keys() & {"function", "toolSpec", *SCHEMA_KEYS})
+    if not (isinstance(content, dict) and content.keys() & {"function", "toolSpec", *SCHEMA_KEYS}):
+        return False
+    return bool(read_tools(content))
 
 
 def read_system(value: Any) -> list[Message]:
@@ -122,8 +139,12 @@ def read_reply(value: Any) -> Payload:
     decoded = decode_repr(value)
     if blank(decoded) or decoded in ("None", "null"):
         return Payload()
+    if fault := payload_fault(decoded, is_reply=True):
+        return Payload(fault=fault)
     messages = _reply_messages(decoded)
     if messages is None:
+        if is_response(decoded):
+            return Payload(fault=unknown_shape("output", "output", decoded))
         text = decoded if isinstance(decoded, str) else as_text(value)
         if not isinstance(decoded, str) and text.startswith('"'):
             text = as_text(decoded)
@@ -132,6 +153,25 @@ def read_reply(value: Any) -> Payload:
     body = mapping(decoded)
     tools, system = read_tools(body.get("tools")), read_system(body.get("instructions"))
     return Payload(messages, tools, system, True, _continued(body))
+
+
+def is_response(value: Any) -> bool:
+    """Whether an object is surely what a model's client returned, and not an answer in JSON."""
+    if isinstance(value, list):
+        return bool(value) and all(_is_said(item) or is_response(item) for item in value)
+    if not isinstance(value, dict):
+        return False
+    if _is_said(value) or value.keys() & _ENDINGS or value.get("object") in ("chat.completion", "response"):
+        return True
+    inner = (value.get(key) for key in (*_REPLY_LISTS, "messages", "message", "response", "output"))
+    usage = first(value, *_USAGE_KEYS)
+    return any(map(is_response, inner)) or (isinstance(usage, dict) and "token" in " ".join(usage).lower())
+
+
+def _is_said(raw: Any) -> bool:
+    """An answer in JSON may have a `role` or a `type` too, but has no content beside it."""
+    keys = {"content", "parts", "tool_calls", "kwargs", "call_id", "summary"}
+    return isinstance(raw, dict) and bool(raw.keys() & keys) and is_message(raw)
 
 
 def _reply_messages(value: Any) -> list[Message] | None:
@@ -148,6 +188,10 @@ def _reply_messages(value: Any) -> list[Message] | None:
     if listed := items(first(value, *_REPLY_LISTS)):
         choice = mapping(items(listed[0])[0] if items(listed[0]) else None)
         return _reply_messages({"index": 0, **choice})
+    # The AI SDK's result shows its last step, and has the messages of every step further in.
+    for step in (value, *items(value.get("steps"))[-1:]):
+        if found := _reply_messages(dig(step, "response", "messages")):
+            return found
     if first(value, "tool_calls", "toolCalls", "function_call", "parts"):
         return read_messages([{**value, "role": "assistant"}])
     for key in ("messages", *_REPLY_KEYS):

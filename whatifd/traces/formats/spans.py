@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from whatifd.config.models import ApiName
+from whatifd.traces.formats.damage import is_cut_json
+from whatifd.traces.formats.finish import without_thinking
 from whatifd.traces.formats.payloads import Payload, read_reply, read_request, read_system
 from whatifd.traces.formats.tools import read_tools
 from whatifd.traces.formats.values import Record
@@ -37,6 +39,7 @@ class Span:
     usage: dict[str, int] = field(default_factory=dict)
     call_id: str | None = None
     error: str | None = None
+    lost_attributes: bool = False
     parent: "Span | None" = field(default=None, repr=False)
 
     def ancestors(self) -> list["Span"]:
@@ -51,7 +54,13 @@ class Span:
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class ModelCall:
-    """One request to a model. A `delegated` call was made inside a tool, as by a sub-agent."""
+    """One request to a model. A `delegated` call was made inside a tool, as by a sub-agent.
+
+    Attributes:
+        results: Its whole reply, where the client ran the tools itself.
+        request_fault: With `reply_fault`, why no copy could be read whole.
+        cut_lengths: The lengths of the copies of its request that are cut short.
+    """
 
     span: Span
     request: list[Message]
@@ -62,10 +71,17 @@ class ModelCall:
     structured: bool
     delegated: bool
     continues_elsewhere: bool
+    questions: list[str]
+    results: list[Message]
+    request_fault: str | None
+    reply_fault: str | None
+    cut_lengths: list[int]
 
     @property
-    def questions(self) -> list[str]:
-        return [text_of(message) for message in self.request if message["role"] == "user"]
+    def has_answered(self) -> bool:
+        """Whether its text is an answer, and not what it said before it called a tool."""
+        last = self.results[-1] if self.results else {}
+        return not self.tool_calls or (last.get("role") == "assistant" and "tool_calls" not in last)
 
 
 def arrange(spans: list[Span]) -> list[Span]:
@@ -88,7 +104,13 @@ def best_request(span: Span) -> Payload:
     prompts = (copy.system or [m for m in copy.messages if m["role"] in SYSTEM_ROLES] for copy in copies)
     best.system = best.system or read_system(span.system) or next(filter(None, prompts), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), []) or read_tools(span.tools)
+    return _with_others(best, copies)
+
+
+def _with_others(best: Payload, copies: list[Payload]) -> Payload:
     best.continues = next((copy.continues for copy in copies if copy.continues), None)
+    if not best.messages:
+        best.fault = next((copy.fault for copy in copies if copy.fault), None)
     return best
 
 
@@ -101,8 +123,7 @@ def best_reply(span: Span) -> Payload:
     best = max(copies, key=fullness)
     best.system = next((copy.system for copy in copies if copy.system), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), [])
-    best.continues = next((copy.continues for copy in copies if copy.continues), None)
-    return best
+    return _with_others(best, copies)
 
 
 def model_calls(spans: list[Span]) -> list[ModelCall]:
@@ -138,18 +159,31 @@ def _read_call(span: Span) -> ModelCall:
         request=messages,
         system=system_prompt_of(messages),
         tools=request.tools or reply.tools,
-        text=next(filter(None, map(text_of, reversed(said))), ""),
+        text=without_thinking(next(filter(None, map(text_of, reversed(said))), "")),
         tool_calls=[call for message in said for call in message.get("tool_calls", ())],
         structured=request.structured,
         delegated=any(outer.kind == "tool" for outer in span.ancestors()),
         continues_elsewhere=bool(request.continues or reply.continues),
+        questions=[text_of(message) for message in messages if message["role"] == "user"],
+        results=reply.messages[asked + 1 :] if "tool" in roles else [],
+        request_fault=request.fault,
+        reply_fault=reply.fault,
+        cut_lengths=[len(value) for value in span.inputs if _is_open(value) and is_cut_json(value)],
     )
+
+
+def _is_open(value: Any) -> bool:
+    """A quick test that spares whole JSON a second decoding."""
+    return isinstance(value, str) and not value.endswith(("}", "]"))
 
 
 def _merge(copies: list[ModelCall]) -> ModelCall:
     call = max(copies, key=lambda copy: (copy.structured, len(copy.request)))
     reply = max(copies, key=lambda copy: (len(copy.tool_calls), bool(copy.text)))
-    call.text, call.tool_calls = reply.text, reply.tool_calls
+    call.text, call.tool_calls, call.results = reply.text, reply.tool_calls, reply.results
+    call.reply_fault = reply.reply_fault
+    if not call.request:
+        call.request_fault = next((copy.request_fault for copy in copies if copy.request_fault), None)
     for copy in copies:
         call.tools = call.tools or copy.tools
         call.span.model = call.span.model or copy.span.model

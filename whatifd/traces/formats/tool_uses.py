@@ -1,17 +1,28 @@
 """Each tool call once, from the three places that record it: a reply, later requests and a tool span."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from whatifd.traces.formats.damage import is_placeholder
 from whatifd.traces.formats.messages import is_message, read_messages
 from whatifd.traces.formats.parts import result_text
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span
+from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.formats.values import Record, decode, decode_repr
 from whatifd.traces.messages import as_text, exchanges
 from whatifd.traces.trace import Message
+
+_LABEL = re.compile(
+    r"^(?:(?:execute|executing|running|run|call|calling|invoke|mcp)[ _.]tool|tools?[ "
+    "_./]?(?:call|use)?|function"
+    r"|ai\.toolCall)(?::\s*|\s+|\.|/)|\.tool$| \(tool\)$",
+    re.I,
+)
+_WORDS = re.compile(r"[\w-]+")
 
 
 @dataclass(slots=True, eq=False)
@@ -40,7 +51,8 @@ class ToolUse:
             return self.shown or returned
         data = decode(returned["content"])
         printed = data and not isinstance(data, str) and isinstance(decode(self.shown["content"]), str)
-        result = returned if printed or not self.shown["content"] else self.shown
+        is_lost = not self.shown["content"] or is_placeholder(self.shown["content"])
+        result = returned if printed or is_lost else self.shown
         return (
             {**result, "is_error": True} if self.shown.get("is_error") or returned.get("is_error") else result
         )
@@ -52,12 +64,34 @@ def tool_uses(calls: list[ModelCall], spans: list[Span], told: list[Message]) ->
     for call in calls:
         uses += _read_results(call.request, uses, uses[-1].start if uses else NO_TIME)
         uses += [ToolUse(tool_call, call.span.start, call, call) for tool_call in call.tool_calls]
+        take_results(uses, call.results)
+    _name_spans(spans, {use.name for use in uses}, calls)
     for span in _match_spans(uses, spans):
         if span.inputs or span.outputs or span.error:
             function = {"name": span.name, "arguments": as_text(_arguments(span))}
             call_record = {"id": span.call_id, "type": "function", "function": function}
             uses.append(ToolUse(call_record, span.start, span, span=span))
     return sorted(uses, key=lambda use: use.start)
+
+
+def take_results(uses: list[ToolUse], messages: list[Message]) -> None:
+    """Give calls the results that a conversation has for them, whatever else it holds."""
+    if messages:
+        _read_results(messages, uses, NO_TIME)
+
+
+def _name_spans(spans: list[Span], requested: set[str], calls: list[ModelCall]) -> None:
+    """Tracers label a tool's span, as in `execute_tool search` or `search.tool`. The model said `search`."""
+    known = requested | {tool["function"]["name"] for call in calls for tool in split_tools(call.tools)[0]}
+    for span in spans:
+        if span.kind == "model" or span.name in known:
+            continue
+        bare = _LABEL.sub("", span.name)
+        if span.kind == "tool":
+            inside = known.intersection(_WORDS.findall(span.name))
+            span.name = inside.pop() if len(inside) == 1 and bare not in known else bare or span.name
+        elif bare in requested:
+            span.name = bare
 
 
 def _read_results(request: list[Message], uses: list[ToolUse], start: datetime) -> list[ToolUse]:
@@ -114,7 +148,7 @@ def _runs_tool(span: Span, names: set[str]) -> bool:
     """A tool span that is no copy of the one around it, or a plain span named for a requested tool."""
     if span.kind == "tool":
         return not any(outer.kind == "tool" and outer.name == span.name for outer in span.ancestors())
-    return span.kind == "other" and span.name in names and bool(span.outputs)
+    return span.kind == "other" and span.name in names and bool(span.outputs or span.error)
 
 
 def _arguments(span: Span) -> Any:

@@ -1,0 +1,92 @@
+"""The input and output of a plain record, which may be a whole request and its response."""
+
+from typing import Any
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.application import QUESTION_KEYS
+from whatifd.traces.formats.damage import CUT, is_cut_envelope, unknown_shape
+from whatifd.traces.formats.messages import give_ids, is_message, normalize_messages
+from whatifd.traces.formats.parts import is_part
+from whatifd.traces.formats.payloads import is_response, read_reply, read_request
+from whatifd.traces.formats.settings import model_parameters
+from whatifd.traces.formats.tools import split_tools
+from whatifd.traces.formats.values import blank, decode_repr, label, mapping, token_counts
+from whatifd.traces.messages import as_text, system_prompt_of
+from whatifd.traces.trace import Message, Trace
+
+_REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
+
+
+def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
+    """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`."""
+    value = _opened(asked)
+    if isinstance(value, str) and is_cut_envelope(value):
+        trace.unreplayable = trace.unreplayable or CUT
+    elif isinstance(value, dict | list) and (messages := _request(trace, value, path)):
+        trace.messages = messages
+    elif is_mapped or not isinstance(asked, dict | list):
+        trace.input = as_text(asked)
+    elif question := _only_question(asked):
+        trace.input = question
+    elif not blank(asked):
+        trace.unreplayable = trace.unreplayable or unknown_shape("input", path, asked)
+
+
+def read_output(trace: Trace, said: Any, path: str, *, is_mapped: bool) -> None:
+    """A response gives its messages. Any other JSON is the answer itself."""
+    value = _opened(said)
+    if isinstance(value, str) and is_cut_envelope(value):
+        trace.unreplayable = trace.unreplayable or CUT
+    reply = read_reply(value) if is_response(value) else None
+    if reply is None or (is_mapped and not reply.structured):
+        trace.output = as_text(said)
+        if trace.messages and trace.messages[-1]["role"] != "assistant":
+            trace.messages.append({"role": "assistant", "content": trace.output})
+    elif not reply.structured:
+        trace.unreplayable = trace.unreplayable or unknown_shape("output", path, value)
+    elif trace.conversation and trace.conversation[-1]["role"] != "assistant":
+        # An agent's final state repeats what it was asked.
+        asked = max((n for n, message in enumerate(reply.messages) if message["role"] == "user"), default=-1)
+        trace.messages = [*trace.conversation, *reply.messages[asked + 1 :]]
+        give_ids(trace.messages)
+        trace.model = trace.model or label(mapping(value), "model")
+        trace.usage = trace.usage or token_counts(mapping(value).get("usage"))
+
+
+def _opened(value: Any) -> Any:
+    return decode_repr(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
+
+
+def _request(trace: Trace, value: dict[str, Any] | list[Any], path: str) -> list[Message]:
+    """The messages of a conversation or a request's body, whose other fields go to the trace."""
+    body = mapping(value)
+    listed = body.get("messages") if body else value
+    if isinstance(listed, list) and listed and all(isinstance(m, dict) and "role" in m for m in listed):
+        try:
+            messages = normalize_messages(listed)
+        except SourceError:
+            raise SourceError(f"{path} should be a list of messages that each have a known role.") from None
+        request = read_request({**body, "messages": []})
+    else:
+        request = read_request(value)
+        is_parts = isinstance(value, list) and all(map(is_part, value))
+        is_call = bool(body.keys() & _REQUEST_SIGNS and body.keys() & {"prompt", "input", "contents"})
+        if request.fault or not (request.structured or is_parts or is_call):
+            return []
+        messages = request.messages
+        give_ids(messages)
+    if messages and body and not is_message(body):
+        messages = [*request.system, *messages] if system_prompt_of(messages) is None else messages
+        tools, provider_tools = split_tools(request.tools)
+        trace.tools, trace.provider_tools = trace.tools or tools, trace.provider_tools or provider_tools
+        trace.model = trace.model or label(body, "model") or label(mapping(body.get("model")), "modelId")
+        trace.model_parameters = trace.model_parameters or model_parameters(body)
+    return messages
+
+
+def _only_question(value: Any) -> str | None:
+    """The text of an object that has nothing else. With more, the question alone would be another request."""
+    filled = [(key, item) for key, item in mapping(value).items() if not blank(item)]
+    if len(filled) == 1 and filled[0][0] in (*QUESTION_KEYS, "content") and isinstance(filled[0][1], str):
+        return filled[0][1]
+    return None

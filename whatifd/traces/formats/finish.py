@@ -1,0 +1,61 @@
+"""The last step of every reader: thinking is taken out, and a damaged conversation is marked."""
+
+import re
+
+from whatifd.traces.formats.attachments import ATTACHMENT
+from whatifd.traces.formats.damage import (
+    CUT,
+    HIDDEN,
+    ends_in_cut_mark,
+    holds_placeholder,
+    is_cut_envelope,
+    is_placeholder,
+)
+from whatifd.traces.messages import text_of
+from whatifd.traces.trace import Message, Trace
+
+# Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
+_THINKING = re.compile(r"\s*<think>.*?(?:</think>\s*|\Z)|(?:(?!<think>).)*?\n</think>\n\s*", re.S)
+_NOT_KEPT = "the user sent an attachment that the trace does not hold"
+
+
+def finish(trace: Trace) -> Trace:
+    if trace.output:
+        trace.output = without_thinking(trace.output)
+    texts = []
+    for message in trace.conversation:
+        role, text = message["role"], message.get("content")
+        if type(text) is not str:
+            text = text_of(message)
+        elif role == "assistant" and "think>" in text:
+            text = without_thinking(text)
+            message["content"] = text or (None if message.get("tool_calls") else "")
+        texts.append(text)
+        trace.unreplayable = trace.unreplayable or _fault(role, text)
+        if "tool_calls" in message or "rendered" in message:
+            texts += (more := _other_texts(message))
+            if any(map(is_placeholder, more)):
+                trace.unreplayable = trace.unreplayable or HIDDEN
+    if not trace.unreplayable and holds_placeholder("\n".join(texts)):
+        trace.unreplayable = HIDDEN
+    return trace
+
+
+def without_thinking(text: str) -> str:
+    """An answer without the reasoning that open models write before it."""
+    found = "think>" in text and _THINKING.match(text)
+    return text[found.end() :] if found else text
+
+
+def _fault(role: str, text: str) -> str | None:
+    if is_placeholder(text):
+        return HIDDEN
+    # Tools do shorten their own results, and the model was then shown just that.
+    if role != "tool" and (ends_in_cut_mark(text) or (text.startswith("[{") and is_cut_envelope(text))):
+        return CUT
+    return _NOT_KEPT if role == "user" and ATTACHMENT["text"] in text else None
+
+
+def _other_texts(message: Message) -> list[str]:
+    arguments = [call["function"].get("arguments") for call in message.get("tool_calls") or ()]
+    return [text for text in (*arguments, message.get("rendered")) if isinstance(text, str)]
