@@ -45,6 +45,7 @@ CASES = {
     "more.xlsx": "PK\0",
     "more.txt": "Where is my order?\nCan I pay later?\n",
     "questions.txt": "Cancel my order\n",
+    "week2.txt": "".join(f"Cancel order {number}\n" for number in range(5)),
     "faq.md": "- Where is my order?\n- Can I pay later?\n",
     "talk.txt": "User: Cancel it\nAgent: Done\n",
     "app.log": f"09:00 INFO {json.dumps(trace(1))}\n",

@@ -36,6 +36,11 @@ _NAMED_FOR_CASES = re.compile(
     r"(?<![a-z])(case|question|trace|conversation|chat|querie|ticket|request|input|transcript|utterance)s|golden",
     re.I,
 )
+_NAMED_FOR_NOTES = re.compile(
+    r"note|todo|prompt|polic|rubric|instruction|source|requirements|sums|manifest|(make|docker)file|\.log$",
+    re.I,
+)
+_FEWEST_LISTED = 5
 _HEAD_BYTES = 2**14
 
 
@@ -58,7 +63,8 @@ def is_worth_opening(file: TraceFile) -> bool:
         return True
     is_talk = 2 * sum(bool(_SAID.search(line[:30] + line[-10:])) for line in lines) >= len(lines)
     is_manual = name.lower().endswith(".md")  # It may describe the cases, and show one.
-    if is_talk or (not is_manual and (_RECORD_KEY.search(head) or _NAMED_FOR_CASES.search(name))):
+    is_list = len(lines) >= _FEWEST_LISTED and not _NAMED_FOR_NOTES.search(name)
+    if is_talk or (not is_manual and (is_list or _RECORD_KEY.search(head) or _NAMED_FOR_CASES.search(name))):
         raise _unreadable(file)
     return False
 

@@ -37,6 +37,7 @@ class Recording:
     spans: dict[str, Span] = field(default_factory=dict)
     whole: Span | None = None
     scored_at: dict[str, datetime] = field(default_factory=dict)
+    scored_spans: dict[str, str | None] = field(default_factory=dict)
 
     def describe(self, *, outranks: bool = False, tags: list[str] | None = None, **facts: Any) -> None:
         """Note facts about the trace. The first to give one stands, unless a later one outranks it."""
@@ -48,9 +49,13 @@ class Recording:
             elif not blank(value) and (outranks or known is None):
                 setattr(self.trace, name, value)
 
-    def score(self, name: str | None, value: float | None, time: datetime | None = None) -> None:
+    def score(
+        self, name: str | None, value: float | None, time: datetime | None = None, span_id: str | None = None
+    ) -> None:
+        """Note a score, and the span that it is attached to. The latest of a name stands."""
         if name and value is not None and (time or NO_TIME) >= self.scored_at.get(name, NO_TIME):
             self.trace.scores[name], self.scored_at[name] = value, time or NO_TIME
+            self.scored_spans[name] = span_id
 
 
 class Recordings(dict[str, Recording]):
@@ -87,6 +92,7 @@ def _assemble(recording: Recording) -> Trace:
         trace.messages = [*opening, *_work(uses, later)]
         trace.messages += [{"role": "assistant", "content": answer}] if answer else []
         give_ids(trace.messages)
+        trace.score_turns = _score_turns(recording, own, later) if later else {}
     is_asked = any(m["role"] == "user" and m["content"] for m in opening[trace.history_length :])
     trace.unreplayable = (
         trace.unreplayable
@@ -169,6 +175,19 @@ def _later_turns(lead: ModelCall, calls: list[ModelCall]) -> dict[ModelCall, lis
                 turns[call] = [{"role": "assistant", "content": previous.text}, *asked[len(known) :]]
             previous = call
     return turns
+
+
+def _score_turns(
+    recording: Recording, calls: list[ModelCall], later: dict[ModelCall, list[Message]]
+) -> dict[str, int]:
+    """The turn of each score whose span lies within one. `later` has the first call of each later turn."""
+    found = {}
+    for name, span_id in recording.scored_spans.items():
+        if span := recording.spans.get(span_id or ""):
+            starts = [call.span.start for call in calls if span in call.span.ancestors()] or [span.start]
+            if len(turns := {sum(call.span.start <= start for call in later) for start in starts}) == 1:
+                found[name] = turns.pop()
+    return found
 
 
 def _is_answer(use: ToolUse, calls: list[ModelCall]) -> bool:

@@ -55,7 +55,7 @@ def read_langsmith(records: Iterable[Record]) -> Iterator[Trace]:
     for entry in feedback:
         if (run_id := str(entry["run_id"])) in runs:
             recordings[_trace_id(runs, run_id)].score(
-                label(entry, "key"), number(entry["score"]), entry["time"]
+                label(entry, "key"), number(entry["score"]), entry["time"], run_id
             )
     runs.clear()
     yield from recordings.traces()
@@ -118,7 +118,7 @@ def _add_run(recording: Recording, run_id: str, run: Record) -> None:
         recording.describe(name=span.name, tags=strings(run.get("tags")), metadata=own)
     for name, stats in mapping(run.get("feedback_stats")).items():
         if span.parent_id is None or name not in recording.trace.scores:
-            recording.score(name, number(dig(stats, "avg")))
+            recording.score(name, number(dig(stats, "avg")), span_id=run_id)
 
 
 def _usage(run: Record, outputs: Record) -> dict[str, int]:

@@ -116,26 +116,26 @@ class _Reader:
         read_facts(recording, attributes, is_root=span.parent_id is None)
         recording.spans[span.id] = span
         for event in events:
-            self._add_evaluation(trace_id, event, span.start)
+            self._add_evaluation(trace_id, event, span.start, span.id)
         for annotation in objects(first(row, "annotations", "spanannotations")):
             time = moment(first(annotation, "updated_at", "created_at"))
             score = first(mapping(annotation.get("result")) or annotation, "score")
-            recording.score(label(annotation, "name"), number(score), time)
+            recording.score(label(annotation, "name"), number(score), time, span.id)
 
     def _add_log(self, row: Record) -> None:
         """Messages and evaluations may be log records, which name their span."""
         if trace_id := _hex(label(row, "traceid")):
             name, body = _event(row)
             event = name, mapping(_any_value(row.get("body"))) | body
-            self._add_evaluation(trace_id, event, moment(first(row, *_START_KEYS)))
+            self._add_evaluation(trace_id, event, moment(first(row, *_START_KEYS)), _span_id(row))
             # Records may repeat, and a message may too, but not at the same instant.
             self.logged.setdefault((trace_id, _span_id(row) or ""), {})[digest(row)] = event
 
-    def _add_evaluation(self, trace_id: str, event: Event, time: Any) -> None:
+    def _add_evaluation(self, trace_id: str, event: Event, time: Any, span_id: str | None) -> None:
         name, body = event
         if name == "gen_ai.evaluation.result":
             value = number(body.get("gen_ai.evaluation.score.value"))
-            self.recordings[trace_id].score(label(body, "gen_ai.evaluation.name"), value, time)
+            self.recordings[trace_id].score(label(body, "gen_ai.evaluation.name"), value, time, span_id)
 
     def traces(self) -> Iterator[Trace]:
         for (trace_id, span_id), events in self.logged.items():

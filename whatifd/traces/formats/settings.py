@@ -78,6 +78,10 @@ _NOT_FOR_THE_MODEL = re.compile(
     r"|api(base)?|provider|organization|project|location|keepalive|numoutput|formatted|maxsteps|mode|verbose"
     r"|dropparams|acompletion|extraquery|conversation|mcpservers|automaticfunctioncalling"
 )
+_NAMED_LIKE_ONE = re.compile(
+    r"(thinking|reasoning)(budget|level|effort)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
+    r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp"
+)
 
 
 def model_parameters(raw: Record) -> Record:
@@ -98,15 +102,15 @@ def model_parameters(raw: Record) -> Record:
 def unknown_settings(raw: Record, *, only_grouped: bool = False) -> list[str]:
     """The names of the keys that may be settings, and that `model_parameters` leaves out.
 
-    With `only_grouped`, a key counts only under one such as `extra_body`, since the others may be anything.
+    With `only_grouped`, where keys may be anything, one counts under such as `extra_body`, or by its name.
     """
     found = []
     for name, value in raw.items():
         if (key := plain_name(name)) in _GROUPS:
             found += unknown_settings(mapping(value))
-        elif not (only_grouped or key in _SPELLINGS or name.startswith("_")) and _may_be_a_setting(
-            key, value
-        ):
+        elif key in _SPELLINGS or name.startswith("_") or (only_grouped and not _NAMED_LIKE_ONE.search(key)):
+            continue
+        elif _may_be_a_setting(key, value):
             found.append(name if re.fullmatch(r"\w{1,40}", name, re.ASCII) else "an unknown setting")
     return found
 

@@ -39,8 +39,12 @@ def note_request(trace: Trace, call: ModelCall) -> None:
 
 
 def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses: list[ToolUse]) -> None:
-    """Note where the calls that follow the lead's tool results have another model, settings or tools."""
-    thread = [call for call in calls[calls.index(lead) :] if call.system == lead.system]
+    """Note where the calls that follow the lead's tool results are made in another way."""
+    following = calls[calls.index(lead) :]
+    thread = [call for call in following if call.system == lead.system]
+    # After a hand-off, the turn goes on under another agent's prompt, and perhaps under a third's.
+    while thread[-1].tool_calls and (rest := following[following.index(thread[-1]) + 1 :]):
+        thread += [call for call in rest if call.system == rest[0].system]
     last = None
     for before, call in pairwise(thread):
         if not before.tool_calls or _made_with(call) == _made_with(before):
@@ -57,13 +61,19 @@ def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses
             settings |= model_parameters(call.span.parameters)
         # A call that asks for a tool had some.
         tools = last.tools if call.tool_calls and not call.tools else call.tools
-        later = LaterCall(after=after, model=call.span.model or last.model, settings=settings, tools=tools)
+        later = LaterCall(
+            after=after,
+            model=call.span.model or last.model,
+            settings=settings,
+            tools=tools,
+            system_prompt=None if call.system == lead.system else call.system,
+        )
         if later != replace(last, after=after):
             trace.later_calls.append(last := later)
 
 
 def _made_with(call: ModelCall) -> object:
-    return call.span.model, call.tools, model_parameters(call.span.parameters)
+    return call.span.model, call.system, call.tools, model_parameters(call.span.parameters)
 
 
 def _as_body(said: Any) -> Record:
