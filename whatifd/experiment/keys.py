@@ -30,7 +30,14 @@ class Keys:
     def attempt(self, case: Case, runner: Runner, repeat: int) -> str:
         """What a replay is given, apart from the user's code."""
         simulated_from = case.trace.messages if self._simulator else None
-        place = (case.trace.trace_id, case.turn, case.step, runner.variant.name, repeat, case.matches_loosely)
+        place = (
+            case.trace.trace_id,
+            case.turn,
+            case.step,
+            runner.variant.draws,
+            repeat,
+            case.matches_loosely,
+        )
         python = runner.variant.code.python or self._config.target.python
         given = (runner.job(case), runner.surroundings(case), python, case.recorded_calls, simulated_from)
         return digest("replay", self._replay_settings, place, *given)
@@ -58,6 +65,8 @@ class Keys:
         """What the runs whose evidence adds up have in common, besides each case's own keys."""
         target, scorer = self._config.target, self._config.scorer
         code: list[object] = [__version__, self.code(control) if control.variant.code.fingerprint else None]
+        if candidate.variant.code.fingerprint:
+            code.append(self.code(candidate))
         if target.runs_users_code:
             code += [target.runner, self._lasting(target.watch, key="target.watch")]
         if any(metric.score_fn for metric in scorer.all_metrics):
@@ -66,6 +75,13 @@ class Keys:
         judge = (scorer.judge_model, self._endpoints(scorer.judge_model))
         arms = (candidate.variant.edits, control.variant.edits, mode, self._tool_settings)
         return digest("experiment", code, self._endpoints(), arms, metrics, judge)
+
+    def change(self, control: Runner, candidate: Runner) -> str:
+        """What is compared with what, whichever machine runs it and whichever judge scores it."""
+        target, variants = self._config.target, (control.variant, candidate.variant)
+        code = target.runs_users_code and self._project.shared_identity(target.watch, key="target.watch")
+        arms = [(variant.edits, variant.code.fingerprint) for variant in variants]
+        return digest("change", token_hex(16) if code is None else code, target.runner, arms)
 
     def _lasting(self, watch: list[str] | None, *, key: str) -> str:
         return self._seen(self._project.lasting_identity(watch, key=key))

@@ -64,13 +64,13 @@ class ResultStore:
                 self.journal.withdraw(keys)
 
     def find(self, key: str, kind: str, shape: type[T], *, reuse: bool) -> Found[T] | None:
-        found = self.journal.find(key, shape, reuse=reuse)
+        found = self.journal.find(key, shape, reuse=reuse, own=key in self._counted)
         if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
             self._counted.add(key)
             self._count_miss(kind, is_reusable=reuse and _is_a_result(found.value))
             if found.value.usage:
                 self._budget.charge(found.value.usage)
-        elif found:
+        elif found and reuse and self.journal.reads:  # Otherwise this session made it, for another candidate.
             self.counts[f"{kind}_hits"] += 1
             self.note_age(found.is_stale, found.is_expired)
         return found

@@ -84,7 +84,7 @@ class Forks:
         if original.system_prompt is None:
             original = replace(original, system_prompt=_base_prompt(config, self.choice))
         variants = [
-            replace(candidate, original=original),
+            replace(candidate, original=original, stored_as="candidate"),
             Variant("control", self.control_code, original=original),
         ]
         changed, control = map(session.runner, session.admit(variants))

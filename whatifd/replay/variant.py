@@ -104,12 +104,20 @@ class Original:
 
 @dataclass(frozen=True)
 class Variant:
-    """Some code with some edits. A control has no edits. Names must differ within a session."""
+    """Some code with some edits. A control has no edits. Names must differ within a session.
+
+    `stored_as` takes the name's place in the store, so that a change has one set of draws under any name.
+    """
 
     name: str
     code: Code = field(default_factory=Code)
     edits: Edits = field(default_factory=Edits)
     original: Original = field(default_factory=Original)
+    stored_as: str | None = None
+
+    @property
+    def draws(self) -> str:
+        return self.stored_as or self.name
 
     def settings(self, case: Case) -> ReplayConfig:
         """Raises `UnreplayableError` where the case lacks a variable of the prompt."""

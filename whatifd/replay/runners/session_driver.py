@@ -12,6 +12,7 @@ from whatifd.models.wire import Listener, WireReply, WireRequest, storable, toke
 from whatifd.replay.case import Case
 from whatifd.replay.relay.trials import Trial
 from whatifd.replay.runners.runner import Services
+from whatifd.replay.variant import Variant
 
 # These differ from one sending to the next. Any other header may change the reply, or whether there is one.
 _PASSING_HEADERS = re.compile(
@@ -22,11 +23,18 @@ _PASSING_HEADERS = re.compile(
 class SessionDriver:
     """`runs` has the id of each run that paid for one of the replies."""
 
-    def __init__(self, services: Services, variant: str, case: Case) -> None:
+    def __init__(self, services: Services, variant: Variant, case: Case) -> None:
         self.runs: set[str] = set()
-        self.trial = Trial(services.trials, variant)
+        self.trial = Trial(services.trials, variant.name)
         self._services, self._case = services, case
-        self._place = case.trace.trace_id, case.turn, case.step, variant, case.repeat, case.matches_loosely
+        self._place = (
+            case.trace.trace_id,
+            case.turn,
+            case.step,
+            variant.draws,
+            case.repeat,
+            case.matches_loosely,
+        )
         self._counted_until = 0.0
 
     async def simulate(self, name: str, args: Any) -> str:

@@ -56,7 +56,7 @@ class UsersRunner:
 
     async def _attempt(self, case: Case) -> Replay:
         budget, name = self._services.gateway.budget, self.variant.name
-        driver, stop = SessionDriver(self._services, name, case), None
+        driver, stop = SessionDriver(self._services, self.variant, case), None
         async with budget.admit_replay(name):
             try:
                 replay = await self._workers().replay(case, self.variant, driver)
