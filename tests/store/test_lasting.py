@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.replay.harness import write
 from whatifd.store.lasting import lasting_files, without_comments
 
 FILES = ["README.md", "LICENSE", "docs/a.md", "tests/test_a.py", ".github/ci.yml", "prompts/main.txt", "b.md"]
@@ -26,14 +27,30 @@ def test_prose_tests_and_ci_count_only_where_code_names_them(tmp_path, code, nam
     for name, text in texts.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text, encoding="utf-8")
-    found = lasting_files([tmp_path / name for name in texts], tmp_path, "python:agent:run")
+    found = lasting_files([tmp_path / name for name in texts], tmp_path, ["python:agent:run"])
     assert found == {tmp_path / name for name in ("agent.py", "pyproject.toml", *named)}
+
+
+@pytest.mark.parametrize(
+    ("start", "counted"),
+    [
+        ("python:agent:run", {"agent.py", "tools/orders.py"}),
+        ("command:node bot.js", {"bot.js", "lib.ts"}),
+        ("command:npm start", {"agent.py", "tools/orders.py", "admin.py", "bot.js", "lib.ts"}),
+    ],
+)
+def test_a_module_counts_only_where_the_agent_may_import_it(tmp_path, start, counted):
+    texts = {"agent.py": "from tools import orders", "bot.js": 'import "./lib";'}
+    texts |= dict.fromkeys(("tools/orders.py", "admin.py", "lib.ts"), "")
+    write(tmp_path, texts)
+    found = lasting_files([tmp_path / name for name in texts], tmp_path, [start])
+    assert found == {tmp_path / name for name in counted}
 
 
 def test_a_variable_can_name_a_file(tmp_path, monkeypatch):
     (prompt := tmp_path / "b.md").touch()
     monkeypatch.setenv("PROMPT", "b.md")
-    assert lasting_files([prompt], tmp_path, "") == {prompt}
+    assert lasting_files([prompt], tmp_path, []) == {prompt}
 
 
 @pytest.mark.parametrize(

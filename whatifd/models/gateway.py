@@ -13,7 +13,7 @@ from whatifd.models.prefixes import Prefixes
 from whatifd.models.refusals import fault_of_refusal, stop_if_all_would_fail
 from whatifd.models.routes import Routes
 from whatifd.models.throttle import Throttle
-from whatifd.models.wire import Listener, WireReply, WireRequest, storable, tokens_of
+from whatifd.models.wire import Listener, Tokens, WireReply, WireRequest, storable, tokens_of
 from whatifd.traces.messages import text_of
 
 
@@ -109,6 +109,12 @@ class Gateway:
             )
         )
 
+    def charge(self, model: str, used: Tokens) -> Usage:
+        """Count one answered call against the budget."""
+        counted = Usage(model_calls=1, input_tokens=used.sent, output_tokens=used.written)
+        self.budget.charge(usage := self._priced(model, counted, used.cache_read, used.cache_write))
+        return usage
+
     async def _post_once(
         self,
         request: WireRequest,
@@ -134,10 +140,7 @@ class Gateway:
             except (ValueError, LookupError, TypeError, AttributeError):
                 self._charge_unanswered(request)
                 return outage("a reply that was cut short, or is not of this API")
-            counted = Usage(model_calls=1, input_tokens=used.sent, output_tokens=used.written)
-            usage = self._priced(request.model, counted, used.cache_read, used.cache_write)
-            self.budget.charge(usage)
-            return replace(reply, usage=usage)
+            return replace(reply, usage=self.charge(request.model, used))
 
     async def _attempt(self, request: Request, timeout_s: float, in_replay: bool) -> Reply | Fault:
         async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):

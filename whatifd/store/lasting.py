@@ -1,4 +1,5 @@
-"""Which edits make a new experiment: not those to comments, or to prose, tests and CI that no code names.
+"""Which edits make a new experiment: not those to comments, or to prose, tests and modules that no code
+names.
 
 Otherwise an edit to a README would give a harmful change a fresh chance to pass.
 """
@@ -27,6 +28,7 @@ _STRING_OR_COMMENT = re.compile(
     r"|[ \t]*(?:#[^\n]*)?(\n)(?:[ \t]*(?:#[^\n]*)?\n)*",
     re.DOTALL,
 )
+_MODULE = re.compile(r"\.(py|[cm]?[jt]sx?)")
 _SLASHED = re.compile(r"\.([cm]?[jt]sx?|go|java|kt|cs)")
 # A comment starts a line or follows a space, as the slashes in an address do not. Go's directives are code.
 _STRING_OR_SLASHES = re.compile(
@@ -40,12 +42,16 @@ _NAMES_A_JOB = re.compile(r"(^|_)(JOB|SESSION|STAGE|WORKFLOW|REF|BRANCH)(_|$)")
 _LARGEST_TEXT = 2**20
 
 
-def lasting_files(files: Collection[Path], root: Path, named_by: str) -> set[Path]:
-    """The files that code could depend on. `named_by` is more text that may name some, such as a command."""
+def lasting_files(files: Collection[Path], root: Path, starts: Collection[str]) -> set[Path]:
+    """The files that code could depend on. `starts` name the code: a runner, and each `score_fn`."""
     files = {path for path in files if path.suffix not in _WRITTEN_BY_RUNS}
     places = {path: Path(os.path.relpath(path, root)) for path in files}
     aside = {path for path in files if _ASIDE.fullmatch(places[path].as_posix())}
-    names = _words(named_by) | set(re.findall(r"\w+", named_by))
+    names = {name for start in starts for name in (*_words(start), *re.findall(r"\w+", start))}
+    modules = {path for path in files - aside if _MODULE.fullmatch(path.suffix)}
+    # A command such as `npm start` does not say where the agent's imports begin.
+    if all(any(places[path].stem in re.findall(r"[\w-]+", start) for path in modules) for start in starts):
+        aside |= modules
     values = (value for name, value in os.environ.items() if not _NAMES_A_JOB.search(name))
     names |= {Path(value).name for value in values if _is_below(value, root)}
     found = files - aside

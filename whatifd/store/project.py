@@ -84,9 +84,10 @@ class Project:
             return None
         config = self._config
         if watch is None:
-            code = [config.target.runner, *(metric.score_fn or "" for metric in config.scorer.all_metrics)]
+            starts = [metric.score_fn for metric in config.scorer.all_metrics if metric.score_fn]
+            starts += [config.target.runner] if config.target.runs_users_code else []
             root = (git.repo_root(config.folder) or config.folder).resolve()
-            files = lasting_files(files, root, " ".join(code))
+            files = lasting_files(files, root, starts)
         self._lasting[known] = {path: without_comments(path) or self._hash(path) for path in files}
         return self._lasting[known]
 

@@ -10,7 +10,7 @@ from whatifd.experiment.features import EarlierScores
 from whatifd.experiment.probes.change import plan_for
 from whatifd.experiment.probes.loop import Prober
 from whatifd.experiment.probes.seeds import tools_by_name
-from whatifd.experiment.probes.trials import Trials
+from whatifd.experiment.probes.tries import Tries
 from whatifd.experiment.probes.turns import CasesOf, TurnKey, Turns
 from whatifd.experiment.results import Pair
 from whatifd.experiment.session import Session
@@ -69,7 +69,7 @@ class Probes:
         self._has_unreached = arms.config.target.runs_users_code and any(
             f.code in _UNREACHED for f in facts.findings
         )
-        trials = Trials(
+        tries = Tries(
             self._session,
             arms,
             reader,
@@ -79,7 +79,7 @@ class Probes:
         )
 
         def comparable(trace: Trace, turn: int) -> list[Case]:
-            return [] if trace.trace_id in new else list(filter(trials.can_compare, cases_of(trace, turn)))
+            return [] if trace.trace_id in new else list(filter(tries.can_compare, cases_of(trace, turn)))
 
         turns, steps = (
             Turns(arms.config, search, comparable),
@@ -91,11 +91,11 @@ class Probes:
             turn = turns.add([pair.case for pair, _ in each])
             turn.readings.append(reader.read([outcome for _, outcome in each]))
         slices = search.slices  # A source that cannot be read fails here, before there is anything to report.
-        self._prober = prober = Prober(reader, turns, list(turns.known), trials.read)
+        self._prober = prober = Prober(reader, turns, list(turns.known), tries.read)
         try:
             await prober.run(plan_for(arms, pairs), suspects)
         finally:
-            self.pairs, (self.results, self._unlisted) = trials.pairs, prober.results()
+            self.pairs, (self.results, self._unlisted) = tries.pairs, prober.results()
             self.notes = list(search.notes)
         known = {
             *slices,

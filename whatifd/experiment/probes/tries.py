@@ -29,7 +29,7 @@ class _Try:
     has_control: bool
 
 
-class Trials:
+class Tries:
     """`earlier_scores` is the baseline run, where that is the control.
 
     `is_paired` replays both arms always.
