@@ -18,8 +18,8 @@ from whatifd.verdict.records import CohortResult, Finding, VerdictState
 ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 PROBE = "probe"
 """The `cohort` of a trace that only a probe tried."""
-SECTION_FIELDS = ("labels", "impact", "history")
-LEADING_SECTIONS: tuple[str, ...] = ()
+SECTION_FIELDS = ("explanation", "change", "labels", "impact", "history")
+LEADING_SECTIONS: tuple[str, ...] = ("explanation",)
 """Those that the page sets right under the verdict. The others follow the traces."""
 
 
@@ -150,6 +150,8 @@ class ReportData(Record):
     arms: list[ArmStats] = Field(default_factory=list)
     spend: Spend | None = None
     cache_summary: CacheSummary = Field(default_factory=CacheSummary)
+    explanation: SerializeAsAny[Section] | None = None
+    change: SerializeAsAny[Section] | None = None
     labels: SerializeAsAny[Section] | None = None
     impact: SerializeAsAny[Section] | None = None
     history: SerializeAsAny[Section] | None = None
