@@ -72,6 +72,8 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
     confidence = facts.policy.confidence
     error = f"{(1 - confidence) * 100:.3g}%"
     yield f"Each cohort has an error budget of {error} for a wrong pass and {error} for wrongly finding harm."
+    if facts.rivals > 1:
+        yield f"The {facts.rivals} candidates of the comparison share the first equally."
     if facts.gates:
         yield f"The suite score and each gate metric ({len(facts.gates)}) share the second equally."
     for result in results:
@@ -84,7 +86,7 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
         if result.view == "C" or any(f.arm == "control" and f.kind == "error" for f in facts.failures):
             yield "Harm is also tested with errors counted as the worst score, at half the second budget."
         lower, upper = result.ci_confidence or (confidence, confidence)
-        if round(upper - confidence, 9):
+        if round(upper - confidence, 9) or facts.rivals > 1:
             yield f"The {result.name} cohort's lower bound holds at {lower:.2%} and its upper at {upper:.2%}."
         if result.slices:
             yield "A cohort's slices and probes share 30% of its budget for harm."

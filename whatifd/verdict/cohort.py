@@ -32,7 +32,9 @@ class Cohort:
         self.plan = facts.plan(name)
         self.groups = groups_of(outcomes, facts.reached)
         has_groups = bool(self.groups) or facts.is_probed
-        self.levels = levels_for(facts.policy, self.plan.sizes, len(facts.gates), has_groups=has_groups)
+        self.levels = levels_for(
+            facts.policy, self.plan.sizes, len(facts.gates), has_groups=has_groups, rivals=facts.rivals
+        )
         self.clusters = numbered(outcome.cluster for outcome in outcomes)
         self._weights = np.array([outcome.weight for outcome in outcomes], dtype=float)
         self._causes = {row: outcome.causes for row, outcome in enumerate(outcomes) if outcome.causes}

@@ -66,6 +66,7 @@ class Facts:
         reached: The baseline cases that each key of `change` reached, under a name such as `change.model`.
         is_probed: Probes take their share of the error budget, and look into the baseline's suspect slices.
         probed_slices: What they found, by the slice's name.
+        rivals: How many candidates, this one among them, share the chance of a wrong Ship.
         advice_on_harm: Another way out, to offer where the scores fell.
         harm: Harm that was found outside the cohorts, which gives Don't Ship as theirs does.
         findings: They join the guards' own, by severity.
@@ -91,6 +92,7 @@ class Facts:
     reached: Mapping[str, Collection[CaseKey]] = field(default_factory=dict)
     is_probed: bool = False
     probed_slices: Mapping[str, ProbedSlice] = field(default_factory=dict)
+    rivals: int = 1
     advice_on_harm: Finding | None = None
     harm: Sequence[Finding] = ()
     findings: Sequence[Finding] = ()

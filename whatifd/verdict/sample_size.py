@@ -17,7 +17,10 @@ def units_to_ship(cohort: str, sizes: Sequence[int], facts: Facts) -> int:
     """The fewest units with which the cohort could pass: all tied in the baseline, all fixed otherwise."""
     # A sample of ones is above 0 just as a sample of zeros is above -0.5.
     drop = 0.5 if cohort == "failure" else facts.policy.critical_mean_drop
-    return max(facts.floor.min_usable_units, units_needed(drop, levels_for(facts.policy, sizes).ship))
+    return max(
+        facts.floor.min_usable_units,
+        units_needed(drop, levels_for(facts.policy, sizes, rivals=facts.rivals).ship),
+    )
 
 
 def too_small(
