@@ -2,10 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import click
 
@@ -15,7 +15,9 @@ from whatifd.config import Config, load_config
 from whatifd.config.filter import has_term
 from whatifd.config.source import Format
 from whatifd.report.text import terminal
+from whatifd.traces.filtered import matching_traces, with_filter
 from whatifd.traces.matching import Affected
+from whatifd.traces.native import native_line
 from whatifd.traces.summary import Survey, snapshot, survey
 
 _MOST_LISTED = 12
@@ -26,8 +28,10 @@ _MOST_LISTED = 12
 @click.option("--config", "-c", "config_path", type=FILE, help="Read this config's source and filters.")
 @click.option("--format", "format_name", type=click.Choice(get_args(Format)), help="As source.format.")
 @fields_option
-@click.option("--filter", "filter_text", metavar="TERMS", help="Try a cohort filter, term by term.")
-@click.option("--jsonl", is_flag=True, help="Print every trace in the native format, with its content.")
+@click.option(
+    "--filter", "filter_text", metavar="TERMS", help="Try a filter term by term, or print its traces."
+)
+@click.option("--jsonl", is_flag=True, help="Print the traces in the native format, with its content.")
 def command(
     paths: tuple[str, ...],
     config_path: Path | None,
@@ -39,37 +43,27 @@ def command(
     """Show what PATH holds (a file, a folder or a glob), or else the config's source."""
     if paths and config_path:
         raise click.UsageError("Give either PATH or --config.")
-    if not paths and (format_name or fields or filter_text):
-        raise click.UsageError("--format, --field and --filter go with a PATH. A config has keys for them.")
-    if jsonl and filter_text:
-        raise click.UsageError("--jsonl prints every trace. Leave out --filter.")
-    if paths:
-        config = _config_for(paths, format_name, fields, filter_text)
-    else:
-        config = load_config(config_path or DEFAULT_CONFIG)
+    if not paths and (format_name or fields):
+        raise click.UsageError("--format and --field go with a PATH. A config has keys for them.")
+    config = _config_for(paths, format_name, fields) if paths else load_config(config_path or DEFAULT_CONFIG)
+    if filter_text is not None:
+        config = with_filter(config, filter_text)
     if jsonl:
-        _print_jsonl(config)
+        _print_jsonl(config, is_filtered=filter_text is not None)
     else:
         for label, text in _summary(
-            survey(config, affected=_affected(config)), tried=filter_text is not None
+            survey(config, affected=affected_of(config)), tried=filter_text is not None
         ):
             click.echo(terminal(f"{label:<16}{text or 'none'}"))
 
 
-def _config_for(
-    paths: tuple[str, ...], format_name: str | None, fields: tuple[str, ...], filter_text: str | None
-) -> Config:
+def _config_for(paths: tuple[str, ...], format_name: str | None, fields: tuple[str, ...]) -> Config:
     mapping = field_mapping(fields)
-    raw: dict[str, Any] = {"source": {"path": list(paths), "format": format_name, "fields": mapping}}
-    if filter_text is not None:
-        raw |= {
-            "experiment_shape": "regression_check",
-            "selection": {"baseline_cohort": {"filter": filter_text}},
-        }
-    return load_config(raw)
+    return load_config({"source": {"path": list(paths), "format": format_name, "fields": mapping}})
 
 
-def _affected(config: Config) -> Affected | None:
+def affected_of(config: Config) -> Affected | None:
+    """What the filter term `affected:` asks, if a cohort has it."""
     if not (config.impact and any(has_term(cohort.filter, "affected") for cohort in config.cohorts.values())):
         return None
     from whatifd.impact.run import open_impact
@@ -77,8 +71,14 @@ def _affected(config: Config) -> Affected | None:
     return open_impact(config).severity
 
 
-def _print_jsonl(config: Config) -> None:
-    lines, notes = snapshot(config)
+def _print_jsonl(config: Config, *, is_filtered: bool) -> None:
+    lines: Iterator[bytes]
+    notes: Sequence[str]
+    if is_filtered:
+        traces, notes = matching_traces(config, affected=affected_of(config))
+        lines = map(native_line, traces)
+    else:
+        lines, notes = snapshot(config)
     sys.stdout.buffer.writelines(takewhile(lambda _: not reader_left.is_set(), lines))
     sys.stdout.buffer.flush()
     for note in notes:

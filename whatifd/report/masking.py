@@ -1,6 +1,7 @@
 """Taking credentials and personal data out of text."""
 
 import re
+from collections.abc import Callable, Iterator
 
 from whatifd.base.credentials import URL_PASSWORD
 
@@ -18,7 +19,7 @@ _NAMED_KEY = re.compile(
     r"""\\?["']?\s?[:=]\s?\\?["']?)[^\s"'\\,;&]{4,}""",
     re.IGNORECASE,
 )
-_EMAIL = re.compile(r"(?<![\w.+'%-])[\w.+'%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+")
+EMAIL = re.compile(r"(?<![\w.+'%-])[\w.+'%-]+(?:@|%40)[\w-]+(?:\.[\w-]+)+")
 _NUMBER = re.compile(r"(?:(?<![A-Za-z\d_.])|(?<=\\[nt]))\+?\(?\d(?:[ .()/-]{0,2}\d){6,18}(?!\d)")
 _DATE_OR_AMOUNT = re.compile(r"\d{4}[-/]\d\d[-/]\d\d(?: \d\d)?|\d\d[./-]\d\d[./-]\d{4}(?: \d\d)?|\d+\.\d+")
 
@@ -33,5 +34,17 @@ def mask_keys(text: str) -> str:
 def mask(text: str) -> str:
     """The text without keys, e-mail addresses and phone numbers. Other long numbers go too."""
     text = mask_keys(text)
-    text = _EMAIL.sub("[email]", text) if "@" in text or "%40" in text else text
-    return _NUMBER.sub(lambda match: match[0] if _DATE_OR_AMOUNT.fullmatch(match[0]) else "[number]", text)
+    text = EMAIL.sub("[email]", text) if "@" in text or "%40" in text else text
+    return replace_numbers(text, lambda _: "[number]")
+
+
+def keys_in(text: str) -> Iterator[str]:
+    """What `mask_keys` takes out."""
+    yield from URL_PASSWORD.findall(text) if "@" in text else ()
+    yield from _KEY.findall(text) if _KEY_HINT.search(text) else ()
+    yield from (found[0].removeprefix(found[1]) for found in _NAMED_KEY.finditer(text))
+
+
+def replace_numbers(text: str, change: Callable[[str], str]) -> str:
+    """The text with each phone number or other long number changed. Dates and amounts stay."""
+    return _NUMBER.sub(lambda m: m[0] if _DATE_OR_AMOUNT.fullmatch(m[0]) else change(m[0]), text)

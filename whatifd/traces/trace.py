@@ -7,6 +7,9 @@ from typing import Any, Literal
 Message = dict[str, Any]
 """An OpenAI chat message. A tool message whose call failed also has `"is_error": true`."""
 
+MUST_PASS = "must-pass"
+"""The tag of a case that may not fail in a fixed set, even if the control fails it too."""
+
 # The config has this too, but workers import this module where pydantic may be absent.
 _Api = Literal["openai-chat", "openai-responses", "anthropic"]
 

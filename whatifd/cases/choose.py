@@ -1,0 +1,97 @@
+"""Which turns to save: those of a run's cases, or those that a source holds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from whatifd.base.credentials import credentials
+from whatifd.config import Config
+from whatifd.config.filter import parse_filter
+from whatifd.errors import SourceError
+from whatifd.replay.cases import cases_of
+from whatifd.report.data import ReportData, TraceResult
+from whatifd.report.wording import movement
+from whatifd.traces.adapters import fetch_traces
+from whatifd.traces.matching import FAILING_BELOW, OWN_SCORE_PREFIX
+from whatifd.traces.trace import Trace
+from whatifd.traces.turns import replayable_turns, turns_with_text
+from whatifd.verdict.outcome import case_label
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A turn by its number, or `None` for the whole conversation. `tags` are added to the trace's."""
+
+    trace: Trace
+    number: int | None
+    tags: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return case_label(self.trace.trace_id, self.number, None)
+
+
+def got_worse(report: ReportData) -> list[TraceResult]:
+    """The cases that scored lower with the change, or whose replay failed only with it."""
+    epsilon = report.decision_policy.practical_delta_epsilon
+    broken = {
+        (failure.trace_id, failure.turn, failure.step)
+        for failure in report.all_failures
+        if failure.arm == "candidate" and (failure.kind == "error" or failure.code == "tool_cache_miss")
+    }
+    return [
+        row
+        for row in report.all_traces
+        if movement(row, epsilon) == "worse" or (row.candidate is None and row.control and row.case in broken)
+    ]
+
+
+def got_fixed(report: ReportData) -> list[TraceResult]:
+    """The cases that scored higher with the change, and no longer fail."""
+    epsilon = report.decision_policy.practical_delta_epsilon
+    better = (row for row in report.all_traces if movement(row, epsilon) == "better")
+    return [row for row in better if (row.candidate or 0) >= FAILING_BELOW]
+
+
+def turns_of_run(config: Config, rows: Sequence[TraceResult]) -> list[Turn]:
+    """Each turn once, though it may have given a case for each step."""
+    traces = {trace.trace_id: trace for trace in fetch_traces(config, (row.trace_id for row in rows))}
+    turns = {}
+    for row in rows:
+        trace = traces[row.trace_id]
+        number = row.turn or 0 if config.target.fork in ("turn", "step") else None
+        if number is not None and not _is_as_run(trace, number, row):
+            raise SourceError(
+                f"{row.trace_id!r} has changed in the source since that run. Run whatifd fork again, or use "
+                "the source that the run had."
+            )
+        turns[row.trace_id, number] = Turn(trace, number)
+    return list(turns.values())
+
+
+def _is_as_run(trace: Trace, turn: int, row: TraceResult) -> bool:
+    if trace.why_unreplayable or turn not in replayable_turns(trace):
+        return False
+    asked = cases_of(trace, among=[turn])[0].input.user_message
+    # A kept report has lost its credentials, and one under the review profile has only excerpts.
+    kept = row.evidence.input if row.evidence else asked
+    return kept == asked or "[" in kept or any(secret in asked for secret in credentials())
+
+
+def turns_of_source(config: Config, traces: Iterable[Trace], filter_text: str | None) -> Iterator[Turn]:
+    """The turns that a run would replay. Any turn of a failure may be the one that failed, so all count."""
+    terms = parse_filter(filter_text)
+    for trace in traces:
+        if trace.why_unreplayable or config.target.fork not in ("turn", "step"):
+            yield Turn(trace, None)
+            continue
+        among, turns = turns_with_text(trace, terms), config.source.turns
+        names = [config.selection.score_name] if config.selection.score_name else trace.scores
+        low = [
+            name
+            for name in names
+            if trace.scores.get(name, 1) < FAILING_BELOW and not name.startswith(OWN_SCORE_PREFIX)
+        ]
+        if turns == "one" and (low or "failure" in trace.tags):
+            among, turns = among or [trace.score_turns[n] for n in low if n in trace.score_turns], "all"
+        cases = cases_of(trace, turns=turns, seed=config.selection.seed, among=among)
+        yield from (Turn(trace, case.turn) for case in cases)
