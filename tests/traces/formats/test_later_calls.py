@@ -7,7 +7,7 @@ def test_a_hand_off_is_a_later_call_under_the_next_agents_prompt():
         handed = {"role": "user", "content": "Take over from the router."}
         first = step("GENERATION", [{"role": "system", "content": "Route it."}, USER], ASKS)
         then = step("GENERATION", [{"role": "system", "content": second}, handed], SAID)
-        (trace,) = read([langfuse(first, then)])
+        (trace,) = read([langfuse(first, step("TOOL", {"order": 7}, "ok", name="lookup"), then)])
         return [(call.after, call.system_prompt) for call in trace.later_calls]
 
     assert later_prompts("Track parcels.") == [(2, "Track parcels.")]
