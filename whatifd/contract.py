@@ -1,5 +1,6 @@
 """What a user's runner, tools and scorer see. Standard library only."""
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -48,6 +49,28 @@ class Turn:
     text: str = ""
     tool_spans: list[ToolSpan] = field(default_factory=list)
 
+    def replies(self, *, first_id: int = 0) -> list[dict[str, Any]]:
+        """What the agent did, as OpenAI-shaped messages. The ids of its calls count up from `first_id`."""
+        messages: list[dict[str, Any]] = []
+        for number, span in enumerate(self.tool_spans, first_id):
+            call_id, function = f"call{number:05}", {"name": span.name, "arguments": _as_text(span.args)}
+            call = {"id": call_id, "type": "function", "function": function}
+            result = {
+                "role": "tool",
+                "tool_call_id": call_id,
+                "name": span.name,
+                "content": _as_text(span.output),
+            }
+            messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+            messages.append({**result, "is_error": True} if span.error else result)
+        return messages + ([{"role": "assistant", "content": self.text}] if self.text else [])
+
+
+def _as_text(value: Any) -> str:
+    return (
+        value or "" if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False, default=str)
+    )
+
 
 @dataclass(frozen=True)
 class ReplayOutput:
@@ -80,6 +103,17 @@ class ScoreCase:
     replayed_output: ReplayOutput
     metadata: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def transcript(self) -> list[dict[str, Any]]:
+        """The history and all that was replayed, as OpenAI-shaped messages without the system prompt."""
+        output, messages = self.replayed_output, list(self.input.history)
+        while output.turns and messages and messages[-1].get("role") == "user":
+            messages.pop()  # The first turn has these too.
+        for turn in output.turns or [Turn(self.input.user_message, output.text, output.tool_spans)]:
+            messages.append({"role": "user", "content": turn.user_message})
+            messages += turn.replies(first_id=len(messages))
+        return messages
+
 
 class CacheMissError(LookupError):
     """The recording has no result for a tool call."""
@@ -90,7 +124,7 @@ class RecordedToolError(RuntimeError):
 
 
 class ToolCache(Protocol):
-    """The recorded tool results of one turn."""
+    """The recorded tool results of one turn, or of a whole conversation."""
 
     def lookup(self, name: str, args: Any = None) -> Any:
         """Return the recorded result, with a JSON object or array parsed.

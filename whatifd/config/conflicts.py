@@ -8,7 +8,8 @@ from typing import Any
 
 from whatifd.config.documents import Key
 
-_BUILTIN_ONLY = [("target", key) for key in ("model", "tools_file", "fork")]
+_BUILTIN_ONLY = [("target", key) for key in ("model", "tools_file")]
+_CONVERSATION_ONLY = [("target", "user_model"), ("target", "max_turns"), ("decision", "max_turn_growth")]
 _LIVE = {"on_miss": "live", "run": True}
 
 
@@ -28,7 +29,17 @@ def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
             ("selection", "failure_cohort"),
             "a regression_check has no failure cohort. Remove it, or use experiment_shape: failure_rescue.",
         )
+    if get("target", "fork") != "conversation":
+        for key in (key for key in _CONVERSATION_ONLY if get(*key) is not None):
+            yield key, "only whole conversations use this. Remove it, or set target.fork: conversation."
+    elif get("source", "turns") == "last":
+        yield ("source", "turns"), "target.fork: conversation replays every turn. Remove this."
     if runner != "builtin":
+        if get("target", "fork") == "step":
+            yield (
+                ("target", "fork"),
+                "only the builtin runner uses this. Use turn or conversation, or set target.runner: builtin.",
+            )
         for key in [*_BUILTIN_ONLY, *([("change", "tools_file")] if runner == "exec" else ())]:
             if get(*key) is not None:
                 yield key, "only the builtin runner uses this. Remove it, or set target.runner: builtin."

@@ -1,5 +1,6 @@
 """The `target`, `change` and `control` sections: the agent, and how its two arms differ."""
 
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,7 +60,23 @@ def settings_of(tool: str, tools: Mapping[str, ToolConfig]) -> ToolConfig:
     return ToolConfig(**inherited | own.model_dump(exclude_unset=True))
 
 
+def is_repeatable(tool: str, tools: Mapping[str, ToolConfig]) -> bool:
+    """Whether the tool only reads, as its settings or else its name say."""
+    if (settings := settings_of(tool, tools)).repeatable is not None:
+        return settings.repeatable
+    name = re.split(r"__|[./:]", tool)[-1]  # Without its server's or its module's name.
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    # "get_order" and "web_search" only read. "update_status", "get_or_create" and "check_out" may not.
+    says_read = bool(words) and (words[0] in _READS or words[-1] in ("search", "lookup"))
+    says_read &= words[:2] not in (["check", "in"], ["check", "out"])
+    return says_read and not {"and", "or"} & set(words)
+
+
 _NO_SETTINGS = ToolConfig()
+_READS = {
+    *("get", "list", "read", "find", "search", "lookup", "look", "fetch", "query", "retrieve", "check"),
+    *("describe", "show", "view", "count", "calculate", "calculator", "think", "grep"),
+}
 
 
 class TargetConfig(Record):
@@ -89,8 +106,19 @@ class TargetConfig(Record):
     )
     model: str | None = Field(None, description="builtin: the model for traces that record none.")
     tools_file: ExistingFile | None = Field(None, description="builtin: tools for traces that record none.")
-    fork: Literal["turn", "step"] = Field(
-        "turn", description="builtin: replay a whole turn, or one model call."
+    fork: Literal["turn", "step", "conversation"] = Field(
+        "turn", description="Replay one turn, one model call (builtin only), or a whole conversation."
+    )
+    user_model: str | None = Field(
+        None,
+        description="conversation: the provider/model that plays the user, or python:module:function; by "
+        "default the judge's model.",
+    )
+    max_turns: int | None = Field(
+        None,
+        ge=1,
+        le=1000,
+        description="conversation: the most turns; by default twice the recorded ones, plus 4.",
     )
     max_steps: int = Field(25, ge=1, description="The most model calls in a row whose tools we answer.")
 
@@ -108,6 +136,18 @@ class TargetConfig(Record):
     def runs_users_code(self) -> bool:
         """Results may then depend on what we cannot see."""
         return self.kind != "builtin"
+
+    @property
+    def has_user_function(self) -> bool:
+        """Whether a function plays the user, and not a model."""
+        return (self.user_model or "").startswith("python:")
+
+    @field_validator("user_model")
+    @classmethod
+    def _known_user(cls, name: str | None) -> str | None:
+        if name is None or (REFERENCE.fullmatch(name) if name.startswith("python:") else name.strip()):
+            return name
+        raise ValueError(f"{name!r} cannot play the user. Use provider/model or python:module:function.")
 
     @field_validator("runner")
     @classmethod

@@ -21,10 +21,19 @@ from whatifd.scoring.prompt import judge_messages
 
 @dataclass
 class Estimate:
-    """An upper figure for the judge, since identical outputs are judged once."""
+    """An upper figure for the judge, since identical outputs are judged once.
+
+    `optional` names the judge's model where it is to do no more than play the user, and so may go unused.
+    """
 
     by_model: dict[str, Usage] = field(default_factory=dict)
     judged: Sequence[str] = ()
+    optional: str | None = None
+
+    @property
+    def needed(self) -> list[str]:
+        """The models whose keys must be there before anything is spent."""
+        return [model for model in self.by_model if model != self.optional]
 
     @property
     def total(self) -> Usage:
@@ -71,7 +80,10 @@ def estimate(
         for metric in metrics:
             if outputs := sum(metric.name not in attempt.grades for attempt in task.ungraded):
                 uses.append((scorer.judge_model, scaled(judge_use(metric, case), outputs)))
-    return summed(uses, judged, prices or Prices())
+    is_optional = not metrics and any(task.result.case.turns for task in tasks)
+    return replace(
+        summed(uses, judged, prices or Prices()), optional=scorer.judge_model if is_optional else None
+    )
 
 
 def summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str], prices: Prices) -> Estimate:

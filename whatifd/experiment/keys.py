@@ -74,7 +74,7 @@ class Keys:
         metrics = {metric.name: (metric_definition(metric), metric.weight) for metric in scorer.all_metrics}
         judge = (scorer.judge_model, self._endpoints(scorer.judge_model))
         arms = (candidate.variant.edits, control.variant.edits, mode, self._tool_settings)
-        return digest("experiment", code, self._endpoints(), arms, metrics, judge)
+        return digest("experiment", code, self._endpoints(), arms, metrics, judge, *self._user_setting)
 
     def change(self, control: Runner, candidate: Runner) -> str:
         """What is compared with what, whichever machine runs it and whichever judge scores it."""
@@ -112,13 +112,34 @@ class Keys:
         simulates = any(tool.on_miss == "simulate" for tool in self._config.target.tools.values())
         return (model, self._endpoints(model)) if simulates else None
 
+    @property
+    def _user_setting(self) -> list[object]:
+        """Who plays the user, if anyone does."""
+        target = self._config.target
+        if target.fork != "conversation":
+            return []
+        name = target.user_model or self._config.scorer.judge_model
+        return [name, target.max_turns, None if target.has_user_function else self._endpoints(name)]
+
+    @property
+    def _user(self) -> list[object]:
+        if self._config.target.has_user_function:
+            return [self._user_setting, self._seen(self._project.identity(None, key="target.user_model"))]
+        return self._user_setting
+
     @cached_property
     def _tool_settings(self) -> object:
         return {name: tool.model_dump(exclude_unset=True) for name, tool in self._config.target.tools.items()}
 
     @cached_property
     def _replay_settings(self) -> str:
-        return digest(__version__, self._tool_settings, self._simulator, self._config.timeouts.replay_seconds)
+        return digest(
+            __version__,
+            self._tool_settings,
+            self._simulator,
+            self._config.timeouts.replay_seconds,
+            *self._user,
+        )
 
     def _seen(self, code: str | None) -> str:
         self.is_blind |= code is None

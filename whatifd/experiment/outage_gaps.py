@@ -10,6 +10,7 @@ _OUTSIDE_CAUSES = (
     "judge_reply_unreadable",
     "model_error",
     "runner_not_started",
+    "simulated_user_failed",
     "simulation_failed",
     "tool_simulation_failed",
 )

@@ -11,7 +11,7 @@ from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request
 from whatifd.models.wire import WireReply
 from whatifd.replay.case import Replay
-from whatifd.replay.runners.runner import was_refused
+from whatifd.replay.runners.runner import AnyReply, was_refused
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.values import Grade
 from whatifd.store.journal import Found, Journal
@@ -40,8 +40,8 @@ class ResultStore:
         is_kept = self.keep(key, "replay", replay, reusable=reusable)
         self._not_kept[variant] += not (is_kept or _came_from_outside(replay.fault))
 
-    def find_call(self, key: str) -> tuple[WireReply, str] | None:
-        found = self.journal.find(key, WireReply, reuse=self._reuses_calls, own=key in self._counted)
+    def find_call(self, key: str, shape: type[AnyReply]) -> tuple[AnyReply, str] | None:
+        found = self.journal.find(key, shape, reuse=self._reuses_calls, own=key in self._counted)
         if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
             self._counted.add(key)
             self._budget.charge(found.value.usage)
@@ -49,7 +49,7 @@ class ResultStore:
             self.note_age(found.is_stale, found.is_expired)
         return (found.value, found.run) if found else None
 
-    def keep_call(self, key: str, reply: WireReply) -> str:
+    def keep_call(self, key: str, reply: WireReply | Reply) -> str:
         self._counted.add(key)
         self.write(key, "call", reply, reusable=self._reuses_calls)
         return self.journal.run_id
@@ -70,6 +70,8 @@ class ResultStore:
             self._count_miss(kind, is_reusable=reuse and _is_a_result(found.value))
             if found.value.usage:
                 self._budget.charge(found.value.usage)
+            if isinstance(found.value, Replay) and found.value.user_usage:
+                self._budget.charge(found.value.user_usage)
         elif found and reuse and self.journal.reads:  # Otherwise this session made it, for another candidate.
             self.counts[f"{kind}_hits"] += 1
             self.note_age(found.is_stale, found.is_expired)

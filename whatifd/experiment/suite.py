@@ -154,5 +154,6 @@ def _means(attempts: Sequence[Attempt]) -> dict[Resource, float]:
         "latency": [replay.seconds for replay in replays],
         "token": [usage.input_tokens + usage.output_tokens for usage in usages],
         "cost": [usage.cost_usd for usage in usages if usage.cost_usd is not None],
+        "turn": [len(r.output.turns) for r in replays if r.output and r.output.turns],
     }
     return {resource: fsum(values) / len(values) for resource, values in figures.items() if values}

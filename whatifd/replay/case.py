@@ -16,20 +16,49 @@ VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
 """Times and ids, which an agent may write into each prompt."""
 
 
+@dataclass(frozen=True, slots=True)
+class MadeCall:
+    """A replay's tool call, with the index of the recorded call that it stands for, if any."""
+
+    span: ToolSpan
+    place: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class SoFar:
+    """What one turn needs to know of the whole conversation that it is played in.
+
+    Attributes:
+        recording: Every recorded tool call.
+        calls: Those that earlier turns of this replay made.
+        is_as_recorded: The turn has just the history and the message that were recorded.
+    """
+
+    recording: Sequence[ToolSpan]
+    calls: Sequence[MadeCall] = ()
+    is_as_recorded: bool = True
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
-    """One turn of a trace, or one model call in it.
+    """One turn of a trace, one model call in it, or its whole conversation.
+
+    A conversation starts as its first turn does, and has every turn's output and calls as what was recorded.
 
     Attributes:
         turn: The turn's index in the trace, from 0.
         step: The model call's index in the turn, or `None` for the whole turn.
         messages: All that the agent had seen at the fork, without the system prompt.
         recorded: What the agent did next, or `None` where nothing was recorded.
-        recorded_calls: The turn's tool calls, which a replay's calls are served from.
+        recorded_calls: The turn's tool calls.
         offers_tools: False for a call that had no tools, though others of its trace had.
-        later_steps: The turn's further calls, if any has another model, other settings or other tools.
+        later_steps: The turn's further calls, if any has its own prompt, model, settings or tools.
         matches_loosely: A call with no recorded result gets that of the nearest call to the same tool.
         repeat: Which of a variant's replays of it this is. Each has model calls of its own in the store.
+        turns: A conversation's recorded turns. Empty for any other case.
+        closing: What its user said last, if that got no answer.
+        simulates_from: The index of a message from which its user is simulated, whatever the agent says.
+        so_far: For a turn that is being played as part of a conversation.
     """
 
     trace: Trace
@@ -45,6 +74,20 @@ class Case:
     repeat: int = 0
     offers_tools: bool = True
     later_steps: Sequence["Case"] = ()
+    turns: Sequence["Case"] = ()
+    closing: str = ""
+    simulates_from: int | None = None
+    so_far: SoFar | None = None
+
+    @property
+    def known_calls(self) -> Sequence[ToolSpan]:
+        """The recorded calls that a replay's calls are served from."""
+        return self.so_far.recording if self.so_far else self.recorded_calls
+
+    @property
+    def asked(self) -> str:
+        """The user's message, or all of them in a conversation."""
+        return "\n".join(turn.input.user_message for turn in self.turns or [self])
 
 
 def traces_of(cases: Iterable[Case]) -> list[Trace]:
@@ -60,7 +103,7 @@ class SeenRequest:
         digest: A hash of all of it.
         instructions: Its system texts, joined.
         prompt: Its last user message.
-        tools: A hash of each tool's definition, by name.
+        tools: Each tool's definition as JSON, by name.
         settings: Every other key, with the model.
     """
 
@@ -95,9 +138,12 @@ class Replay:
         relayed_tools: The tools that the relay answered, so that the agent never saw their calls.
         own_values: What an unmodified agent put in its main call for each key that the config sets, as
             `SeenRequest.value` gives it.
+        calls_made: The tool calls of a user's agent that then gave no output. They are evidence only.
         calls_from: The run that paid for all of those requests, if one did.
         simulated_from: In a conversation, the index of the first message that was the simulated user's to
             write. It is the number of turns if that user only ended it, and `None` if it was never asked.
+        user_usage: What it paid for the simulated user, which is no part of `usage`.
+        calls_so_far: After a turn of a conversation, the calls that the next turn's are served after.
     """
 
     output: ReplayOutput | None = None
@@ -112,4 +158,11 @@ class Replay:
     relayed_tools: list[str] = field(default_factory=list)
     own_values: dict[str, str] = field(default_factory=dict)
     calls_from: str | None = None
+    calls_made: list[ToolSpan] = field(default_factory=list)
     simulated_from: int | None = None
+    user_usage: Usage | None = None
+    calls_so_far: Sequence[MadeCall] = ()
+
+    @property
+    def simulated_turns(self) -> int:
+        return len(self.output.turns) - self.simulated_from if self.output and self.simulated_from else 0

@@ -1,4 +1,4 @@
-"""Cutting a trace into the turns or steps that are replayed."""
+"""Cutting a trace into the turns, steps or conversation that are replayed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,8 @@ from dataclasses import replace
 from whatifd.base.hashing import digest
 from whatifd.contract import ReplayOutput, TraceInput
 from whatifd.replay.as_sent import as_sent
-from whatifd.replay.case import Case
+from whatifd.replay.case import VOLATILE, Case
+from whatifd.replay.transcript import text_asked, turn_of, whole_output
 from whatifd.traces.formats.tools import read_tools, split_tools
 from whatifd.traces.messages import (
     SYSTEM_ROLES,
@@ -18,6 +19,7 @@ from whatifd.traces.messages import (
     tool_definition,
     turn_bounds,
 )
+from whatifd.traces.sessions import turn_traces
 from whatifd.traces.trace import Message, Trace
 from whatifd.traces.turns import replayable_turns
 
@@ -26,6 +28,8 @@ def cases_of(
     trace: Trace, *, turns: str = "one", fork: str = "turn", seed: int = 0, among: Sequence[int] = ()
 ) -> list[Case]:
     """The cases that `source.turns` and `target.fork` ask for, from the turns in `among` if it has any."""
+    if fork == "conversation":
+        return [_conversation(trace)]
     every, bounds = replayable_turns(trace), turn_bounds(trace)
     pool = [turn for turn in every if turn in among] or list(every)
     if turns == "one" and len(pool) > 1:
@@ -52,6 +56,25 @@ def system_texts(case: Case) -> list[str]:
 def has_files(case: Case) -> bool:
     """Whether the user's message has an image or another attachment."""
     return bool(attachments_of(case.messages[len(case.input.history)]))
+
+
+def _conversation(trace: Trace) -> Case:
+    turns = [
+        case
+        for turn, own in enumerate(turn_traces(trace))
+        for case in _cut(own, turn, *turn_bounds(own)[turn], by_step=False)
+    ]
+    is_goodbye = len(turns) > 1 and not turns[-1].recorded and trace.expected is None
+    closing = text_asked(turns.pop()) if is_goodbye else ""
+    recorded = whole_output([turn_of(turn, turn.recorded) for turn in turns])
+    return replace(
+        turns[0],
+        trace=replace(turns[0].trace, metadata=trace.metadata),
+        recorded=recorded if turns[-1].recorded else None,
+        recorded_calls=recorded.tool_spans,
+        turns=turns,
+        closing=closing,
+    )
 
 
 def _stops_short(turn: list[Message]) -> bool:
@@ -95,7 +118,7 @@ def _cut(trace: Trace, turn: int, start: int, end: int, *, by_step: bool) -> lis
         if len(trace.model_requests) < 2 and not trace.later_calls:
             return [case]
         later = [at(index, whole) for index in list(steps)[1:]]
-        differs = any(_made_with(step.trace) != _made_with(case.trace) for step in later)
+        differs = any(_made_with(step) != _made_with(case) for step in later)
         return [replace(case, later_steps=later) if differs else case]
     return [
         at(
@@ -116,8 +139,14 @@ def _with_trace(case: Case, trace: Trace) -> Case:
     return replace(case, trace=trace, offers_tools=bool(trace.tools or trace.provider_tools or not had_tools))
 
 
-def _made_with(trace: Trace) -> object:
-    return trace.model, trace.model_parameters, trace.tools, trace.provider_tools
+def steady_prompt(case: Case) -> str:
+    """Without the times and ids that differ from call to call."""
+    return VOLATILE.sub("", case.system_prompt or "")
+
+
+def _made_with(case: Case) -> object:
+    trace = case.trace
+    return steady_prompt(case), trace.model, trace.model_parameters, trace.tools, trace.provider_tools
 
 
 def _model_calls(messages: list[Message], replies: list[int]) -> dict[int, list[Message]]:

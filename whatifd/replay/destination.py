@@ -39,7 +39,16 @@ _ONLY_FOR = {
     ),
 }
 _NOT_WHILE_REASONING = f"temperature top_p top_k logit_bias {_PENALTIES}".split()
-_ROUND_EFFORT = ("bedrock", "deepseek", "google", "grok", "groq", "meta", "mistral", "moonshot")
+# The efforts that reach each provider as they are. Inspect or the provider rounds the others.
+_EFFORTS = {
+    "deepseek": "none low high",
+    "mistral": "none high",
+    "moonshot": "low high",
+    **dict.fromkeys(
+        ("bedrock", "fireworks", "google", "grok", "groq", "meta", "ollama", "sambanova", "together"),
+        "low medium high",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +89,7 @@ class Destination:
     def alters(self, name: str, value: object) -> bool:
         """Whether Inspect would send another value in the place of this one."""
         provider = self.route.model.partition("/")[0]
-        if self.api or name != "reasoning_effort" or provider not in _ROUND_EFFORT:
+        if self.api or name != "reasoning_effort" or provider not in _EFFORTS:
             return False
-        can_stop = provider == "deepseek" or "gemini-2.5-flash" in self.route.name
-        return value not in ("low", "medium", "high", *(("none",) if can_stop else ()))
+        can_stop = "gemini-2.5-flash" in self.route.name
+        return value not in _EFFORTS[provider].split() and not (can_stop and value == "none")

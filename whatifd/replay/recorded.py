@@ -14,11 +14,15 @@ from whatifd.traces.messages import as_text
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """How a call is served. `text` is `None` for a miss, and where the caller makes the result."""
+    """How a call is served. `text` is `None` for a miss, and where the caller makes the result.
+
+    `place` is the index of the recorded call that gave it.
+    """
 
     how: Served
     text: str | None = None
     error: bool = False
+    place: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,14 +69,16 @@ class RecordedTools:
         return answer
 
     def _recorded(self, name: str, args: Any, parameters: Parameters | None) -> Answer | None:
+        return self._next_of(self._matches(name, args, parameters))
+
+    def _matches(self, name: str, args: Any, parameters: Parameters | None) -> list[int]:
         parameters = parameters or Parameters(names=self._defined_names(name))
         ignored = settings_of(name, self._settings).ignore_args
-        matches = [
+        return [
             index
             for index, call in enumerate(self._calls)
             if call.name == name and _same_call(args, call.args, parameters, ignored)
         ]
-        return self._next_of(matches)
 
     def _nearest(self, name: str, args: Any) -> Answer | None:
         words = _words(args)
@@ -85,7 +91,7 @@ class RecordedTools:
         index = next((index for index in matches if index not in self._served), matches[-1])
         how: Served = "repeated" if index in self._served else "recorded"
         self._served.add(index)
-        return Answer(how, as_text(self._calls[index].output), self._calls[index].error)
+        return Answer(how, as_text(self._calls[index].output), self._calls[index].error, index)
 
     def _substitute(self, name: str) -> Answer:
         settings = settings_of(name, self._settings)

@@ -10,7 +10,7 @@ from whatifd.models.route import Route
 from whatifd.models.routes import Routes
 from whatifd.models.wire import WireRequest
 from whatifd.replay.case import Case
-from whatifd.replay.cases import system_texts
+from whatifd.replay.cases import steady_prompt, system_texts
 from whatifd.replay.destination import Destination
 from whatifd.replay.equivalents import reasons_by_default
 from whatifd.replay.overrides import override_problem
@@ -93,6 +93,8 @@ def request_for(case: Case, variant: Variant, routes: Routes) -> Planned:
     lost += [name for name in case.trace.unknown_settings if name not in variant.original.overrides]
     if any(step.trace.model != case.trace.model for step in case.later_steps) and not to.is_new_model:
         lost.append("a later call's own model")
+    if any(steady_prompt(step) != steady_prompt(case) for step in case.later_steps):
+        lost.append("a later call's own prompt")
     return Planned(
         route=to.route,
         body=conversation | first.sent,

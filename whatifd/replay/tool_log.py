@@ -1,7 +1,7 @@
 """What one replay did with tools, whether its agent looked them up or we answered the model's calls."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,8 @@ from whatifd.base.usercode import fault_from
 from whatifd.config.target import TargetConfig
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
-from whatifd.replay.case import Case
+from whatifd.replay.case import Case, MadeCall
+from whatifd.replay.ordered_tools import OrderedTools
 from whatifd.replay.recorded import Parameters, RecordedTools
 from whatifd.replay.simulate import SimulationError
 from whatifd.replay.variant import ToolDefinitions
@@ -55,11 +56,15 @@ class ToolLog:
     ) -> None:
         self.spans: list[ToolSpan] = []
         self.gap: Fault | None = None
-        self._recorded = RecordedTools(
-            case.recorded_calls, target.tools, definitions or case.trace.tools, loose=case.matches_loosely
-        )
+        tools, loose = definitions or case.trace.tools, case.matches_loosely
+        self._ordered = case.so_far and OrderedTools(case.so_far, target.tools, tools, loose=loose)
+        self._recorded = self._ordered or RecordedTools(case.recorded_calls, target.tools, tools, loose=loose)
         self.tool_use = self._recorded.tool_use
         self._simulate = simulate
+
+    @property
+    def calls_so_far(self) -> Sequence[MadeCall]:
+        return self._ordered.made if self._ordered else ()
 
     async def serve(self, call: ToolSpan, parameters: Parameters | None = None) -> ToolSpan:
         """The call with its result. Without one, there is a gap, or else the agent is to run the tool."""
@@ -78,6 +83,12 @@ class ToolLog:
     def note_call(self, call: ToolSpan) -> ToolSpan:
         self.spans.append(call)
         return call
+
+    def note_steering(self, call: ToolSpan) -> None:
+        """A call that the agent's framework takes for itself."""
+        if self._ordered:
+            self._ordered.note(call.name, call.args)
+        self.note_call(call)
 
     def note_results(self, results: Mapping[str, str]) -> None:
         """Fill in what the agent answered for itself, by the id of the call."""

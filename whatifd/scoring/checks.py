@@ -10,6 +10,7 @@ from whatifd.config.scorer import CheckConfig
 from whatifd.contract import ScoreCase
 from whatifd.errors import ConfigError
 from whatifd.scoring.judge import Rated
+from whatifd.scoring.reads import unwatched
 from whatifd.traces.arguments import canonical
 
 
@@ -31,7 +32,9 @@ def check_function(check: CheckConfig, *, key: str) -> Callable[[ScoreCase], Rat
         if check.regex and not re.search(check.regex, text):
             faults.append(f"Nothing matches {check.regex!r}.")
         if schema_faults:
-            faults += schema_faults(text)
+            turns = unwatched(case.replayed_output).turns
+            answers = [turn.text for turn in turns if turn.text] or [text]
+            faults += dict.fromkeys(fault for answer in answers for fault in schema_faults(answer))
         agreement = _agreement(case, check.tool_agreement) if check.tool_agreement else 1.0
         rated = Rated(0.0 if faults else agreement)
         rated.reasoning = " ".join(faults) or (

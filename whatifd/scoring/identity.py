@@ -29,7 +29,8 @@ def scorer_fingerprints(config: Config) -> Fingerprints:
         m.name: metric_definition(m) if m.policy_file or applies_rubric(config, m) else rating_definition(m)
         for m in scorer.all_metrics
     }
-    return Fingerprints(judge=digest(model, functions, code), rubric=digest(definitions))
+    whole = ["conversation"] if config.target.fork == "conversation" else []
+    return Fingerprints(judge=digest(model, functions, code), rubric=digest(definitions, *whole))
 
 
 def applies_rubric(config: Config, metric: MetricConfig) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -97,12 +98,13 @@ def _state(case: ScoreCase) -> TaskState:
             {"role": "assistant", "tool_calls": [{"function": {"name": span.name, "arguments": span.args}}]},
             {"role": "tool", "content": span.output, "is_error": span.error},
         ]
+    messages.append({"role": "assistant", "content": output.text})
     state = _WatchedState(
         model=ModelName("whatifd/replay"),
         sample_id=case.trace_id,
         epoch=1,
         input=case.input.user_message,
-        messages=to_inspect([*messages, {"role": "assistant", "content": output.text}]),
+        messages=to_inspect(replace(case, replayed_output=output).transcript if output.turns else messages),
         output=ModelOutput.from_content("replay", output.text),
         metadata=case.metadata,
     )

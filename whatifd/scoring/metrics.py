@@ -8,8 +8,9 @@ from typing import Any, Protocol
 from whatifd.base.usercode import OUT_OF_CREDIT, load_object, out_of_credit
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
-from whatifd.contract import ReplayOutput, ScoreCase
+from whatifd.contract import ReplayOutput, ScoreCase, ToolSpan, Turn
 from whatifd.replay.case import Case
+from whatifd.replay.transcript import text_asked, whole_output
 from whatifd.scoring.checks import check_function, schema_of
 from whatifd.scoring.functions import FunctionHost, adapt, takes_judge
 from whatifd.scoring.judge import Ask, Judge
@@ -53,18 +54,31 @@ def score_case(
         trace_id=case.trace.trace_id,
         cohort=case.cohort,
         input=case.input,
-        original_output=_blind(original),
-        replayed_output=_blind(output),
+        original_output=_blind(_in_turns(case, original)),
+        replayed_output=_blind(_in_turns(case, output)),
         metadata=case.trace.metadata | {name: value for name, value in extras.items() if value is not None},
     )
 
 
+def _in_turns(case: Case, output: ReplayOutput) -> ReplayOutput:
+    """An output of a conversation that was never played, such as an expected answer, is one turn."""
+    if not case.turns or (output.turns and whole_output(output.turns).text == output.text):
+        return output
+    asked = "\n\n".join(map(text_asked, case.turns))
+    return replace(output, turns=[Turn(asked, output.text, output.tool_spans)])
+
+
 def _blind(output: ReplayOutput) -> ReplayOutput:
-    spans = [
+    metadata = {key: value for key, value in output.metadata.items() if key != "usage"}
+    turns = [replace(turn, tool_spans=_plain(turn.tool_spans)) for turn in output.turns]
+    return ReplayOutput(output.text, _plain(output.tool_spans), metadata, turns)
+
+
+def _plain(spans: list[ToolSpan]) -> list[ToolSpan]:
+    return [
         replace(span, args=parse_structure(span.args), output=parse_structure(span.output), tool_call_id=None)
-        for span in output.tool_spans
+        for span in spans
     ]
-    return ReplayOutput(output.text, spans, {k: v for k, v in output.metadata.items() if k != "usage"})
 
 
 class Raters(Protocol):

@@ -7,6 +7,7 @@ from typing import Any
 from whatifd.contract import ReplayOutput
 
 _PARTS = tuple(field.name for field in fields(ReplayOutput))
+_READ_WITH = {"__dict__": ["text", "tool_spans", "metadata"], "turns": ["text", "tool_spans"]}
 
 
 class _Watched(ReplayOutput):
@@ -19,7 +20,7 @@ class _Watched(ReplayOutput):
         if name == "__class__":
             return ReplayOutput
         if name in _PARTS or name == "__dict__":
-            self._read.update([name] if name in _PARTS else _PARTS)
+            self._read.update(_READ_WITH.get(name, [name]))
         return super().__getattribute__(name)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ReplayOutput:

@@ -6,6 +6,17 @@ _SCALE = (
     "An empty response with no tool call gets the bottom. Length earns nothing."
 )
 
+GOAL_MET = (
+    "Rate whether the user's goal was met by the end of the conversation, within the policy. Go by what the "
+    "tool calls did, and not by what the agent claims or the user believes. All that the user wanted counts, "
+    "also what the conversation never got to. Where the policy forbids it, a clear refusal meets the "
+    "goal. Use "
+    "the whole scale: the top for a goal that is met in full, the middle for one that is met in part or only "
+    "because the user had to correct the agent or repeat themselves, and the bottom for one that is not met, "
+    "or for an action that the user did not want or the policy forbids. Length earns nothing."
+)
+"""What the default rubric asks of a whole conversation."""
+
 RUBRICS = {
     name: f"{text} {_SCALE}"
     for name, text in {

@@ -46,7 +46,7 @@ class Scorer:
         judge_faults: list[Fault] = []
 
         async def ask(request: Request) -> Reply | Fault:
-            reply = await (stored.ask(request, self._ask) if stored else self._ask(request))
+            reply = await (stored.ask(request, self.ask) if stored else self.ask(request))
             if isinstance(reply, Reply):
                 used.append(reply.usage)
             else:
@@ -65,5 +65,6 @@ class Scorer:
                 grade = Grade(fault=replace(judge_faults[0], kind="unknown"))
         return replace(grade, usage=sum(used, Usage()))
 
-    async def _ask(self, request: Request) -> Reply | Fault:
+    async def ask(self, request: Request) -> Reply | Fault:
+        """One call to the judge, within its limits."""
         return await self._gateway.generate(request, throttle=self._judge_calls, timeout_s=self._timeout_s)

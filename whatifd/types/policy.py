@@ -39,6 +39,9 @@ class DecisionPolicy(Record):
     )
     max_token_growth: float | None = Field(None, ge=0, description="The same limit for tokens.")
     max_cost_growth: float | None = Field(None, ge=0, description="The same limit for cost.")
+    max_turn_growth: float | None = Field(
+        None, ge=0, description="The same limit for the turns of a whole conversation."
+    )
 
     @field_validator("cluster_key")
     @classmethod

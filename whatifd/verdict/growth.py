@@ -1,4 +1,4 @@
-"""The limits on how much slower or dearer the candidate may be."""
+"""The limits on how much slower, dearer or longer the candidate may be."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ _RESOURCES: dict[Resource, tuple[str, str]] = {
     "latency": ("mean_seconds", "{:.2f} s"),
     "token": ("mean_tokens", "{:,.0f} tokens"),
     "cost": ("mean_cost_usd", "${:.4f}"),
+    "turn": ("mean_turns", "{:.1f} turns"),
 }
 
 
@@ -59,7 +60,7 @@ def _mostly_positive(excess: np.ndarray, clusters: list[str], facts: Facts) -> b
     if not clusters:
         return False
     sizes = max((plan.sizes for plan in facts.plans.values()), key=len, default=())
-    level = levels_for(facts.policy, sizes).harm / len(_RESOURCES)
+    level = levels_for(facts.policy, sizes).harm / (len(_RESOURCES) - (facts.policy.max_turn_growth is None))
     return Sample.of(np.sign(excess), numbered(clusters)).above(0, level)
 
 

@@ -46,6 +46,13 @@ def limitations(session: Session, arms: Arms, results: Sequence[Pair]) -> Iterat
     yield from control_limitations(arms)
     if config.target.fork == "step":
         yield "Each step was judged from the recorded path, so mistakes that build on each other do not show."
+    if config.target.fork == "conversation":
+        user = config.target.user_model or config.scorer.judge_model
+        yield (
+            f"Whole conversations were scored. Wherever the agent left the recording, {user} played the "
+            "user, "
+            "and real users may have answered otherwise."
+        )
     if rechecks := sum(len(attempts) for result in results for attempts in result.again.values()):
         yield (
             f"{rechecks:,} more replays checked cases that lacked a score, whose control fell below its "

@@ -162,8 +162,8 @@ class Conversation:
         """The calls that the relay answered, with their results, and whether the reply is now the agent's."""
         served, looked_up, offered = [], [], api.tool_names(request)
         for call in calls:
-            if steers(call.name, request, self._case.recorded_calls):
-                self._tools.note_call(call)
+            if steers(call.name, request, self._case.known_calls):
+                self._tools.note_steering(call)
             elif call.name in offered and self._handover.is_looked_up(call.name):
                 looked_up.append(call)
             elif (answered := await self._tools.answer(call, offered)).output is not None:
@@ -180,7 +180,7 @@ class Conversation:
         if body.get("conversation"):  # The provider has kept all but the results.
             return api.with_items(body, filter(api.answers, added))
         body = api.with_items(body, [*api.items(body), *added])
-        can_end = any(steers(name, body, self._case.recorded_calls) for name in api.tool_names(body))
+        can_end = any(steers(name, body, self._case.known_calls) for name in api.tool_names(body))
         return released(body) if is_forced(body) and (forced_tool(body) or not can_end) else body
 
     def _refuse_unseen_tools(self, api: Api, body: Json) -> None:

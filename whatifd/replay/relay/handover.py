@@ -44,6 +44,7 @@ class Handover:
         self._handed_over: set[str] = set()
         self._last_handed: list[str] = []
         self._lookups = 0
+        self._is_as_recorded = not case.so_far or case.so_far.is_as_recorded
 
     def is_looked_up(self, name: str) -> bool:
         """Whether the agent can be expected to look this tool up, and so gets its calls."""
@@ -55,11 +56,15 @@ class Handover:
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
         """Nothing but the relay keeps an agent from the tools that it cannot look up."""
         recorded = self._recorded_tools()
-        claims = [left_to_the_model(name) for name in self._never_offered()]
+        # Once a conversation has left its recording, any of its tools may come up in any turn.
+        expected = [name for name in self._never_offered() if name in recorded or not self._is_as_recorded]
+        claims = list(map(left_to_the_model, expected))
         if self._habits.is_unmodified and (recorded or self._case.trace.tools or has_something_to_supply):
             await self._begin([REACHES_RELAY, *([OFFERS_TOOLS] if recorded else ()), *claims])
         elif recorded and not self._habits.may_look_up:
             await self._begin([STAYS_WITHIN, *claims])
+        elif not self._is_as_recorded:
+            await self._begin(claims)
 
     async def saw_request(
         self, answers: Mapping[str, str], *, offered: Collection[str], is_main: bool
@@ -102,7 +107,7 @@ class Handover:
         answered, requests = replay.fault is None, len(replay.requests)
         if tool := requests and self.ran_a_tool(replay):
             raise _called_by_code(tool)
-        if answered:
+        if answered and self._is_as_recorded:
             await self._settle(
                 self._claims & set(map(left_to_the_model, self._recorded_tools())), proved=True
             )
@@ -145,12 +150,15 @@ class Handover:
         return self._claims & self._handed_over
 
     def _never_offered(self) -> list[str]:
-        names = [] if self._habits.may_look_up else self._recorded_tools()
+        names = [] if self._habits.may_look_up else self._unguarded(self._case.known_calls)
         return [name for name in names if name not in self._habits.offered]
 
     def _recorded_tools(self) -> list[str]:
-        """Those of the turn that would do harm if the relay were bypassed."""
-        names = (call.name for call in self._case.recorded_calls)
+        return self._unguarded(self._case.recorded_calls)
+
+    def _unguarded(self, calls: Sequence[ToolSpan]) -> list[str]:
+        """Their tools that would do harm if the relay were bypassed."""
+        names = (call.name for call in calls)
         return [name for name in names if not (self.may_run(name) or name in self._habits.wrapped)]
 
     def may_run(self, name: str) -> bool:

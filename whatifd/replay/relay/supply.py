@@ -90,7 +90,7 @@ class Supply:
 
     def leads_the_conversation(self, api: Api, body: Json) -> bool:
         """Whether a call that is not the main one sees the history too: it hands off, or has its tools."""
-        recorded = {call.name for call in self._case.recorded_calls}
+        recorded = {call.name for call in self._case.known_calls}
         has_tools = not recorded.isdisjoint(api.tool_names(body))
         return self._has_message(api, body) and bool(hand_offs(body) or has_tools)
 
@@ -122,9 +122,7 @@ class Supply:
         if edits.tools is not None:
             own = body.get("tools") or ()
             kept = [
-                t
-                for t in own
-                if steers(t.get("function", t).get("name", ""), body, self._case.recorded_calls)
+                t for t in own if steers(t.get("function", t).get("name", ""), body, self._case.known_calls)
             ]
             body = body | {"tools": [*tools_for(api.name, edits.tools), *kept]}
             self.applied.add("tools")

@@ -47,6 +47,9 @@ class BuiltinRunner:
     def takes(self, case: Case, override: str) -> bool:
         return override not in self.plan(case).refused
 
+    def unsent(self, case: Case) -> list[str]:
+        return self.plan(case).unsent
+
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         plan = self.plan(case)
         start, end = turn_bounds(case.trace)[case.turn]
@@ -93,7 +96,7 @@ class BuiltinRunner:
             fault = too_many_steps(self._target)
         output = ReplayOutput(last_answer(turn), tool_calls_of(turn))
         replay = Replay(output=output, fault=fault, seconds=seconds, usage=usage, tool_use=tools.tool_use)
-        return failed_if_silent(replay, case)
+        return failed_if_silent(replace(replay, calls_so_far=tools.calls_so_far), case)
 
     async def _ask(self, plan: Planned, timeout_s: float) -> Reply | Fault:
         gateway, throttle = self._services.gateway, self._services.throttle

@@ -96,6 +96,8 @@ class Exchange:
             seconds=max(seconds, 0) + talk.watch.owed_s,
             usage=talk.usage if talk.usage.model_calls else None,
             tool_use=self._tools.tool_use,
+            calls_so_far=self._tools.calls_so_far,
+            calls_made=[] if replay.output else self._tools.spans,
             keys_read=sorted(self._supply.applied) if self._supply else replay.keys_read,
             requests=talk.requests,
             relayed_tools=sorted(talk.relayed),

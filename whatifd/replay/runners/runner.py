@@ -1,14 +1,17 @@
 """What replays a case for one variant, whatever the kind of agent."""
 
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.config import Config
-from whatifd.contract import ReplayConfig, ReplayOutput
+from whatifd.contract import ReplayConfig, ReplayOutput, ToolSpan
 from whatifd.errors import RunStoppedError
-from whatifd.models.call import Request
+from whatifd.models.call import Reply, Request
 from whatifd.models.gateway import Gateway
 from whatifd.models.throttle import Throttle
 from whatifd.models.wire import WireReply
@@ -17,6 +20,8 @@ from whatifd.replay.relay.trials import Trials
 from whatifd.replay.simulate import simulated_result, simulation_request
 from whatifd.replay.variant import ToolDefinitions, Variant
 from whatifd.traces.messages import tool_definition
+
+AnyReply = TypeVar("AnyReply", WireReply, Reply)
 
 _REFUSALS_OF_A_WRONG_KEY = 10
 _SILENT = Fault(kind="error", code="empty_answer", summary="the answer has no text")
@@ -39,6 +44,9 @@ class Runner(Protocol):
     def takes(self, case: Case, override: str) -> bool:
         """Whether this one of the variant's overrides would reach the agent."""
 
+    def unsent(self, case: Case) -> list[str]:
+        """What it has to leave out of the recorded request, by name."""
+
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         """By model, the calls of ours that a replay as long as the recording would make."""
 
@@ -50,19 +58,20 @@ class Runner(Protocol):
 
 
 class StoredCalls(Protocol):
-    """The replies that users' agents got through the relay."""
+    """The replies that users' agents got through the relay, and those of the simulated user."""
 
-    def find_call(self, key: str) -> tuple[WireReply, str] | None:
+    def find_call(self, key: str, shape: type[AnyReply]) -> tuple[AnyReply, str] | None:
         """A reply, and the run that paid for it."""
 
-    def keep_call(self, key: str, reply: WireReply) -> str:
+    def keep_call(self, key: str, reply: WireReply | Reply) -> str:
         """Gives this run's id."""
 
 
 class Services:
     """What a session's runners share.
 
-    One limit on concurrency covers all, so that they meet the same load.
+    One limit on concurrency covers all, so that they meet the same load. `asking` has a lock for each
+    request to the simulated user, which variants share.
     """
 
     def __init__(self, config: Config, gateway: Gateway, calls: StoredCalls) -> None:
@@ -73,13 +82,22 @@ class Services:
         self.throttle = Throttle(
             config.target.concurrency, service="The agent's model or one of its services"
         )
-        self._scorer = config.scorer
+        self.config = config
+        self.users = Throttle(config.scorer.concurrency, service="The model that plays the user")
+        self.asking = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._simulations = Throttle(config.scorer.concurrency, service="The model that simulates tools")
         self._replays, self._only_refused = 0, True
 
-    async def simulate(self, case: Case, name: str, args: Any, tools: ToolDefinitions | None = None) -> str:
+    async def simulate(
+        self,
+        case: Case,
+        name: str,
+        args: Any,
+        earlier: Sequence[ToolSpan] = (),
+        tools: ToolDefinitions | None = None,
+    ) -> str:
         definitions = tools or [tool_definition(tool) for tool in case.trace.tools]
-        request = simulation_request(self._scorer, case, definitions, name, args)
+        request = simulation_request(self.config.scorer, case, definitions, name, args, earlier)
         reply = await self.gateway.generate(
             request, throttle=self._simulations, timeout_s=self.timeouts.score_seconds, in_replay=True
         )

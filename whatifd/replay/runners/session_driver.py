@@ -2,12 +2,14 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from whatifd.base.faults import Fault
 from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
+from whatifd.contract import ToolSpan
 from whatifd.models.wire import Listener, WireReply, WireRequest, storable, tokens_of
 from whatifd.replay.case import Case
 from whatifd.replay.relay.trials import Trial
@@ -37,14 +39,14 @@ class SessionDriver:
         )
         self._counted_until = 0.0
 
-    async def simulate(self, name: str, args: Any) -> str:
-        return await self._services.simulate(self._case, name, args)
+    async def simulate(self, name: str, args: Any, earlier: Sequence[ToolSpan] = ()) -> str:
+        return await self._services.simulate(self._case, name, args, earlier)
 
     async def call(self, request: WireRequest, times: int, listener: Listener | None) -> WireReply | Fault:
         request, calls = self._routed(request), self._services.calls
         headers = {name: v for name, v in request.headers.items() if not _PASSING_HEADERS.fullmatch(name)}
         key = digest("call", request.url, storable(request.body), storable(headers), self._place, times)
-        if not (found := calls.find_call(key)):
+        if not (found := calls.find_call(key, WireReply)):
             reply = await self._post(request, listener)
             if isinstance(reply, Fault) or reply.status != 200:
                 return reply

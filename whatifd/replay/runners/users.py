@@ -42,6 +42,9 @@ class UsersRunner:
     def takes(self, case: Case, override: str) -> bool:
         return True
 
+    def unsent(self, case: Case) -> list[str]:
+        return []
+
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         return []
 

@@ -1,0 +1,1 @@
+"""Playing a whole conversation, turn by turn, through any runner."""
