@@ -42,7 +42,7 @@ def write(folder, files):
         (folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
 
-async def no_simulation(case, name, args):
+async def no_simulation(case, name, args, earlier):
     raise AssertionError("nothing should be simulated")
 
 

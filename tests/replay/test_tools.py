@@ -144,7 +144,7 @@ def test_a_live_tool_runs_only_on_a_miss(agent):
 
 
 def test_a_simulated_result_and_its_failures(agent):
-    async def simulate(case, name, args):
+    async def simulate(case, name, args, earlier):
         if args["order_id"] == 0:
             raise RunStoppedError("budget", "Over budget.", "Raise it.")
         return f"{name} {1 // (args['order_id'] - 2)}"

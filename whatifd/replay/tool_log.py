@@ -19,8 +19,8 @@ from whatifd.replay.simulate import SimulationError
 from whatifd.replay.variant import ToolDefinitions
 from whatifd.traces.messages import as_text
 
-Simulate = Callable[[str, Any], Awaitable[str]]
-"""Gives a result that the recording lacks, from the tool's name and arguments."""
+Simulate = Callable[[str, Any, Sequence[ToolSpan]], Awaitable[str]]
+"""Gives a result that the recording lacks, from the name, the arguments and the turn's earlier calls."""
 
 
 class Stopwatch:
@@ -98,7 +98,7 @@ class ToolLog:
 
     async def _simulated(self, call: ToolSpan) -> str | None:
         try:
-            return None if self.gap else await self._simulate(call.name, call.args)
+            return None if self.gap else await self._simulate(call.name, call.args, list(self.spans))
         except RunStoppedError:
             raise
         except SimulationError as error:

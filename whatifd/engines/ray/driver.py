@@ -1,11 +1,12 @@
 """A replay's `Driver`, from a node."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from whatifd.base.faults import Fault
+from whatifd.contract import ToolSpan
 from whatifd.models.wire import Listener, WireReply, WireRequest
 from whatifd.replay.driver import Driver
 
@@ -18,8 +19,8 @@ class RemoteDriver:
     def __init__(self, ask: Callback) -> None:
         self._ask, self._numbers = ask, count()
 
-    async def simulate(self, name: str, args: Any) -> str:
-        return str(await self._ask("simulate", name, args))
+    async def simulate(self, name: str, args: Any, earlier: Sequence[ToolSpan]) -> str:
+        return str(await self._ask("simulate", name, args, earlier))
 
     async def call(self, request: WireRequest, times: int, listener: Listener | None) -> WireReply | Fault:
         (rest, headers), number = apart(request), next(self._numbers)

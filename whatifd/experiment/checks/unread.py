@@ -6,9 +6,8 @@ from math import sqrt
 
 from whatifd.config import Config
 from whatifd.config.scorer import MetricConfig
-from whatifd.config.target import settings_of
+from whatifd.config.target import is_repeatable, settings_of
 from whatifd.contract import ReplayOutput
-from whatifd.experiment.checks.repeated_calls import is_repeatable
 from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
 from whatifd.traces.arguments import canonical
@@ -131,7 +130,7 @@ def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
         args, tool = canonical(span.args), settings_of(span.name, config.target.tools)
         if isinstance(args, dict):
             args = {name: value for name, value in args.items() if name not in tool.ignore_args}
-        if not ((span.name, args) in calls and is_repeatable(config, span.name)):
+        if not ((span.name, args) in calls and is_repeatable(span.name, config.target.tools)):
             calls.append((span.name, args))
     return calls
 

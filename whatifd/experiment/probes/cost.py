@@ -40,7 +40,7 @@ def expected_work(arms: Arms, sample: Sequence[Pair], matched: int | None) -> Pr
     screened += plan.sweep(sampled=len(turns), screened=screened).quota
     if matched is None:
         return ProbeWork(screened, sum(BATCHES) + MOST_REPEATS)
-    is_last = arms.config.source.turns == "last"
-    own = sum(1 if is_last else len(replayable_turns(trace)) for trace in traces.values())
+    is_one = arms.config.source.turns == "last" or arms.config.target.fork == "conversation"
+    own = sum(1 if is_one else len(replayable_turns(trace)) for trace in traces.values())
     spare = max(own * matched // max(len(traces), 1) - len(turns), 0)
     return ProbeWork(min(screened, spare), min(sum(BATCHES), max(spare - screened, 0)) + MOST_REPEATS)

@@ -33,7 +33,7 @@ class Turn:
 
     @property
     def text(self) -> str:
-        return self.cases[0].input.user_message
+        return self.cases[0].asked
 
 
 class Turns:
@@ -51,7 +51,9 @@ class Turns:
             cases,
             cluster=trace.cluster(policy.cluster_key),
             content=digest(
-                user_text(case.messages), trace.expected, (answer or trace.metadata) if is_input else None
+                case.asked if case.turns else user_text(case.messages),
+                trace.expected,
+                (answer or trace.metadata) if is_input else None,
             ),
             slices=slices_of(trace, policy, [call.name for call in case.recorded_calls]),
         )

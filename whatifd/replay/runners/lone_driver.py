@@ -1,8 +1,10 @@
 """A `Driver` for replays outside a session."""
 
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from whatifd.base.faults import Fault
+from whatifd.contract import ToolSpan
 from whatifd.models.http import HttpClient, outage
 from whatifd.models.wire import Listener, WireReply, WireRequest
 
@@ -15,7 +17,7 @@ class LoneDriver:
     def __init__(self) -> None:
         self.client = HttpClient()
 
-    async def simulate(self, name: str, args: Any) -> NoReturn:
+    async def simulate(self, name: str, args: Any, earlier: Sequence[ToolSpan]) -> NoReturn:
         raise AssertionError("Only tools with a fixed result are configured.")
 
     async def call(self, request: WireRequest, times: int, listener: Listener | None) -> WireReply | Fault:
