@@ -13,7 +13,9 @@ from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces import formats, values
 from whatifd.traces.checksums import checksums, drop_outdated_copies
+from whatifd.traces.envelopes import read_input, read_output
 from whatifd.traces.formats.apis import api_of_body
+from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.tools import is_providers, without_secrets
 from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
@@ -78,10 +80,10 @@ def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
     **dict.fromkeys(("model", "url", "unreplayable", "saved_from"), values.label),
-    **dict.fromkeys(("output", "expected", "system_prompt"), as_text),
+    **dict.fromkeys(("expected", "system_prompt"), as_text),
     **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
     **dict.fromkeys(("history_length", "schema_version"), values.count),
-    "input": lambda value: value,
+    **dict.fromkeys(("input", "output"), lambda value: value),
     "messages": _messages,
     "tools": _tools,
     "provider_tools": _shaped(list[dict[str, Any]], 'a list of tools, such as [{"type": "web_search"}]'),
@@ -127,6 +129,9 @@ class Layout:
     paths: dict[str, list[tuple[str, ...]]]
     extras: list[str]
 
+    def name_of(self, field: str) -> str:
+        return ".".join(self.paths[field][0]).strip()
+
 
 class NativeReader:
     """Reads records under `source.fields`. A record without an id gets one made from its content."""
@@ -159,9 +164,9 @@ class NativeReader:
                         self._store(found, field, path, value, record)
                     except ValueError as error:
                         raise SourceError(f"{'.'.join(path).strip()} {error}") from None
-        trace = _build(found)
+        trace = finish(self._build(found, layout))
         if not trace.trace_id:
-            base = digest(trace.conversation, trace.expected)[:16]
+            base = digest(trace.conversation or record, trace.expected)[:16]
             # One conversation with other scores or times is numbered; exact repeats share an id.
             versions, version = self._versions.get(base, ()), hash(digest(trace))
             if version not in versions:
@@ -254,47 +259,35 @@ class NativeReader:
         else:
             found[field] = f"{as_text(found[field])}\n\n{as_text(value)}"
 
-
-def _build(found: dict[str, Any]) -> Trace:
-    if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
-        raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
-    prompt, asked = found.pop("system_prompt", None), found.pop("input", None)
-    body = {"messages": found.pop("given_messages", None)}
-    written = found.pop("request_checksums", None)
-    trace = Trace(trace_id=found.pop("trace_id", ""), **found)
-    if body["messages"] and not trace.model_requests:
-        api = trace.model_api or api_of_body(body) or "openai-chat"
-        trace.model_requests = unless_repeated(model_request(api, body), trace)
-    if not trace.messages and (said := _as_conversation(asked)):
-        trace.messages = said
-        if "history_length" not in found:
-            trace.history_length = max((n for n, m in enumerate(said) if m["role"] == "user"), default=0)
-    elif asked is not None:
-        trace.input = as_text(asked)
-    if trace.messages and trace.output is not None and trace.messages[-1]["role"] != "assistant":
-        trace.messages.append({"role": "assistant", "content": trace.output})
-    if trace.history_length > len(trace.conversation):
-        raise SourceError("history_length is more than the number of messages. Correct it.")
-    if prompt and system_prompt_of(trace.messages) is None:
-        trace.messages = [{"role": "system", "content": prompt}, *trace.conversation]
-        trace.history_length += bool(trace.history_length)
-    if trace.url and not trace.url.startswith(("https://", "http://")):
-        trace.url = None
-    if written:
-        drop_outdated_copies(trace, written)
-    return trace
-
-
-def _as_conversation(asked: Any) -> list[dict[str, Any]]:
-    """The messages of an input that is itself a conversation."""
-    asked = parse_structure(asked)
-    said = asked.get("messages") if isinstance(asked, dict) else asked
-    if isinstance(said, list) and said and all(isinstance(m, dict) and "role" in m for m in said):
-        try:
-            return _messages(said)
-        except ValueError as error:
-            raise SourceError(f"input {error}") from None
-    return []
+    def _build(self, found: dict[str, Any], layout: Layout) -> Trace:
+        if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
+            raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
+        prompt, asked, said = (found.pop(field, None) for field in ("system_prompt", "input", "output"))
+        body = {"messages": found.pop("given_messages", None)}
+        written = found.pop("request_checksums", None)
+        trace = Trace(trace_id=found.pop("trace_id", ""), **found)
+        if body["messages"] and not trace.model_requests:
+            api = trace.model_api or api_of_body(body) or "openai-chat"
+            trace.model_requests = unless_repeated(model_request(api, body), trace)
+        if asked is not None and trace.messages:
+            trace.input = as_text(asked)
+        elif asked is not None:
+            read_input(trace, asked, layout.name_of("input"), is_mapped="input" in self.fields)
+            if trace.messages and "history_length" not in found:
+                users = (n for n, message in enumerate(trace.messages) if message["role"] == "user")
+                trace.history_length = max(users, default=0)
+        if said is not None:
+            read_output(trace, said, layout.name_of("output"), is_mapped="output" in self.fields)
+        if trace.history_length > len(trace.conversation):
+            raise SourceError("history_length is more than the number of messages. Correct it.")
+        if prompt and system_prompt_of(trace.messages) is None:
+            trace.messages = [{"role": "system", "content": prompt}, *trace.conversation]
+            trace.history_length += bool(trace.history_length)
+        if trace.url and not trace.url.startswith(("https://", "http://")):
+            trace.url = None
+        if written:
+            drop_outdated_copies(trace, written)
+        return trace
 
 
 def native_line(trace: Trace) -> bytes:
