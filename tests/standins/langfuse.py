@@ -7,13 +7,15 @@ with Langfuse(traces) as server:                 # dicts or Trace objects
 """
 
 import base64
-import dataclasses
 import json
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from urllib.parse import unquote
 
-from tests.standins.server import Reply, StandIn
+from tests.standins.server import Reply
+from tests.standins.tracer import Tracer, as_text, iso, rate_limited, unavailable
+
+__all__ = ["Langfuse", "rate_limited", "unavailable"]
 
 PROJECT = "project-1"
 _GROUPS = {
@@ -29,44 +31,28 @@ _GROUPS = {
 _TRACE_KEYS = "projectId input output metadata tags environment release userId sessionId"
 _TESTS = {
     "=": lambda have, want: have == want,
-    "contains": lambda have, want: have is not None and want in _text(have),
-    "matches": lambda have, want: re.search(rf"(?i)\b{re.escape(want)}\b", _text(have) or ""),
+    "contains": lambda have, want: have is not None and want in as_text(have),
+    "matches": lambda have, want: re.search(rf"(?i)\b{re.escape(want)}\b", as_text(have) or ""),
     "any of": lambda have, want: any(h in want for h in have) if isinstance(have, list) else have in want,
-    "none of": lambda have, want: not any(h in want for h in have),
+    "none of": lambda have, want: (
+        not any(h in want for h in have) if isinstance(have, list) else have not in want
+    ),
 }
 
 
-def rate_limited(seconds=0):
-    return Reply({"message": "rate limited"}, 429, {"retry-after": str(seconds)})
+class Langfuse(Tracer):
+    """`legacy` is a self-hosted v3 server, and `version` names one.
 
-
-def unavailable():
-    return Reply({"message": "unavailable"}, 503, {"retry-after": "0"})
-
-
-def _iso(moment):
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _text(value):
-    return value if value is None or isinstance(value, str) else json.dumps(value)
-
-
-class Langfuse(StandIn):
-    """`faults` maps a request's index to its reply, or to None for a reset connection.
-
-    `untidy` repeats a row across pages and serves an empty page. `legacy` is a self-hosted v3 server.
-    `page_size` caps pages. `prompts` holds dicts with name, prompt, version and labels, and `written` the
-    scores that were posted, by id and timestamp. Without `text_search` it refuses the operator `matches`.
+    `untidy` repeats a row across pages and serves an empty page. With `otel`, a model call's system prompt
+    and tools are only among its attributes. `prompts` holds dicts with name, prompt, version and labels, and
+    `written` the scores that were posted, by id and timestamp. Without `text_search` it refuses `matches`.
     """
 
-    def __init__(self, traces=(), *, legacy=False, untidy=False, page_size=1000):
-        super().__init__()
-        self.legacy, self.untidy, self.page_size = legacy, untidy, page_size
-        self.faults, self.outage_from, self.text_search = {}, None, True
+    def __init__(self, traces=(), *, legacy=False, version=None, untidy=False, otel=False, **options):
+        self.version = version or ((3, 200) if legacy else (4, 59))
+        self.legacy, self.untidy, self.otel, self.text_search = self.version < (4,), untidy, otel, True
         self.rows, self.roots, self.scores, self.prompts, self.written = {}, [], [], [], {}
-        for trace in traces:
-            self.add(trace)
+        super().__init__(traces, **options)
 
     @property
     def env(self):
@@ -76,14 +62,10 @@ class Langfuse(StandIn):
             "LANGFUSE_SECRET_KEY": "sk-lf-1",
         }
 
-    def add(self, trace):
-        """Record a trace's last turn: a root, model calls and tool calls. By default it is an hour old."""
-        trace = dataclasses.asdict(trace) if dataclasses.is_dataclass(trace) else trace
-        start = trace.get("timestamp") or datetime.now(UTC) - timedelta(hours=1)
-        start = datetime.fromisoformat(start) if isinstance(start, str) else start
+    def record(self, trace, steps):
         rows = self.rows[trace["trace_id"]] = []
-        for number, row in enumerate(_observations(trace)):
-            time = _iso(start + timedelta(milliseconds=number))
+        for number, (start, step) in enumerate(steps):
+            time, row = iso(start), _observation(trace, step, self.otel)
             rows.append(
                 {
                     "id": f"{trace['trace_id']}-{number}",
@@ -100,9 +82,9 @@ class Langfuse(StandIn):
             )
         self.roots.append(rows[0])
         for name, value in (trace.get("scores") or {}).items():
-            self.score(trace["trace_id"], name, value, start + timedelta(seconds=1))
+            self.score(trace["trace_id"], name, value, steps[0][0] + timedelta(seconds=1))
 
-    def score(self, trace_id, name, value, time):
+    def score(self, trace_id, name, value, time, observation=None):
         self.scores.append(
             {
                 "id": f"score-{len(self.scores)}",
@@ -112,17 +94,16 @@ class Langfuse(StandIn):
                 "dataType": {bool: "BOOLEAN", str: "CATEGORICAL"}.get(type(value), "NUMERIC"),
                 "source": "API",
                 "environment": "default",
-                "subject": {"kind": "trace", "id": trace_id},
-                **dict.fromkeys(("timestamp", "createdAt", "updatedAt"), _iso(time)),
+                "subject": {"kind": "observation", "id": observation, "traceId": trace_id}
+                if observation
+                else {"kind": "trace", "id": trace_id},
+                **dict.fromkeys(("timestamp", "createdAt", "updatedAt"), iso(time)),
             }
         )
 
-    def handle(self, request):
-        index = next(n for n, seen in enumerate(self.requests) if seen is request)
-        if index in self.faults:
-            return self.faults[index]
-        if self.outage_from is not None and index >= self.outage_from:
-            return unavailable()
+    def answer(self, request):
+        if request.path == "/api/public/health":
+            return Reply({"status": "OK", "version": "{}.{}.0".format(*self.version)})
         if request.headers.get("authorization") != "Basic " + base64.b64encode(b"pk-lf-1:sk-lf-1").decode():
             return Reply({"message": "Invalid credentials"}, 401)
         route = request.path.removeprefix("/api/public/")
@@ -131,6 +112,15 @@ class Langfuse(StandIn):
             return self._write(request.json)
         if route.startswith("v2/prompts/") and route.count("/") == 2:
             return self._prompt(unquote(route.removeprefix("v2/prompts/")), query)
+        if route == "v2/observations" and (3, 133) <= self.version < (3, 143):
+            # An early form, which has no such column as isRootObservation, over a table that is not filled.
+            return (
+                Reply({"message": "Invalid column"}, 400)
+                if self.version[1] % 2
+                else Reply({"data": [], "meta": {}})
+            )
+        if route == "v2/observations" and (3, 143) <= self.version < (3, 159):
+            return Reply({"message": "v2 APIs are currently in beta"}, 501)
         if self.legacy:
             return self._legacy(route, query, request.query)
         if route == "v2/observations":
@@ -142,6 +132,8 @@ class Langfuse(StandIn):
         if not self.text_search and any(c["operator"] == "matches" for c in conditions):
             return Reply({"message": "Invalid request data"}, 400)
         by_id = next((c["value"] for c in conditions if c["column"] == "traceId"), None)
+        if "io" in query.get("fields", "").split(",") and self.oversized.intersection(by_id or ()):
+            return Reply({"message": "Resource limit exceeded"}, 422)
         if by_id is not None:
             rows = [row for trace_id in by_id for row in self.rows.get(trace_id, ())]
         elif any(c["column"] == "isRootObservation" for c in conditions):
@@ -161,13 +153,16 @@ class Langfuse(StandIn):
 
         def shown(row):
             row = {
-                key: _text(row[key]) if key in ("input", "output") else row[key] for key in keys if key in row
+                key: as_text(row[key]) if key in ("input", "output") else row[key]
+                for key in keys
+                if key in row
             }
             if "metadata" in row:
-                cut = {
-                    k: v[:200] for k, v in row["metadata"].items() if isinstance(v, str) and k not in whole
+                flat = dict(_flat(row["metadata"]))
+                long = {
+                    k: as_text(v) for k, v in flat.items() if len(as_text(v) or "") > 200 and k not in whole
                 }
-                row["metadata"] = row["metadata"] | cut
+                row["metadata"] = flat | {key: text[:200] for key, text in long.items()}
             return row
 
         return self._page(rows, query, 1000, shown)
@@ -178,7 +173,7 @@ class Langfuse(StandIn):
             return Reply({"message": "valueMin and valueMax need dataType=NUMERIC"}, 400)
         for key in query.keys() & {"id", "name", "dataType", "traceId", "value"}:
             wanted = set(query[key].split(","))
-            rows = [r for r in rows if (r["subject"]["id"] if key == "traceId" else _text(r[key])) in wanted]
+            rows = [r for r in rows if (_scored(r) if key == "traceId" else as_text(r[key])) in wanted]
         if "valueMin" in query:
             rows = [row for row in rows if row["value"] >= float(query["valueMin"])]
         if "valueMax" in query:
@@ -201,7 +196,11 @@ class Langfuse(StandIn):
     def _legacy(self, route, query, lists):
         def old_score(score):
             kept = {key: value for key, value in score.items() if key != "subject"}
-            return kept | {"traceId": score["subject"]["id"], "value": float(score["value"])}
+            return kept | {
+                "traceId": _scored(score),
+                "observationId": score["subject"]["id"] if "traceId" in score["subject"] else None,
+                "value": float(score["value"]),
+            }
 
         def old_trace(root):
             kept = {k: root.get(k) for k in _TRACE_KEYS.split()}
@@ -213,7 +212,12 @@ class Langfuse(StandIn):
             }
 
         if rows := self.rows.get(unquote(route.removeprefix("traces/"))):
-            scores = [old_score(s) for s in self.scores if s["subject"]["id"] == rows[0]["traceId"]]
+            scores = [old_score(s) for s in self.scores if _scored(s) == rows[0]["traceId"]]
+            if self.version >= (3, 159) and "fields" in query and "observations" not in query["fields"]:
+                return Reply(old_trace(rows[0]) | {"scores": scores})
+            if rows[0]["traceId"] in self.oversized:
+                status = 422 if self.version >= (3, 159) else 500
+                return Reply({"message": "Observations in trace are too large"}, status)
             return Reply(old_trace(rows[0]) | {"observations": rows, "scores": scores})
         if route not in ("traces", "v2/scores"):
             return Reply({"message": "Not found"}, 404)
@@ -256,47 +260,39 @@ class Langfuse(StandIn):
 
 
 def _within(rows, key, start, end):
-    start, end = (_iso(datetime.fromisoformat(time)) for time in (start or "2020-01-01", end or "3000-01-01"))
+    start, end = (iso(datetime.fromisoformat(time)) for time in (start or "2020-01-01", end or "3000-01-01"))
     return sorted((row for row in rows if start <= row[key] < end), key=lambda row: row[key], reverse=True)
 
 
-def _observations(trace):
-    pair = [
-        {"role": role, "content": trace.get(key)}
-        for role, key in (("user", "input"), ("assistant", "output"))
-    ]
-    messages = trace.get("messages") or [message for message in pair if message["content"] is not None]
-    asked = max((n for n, message in enumerate(messages) if message["role"] == "user"), default=len(messages))
-    yield {
-        "type": "AGENT",
-        "name": trace.get("name") or "agent",
-        "traceName": trace.get("name") or "agent",
-        "input": messages[asked]["content"] if messages[asked:] else None,
-        "output": messages[-1]["content"] if messages and messages[-1]["role"] == "assistant" else None,
-        "tags": trace.get("tags") or [],
-        "metadata": trace.get("metadata") or {},
-        "sessionId": trace.get("session_id"),
-        "userId": trace.get("user_id"),
-        "release": trace.get("release"),
-    }
-    calls = {}
-    for position, message in enumerate(messages[asked:], asked):
-        if message["role"] == "assistant":
-            calls |= {call["id"]: call["function"] for call in message.get("tool_calls") or ()}
-            request = (
-                {"messages": messages[:position], "tools": trace["tools"]}
-                if trace.get("tools")
-                else messages[:position]
-            )
-            yield {
-                "type": "GENERATION",
-                "name": "chat",
-                "model": trace.get("model"),
-                "input": request,
-                "output": message,
-            }
-        elif message["role"] == "tool":
-            call = calls[message["tool_call_id"]]
-            failed = {"level": "ERROR", "statusMessage": message["content"]}
-            result = failed if message.get("is_error") else {"output": message["content"]}
-            yield {"type": "TOOL", "name": call["name"], "input": call["arguments"], **result}
+def _scored(score):
+    return score["subject"].get("traceId", score["subject"]["id"])
+
+
+def _flat(metadata, prefix=""):
+    """Version 4 stores each leaf under its dotted path."""
+    for key, value in metadata.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _observation(trace, step, otel):
+    row = {"name": step.name, "input": step.input}
+    row |= {"level": "ERROR", "statusMessage": step.error} if step.error else {"output": step.output}
+    if step.kind == "agent":
+        return row | {
+            "type": "AGENT",
+            "traceName": step.name,
+            "tags": trace.get("tags") or [],
+            "metadata": trace.get("metadata") or {},
+            "sessionId": trace.get("session_id"),
+            "userId": trace.get("user_id"),
+            "release": trace.get("release"),
+        }
+    if step.kind == "tool":
+        return row | {"type": "TOOL"}
+    if otel:
+        tools = {f"llm.tools.{n}.tool.json_schema": json.dumps(t) for n, t in enumerate(trace["tools"])}
+        attributes = {"gen_ai.system_instructions": step.input[0]["content"], **tools}
+        row |= {"input": step.input[1:], "metadata": {"attributes": attributes}}
+    elif trace.get("tools"):
+        row["input"] = {"messages": step.input, "tools": trace["tools"]}
+    return row | {"type": "GENERATION", "model": trace.get("model")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from whatifd.config import Config
 from whatifd.errors import SourceError
@@ -14,6 +15,9 @@ from whatifd.traces.sample import Pool, Sample
 from whatifd.traces.scan import ScanPool
 from whatifd.traces.stream import Stream
 from whatifd.traces.trace import Trace
+
+if TYPE_CHECKING:
+    from whatifd.traces.live.services import Adapter
 
 
 def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
@@ -30,10 +34,10 @@ def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
 def open_pool(config: Config, *, affected: Affected | None = None) -> Pool:
     """The traces that match each cohort's filter."""
     selector = Selector(config, now=datetime.now(UTC), affected=affected)
-    if config.source.adapter == "langfuse":
-        from whatifd.traces.live.langfuse.pool import LangfusePool
+    if service := _adapter(config):
+        from whatifd.traces.live.pool import LivePool
 
-        return LangfusePool(config, selector)
+        return LivePool(config, selector, service.open(config))
     stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
     header_scan = header_scanner(stream, selector.reads) if isinstance(stream, FileStream) else None
     most = max(cohort.max_limit or cohort.limit for cohort in config.cohorts.values())
@@ -57,10 +61,10 @@ def iter_traces(config: Config, *, window_days: float | None = None) -> Iterator
 def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
     """These traces, in this order. Raises `SourceError` if the source lacks any."""
     wanted = dict.fromkeys(trace_ids)
-    if config.source.adapter == "langfuse":
-        from whatifd.traces.live.langfuse.project import Project
+    if service := _adapter(config):
+        from whatifd.traces.live.project import Project
 
-        project = Project(config.source.max_scan)
+        project = Project(service.open(config), config.source.max_scan)
         where, traces = project.description, project.traces_by_id(list(wanted))
     else:
         stream = open_stream(config, Window(datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC)))
@@ -76,10 +80,8 @@ def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
 
 def source_urls(config: Config) -> list[str]:
     """A live source's base URL. Makes no request."""
-    if config.source.adapter == "langfuse":
-        from whatifd.traces.live.langfuse.client import base_url
-
-        return [base_url()]
+    if service := _adapter(config):
+        return [service.url()]
     if config.source.adapter == "phoenix" and not config.source.spans_provider:
         from whatifd.traces.live.phoenix import phoenix_url
 
@@ -94,10 +96,24 @@ def open_stream(config: Config, window: Window) -> Stream:
         return FileStream(config)
     if source.spans_provider or source.traces_provider:
         return provided_stream(config)
-    if source.adapter == "langfuse":
-        from whatifd.traces.live.langfuse.project import LangfuseStream
+    if service := _adapter(config):
+        from whatifd.traces.live.project import Project
+        from whatifd.traces.live.stream import LiveStream
 
-        return LangfuseStream(source.max_scan, window)
+        return LiveStream(Project(service.open(config), source.max_scan), window)
     from whatifd.traces.live.phoenix import PhoenixStream
 
     return PhoenixStream(source.project or "default", window, source.max_scan)
+
+
+def is_read_whole(config: Config) -> bool:
+    """False where selection sees only some facts of some of the source's traces."""
+    return _adapter(config) is None
+
+
+def _adapter(config: Config) -> "Adapter | None":
+    if config.source.adapter in ("file", "python"):
+        return None
+    from whatifd.traces.live.services import ADAPTERS
+
+    return ADAPTERS.get(config.source.adapter)

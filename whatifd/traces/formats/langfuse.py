@@ -1,5 +1,6 @@
 """Langfuse's traces, observations and scores, from its API and all of its exports."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
@@ -22,12 +23,31 @@ from whatifd.traces.formats.values import (
     truthy,
     word,
 )
+from whatifd.traces.json_text import json_value
+from whatifd.traces.tables import Row
 from whatifd.traces.trace import Trace
 
+_JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 _TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid", "comments"}
 _TRACE_COLUMNS = {"name", "userid", "sessionid", "tags", "metadata"}
 _TRACER_METADATA = ("attributes", "resourceAttributes", "scope")
 _NO_NUMBER = ("categorical", "text", "correction")
+EVALUATOR_ENVIRONMENTS = (
+    *("langfuse-llm-as-a-judge", "langfuse-code-eval", "langfuse-evaluation", "langfuse-topics"),
+    *("langfuse-natural-language-filter", "langfuse-in-app-agent", "llm-as-a-judge", "topics-internal"),
+)
+
+
+def is_evaluators(environment: str | None) -> bool:
+    """Whether Langfuse keeps this environment for its own work. An experiment runs the user's prompt."""
+    is_reserved = (environment or "").startswith("langfuse-") and environment != "langfuse-prompt-experiment"
+    return is_reserved or environment in EVALUATOR_ENVIRONMENTS
+
+
+def scored_trace(score: Record) -> str | None:
+    """The id of the trace that a folded score is about."""
+    subject = folded(mapping(score.get("subject")))
+    return label(subject, "id" if subject.get("kind") == "trace" else "traceid") or label(score, "traceid")
 
 
 def _row_type(row: Record) -> str | None:
@@ -61,20 +81,31 @@ def read_langfuse(records: Iterable[Record]) -> Iterator[Trace]:
 
 
 def _add(recordings: Recordings, record: Record) -> None:
+    decimal_comma = getattr(record, "decimal_comma", False)
+    if isinstance(record, Row):
+        record = {name: _cell(text) for name, text in record.items()}
     row = folded(record)
     row_type = _row_type(row) or ("trace" if "id" in row and "traceid" not in row else None)
     if row_type == "score":
-        _add_score(recordings, row, decimal_comma=getattr(record, "decimal_comma", False))
+        if trace_id := scored_trace(row):
+            _score(recordings[trace_id], row, decimal_comma=decimal_comma)
     elif row_type is None:
         if not (rows := _unpack(record)) and record.get("data") != []:
             raise SourceError("This is no Langfuse trace, observation or score. Check source.format.")
         for inner in rows:
             _add(recordings, inner)
+    elif is_evaluators(label(row, "environment")):
+        return
     elif trace_id := label(row, "id" if row_type == "trace" else "traceid"):
         (_add_trace if row_type == "trace" else _add_observation)(recordings[trace_id], row)
         _add_score_columns(recordings[trace_id], record)
     else:
         raise SourceError("This Langfuse row has no trace id. Export it again with its ids.")
+
+
+def _cell(text: str) -> object:
+    """Older table exports write every cell as JSON, so text has quotes of its own."""
+    return json_value(text) if _JSON_STRING.fullmatch(text) else text
 
 
 def _describe(recording: Recording, row: Record, *, name: str | None, is_root: bool) -> None:
@@ -114,7 +145,9 @@ def _add_observation(recording: Recording, row: Record) -> None:
     span = Span(
         id=label(row, "id") or "",
         parent_id=label(row, "parentobservationid"),
-        kind=KINDS.get(word(row.get("type")), "other"),
+        kind="check"
+        if is_evaluators(label(row, "environment"))
+        else KINDS.get(word(row.get("type")), "other"),
         name=label(row, "name") or "",
         start=moment(row.get("starttime")) or NO_TIME,
         inputs=_content(row.get("input")),
@@ -125,9 +158,12 @@ def _add_observation(recording: Recording, row: Record) -> None:
         error=(label(row, "statusmessage") or "The tool failed.") if failed else None,
     )
     metadata = mapping(row.get("metadata"))
-    span.tools = metadata.get("tools")
+    defined = mapping(row.get("tooldefinitions")).items()
+    span.tools = metadata.get("tools") or [{"name": name, **mapping(rest)} for name, rest in defined]
     # Spans that came in through OpenTelemetry keep their attributes, which may say more than the columns.
-    if attributes := mapping(metadata.get("attributes")):
+    # Version 4 flattens metadata to dotted keys.
+    flat = {k.removeprefix("attributes."): v for k, v in metadata.items() if k.startswith("attributes.")}
+    if attributes := mapping(metadata.get("attributes")) | flat:
         read_attributes(span, Attributes(attributes), [])
     known = recording.spans.get(span.id)
     if not known or len(span.inputs + span.outputs) >= len(known.inputs + known.outputs):
@@ -147,17 +183,16 @@ def _usage(row: Record) -> dict[str, int]:
     return counts if any(counts.values()) else token_counts(details)
 
 
-def _add_score(recordings: Recordings, row: Record, *, decimal_comma: bool) -> None:
-    subject = folded(mapping(row.get("subject")))
-    trace_id = label(subject, "id" if subject.get("kind") == "trace" else "traceid") or label(row, "traceid")
-    if trace_id:
-        _score(recordings[trace_id], row, decimal_comma=decimal_comma)
-
-
 def _score(recording: Recording, row: Record, *, decimal_comma: bool = False) -> None:
     if word(row.get("datatype")) not in _NO_NUMBER:
         time = moment(first(row, "timestamp", "createdat"))
-        recording.score(label(row, "name"), number(row.get("value"), decimal_comma=decimal_comma), time)
+        subject = mapping(row.get("subject"))
+        span_id = (
+            label(subject, "id") if subject.get("kind") == "observation" else label(row, "observationid")
+        )
+        recording.score(
+            label(row, "name"), number(row.get("value"), decimal_comma=decimal_comma), time, span_id
+        )
 
 
 def _add_score_columns(recording: Recording, record: Record) -> None:

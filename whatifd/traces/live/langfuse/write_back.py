@@ -7,8 +7,10 @@ from typing import Any
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
 from whatifd.traces.live import SourceRequestError
-from whatifd.traces.live.langfuse.client import Client
-from whatifd.traces.live.langfuse.routes import IDS_PER_REQUEST, Routes, iso
+from whatifd.traces.live.client import Client
+from whatifd.traces.live.langfuse.client import API, connect
+from whatifd.traces.live.langfuse.routes import Routes
+from whatifd.traces.live.service import IDS_PER_REQUEST, iso
 
 _BATCH = 500
 
@@ -29,7 +31,7 @@ def write_scores(scores: Sequence[tuple[str, str, float]], *, key: str, timestam
         }
         for trace_id, name, value in scores
     ]
-    client = Client()
+    client = connect()
     _keep_first_times(client, bodies)
     rejected = sum(_send(client, bodies[start : start + _BATCH]) for start in range(0, len(bodies), _BATCH))
     if rejected:
@@ -46,21 +48,21 @@ def _keep_first_times(client: Client, bodies: list[dict[str, Any]]) -> None:
         try:
             earlier = Routes(client).scores_by_id(list(by_id))
         except SourceRequestError as error:
-            if error.status == 404:  # Langfuse v3 lacks this route.
+            if error.status in (404, 501):  # Langfuse v3 lacks this route.
                 return
             raise
         for score in earlier:
-            if score["id"] in by_id:
-                by_id[score["id"]]["timestamp"] = score["timestamp"]
+            if score.id in by_id:
+                by_id[score.id]["timestamp"] = score.record["timestamp"]
 
 
 def _send(client: Client, bodies: list[dict[str, Any]]) -> int:
     """How many scores were rejected."""
     try:
-        return int(client.post("scores", bodies).get("rejected", 0))
+        return int(client.post(f"{API}/scores", bodies).get("rejected", 0))
     except SourceRequestError as error:
         if error.status != 400:
             raise
     for body in bodies:  # An older server takes one score to a request.
-        client.post("scores", body)
+        client.post(f"{API}/scores", body)
     return 0

@@ -1,6 +1,4 @@
 import json
-import time
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -24,23 +22,8 @@ TOOL = {
 
 
 @pytest.fixture
-def waits(monkeypatch):
-    asked = []
-    monkeypatch.setattr(time, "sleep", asked.append)
-    return asked
-
-
-@pytest.fixture
-def serve(monkeypatch):
-    with ExitStack() as stack:
-
-        def start(traces=(), **options):
-            server = stack.enter_context(Langfuse(traces, **options))
-            for name, value in server.env.items():
-                monkeypatch.setenv(name, value)
-            return server
-
-        yield start
+def serve(start):
+    return lambda traces=(), **options: start(Langfuse(traces, **options))
 
 
 def week(count, score=lambda n: 0.9, **fields):
@@ -288,3 +271,61 @@ def test_the_stand_in_and_our_requests_fit_the_sdks_models(serve):
         assert not any(row.model_extra for row in getattr(parsed, "data", [parsed]))
         checked.add(kind)
     assert checked == set(models)
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_its_evaluators_and_experiments_are_not_production_traffic(serve, legacy):
+    places = ("default", "langfuse-llm-as-a-judge", "langfuse-some-later-feature", "sdk-experiment")
+    serve([trace(n, environment=places[n % 4], scores={"quality": 0}) for n in range(40)], legacy=legacy)
+    production = {f"t{n}" for n in range(0, 40, 4)}
+    config = configured({**LIVE, "max_scan": 12}, "score-below:0.5")
+    assert set(ids(open_sample(config).take("baseline", 99))) == set(ids(iter_traces(config))) == production
+    assert open_sample(configured(LIVE, "environment:sdk-experiment")).matched == {"baseline": 10}
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_system_prompt_and_tools_among_the_attributes_come_whole(serve, legacy):
+    messages = [{"role": "system", "content": "Be brief. " * 50 + "End."}, *CONVERSATION[1:]]
+    tool = {**TOOL, "function": TOOL["function"] | {"description": "Long. " * 50}}
+    serve([{"trace_id": "t1", "messages": messages, "tools": [tool]}], otel=True, legacy=legacy)
+    [found] = open_sample(configured(LIVE)).take("baseline", 5)
+    assert (found.messages[0], found.tools) == (messages[0], [tool])
+
+
+@pytest.mark.parametrize("minor", [120, 133, 142, 143, 158, 159])
+def test_every_self_hosted_v3_is_read_with_no_wait(serve, waits, minor):
+    serve(week(3), version=(3, minor))
+    assert open_sample(configured(LIVE, "score-above:0.5")).matched == {"baseline": 3}
+    assert ids(fetch_traces(configured(LIVE), ["t1"])) == ["t1"]
+    write_scores([("t0", "whatifd.delta", 0.5)], key="a", timestamp=datetime.now(UTC))
+    assert waits == []
+
+
+@pytest.mark.parametrize("version", [(3, 150), (3, 200), (4, 59)])
+@pytest.mark.parametrize("terms", [None, "score-above:0.5,tool:lookup"])
+def test_an_oversized_trace_is_counted_whatever_the_filter_would_have_read(serve, waits, version, terms):
+    serve(week(6, messages=CONVERSATION), version=version).oversized = {"t2"}
+    sample = open_sample(configured(LIVE, terms))
+    assert len(sample.take("baseline", 9)) == 5
+    assert list(sample.unreplayable) == ["t2"]
+    assert "too large" in sample.unreplayable["t2"]
+
+
+def test_an_outage_of_a_v3_server_is_not_taken_for_large_traces(serve, waits):
+    serve(week(3), version=(3, 150)).faults = dict.fromkeys(range(3, 99), Reply({}, 500))
+    with pytest.raises(SourceError, match="HTTP 500"):
+        open_sample(configured(LIVE))
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_score_on_an_observation_keeps_its_turn(serve, legacy):
+    later = [*CONVERSATION, {"role": "user", "content": "And 8?"}, {"role": "assistant", "content": "Lost."}]
+    server = serve([{"trace_id": "t1", "messages": CONVERSATION}], legacy=legacy)
+    root, *_, last = rows = server.rows["t1"]
+    root["input"] = root["output"] = None
+    rows.append(
+        last | {"id": "second", "input": later[:-1], "output": later[-1], "startTime": ago(minutes=9)}
+    )
+    server.score("t1", "quality", 0.1, datetime.now(UTC), observation="second")
+    [found] = open_sample(configured(LIVE, "score-below:0.5")).take("baseline", 5)
+    assert found.score_turns == {"quality": 1}

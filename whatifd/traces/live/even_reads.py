@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import repeat
 
-from whatifd.traces import values
-from whatifd.traces.live.langfuse.routes import Pages, Row
+from whatifd.traces.live.service import Pages, Row
 from whatifd.traces.live.windows import Window
 
 Ask = Callable[[Window, int], Pages]
@@ -16,7 +15,7 @@ def read_up_to(ask: Ask, window: Window, most: int) -> tuple[list[Row], bool]:
     """The newest `most` rows, each once, and whether they are all that the window has."""
     found: dict[object, Row] = {}
     for rows, more in ask(window, most):
-        found.update(((row.get("traceId"), row.get("id")), row) for row in rows)
+        found.update(((row.trace_id, row.id), row) for row in rows)
         # A page's repeated rows are not worth a request of their own.
         if len(found) > most or (more and len(found) >= 0.95 * most):
             return list(found.values())[:most], False
@@ -38,12 +37,8 @@ def _round(ask: Ask, windows: list[Window], most: int) -> tuple[list[Row], list[
     with ThreadPoolExecutor(4) as threads:
         results = list(threads.map(read_up_to, repeat(ask), windows, repeat(most // len(windows))))
     unread = [
-        Window(window.start, min(map(row_time, rows)) + timedelta(milliseconds=1))
+        Window(window.start, min(row.time for row in rows) + timedelta(milliseconds=1))
         for window, (rows, complete) in zip(windows, results, strict=True)
         if not complete
     ]
     return [row for rows, _ in results for row in rows], unread
-
-
-def row_time(row: Row) -> datetime:
-    return values.timestamp(row.get("startTime") or row["timestamp"])
