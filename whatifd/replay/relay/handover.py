@@ -10,6 +10,7 @@ from whatifd.errors import RunStoppedError
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model
+from whatifd.traces.values import plain_name
 
 _REFUSED_ARGUMENTS = re.compile("error|invalid", re.IGNORECASE)
 
@@ -99,9 +100,9 @@ class Handover:
 
     def ran_a_tool(self, replay: Replay) -> str | None:
         """A recorded tool whose function the agent entered, though no model could have asked for it."""
-        unoffered = self._never_offered()
+        unoffered = {plain_name(name): name for name in self._never_offered()}
         entered = (mark.partition("::")[2].rpartition(".")[2] for mark in replay.code_ran or ())
-        return next((name for name in entered if name in unoffered), None) if unoffered else None
+        return next(filter(None, map(unoffered.get, map(plain_name, entered))), None) if unoffered else None
 
     async def after_replay(self, replay: Replay) -> None:
         answered, requests = replay.fault is None, len(replay.requests)

@@ -8,7 +8,6 @@ from typing import Any
 
 from whatifd.base.faults import Fault
 from whatifd.base.hashing import digest
-from whatifd.base.usage import Usage
 from whatifd.contract import ToolSpan
 from whatifd.models.wire import Listener, WireReply, WireRequest, storable, tokens_of
 from whatifd.replay.case import Case
@@ -58,10 +57,8 @@ class SessionDriver:
         return found[0]
 
     async def count(self, request: WireRequest, reply: WireReply) -> None:
-        gateway, used = self._services.gateway, tokens_of(request, reply.body(request.api))
-        usage = Usage(model_calls=1, input_tokens=used.sent, output_tokens=used.written)
-        usd = gateway.routes.prices.cost_usd(self._routed(request).model, usage)
-        gateway.budget.charge(replace(usage, cost_usd=usd))
+        used = tokens_of(request, reply.body(request.api))
+        self._services.gateway.charge(self._routed(request).model, used)
 
     async def begin_trial(self, claims: list[str]) -> list[str]:
         return await self.trial.begin(claims)

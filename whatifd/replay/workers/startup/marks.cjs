@@ -1,4 +1,4 @@
-// Notes which spans of the project's scripts a Node process has run, from V8's own coverage.
+// Notes which functions and spans of the project's scripts a Node process has run, from V8's own coverage.
 // NODE_V8_COVERAGE writes only on exit, which is too late for an exec runner, and covers every library.
 "use strict";
 const fs = require("fs");
@@ -33,6 +33,9 @@ function* marksOf(coverage) {
     }
   }
   yield `${script.name}::`;
+  for (const { functionName, ranges } of coverage.functions) {
+    if (functionName && ranges[0].count) yield `${script.name}::${functionName}`;
+  }
   for (let start = ran.indexOf(1), end; start >= 0; start = ran.indexOf(1, end)) {
     end = ran.indexOf(0, start);
     yield `${script.name}::${start}-${end}`;
