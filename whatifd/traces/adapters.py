@@ -13,6 +13,7 @@ from whatifd.traces.matching import Affected, Selector
 from whatifd.traces.providers import provided_stream
 from whatifd.traces.sample import Pool, Sample
 from whatifd.traces.scan import ScanPool
+from whatifd.traces.sessions import JoinedStream
 from whatifd.traces.stream import Stream
 from whatifd.traces.trace import Trace
 
@@ -34,7 +35,7 @@ def open_sample(config: Config, *, affected: Affected | None = None) -> Sample:
 def open_pool(config: Config, *, affected: Affected | None = None) -> Pool:
     """The traces that match each cohort's filter."""
     selector = Selector(config, now=datetime.now(UTC), affected=affected)
-    if service := _adapter(config):
+    if service := _sampled_at(config):
         from whatifd.traces.live.pool import LivePool
 
         return LivePool(config, selector, service.open(config))
@@ -61,7 +62,9 @@ def iter_traces(config: Config, *, window_days: float | None = None) -> Iterator
 def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
     """These traces, in this order. Raises `SourceError` if the source lacks any."""
     wanted = dict.fromkeys(trace_ids)
-    if service := _adapter(config):
+    if config.target.fork == "conversation":  # An id stands for a session, so all of it must be read.
+        where, traces = "the source", [trace for trace in iter_traces(config) if trace.trace_id in wanted]
+    elif service := _adapter(config):
         from whatifd.traces.live.project import Project
 
         project = Project(service.open(config), config.source.max_scan)
@@ -79,9 +82,9 @@ def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
 
 
 def source_urls(config: Config) -> list[str]:
-    """A live source's base URL. Makes no request."""
+    """A live source's base URL, if a runner may reach it. Makes no request."""
     if service := _adapter(config):
-        return [service.url()]
+        return [service.url()] if service.is_open_to_runners else []
     if config.source.adapter == "phoenix" and not config.source.spans_provider:
         from whatifd.traces.live.phoenix import phoenix_url
 
@@ -91,6 +94,13 @@ def source_urls(config: Config) -> list[str]:
 
 def open_stream(config: Config, window: Window) -> Stream:
     """The whole source. Only a live one is held to the window."""
+    if config.target.fork != "conversation":
+        return _open_stream(config, window)
+    # A session that began before the window is then seen to have done so, and is not taken from its middle.
+    return JoinedStream(_open_stream(config, Window(window.start - timedelta(hours=6), window.end)), config)
+
+
+def _open_stream(config: Config, window: Window) -> Stream:
     source = config.source
     if source.adapter == "file":
         return FileStream(config)
@@ -108,7 +118,12 @@ def open_stream(config: Config, window: Window) -> Stream:
 
 def is_read_whole(config: Config) -> bool:
     """False where selection sees only some facts of some of the source's traces."""
-    return _adapter(config) is None
+    return _sampled_at(config) is None
+
+
+def _sampled_at(config: Config) -> "Adapter | None":
+    """Sessions are joined before the filters, so their traces are all read."""
+    return None if config.target.fork == "conversation" else _adapter(config)
 
 
 def _adapter(config: Config) -> "Adapter | None":

@@ -20,12 +20,14 @@ class Adapter:
         connect: Takes the project's name, which may be empty, and the config.
         variables: All that a CI job may need. The first is set wherever the service is read.
         project_variables: Those that may name the project.
+        is_open_to_runners: Whether an agent may reach the server in a replay, as it may for its prompts.
     """
 
     url: Callable[[], str]
     connect: Callable[[str, Config], Service]
     variables: tuple[str, ...]
     project_variables: tuple[str, ...] = ()
+    is_open_to_runners: bool = True
 
     def open(self, config: Config) -> Service:
         return self.connect(config.source.project or setting(*self.project_variables), config)
@@ -59,5 +61,6 @@ ADAPTERS = {
         lambda project, _: braintrust.Braintrust(project),
         ("BRAINTRUST_API_KEY", "BRAINTRUST_API_URL", "BRAINTRUST_APP_URL", "BRAINTRUST_ORG_NAME"),
         ("BRAINTRUST_PROJECT", "BRAINTRUST_PROJECT_ID", "BRAINTRUST_DEFAULT_PROJECT_ID"),
+        is_open_to_runners=False,  # Its SDK has no off switch, so replays would join the production logs.
     ),
 }
