@@ -29,6 +29,7 @@ def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: floa
     runtime, evidence = _runtime(run, seconds), run.evidence()
     ending = Ending(
         arms=run.arms,
+        change=run.session.keys.change(run.arms.control, run.arms.candidate),
         pairs=evidence.pairs,
         outcomes=evidence.outcomes,
         runtime=runtime,

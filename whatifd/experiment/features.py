@@ -40,6 +40,7 @@ class Ending:
     """What a feature learns of a run whose replays are done.
 
     Attributes:
+        change: Names what is compared with what, alike on every machine.
         pairs: The sample's, one for each of `outcomes`.
         is_sample: The run ended, on traces that were not picked by hand.
         undrawn: The cohorts that have more traces than the run took.
@@ -47,6 +48,7 @@ class Ending:
     """
 
     arms: Arms
+    change: str
     pairs: Sequence[Pair]
     outcomes: Sequence[Outcome]
     runtime: RunManifest
