@@ -60,7 +60,7 @@ def states(check):
 def test_a_sound_judge_passes_and_fills_in_the_methodology(configured):
     config = configured(SOUND)
     assert quality(config) == ({}, {})
-    check, _ = check_judge(config)
+    check = check_judge(config).check
     assert states(check) == {"empty": "noticed", "cut": "noticed", "swapped": "noticed"}
     assert (check.exit_code, check.reliability.noise_floor, check.length_bias.mean) == (0, 0, 0)
     fields, findings = quality(config)
@@ -80,13 +80,13 @@ def test_a_sound_judge_passes_and_fills_in_the_methodology(configured):
 )
 def test_a_judge_that_misses_damage_blocks_ship(configured, expression, missed):
     config = configured(expression)
-    check, _ = check_judge(config)
+    check = check_judge(config).check
     assert ({damage.kind for damage in check.missed}, check.exit_code) == (missed, 1)
     assert quality(config)[1]["judge_misses_damage"].severity == "blocks_ship"
 
 
 def test_a_random_judge_does_not_pass(configured):
-    check, _ = check_judge(configured("dice.random()", setup="dice = random.Random(0)"), cases=40)
+    check = check_judge(configured("dice.random()", setup="dice = random.Random(0)"), cases=40).check
     assert check.exit_code == 1
     assert check.reliability.icc.ci_lower < 0.1
 
@@ -324,3 +324,36 @@ def test_a_judge_that_the_labels_show_useless_blocks_ship(tmp_path, configured, 
     check = check_judge(config, labels=tmp_path / "labels.csv")[0]
     assert severities(check, config).get("judge_disagrees") == severity
     assert check.exit_code == (severity == "blocks_ship")
+
+
+def test_labels_name_a_turn_or_a_step_and_each_disagreement_has_its_reason(cli, tmp_path, configured):
+    configured()
+    call = {"id": "c", "type": "function", "function": {"name": "lookup", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "First?"},
+        {"role": "assistant", "content": "Opening reply."},
+        {"role": "user", "content": "Second?"},
+        {"role": "assistant", "content": "Looking.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "found"},
+        {"role": "assistant", "content": "Closing reply."},
+    ]
+    (tmp_path / "traces.jsonl").write_text(json.dumps({"trace_id": "t", "messages": messages}))
+
+    def check(rows, *options, **env):
+        (tmp_path / "labels.csv").write_text(f"trace_id,turn,step,label\n{rows}")
+        return cli("judge-check", "--labels", "labels.csv", *options, env=api.env | env)
+
+    rows = "t,0,,fail\nt,1,0,fail\nt,,,pass\n"
+    with Anthropic(judge=lambda body: grade(1, f"For ann@example.com: {judged(body)}")) as api:
+        listed = json.loads(check(rows, "--json").stdout)["disagreements"]
+        assert [each["case"] for each in listed] == ["t", "t turn 1 step 0"]
+        assert "Opening reply." in listed[0]["reasons"][0]
+        printed = check(rows).stdout
+        assert "t turn 1 step 0 (labels.csv:3): you fail it; the judge gives 1.00\n" in printed
+        assert ("Looking." in printed, "ann@" in printed) == (True, False)
+        assert "Looking." not in check(rows, CI="true").stdout
+        assert "no answered turn 2" in check("t,2,,pass\n").stderr
+        assert "no answered step 5" in check("t,1,5,pass\n").stderr
+        assert "needs its turn" in check("t,,0,pass\n").stderr
+        assert "an earlier row" in check("t,1,,pass\nt,,,fail\n").stderr
+    assert "Looking." not in next((tmp_path / ".whatifd/runs/judge-checks").iterdir()).read_text()

@@ -1,5 +1,6 @@
 """`whatifd judge-check`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,8 @@ from whatifd.cli.options import FILE, config_option, scale_option, settings_opti
 from whatifd.cli.outputs import private_output, show
 
 if TYPE_CHECKING:
-    from whatifd.base.usage import Usage
     from whatifd.config import Config
-    from whatifd.judge_check.records import JudgeCheck
+    from whatifd.judge_check.run import Checked
 
 _HEADLINES = (
     "The judge notices planted damage.",
@@ -51,29 +51,35 @@ def command(
     unclear or the check could not run.
     """
     from whatifd.config import load_config
+    from whatifd.judge_check.disagreements import fit_to_show
     from whatifd.judge_check.run import check_judge
 
     config = load_config(config_path, settings=settings)
     with private_output(config.folder):
-        check, spent = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=scale)
+        checked = check_judge(config, cases=cases, repeats=repeats, labels=labels, label_scale=scale)
+    shown = fit_to_show(checked.disagreements, config.reporting.profile)
     if as_json:
-        click.echo(check.model_dump_json(indent=2))
+        listed = {"disagreements": [each.model_dump() for each in shown]} if labels else {}
+        click.echo(json.dumps(checked.check.model_dump(mode="json") | listed, indent=2))
     else:
-        show(_summary(check, spent, config))
-    click.get_current_context().exit(check.exit_code)
+        show(_summary(checked._replace(disagreements=shown), config))
+    click.get_current_context().exit(checked.check.exit_code)
 
 
-def _summary(check: "JudgeCheck", spent: "Usage", config: "Config") -> list[str]:
+def _summary(checked: "Checked", config: "Config") -> list[str]:
+    from whatifd.judge_check.disagreements import disagreement_lines
     from whatifd.judge_check.findings import describe, findings_of
     from whatifd.judge_check.store import check_path
     from whatifd.report.terminal import wrapped
     from whatifd.report.text import count, terminal
 
+    check, spent, disagreements = checked
     headline = _DISAGREES if check.exit_code == 1 and not check.missed else _HEADLINES[check.exit_code]
     phrases, lines = describe(check), [click.style(headline, bold=True), ""]
     for name, title in _TITLES.items():
         first, *rest = phrases.get(name, "not measured").split("; ")
         lines += [f"{title:16}{first}", *(" " * 16 + part for part in rest)]
+    lines += disagreement_lines(disagreements)
     for finding in findings_of(check, config):
         lines += ["", *wrapped(finding.message), *wrapped(f"Next: {finding.fix}", "  ")]
     cost = f" (${spent.cost_usd:.2f})" if spent.cost_usd else ""

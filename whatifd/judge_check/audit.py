@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from whatifd.base.estimate import TOLERANCE, Estimate
 from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ReplayOutput
 from whatifd.judge_check.perturbations import NEEDED, damaged, padded
-from whatifd.judge_check.records import Agreement, Damage, DamageKind, Reliability
+from whatifd.judge_check.records import Agreement, Damage, DamageKind, Disagreement, Reliability
 from whatifd.replay.case import Case
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.scorer import Scorer
@@ -30,15 +30,30 @@ Scores = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Labelled:
-    """One output with a label in 0..1, or two outputs with the number of the better."""
+    """One output with a label in 0..1, or two outputs with the number of the better.
+
+    `place` is the row that gave it, and `name` the recorded case that it is about, if any.
+    """
 
     case: Case
     outputs: tuple[ReplayOutput, ...]
     label: float
+    place: str
+    name: str | None = None
+
+
+class _Rating(NamedTuple):
+    scores: Scores
+    reason: str | None
 
 
 class Audit:
-    """Scores outputs as a run would, but never from the cache. `faults` counts why some got no score."""
+    """Scores outputs as a run would, but never from the cache.
+
+    Attributes:
+        faults: Why some outputs got no score.
+        disagreements: The labels that the judge did not match, in the order of their rows.
+    """
 
     def __init__(
         self, scorer: Scorer, metrics: Sequence[MetricConfig], policy: DecisionPolicy, prompt: str | None
@@ -48,6 +63,7 @@ class Audit:
         self._level = 1 - policy.confidence
         self._prompt = prompt
         self.faults: Counter[str] = Counter()
+        self.disagreements: list[Disagreement] = []
 
     async def probe(
         self, cases: Sequence[Case], repeats: int
@@ -69,8 +85,11 @@ class Audit:
 
     async def agreement(self, items: Sequence[Labelled]) -> Agreement | None:
         """`None` where no item got a score."""
-        rated = await asyncio.gather(*(self._each(item.case, item.outputs) for item in items))
-        kept = [(i.label, [s[0] for s in run if s]) for i, run in zip(items, rated, strict=True) if all(run)]
+        runs = await asyncio.gather(
+            *(asyncio.gather(*(self._rate(item.case, output) for output in item.outputs)) for item in items)
+        )
+        rated = [(item, list(filter(None, run))) for item, run in zip(items, runs, strict=True) if all(run)]
+        kept = [(item.label, [rating.scores[0] for rating in ratings]) for item, ratings in rated]
         labels, level = [label for label, _ in kept], self._level
         if by_pairs := any(len(item.outputs) == 2 for item in items):
             gaps = [second - first for _, (first, second) in kept]
@@ -80,6 +99,17 @@ class Audit:
             theirs = [int(label >= PASS_MARK) for label in labels]
             ours = [int(scores[0] >= PASS_MARK - TOLERANCE) for _, scores in kept]
         both = list(zip(theirs, ours, strict=True))
+        self.disagreements = [
+            Disagreement(
+                place=item.place,
+                case=item.name,
+                label=item.label,
+                scores=[rating.scores[0] for rating in ratings],
+                reasons=[rating.reason for rating in ratings],
+            )
+            for (item, ratings), (label, verdict) in zip(rated, both, strict=True)
+            if label != verdict
+        ]
         if not (accuracy := agreement.share([label == verdict for label, verdict in both], level)):
             return None
         found = Agreement(
@@ -141,8 +171,10 @@ class Audit:
         return await asyncio.gather(*(self._score(case, output) for output in outputs))
 
     async def _score(self, case: Case, output: ReplayOutput | None) -> Scores | None:
-        if output is None:
-            return None
+        rating = output and await self._rate(case, output)
+        return rating.scores if rating else None
+
+    async def _rate(self, case: Case, output: ReplayOutput) -> _Rating | None:
         original, metrics = case.recorded or ReplayOutput(), self._metrics
         shown = [score_case(m, case, output, original, control_prompt=self._prompt) for m in metrics]
         grades = await asyncio.gather(*map(self._scorer.rate, metrics, shown))
@@ -151,4 +183,10 @@ class Audit:
             return None
         means = [fmean(grade.values.values()) for grade in grades]
         gates = (mean for mean, metric in zip(means, metrics, strict=True) if metric.gate)
-        return round(fmean(means, [metric.weight for metric in metrics]), 12), *gates
+        reasons = [
+            f"{metric.name}: {grade.reasoning}" if len(metrics) > 1 else grade.reasoning
+            for metric, grade in zip(metrics, grades, strict=True)
+            if grade.reasoning
+        ]
+        suite = round(fmean(means, [metric.weight for metric in metrics]), 12)
+        return _Rating((suite, *gates), "\n".join(reasons) or None)

@@ -7,14 +7,16 @@ from whatifd.config import Config
 from whatifd.contract import ReplayOutput
 from whatifd.errors import SourceError
 from whatifd.judge_check.audit import Labelled
+from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
 from whatifd.traces.adapters import fetch_traces
 from whatifd.traces.cells import Cells, rows_of
 from whatifd.traces.messages import as_text
 from whatifd.traces.trace import Trace
+from whatifd.verdict.outcome import CaseKey, case_label
 
 _SHAPES = (("input", "output_1", "output_2"), ("input", "output"), ("trace_id",))
-_COLUMNS = ("label", "trace_id", "input", "output", "output_1", "output_2", "expected")
+_COLUMNS = ("label", "trace_id", "turn", "step", "input", "output", "output_1", "output_2", "expected")
 
 
 def read_labels(path: Path, config: Config, scale: tuple[float, float]) -> list[Labelled]:
@@ -53,22 +55,41 @@ def _written_out(row: Cells, label: float, columns: tuple[str, ...]) -> Labelled
     )
     # With a labelled output as the original, a scorer that compares the two would be told the answer.
     case = replace(cases_of(trace)[0], recorded=ReplayOutput(text("expected")))
-    return Labelled(case, tuple(ReplayOutput(text(column)) for column in columns), label)
+    return Labelled(case, tuple(ReplayOutput(text(column)) for column in columns), label, row.place)
 
 
 def _of_traces(labelled: list[tuple[Cells, float]], config: Config) -> list[Labelled]:
-    """A trace's label is about its last answer."""
-    rows: dict[str, tuple[Cells, float]] = {}
-    for row, label in labelled:
-        if not (trace_id := row.label("trace_id")):
+    for row, _ in labelled:
+        if not row.label("trace_id"):
             raise SourceError(f"{row.place}: the row has no trace_id. Fill it in.")
-        if rows.setdefault(trace_id, (row, label))[1] != label:
-            raise SourceError(f"{row.place}: an earlier row gives this trace another label. Keep one.")
-    items = []
-    for trace in fetch_traces(config, rows):
-        row, label = rows[trace.trace_id]
-        case = next(iter(cases_of(trace, turns="last")), None)
-        if case is None or case.recorded is None:
+    traces = {t.trace_id: t for t in fetch_traces(config, (row.label("trace_id") for row, _ in labelled))}
+    items: dict[CaseKey, Labelled] = {}
+    for row, label in labelled:
+        case = _case_of(row, traces[row.label("trace_id")])
+        if case.recorded is None:
             raise SourceError(f"{row.place}: this trace has no recorded answer to judge. Remove the row.")
-        items.append(Labelled(case, (case.recorded,), label))
-    return items
+        key = case.trace.trace_id, case.turn, case.step
+        item = Labelled(case, (case.recorded,), label, row.place, case_label(*key))
+        if items.setdefault(key, item).label != label:
+            raise SourceError(f"{row.place}: an earlier row gives this answer another label. Keep one.")
+    return list(items.values())
+
+
+def _case_of(row: Cells, trace: Trace) -> Case:
+    """The turn and the step that the row names, as reports number them. With neither, the last answer."""
+    turn, step = row.number("turn"), row.number("step")
+    cases = cases_of(trace, turns="all", fork="turn" if step is None else "step")
+    if not cases:
+        raise SourceError(f"{row.place}: this trace has no recorded answer to judge. Remove the row.")
+    if turn is None and step is not None and cases[0].turn != cases[-1].turn:
+        raise SourceError(f"{row.place}: this trace has several turns, so a step needs its turn. Fill it in.")
+    for column, number in (("turn", turn), ("step", step)):
+        known = {getattr(case, column): None for case in cases}
+        if number is not None and number not in known:
+            raise SourceError(
+                f"{row.place}: there is no answered {column} {number:g}. They count from 0, as in reports: "
+                "use "
+                f"one of {', '.join(map(str, known))}."
+            )
+        cases = [case for case in cases if number in (None, getattr(case, column))]
+    return cases[-1]

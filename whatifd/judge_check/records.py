@@ -1,4 +1,4 @@
-"""What `whatifd judge-check` measured. It holds no trace content."""
+"""What `whatifd judge-check` measured. Only a disagreement, which is never stored, may hold trace content."""
 
 from typing import Literal
 
@@ -49,6 +49,16 @@ class Agreement(Record):
         if self.false_pass and self.false_pass.mean > 0.5:
             return True
         return self.kappa.mean <= _SLIGHT_KAPPA if self.kappa else self.accuracy.mean <= 0.5
+
+
+class Disagreement(Record):
+    """A label that the judge did not match. It has one output, or the two of a pair."""
+
+    place: str = Field(description="The row of the labels' file.")
+    case: str | None = Field(description="The trace, turn and step, where the row names a trace.")
+    label: float = Field(description="A grade in 0..1, or the number of the better output.")
+    scores: list[float]
+    reasons: list[str | None] = Field(description="The judge's, which may quote the trace.")
 
 
 class JudgeCheck(Record):

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from whatifd.base.event_loop import run_to_end
 from whatifd.base.usage import Usage
@@ -15,7 +16,7 @@ from whatifd.judge_check.audit import Audit, Labelled
 from whatifd.judge_check.findings import stored_check
 from whatifd.judge_check.labels import read_labels
 from whatifd.judge_check.perturbations import NEEDED
-from whatifd.judge_check.records import DAMAGE_VERSION, JudgeCheck
+from whatifd.judge_check.records import DAMAGE_VERSION, Disagreement, JudgeCheck
 from whatifd.judge_check.store import save_check
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
@@ -25,6 +26,14 @@ from whatifd.traces.adapters import open_sample
 from whatifd.types.manifest import Fingerprints
 
 
+class Checked(NamedTuple):
+    """The check as stored, what it cost, and the labels that the judge did not match."""
+
+    check: JudgeCheck
+    spent: Usage
+    disagreements: list[Disagreement]
+
+
 def check_judge(
     config: Config,
     *,
@@ -32,8 +41,8 @@ def check_judge(
     repeats: int = 3,
     labels: Path | None = None,
     label_scale: tuple[float, float] = (0, 1),
-) -> tuple[JudgeCheck, Usage]:
-    """The check as stored, and what it cost. One that cannot finish stores nothing."""
+) -> Checked:
+    """A check that cannot finish stores nothing."""
     fingerprints = scorer_fingerprints(config)
     last = stored_check(config, fingerprints)  # Fail on a damaged one before paying.
     labelled = read_labels(labels, config, label_scale) if labels else []
@@ -42,14 +51,14 @@ def check_judge(
         config, len(chosen) * (repeats + len(NEEDED) + 1) + sum(len(i.outputs) for i in labelled)
     )
     try:
-        check, spent = run_to_end(_measure(config, chosen, repeats, labelled, fingerprints))
+        checked = run_to_end(_measure(config, chosen, repeats, labelled, fingerprints))
     except RunStoppedError as stop:
         if stop.code == "budget_exhausted":
             raise WhatifdError(
                 "The check reached the config's budget. Raise that, or lower --cases."
             ) from None
         raise WhatifdError(str(stop).replace("whatifd fork --resume", "whatifd judge-check")) from None
-    return save_check(config.folder, check, last), spent
+    return checked._replace(check=save_check(config.folder, checked.check, last))
 
 
 def _cases(config: Config, count: int) -> list[Case]:
@@ -89,7 +98,7 @@ def _refuse_over_budget(config: Config, outputs: int) -> None:
 
 async def _measure(
     config: Config, cases: list[Case], repeats: int, labelled: list[Labelled], fingerprints: Fingerprints
-) -> tuple[JudgeCheck, Usage]:
+) -> Checked:
     async with Session(config) as session:
         audit = Audit(
             session.scorer, config.scorer.all_metrics, config.decision, config.control.system_prompt
@@ -118,4 +127,4 @@ async def _measure(
         length_bias=length_bias,
         agreement=agreement,
     )
-    return check, session.budget.spent
+    return Checked(check, session.budget.spent, audit.disagreements)
