@@ -35,7 +35,8 @@ def _choice(name: str, *choices: str, help: str) -> Callable[[_Command], _Comman
     "--traces", multiple=True, metavar="PATH", help="A trace file, folder or glob. May be repeated."
 )
 @click.option("--candidate", metavar="MANIFEST", help="A YAML or JSON file, or a python:module:factory.")
-@click.option("--baseline", metavar="MANIFEST|REF", help="A manifest or a git ref to compare with.")
+@click.option("--baseline", metavar="MANIFEST|ID|REF", help="A manifest, a recorded one's id, or a git ref.")
+@click.option("--filter", "filter_text", metavar="TERMS", help="Read only these traces, such as one agent's.")
 @click.option("--name", help="The agent's name, in reports and for its recorded manifest.")
 @click.option("--score-name", help="The score that says whether a trace passes.")
 @_choice("--fail-on", "high", "medium", "none", help="The mildest structural verdict that exits 1.")
@@ -50,6 +51,7 @@ def _choice(name: str, *choices: str, help: str) -> Callable[[_Command], _Comman
 @click.option("--dry-run", is_flag=True, help="Record nothing, and call no model.")
 @click.option("--output-json", type=FILE, help="Write the JSON report here.")
 @click.option("--output-md", type=FILE, help="Write the Markdown report here.")
+@click.option("--output-html", type=FILE, help="Write a one-file HTML report, with every affected trace.")
 @click.pass_context
 def command(context: click.Context, /, *, fail_on: str, on_error: str, **options: Any) -> None:
     """List the traces that a change will break, with no model call.
@@ -73,10 +75,12 @@ def _run(
     dry_run: bool,
     output_json: Path | None,
     output_md: Path | None,
+    output_html: Path | None,
     **sources: Any,
 ) -> tuple[ImpactReport | None, WhatifdError | None]:
     """The report as far as it got, and what stopped it. A failed replay keeps the structural verdict."""
-    paths = {kind: path for kind, path in (("json", output_json), ("md", output_md)) if path}
+    named = {"json": output_json, "md": output_md, "html": output_html}
+    paths = {kind: path for kind, path in named.items() if path}
     report = None
     try:
         run = ImpactRun(impact_config(**sources), profile=profile)
@@ -88,8 +92,10 @@ def _run(
             if behavioral_check == "real" and not dry_run:
                 report = _replayed(run, report, trace_window_days)
         finally:
+            report = run.finish(report, record=not dry_run)
+            hint = ["", f"To search every affected trace: whatifd view {report.check_id}"]
             show(
-                terminal_lines(report),
+                [*terminal_lines(report), *(hint if report.check_id and report.traces else [])],
                 err=any(not path.is_file() and path.exists() for path in paths.values()),
             )
             write_impact(report, paths)
@@ -101,12 +107,13 @@ def _run(
 def _replayed(run: ImpactRun, report: ImpactReport, window_days: float | None) -> ImpactReport:
     from whatifd.impact.real_check import with_real_check
     from whatifd.judge_check.feature import JudgeCheckFeature
+    from whatifd.review.feature import LabelsFeature
 
     with Progress(sys.stderr) as progress, private_output(run.config.folder):
         return with_real_check(
             run,
             report,
-            features=lambda config, runtime: [JudgeCheckFeature(config, runtime)],
+            features=lambda config, runtime: [JudgeCheckFeature(config, runtime), LabelsFeature(config)],
             window_days=window_days,
             progress=progress,
         )

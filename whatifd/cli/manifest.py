@@ -37,4 +37,8 @@ def command(
     click.echo(text)
     if record:
         path = manifests.record(deployed=True)
-        click.echo(terminal(f"Recorded as the baseline of {config.experiment!r}, in {path}"), err=True)
+        said = (
+            f"Recorded as the baseline of {config.experiment!r}, with the id "
+            f"{manifests.candidate.hash}, in {path}"
+        )
+        click.echo(terminal(said), err=True)

@@ -1,9 +1,11 @@
-"""Rules for the model, its parameters, skills, subagents, the output schema and the workflow."""
+"""Rules for the model, its parameters, examples, skills, subagents, the output schema and the workflow."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
+from whatifd.base.hashing import digest
 from whatifd.impact.activity import Activity
 from whatifd.impact.manifest import Manifest, Part, Schema
 from whatifd.impact.records import ChangeKind, Severity
@@ -55,6 +57,21 @@ def parameter_rules(old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change
         summary = kind if before is None or after is None else f"{before} -> {after}"
         probe = everywhere("medium", f"the model parameter {name} changed")
         yield rule("parameters", name, kind, summary, "medium", probe)
+
+
+def example_rules(old: list[Any], new: list[Any]) -> Iterator[ChangeRule]:
+    """Every request holds the examples, and a model copies their form whatever it is asked."""
+    if old == new:
+        return
+    before, after = Counter(map(digest, old)), Counter(map(digest, new))
+    added, removed = (after - before).total(), (before - after).total()
+    edited = min(added, removed)
+    numbers = {"edited": edited, "added": added - edited, "removed": removed - edited}
+    summary = ", ".join(f"{number:,} {how}" for how, number in numbers.items() if number) or "reordered"
+    kind: ChangeKind = "added" if not old else "removed" if not new else "modified"
+    severity: Severity = "medium" if added or removed else "low"
+    probe = everywhere(severity, f"the few-shot examples changed: {summary}")
+    yield rule("examples", None, kind, summary, severity, probe)
 
 
 def workflow_rules(old: Any, new: Any) -> Iterator[ChangeRule]:

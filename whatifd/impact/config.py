@@ -15,6 +15,7 @@ def impact_config(
     traces: tuple[str, ...] = (),
     candidate: str | None = None,
     baseline: str | None = None,
+    filter_text: str | None = None,
     name: str | None = None,
     score_name: str | None = None,
 ) -> Config:
@@ -28,6 +29,7 @@ def impact_config(
     values = {
         "impact.manifest": typed(candidate),
         "impact.baseline": typed(baseline),
+        "impact.filter": filter_text,
         "name": name,
         "selection.score_name": score_name,
         "source.adapter": "file" if traces else None,

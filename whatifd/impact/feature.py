@@ -8,7 +8,7 @@ from whatifd.config.source import CohortConfig
 from whatifd.experiment.features import Contribution, Ending, Feature
 from whatifd.impact.records import ImpactReport, SeverityCounts
 from whatifd.impact.run import open_impact
-from whatifd.traces.adapters import iter_traces
+from whatifd.impact.scope import Scope
 from whatifd.verdict.records import Finding
 
 
@@ -19,7 +19,10 @@ class ImpactFeature(Feature):
         self._report: ImpactReport | None = None
 
     def prepare(self) -> None:
-        self._report = self._assessor.report(iter_traces(self._config))
+        # Not a cohort's filter: this is to find the broken traces that the cohorts lack.
+        scope = Scope(self._config, self._config.impact.filter if self._config.impact else None)
+        report = self._assessor.report(scope.traces())
+        self._report = report.model_copy(update={"filter": scope.filter, "traces_left_out": scope.left_out})
 
     def contribute(self, ending: Ending) -> Contribution:
         if not (report := self._report):
@@ -51,7 +54,7 @@ def high_impact_findings(impact: ImpactReport, *, is_sampled: bool) -> Iterator[
         "show.",
         fix="See them with whatifd impact. To judge the change on them, set "
         "selection.baseline_cohort.filter: affected:high. To accept the loss, name the new manifest under "
-        "impact.baseline.",
+        "impact.baseline. If they are another agent's, pick this one's with impact.filter.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from whatifd.impact.parse import Parser
 from whatifd.replay.workers.startup.sitecustomize import BaseCode
 
 _ENDINGS = (".yaml", ".yml", ".json")
+_ID = re.compile(r"[0-9a-f]{6,16}")
 
 
 class Manifests:
@@ -38,14 +40,16 @@ class Manifests:
             return self._at_base() or self._last_recorded()
         if named.startswith("python:") or named.lower().endswith(_ENDINGS) or self._find(named):
             return EarlierManifest(self._load(named), "file", named)
+        if manifest := self._by_id(named.lower()):
+            return EarlierManifest(manifest, "id", f"the recorded manifest {manifest.hash}")
         try:
             commit = git.base_commit(self._repository_folder, named)
         except ConfigError:
             commit = None
         if commit is None:
             raise ConfigError(
-                f"The baseline {named!r} is neither a file nor a git ref that this clone has or can fetch. "
-                "Check the name."
+                f"The baseline {named!r} is neither a file nor a git ref that this clone has or can fetch, "
+                "nor the id of a manifest that was recorded here. Check the name; whatifd runs lists the ids."
             )
         return EarlierManifest(self._load_at(commit), "ref", f"the manifest at {named} ({commit[:8]})")
 
@@ -55,10 +59,31 @@ class Manifests:
 
     def record(self, *, deployed: bool) -> Path:
         """Keep the candidate as the last resort. Only a `deployed` one can excuse a refused call."""
+        self.record_by_id()
+        self._write(self._recorded, deployed=deployed)
+        return self._recorded
+
+    def record_by_id(self) -> None:
+        """Keep the candidate for a later run that names it. No run takes it as a baseline unasked."""
+        self._write(self._recorded.parent / "ids" / f"{self.candidate.hash}.json", deployed=False)
+
+    def _write(self, path: Path, *, deployed: bool) -> None:
         open_home(self._folders[0], "manifests")
         kept = {"schema_version": 1, "deployed": deployed, "manifest": self.candidate.to_mapping()}
-        write_whole(self._recorded, json.dumps(kept, indent=1))
-        return self._recorded
+        write_whole(path, json.dumps(kept, indent=1))
+
+    def _by_id(self, start: str) -> Manifest | None:
+        if not _ID.fullmatch(start):
+            return None
+        paths = list((self._recorded.parent / "ids").glob(f"{start}*.json"))
+        if len(paths) > 1:
+            raise ConfigError(
+                f"{len(paths)} recorded manifests have an id that starts with {start}. Give more of it."
+            )
+        if paths:
+            return self._read_recorded(paths[0])[0]
+        last = self._last_recorded()  # An earlier release kept only this one.
+        return last.manifest if last and last.manifest.hash.startswith(start) else None
 
     def _find(self, name: str) -> Path | None:
         paths = (folder / name for folder in self._folders)
@@ -129,15 +154,19 @@ class Manifests:
     def _last_recorded(self) -> EarlierManifest | None:
         if not self.has_record:
             return None
+        manifest, deployed = self._read_recorded(self._recorded)
+        return EarlierManifest(manifest, "recorded", "the last recorded manifest", trusted=deployed)
+
+    def _read_recorded(self, path: Path) -> tuple[Manifest, bool]:
+        """A manifest, and whether it was deployed."""
         try:
-            kept = json.loads(read_text(self._recorded))
+            kept = json.loads(read_text(path))
             version, deployed, raw = kept["schema_version"], kept["deployed"], kept["manifest"]
         except (ValueError, KeyError, TypeError):
             version = None
         if version != 1:
             raise ConfigError(
-                f"{self._recorded} is damaged, or from a newer whatifd. Delete it, or replace it with "
+                f"{path} is damaged, or from a newer whatifd. Delete it, or replace it with "
                 "whatifd manifest --record."
             )
-        manifest = Parser(str(self._recorded), self._folders[0], read_text).manifest(raw)
-        return EarlierManifest(manifest, "recorded", "the last recorded manifest", trusted=deployed is True)
+        return Parser(str(path), self._folders[0], read_text).manifest(raw), deployed is True

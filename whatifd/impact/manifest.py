@@ -45,6 +45,7 @@ class Manifest:
     model: str | None = None
     parameters: dict[str, Any] | None = None
     system_prompt: str | None = None
+    few_shot_examples: list[Any] | None = None
     tools: dict[str, Tool] | None = None
     skills: dict[str, Part] | None = None
     subagents: dict[str, Part] | None = None

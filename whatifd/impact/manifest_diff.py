@@ -8,7 +8,14 @@ from typing import Any
 from whatifd.base.hashing import digest
 from whatifd.config.documents import read_text
 from whatifd.errors import ConfigError
-from whatifd.impact.agent_rules import model_rules, output_rules, parameter_rules, part_rules, workflow_rules
+from whatifd.impact.agent_rules import (
+    example_rules,
+    model_rules,
+    output_rules,
+    parameter_rules,
+    part_rules,
+    workflow_rules,
+)
 from whatifd.impact.manifest import Manifest
 from whatifd.impact.parse import Parser
 from whatifd.impact.prompt_rules import prompt_rules
@@ -88,6 +95,8 @@ class ManifestDiff:
         old, new = _stated(baseline, key), _stated(self.candidate, key)
         if key == "parameters" and old is None and baseline.model:
             old = {}  # A manifest that names a model and no parameters uses the defaults.
+        if key == "few_shot_examples" and old is None and self.baseline:
+            old = []
         if old is None:
             return Plan(key, None, self._without_baseline(key))
         assert self.baseline
@@ -102,6 +111,8 @@ class ManifestDiff:
                 rules = model_rules(old, new or "", from_trace=False)
             case "parameters":
                 rules = parameter_rules(old, new or {})
+            case "few_shot_examples":
+                rules = example_rules(old, new or [])
             case "tools":
                 tools = baseline.callable_tools, self.candidate.callable_tools
                 rules = list(tool_rules(*tools, threshold=self._threshold))

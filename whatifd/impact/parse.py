@@ -17,7 +17,8 @@ from whatifd.impact.schemas import canonical, listed
 from whatifd.traces.messages import tool_definition
 
 MAX_PROMPT_CHARACTERS = 2_000_000
-_KEYS = (*Manifest.__dataclass_fields__, "system_prompt_file", "tools_file", "model_parameters")
+_IN_FILES = ("system_prompt", "few_shot_examples", "tools")
+_KEYS = (*Manifest.__dataclass_fields__, *(f"{key}_file" for key in _IN_FILES), "model_parameters")
 _LABELS = ("name", "description", "schema_version", "hash", "hashes")
 _ARGUMENT_KEYS = ("parameters", "input_schema", "inputSchema")
 _SCHEMA_KEYS = {
@@ -63,6 +64,7 @@ class Parser:
             model=model,
             parameters=parameters,
             system_prompt=raw.get("system_prompt"),
+            few_shot_examples=raw.get("few_shot_examples"),
             tools=self.tools(raw["tools"]) if "tools" in raw else None,
             skills=self._parts(raw["skills"], "skills", {}) if "skills" in raw else None,
             subagents=self._parts(raw["subagents"], "subagents", {}) if "subagents" in raw else None,
@@ -105,9 +107,9 @@ class Parser:
         return self.folder / name
 
     def _with_files(self, raw: dict[str, Any]) -> dict[str, Any]:
-        """The mapping with the content of its prompt and tools files in their place."""
+        """The mapping with the content of its prompt, examples and tools files in their place."""
         raw = dict(raw)
-        for key, read in (("system_prompt", self.read), ("tools", self.document)):
+        for key, read in zip(_IN_FILES, (self.read, self._examples, self.document), strict=True):
             if (name := raw.pop(f"{key}_file", None)) is not None:
                 if raw.get(key) is not None:
                     self._refuse(f"{key} and {key}_file are both set. Keep one.")
@@ -118,7 +120,21 @@ class Parser:
             if len(prompt) > MAX_PROMPT_CHARACTERS:
                 self._refuse(f"the prompt is over {MAX_PROMPT_CHARACTERS:,} characters. Check the file.")
             raw["system_prompt"] = tidy(prompt)
+        if (examples := raw.get("few_shot_examples")) is not None:
+            if not isinstance(examples, list):
+                self._refuse(
+                    "few_shot_examples should be a list, such as [{input: ..., output: ...}]. Name a file "
+                    "with "
+                    "few_shot_examples_file."
+                )
+            raw["few_shot_examples"] = _tidied(examples)
         return raw
+
+    def _examples(self, path: Path) -> Any:
+        if path.suffix.lower() != ".jsonl":
+            return self.document(path)
+        lines = enumerate(self.read(path).split("\n"), 1)
+        return [parse_data(line, name=f"{path}:{number}") for number, line in lines if line.strip()]
 
     def _model(self, raw: dict[str, Any]) -> tuple[str | None, dict[str, Any] | None]:
         model = raw.get("model")
@@ -222,6 +238,14 @@ class Parser:
             found[name] = Part(name, content, tools)
             parser._parts(inner, "subagents", found)
         return found
+
+
+def _tidied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tidied(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_tidied, value))
+    return tidy(value) if isinstance(value, str) else value
 
 
 def _without_secrets(settings: Any) -> Any:

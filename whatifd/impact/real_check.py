@@ -25,7 +25,6 @@ from whatifd.impact.tally import MODEL_SWAP
 from whatifd.report.progress import Progress
 from whatifd.report.result import BaseReport
 from whatifd.store.project import Project
-from whatifd.traces.adapters import iter_traces
 
 _NONE_AFFECTED = BehavioralCheck(mode="mock", traces=0, share_of_traffic=0, model_calls=0, cost_usd=0)
 
@@ -75,7 +74,7 @@ async def _replay(
     async with Session(config, project=project, identity=name, progress=progress) as session:
         options = ForkOptions(candidate=candidate, progress=progress)
         base = (await Forks.open(session, choice, options, features)).run(candidate)
-        base.selection = GroupSelection(base, source.assessor, iter_traces(config, window_days=window_days))
+        base.selection = GroupSelection(base, source.assessor, source.scope.traces(window_days))
         base.features = [*base.features, _HighImpact(impact)]
         base.runtime = base.runtime.model_copy(update={"experiment": name})
         run = GroupRun(**{field.name: getattr(base, field.name) for field in fields(base) if field.init})

@@ -14,8 +14,10 @@ Severity = Literal["high", "medium", "low"]
 StructuralVerdict = Literal["high", "medium", "low", "no_change", "first_run"]
 EvalVerdict = Literal["regression_likely", "expected_impact", "clean"]
 EvalState = Literal["passing", "failing", "unscored"]
-Component = Literal["model", "parameters", "prompt", "tool", "skill", "subagent", "output_schema", "workflow"]
-ManifestSource = Literal["file", "ref", "base", "traces", "recorded", "none"]
+Component = Literal[
+    "model", "parameters", "prompt", "examples", "tool", "skill", "subagent", "output_schema", "workflow"
+]
+ManifestSource = Literal["file", "id", "ref", "base", "traces", "recorded", "none"]
 ChangeKind = Literal["added", "removed", "modified", "unserved"]
 
 RANK: dict[str | None, int] = {"high": 3, "medium": 2, "low": 1, "no_change": 0, "first_run": 0, None: 0}
@@ -91,15 +93,18 @@ class ImpactReport(Section):
 
     schema_version: Literal[1] = 1
     experiment: str
+    check_id: str | None = Field(None, pattern=r"^[\w-]+$", description="For whatifd view, if it was kept.")
     structural_verdict: StructuralVerdict
     eval_verdict: EvalVerdict
     verified: bool = Field(True, description="False where there were no traces, so the diff alone decided.")
-    candidate_hash: str
+    candidate_hash: str = Field(description="The manifest's id.")
     baseline: ImpactBaseline
     changes: list[Change] = Field(default_factory=list)
     prompt_share_rewritten: float | None = Field(None, description="Of the whole prompt, from 0 to 1.")
     unknown: list[str] = Field(default_factory=list, description="What could not be compared, and why.")
     traces_read: int = 0
+    filter: str | None = Field(None, description="The terms that picked the agent's traces from the source.")
+    traces_left_out: int = Field(0, description="By the filter.")
     window_days: float | None = None
     counts: SeverityCounts = Field(default_factory=SeverityCounts, description="low includes the unaffected.")
     eval_counts: EvalCounts = Field(default_factory=EvalCounts)

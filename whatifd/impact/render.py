@@ -13,6 +13,7 @@ _TRACES = 10
 _NOTES = 10
 _CELL = 300
 _CHANGE_HEADER = ("Severity", "Changed", "How", "Traces")
+_BANNERS = {"high": "dont_ship", "medium": "inconclusive"}
 _TRACE_HEADER = ("Trace", "Severity", "Eval", "Why")
 
 
@@ -54,6 +55,33 @@ def page_template(impact: ImpactReport) -> Path:
     return Path(__file__).with_name("section.html")
 
 
+def page(impact: ImpactReport) -> str:
+    """One file with every change and every affected trace."""
+    from whatifd.report import shell
+
+    folder, replay = Path(__file__).with_name("page"), impact.behavioral_check
+    states = {_BANNERS.get(impact.structural_verdict, "ship"), replay and replay.verdict_state}
+    counts = impact.counts
+    summary = (
+        f"The change breaks {counts.high:,} of {count(impact.traces_read, 'trace')}, and may alter "
+        f"{counts.medium:,}{' more' if counts.high else ''}."
+        if impact.verified
+        else "There were no traces, so each change is rated by the worst that it could do."
+    )
+    return shell.page(
+        folder / "impact.html",
+        assets=[folder / "impact.css", folder / "impact.js"],
+        data=impact.traces,
+        impact=impact,
+        title=_title(impact),
+        state=next((state for state in ("dont_ship", "inconclusive") if state in states), "ship"),
+        summary=summary,
+        facts=_facts(impact),
+        changes=list(map(_change, impact.changes)),
+        has_content=any(trace.excerpt for trace in impact.traces),
+    )
+
+
 def comment(impact: ImpactReport) -> Comment:
     """Without excerpts, since the file does not say whether they were masked."""
     impact = without_credentials(impact.cut("default"))
@@ -73,6 +101,8 @@ def _facts(impact: ImpactReport) -> list[tuple[str, str]]:
     facts += (
         [("Traces", read), ("Eval", _by_score(impact))] if impact.verified else [("Traces", f"none{window}")]
     )
+    if impact.filter:
+        facts.append(("Filter", f"{impact.filter}, which left out {count(impact.traces_left_out, 'trace')}"))
     if impact.prompt_share_rewritten:
         facts.append(("Prompt", f"{impact.prompt_share_rewritten:.1%} of its words rewritten"))
     if impact.behavioral_check:
