@@ -80,6 +80,19 @@ def phoenix(session):
 
 
 @nox.session
+def mlflow(session):
+    """A real MLflow server, and the Datadog and Braintrust SDKs on their stand-ins. Needs Linux."""
+    session.install("-e", ".[test]")
+    home = Path(session.cache_dir).resolve() / "tracers"
+    venv.create(home, with_pip=True)
+    python = str(home / "bin" / "python")
+    packages = ["mlflow", "ddtrace", "datadog-api-client", "braintrust", "anthropic", "openai"]
+    session.run(python, "-m", "pip", "install", "--quiet", "--no-compile", *packages, external=True)
+    tests = ["pytest", "-m", "external", "tests/traces/live", *session.posargs]
+    session.run(*ISOLATED, *tests, env={"TRACERS_PYTHON": python}, external=True)
+
+
+@nox.session
 def frameworks(session):
     """Unmodified agents on real frameworks, gated from outside, and their manifests. Needs Node and npm."""
     session.install("-e", ".[test]", "langchain-openai", "openai-agents")

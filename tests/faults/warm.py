@@ -21,7 +21,8 @@ _MODULES = (
     "whatifd.report.html",
     "whatifd.report.markdown",
     "whatifd.report.terminal",
-    "whatifd.traces.live.langfuse.pool",
+    "whatifd.traces.live.pool",
+    "whatifd.traces.live.services",
 )
 
 address, _model_server = start_fork_server()

@@ -15,7 +15,7 @@ _FAMILIES = {
 RUN_LOCALLY = ("hf", "mockllm", "ollama", "llama-cpp-python", "vllm", "sglang", "transformer_lens", "nnterp")
 _PREFIXES = {"models": "google", "gemini": "google", "google-gla": "google", "xai": "grok"}
 _ENDPOINTS = ("BASE_URL", "API_BASE", "_ENDPOINT")
-_TRACERS = ("LANGFUSE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PHOENIX_")
+_TRACERS = ("LANGFUSE_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PHOENIX_", "MLFLOW_", "DD_", "BRAINTRUST_")
 
 
 def inspect_name(model: str) -> str | None:
