@@ -8,6 +8,7 @@ from whatifd.experiment.options import ForkOptions, ForkResult
 from whatifd.history.feature import HistoryFeature
 from whatifd.judge_check.feature import JudgeCheckFeature
 from whatifd.result import Report
+from whatifd.review.feature import LabelsFeature
 from whatifd.types.manifest import RunManifest
 
 
@@ -34,7 +35,7 @@ def run_fork(config: Config, options: ForkOptions) -> ForkResult[Report]:
 
 
 def features(config: Config, runtime: RunManifest) -> list[Feature]:
-    found = [JudgeCheckFeature(config, runtime), HistoryFeature(config, runtime)]
+    found = [JudgeCheckFeature(config, runtime), HistoryFeature(config, runtime), LabelsFeature(config)]
     if config.impact:
         from whatifd.impact.feature import ImpactFeature
 

@@ -5,12 +5,15 @@ from whatifd.history.records import History
 from whatifd.impact import render as impact_render
 from whatifd.impact.records import ImpactReport
 from whatifd.report.result import BaseReport
+from whatifd.review import render as labels_render
+from whatifd.review.records import Labels
 
 
 class Report(BaseReport):
     """The verdict, with its evidence and its method. The object and its JSON have the same names."""
 
-    renderers = (("history", history_render), ("impact", impact_render))
+    renderers = (("labels", labels_render), ("history", history_render), ("impact", impact_render))
 
+    labels: Labels | None = None
     impact: ImpactReport | None = None
     history: History | None = None

@@ -22,6 +22,7 @@ COMMANDS = {
     "view": "Open a run's full report in the browser.",
     "show": "Show one trace's outputs, tool calls and grades.",
     "cases": "Keep cases in a file, to replay them against every change.",
+    "review": "Label a run's pairs blind, and correct the judge.",
     "runs": "List earlier runs, with their trend.",
     "baseline": "Pin, unpin or show the baseline run.",
     "diff": "Compare two runs or score tables, and give a verdict.",

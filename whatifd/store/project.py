@@ -37,7 +37,7 @@ _REPORT = re.compile(
     rb"|(Source|Ship|Don't Ship|Inconclusive): .*\nCohort +Scored +Recorded "
     rb'|\W*trace_id","cohort","turn","step","recorded"'
     rb'|.{0,600}<testsuite name="whatifd'
-    rb"|.{0,600}form-action 'none'.>\s*<title>(Ship|Don\S+t Ship|Inconclusive): ",
+    rb"|.{0,600}form-action 'none'.>\s*<title>((Ship|Don\S+t Ship|Inconclusive): |Impact on )",
     re.DOTALL,
 )
 
