@@ -58,7 +58,7 @@ def turns_of_run(config: Config, rows: Sequence[TraceResult]) -> list[Turn]:
     turns = {}
     for row in rows:
         trace = traces[row.trace_id]
-        number = row.turn or 0 if config.target.fork in ("turn", "step") else None
+        number = None if config.target.fork == "conversation" else row.turn or 0
         if number is not None and not _is_as_run(trace, number, row):
             raise SourceError(
                 f"{row.trace_id!r} has changed in the source since that run. Run whatifd fork again, or use "
@@ -81,7 +81,7 @@ def turns_of_source(config: Config, traces: Iterable[Trace], filter_text: str | 
     """The turns that a run would replay. Any turn of a failure may be the one that failed, so all count."""
     terms = parse_filter(filter_text)
     for trace in traces:
-        if trace.why_unreplayable or config.target.fork not in ("turn", "step"):
+        if trace.why_unreplayable or config.target.fork == "conversation":
             yield Turn(trace, None)
             continue
         among, turns = turns_with_text(trace, terms), config.source.turns

@@ -41,6 +41,9 @@ class SourceConfig(Record):
     format: Format | None = Field(None, description="The files' format, where their content does not tell.")
     fields: dict[str, Strings] = Field(default_factory=dict, description="Our field names mapped to yours.")
     turns: Literal["one", "last", "all"] = Field("one", description="Which turns of a trace to replay.")
+    fixed_set: bool = Field(
+        False, description="Whether the verdict is about these very cases, with their repeats as evidence."
+    )
     max_scan: int = Field(2000, ge=1, description="The most candidates that a live source scans.")
     project: str | None = Field(
         None, description="A Phoenix or Braintrust project, an MLflow experiment, or a Datadog ML app."
@@ -88,6 +91,8 @@ class SourceConfig(Record):
             raise ValueError("adapter: python needs either traces_provider or spans_provider. Set one.")
         if self.spans_provider and (self.fields or self.project or self.max_scan != 2000):
             raise ValueError("fields, project and max_scan have no effect on a spans_provider. Remove them.")
+        if self.fixed_set and self.is_live:
+            raise ValueError("a live source is no fixed_set. Save the cases with whatifd cases add first.")
         if self.format and self.adapter != "file" and not self.spans_provider:
             raise ValueError("format has an effect only on files and on a spans_provider. Remove it.")
         if self.fields and self.format not in (None, "native"):

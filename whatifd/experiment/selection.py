@@ -18,10 +18,12 @@ from whatifd.report.data import PROBE
 from whatifd.report.result import BaseReport
 from whatifd.store.journal import Journal
 from whatifd.traces.adapters import fetch_traces, open_sample
-from whatifd.traces.sample import Sample
+from whatifd.traces.matching import FAILING_BELOW
+from whatifd.traces.sample import Sample, why_passed_over
 from whatifd.traces.search import Search, open_search
 from whatifd.traces.trace import Trace
-from whatifd.traces.turns import turns_with_text
+from whatifd.traces.turns import replayable_turns, turns_with_text
+from whatifd.traces.whole_set import whole_set
 from whatifd.verdict.probe_results import BLOCKING
 from whatifd.verdict.records import Finding
 
@@ -44,13 +46,17 @@ _PROBES_BLOCKED = Finding(
 
 @dataclass
 class Origin:
-    """What a report says of the source. `unreplayable` has the reason for each trace passed over."""
+    """What a report says of the source. `unreplayable` has the reason for each trace passed over.
+
+    `is_whole` marks a fixed set, of which every trace counts.
+    """
 
     description: str
     matched: dict[str, int]
     score_name: str | None = None
     notes: list[str] = field(default_factory=list)
     unreplayable: dict[str, str] = field(default_factory=dict)
+    is_whole: bool = False
 
     @property
     def reasons(self) -> str:
@@ -89,6 +95,7 @@ class Selection:
         self._seen: set[str] = set()
         self._asked = dict.fromkeys(config.cohorts, 0)
         self._turns: dict[str, list[int]] = {}
+        self._open_failures: dict[str, Trace] = {}
         self.unreplayable_turns: dict[tuple[str, int], str] = {}
         self.findings = [_HAND_PICKED] if options.trace_ids else []
         self._listed = self._from_report() if options.from_report else None
@@ -108,6 +115,37 @@ class Selection:
         if not taken and not self._options.trace_ids:
             raise SourceError(f"No trace in the {cohort} cohort can be replayed: {self.origin.reasons}.")
         return taken[:count]
+
+    def take_all(self) -> dict[str, list[list[Case]]]:
+        """Each cohort of a fixed set. It is read anew even when a run resumes, since it may have grown."""
+        if not self._seen:
+            self._take_whole_set()
+        for cohort, taken in self._taken.items():
+            if not taken and not self._options.trace_ids:
+                raise SourceError(f"No trace in the {cohort} cohort can be replayed: {self.origin.reasons}.")
+        return self._taken
+
+    def rival_cases(self, trace_id: str) -> list[Case]:
+        """The cases of each turn that may be the one that failed. Empty unless there is such a choice."""
+        if (trace := self._open_failures.get(trace_id)) is None:
+            return []
+        fork = self._config.target.fork
+        every = cases_of(trace, turns="all", fork=fork, among=self._wanted_turns(trace))
+        # A turn that lacks a tool's result would only miss it again.
+        whole = (
+            c for c in every if fork == "step" or all(call.output is not None for call in c.recorded_calls)
+        )
+        turns = [
+            cases for turn in {case.turn: None for case in whole} if (cases := self.cases_at(trace, turn))
+        ]
+        return [case for cases in turns for case in cases] if len(turns) > 1 else []
+
+    def settle_on(self, trace_id: str, turns: list[int]) -> list[Case]:
+        """Have a failure replay one of these turns, if any are given, and return its cases."""
+        self._turns[trace_id] = turns
+        cases, taken = self._cases(self._open_failures.pop(trace_id)), self._taken["failure"]
+        taken[[each[0].trace.trace_id for each in taken].index(trace_id)] = cases
+        return cases
 
     def search(self) -> AbstractContextManager[Search]:
         """Of all the baseline's traces. A resumed run may not have opened the source."""
@@ -132,6 +170,20 @@ class Selection:
             self._arms.candidate.job(case)
             if self._arms.choice.is_replayed:
                 self._arms.control.job(case)
+
+    def _take_whole_set(self) -> None:
+        found = whole_set(self._config, affected=self._severity)
+        wanted, traces = self._options.trace_ids, found.traces
+        if self._listed is not None and wanted:
+            traces = self._listed
+        else:  # An earlier report may lack cases, and the verdict is about all of them.
+            self._turns = {}
+        passed_over = {trace.trace_id: why for trace in traces if (why := why_passed_over(trace))}
+        matched = Counter(trace.cohort for trace in traces)
+        self.origin = Origin(
+            found.description, dict(matched), found.score_name, found.notes, passed_over, is_whole=True
+        )
+        self._accept([trace for trace in traces if trace.trace_id not in passed_over])
 
     def _draw(self, cohort: str, count: int) -> list[Trace]:
         taken, fresh = self._taken[cohort], list[Trace]()
@@ -166,16 +218,39 @@ class Selection:
             else:
                 self._taken[trace.cohort].append(cases)
                 accepted.append(trace)
+                if self._may_choose_turn(trace) and self._scored_turn(trace) is None:
+                    self._open_failures[trace.trace_id] = trace
         return accepted
 
     def _cases(self, trace: Trace) -> list[Case]:
-        config, among = self._config, self._turns.get(trace.trace_id) or self._wanted_turns(trace)
-        return cases_of(
-            trace, turns=config.source.turns, fork=config.target.fork, seed=config.selection.seed, among=among
+        config, among = self._config, self._turns.get(trace.trace_id, [])
+        turns = config.source.turns
+        if config.source.fixed_set:
+            turns = "all" if turns == "one" else turns
+        elif not among:
+            scored = self._scored_turn(trace) if self._may_choose_turn(trace) else None
+            among = self._wanted_turns(trace) if scored is None else [scored]
+        return cases_of(trace, turns=turns, fork=config.target.fork, seed=config.selection.seed, among=among)
+
+    def _may_choose_turn(self, trace: Trace) -> bool:
+        """Whether this is a failure of which one turn, not yet named, is replayed."""
+        source, is_by_turn = self._config.source, self._config.target.fork != "conversation"
+        takes_one = source.turns == "one" and is_by_turn and not source.fixed_set
+        return takes_one and trace.cohort == "failure" and trace.trace_id not in self._turns
+
+    def _scored_turn(self, trace: Trace) -> int | None:
+        """The turn of the score that made the trace a failure, if that turn may be replayed."""
+        name, terms = self.origin.score_name or "", self._config.selection.failure_cohort.filter
+        is_by_score = (
+            has_term(terms, "score-below", "score-above") or trace.scores.get(name, 1) < FAILING_BELOW
         )
+        turn = trace.score_turns.get(name) if is_by_score else None
+        return turn if turn in (self._wanted_turns(trace) or replayable_turns(trace)) else None
 
     def _wanted_turns(self, trace: Trace) -> list[int]:
         """Those that the filter's `text:` and `affected:` terms are about. Empty where any will do."""
+        if self._config.target.fork == "conversation":
+            return []
         text = self._config.cohorts[trace.cohort].filter
         worded = turns_with_text(trace, parse_filter(text))
         affected = (

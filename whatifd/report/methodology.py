@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from whatifd.report.data import TraceResult
 from whatifd.types.methodology import BootstrapMethod, JudgeMethod, Methodology
 from whatifd.verdict.facts import Decision, Facts
+from whatifd.verdict.fixed_set.trial import CASES_SHARE
 from whatifd.verdict.records import CohortResult
 
 _INTERVALS = (
@@ -22,7 +23,7 @@ def derive_methodology(
     limitations: Sequence[str],
 ) -> Methodology:
     results = decision.cohort_results
-    return Methodology(
+    method = Methodology(
         cohorts=facts.cohorts,
         primary_endpoints=list(_endpoints(facts)),
         unit_of_analysis=_unit(facts, traces),
@@ -33,6 +34,23 @@ def derive_methodology(
         causal_claim_scope=_scope(facts),
         limitations=list(dict.fromkeys([*_limitations(facts, results, traces), *limitations])),
     )
+    return method if facts.fixed_set is None else _of_fixed_set(method, facts)
+
+
+def _of_fixed_set(method: Methodology, facts: Facts) -> Methodology:
+    made, error = list((facts.fixed_set or {}).values()) or [0], f"{(1 - facts.policy.confidence) * 100:.3g}%"
+    repeats = " to ".join(map(str, sorted({min(made), max(made)})))
+    each = f"every case: its mean does not reliably fall by over {facts.policy.critical_mean_drop:g}"
+    rivals = f", which {facts.rivals} candidates share," if facts.rivals > 1 else ""
+    fields = {
+        "primary_endpoints": [each, *method.primary_endpoints],
+        "unit_of_analysis": "One replay of a case, paired across the arms. "
+        f"This run gave each case {repeats}. Means and intervals rest on the repeats that every case has.",
+        "multiplicity": f"Each cohort has an error budget of {error} for a wrong pass{rivals} and "
+        f"{error} for wrongly finding harm. Its single cases share {CASES_SHARE:.0%} of the second. "
+        "Looks share both, and gates the second.",
+    }
+    return method.model_copy(update=fields)
 
 
 def _endpoints(facts: Facts) -> Iterator[str]:
@@ -95,15 +113,16 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
 
 
 def _scope(facts: Facts) -> str:
+    which = "like those selected" if facts.fixed_set is None else "of this fixed set, and no others"
     if facts.control.mode == "caller":
         return "The difference between the caller's two arms, on traces like those supplied."
     if facts.control.mode in ("recorded", "baseline") or not facts.control.verified:
         return (
-            "The difference from earlier outputs, on traces like those selected. It includes whatever else "
+            f"The difference from earlier outputs, on traces {which}. It includes whatever else "
             "has changed since, and is not a measurement in production."
         )
     return (
-        "The effect of the change on this scorer's ratings of replayed turns like those selected. It is not "
+        f"The effect of the change on this scorer's ratings of replayed turns {which}. It is not "
         "a measurement in production, where users answer back and tools are live."
     )
 

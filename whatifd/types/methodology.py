@@ -18,6 +18,10 @@ class ControlMethod(Record):
     ref: str | None = Field(None, description="The base commit, or the baseline run.")
     repeats: int = 1
 
+    @property
+    def is_replayed(self) -> bool:
+        return self.mode not in ("recorded", "baseline")
+
 
 class BootstrapMethod(Record):
     """How the intervals were made."""

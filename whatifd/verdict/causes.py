@@ -13,6 +13,8 @@ _ONE_TRACE = "Look at one of these traces, mend the cause and run again."
 _FIXES = {
     "runner_timeout": "Find what hangs, or raise timeouts.replay_seconds.",
     "step_limit": "Find why the agent loops, or raise target.max_steps.",
+    "turn_limit": "Find why the conversation does not end, or raise target.max_turns.",
+    "simulated_user_failed": "Check target.user_model and its key, or name a stronger one, and run again.",
     "reply_cut": "The reply ran out of tokens. Raise overrides.max_tokens under change or control.",
     "context_too_long": "Shorten the prompt, or use a model with a larger window.",
     "empty_answer": "Have the runner return the answer's text.",

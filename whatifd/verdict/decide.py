@@ -1,36 +1,24 @@
 """The one verdict function: the floor, then the guards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import get_args
 
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.explain import explain, explain_gaps
 from whatifd.verdict.facts import Decision, Facts
+from whatifd.verdict.fixed_set import review as fixed_set
 from whatifd.verdict.floor import TOO_FEW_UNITS, cache_breach, cohort_breach
 from whatifd.verdict.growth import growth_findings
 from whatifd.verdict.narrow import NarrowHarm
-from whatifd.verdict.outcome import Arm, Outcome
+from whatifd.verdict.outcome import CaseKey, Outcome
 from whatifd.verdict.pitfalls import pitfalls
-from whatifd.verdict.records import CohortResult, Finding, Severity, VerdictState
+from whatifd.verdict.records import Finding, Severity, VerdictState
 from whatifd.verdict.results import cohort_result
+from whatifd.verdict.review import Review
 from whatifd.verdict.sample_size import settling_advice, traces_needed, units_to_ship
 from whatifd.verdict.slices import group_findings, slice_results
 
 _SEVERITIES = get_args(Severity)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Review:
-    """What one cohort adds to the verdict. Each finding is in one of the four lists."""
-
-    result: CohortResult
-    wants_more: bool
-    harm: list[Finding] = field(default_factory=list)
-    passes: list[Finding] = field(default_factory=list)
-    others: list[Finding] = field(default_factory=list)
-    advice: list[Finding] = field(default_factory=list)
-    rechecks: list[tuple[Outcome, Arm]] = field(default_factory=list)
 
 
 def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
@@ -39,7 +27,8 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     Outcomes of a cohort that the shape does not require are left out.
     """
     cohorts = [Cohort(name, [o for o in outcomes if o.cohort == name], facts) for name in facts.cohorts]
-    reviews = [_review(cohort) for cohort in cohorts]
+    is_fixed = facts.fixed_set is not None
+    reviews = [fixed_set.review(c) if is_fixed and c.outcomes else _review(c) for c in cohorts]
     grown, may_have_grown = growth_findings([o for cohort in cohorts for o in cohort.outcomes], facts)
     harm = [*facts.harm, *(finding for review in reviews for finding in review.harm), *grown]
     outside = [*facts.findings, *filter(None, [cache_breach(facts)])]
@@ -53,7 +42,7 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
     findings = [*harm, *outside]
     for review in reviews:
         findings += [*review.passes, *review.others, *([] if is_blocked else review.advice)]
-    findings += [*may_have_grown, *pitfalls(cohorts[-1])]
+    findings += [*may_have_grown, *(fixed_set.set_pitfalls if is_fixed else pitfalls)(cohorts[-1])]
     if rechecks:
         message = f"{len(rechecks):,} replays must be made again before there is a verdict."
         findings.append(Finding(code="rechecks_pending", severity="blocks_ship", message=message))
@@ -72,16 +61,23 @@ def decide(outcomes: Sequence[Outcome], facts: Facts) -> Decision:
         findings=findings,
         rechecks=rechecks,
         undecided=[] if is_stuck else growing,
+        repeats={} if harm or is_stuck else _repeats(reviews, may_ship=not is_blocked),
     )
 
 
-def _review(cohort: Cohort) -> _Review:
+def _repeats(reviews: list[Review], *, may_ship: bool) -> dict[CaseKey, int]:
+    may_ship &= not any(review.is_lost for review in reviews)
+    wanted = (review.repeats_to_ship if may_ship else review.repeats_to_blame for review in reviews)
+    return {case: count for each in wanted for case, count in each.items()}
+
+
+def _review(cohort: Cohort) -> Review:
     if breach := cohort_breach(cohort):
         curable = breach.code == TOO_FEW_UNITS
         needed = _traces_for_floor(cohort) if curable else None
         result = cohort_result(cohort, slice_results(cohort, {}), floor_passed=False, traces_needed=needed)
         wants_more = curable and cohort.plan.can_grow
-        return _Review(result=result, wants_more=wants_more, others=[breach])
+        return Review(result=result, wants_more=wants_more, others=[breach])
 
     standings = cohort.open_standings or [(None, cohort.suite.standing)]
     harm, passes, others = (
@@ -101,7 +97,7 @@ def _review(cohort: Cohort) -> _Review:
     # More traces come before more replays of a few.
     retrial = [] if wants_more else narrow.rechecks
     slices = slice_results(cohort, narrow.falls)
-    return _Review(
+    return Review(
         result=cohort_result(cohort, slices, floor_passed=True, traces_needed=needed),
         wants_more=wants_more,
         harm=harm,
@@ -117,6 +113,6 @@ def _traces_for_floor(cohort: Cohort) -> int:
     return -(-units * cohort.traces // cohort.usable_units)
 
 
-def _why_it_ships(reviews: list[_Review]) -> str:
+def _why_it_ships(reviews: list[Review]) -> str:
     first, *rest = (finding.message for review in reviews for finding in review.passes)
     return "; ".join([first.removesuffix("."), *(m[0].lower() + m[1:-1] for m in rest)]) + "."

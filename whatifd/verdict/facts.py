@@ -63,6 +63,8 @@ class Facts:
         can_recheck: Whether the run can replay a case again, in both arms, if the verdict asks.
         accepts_gap: The user accepts a replay that fails where production did not.
         own_repeats: How many of each arm's repeats are this run's. Any after those are earlier runs'.
+        fixed_set: For a verdict on these very cases, how many of each one's repeats are this run's.
+            `own_repeats` is then the least that each gets.
         reached: The baseline cases that each key of `change` reached, under a name such as `change.model`.
         is_probed: Probes take their share of the error budget, and look into the baseline's suspect slices.
         probed_slices: What they found, by the slice's name.
@@ -89,6 +91,7 @@ class Facts:
     can_recheck: bool = False
     accepts_gap: bool = False
     own_repeats: int | None = None
+    fixed_set: Mapping[CaseKey, int] | None = None
     reached: Mapping[str, Collection[CaseKey]] = field(default_factory=dict)
     is_probed: bool = False
     probed_slices: Mapping[str, ProbedSlice] = field(default_factory=dict)
@@ -123,6 +126,7 @@ class Decision:
     Attributes:
         rechecks: The replays to make before asking again: a case and an arm for each.
         undecided: The cohorts for which another look could still change it.
+        repeats: In a fixed set, the cases to replay before asking again, with how many repeats each needs.
     """
 
     verdict_state: VerdictState
@@ -131,3 +135,4 @@ class Decision:
     findings: list[Finding]
     rechecks: list[tuple[Outcome, Arm]]
     undecided: list[str]
+    repeats: Mapping[CaseKey, int] = field(default_factory=dict)

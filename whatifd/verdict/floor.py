@@ -18,7 +18,16 @@ TOO_FEW_UNITS = "floor_too_few_units"
 
 def cohort_breach(cohort: Cohort) -> Finding | None:
     """The first limit that the cohort is below. Later ones would only be its echoes."""
-    for code, message, fix in _breaches(cohort):
+    return _first(cohort, _breaches(cohort))
+
+
+def control_breach(cohort: Cohort) -> Finding | None:
+    """Of those limits, only the ones on how the baseline's control scores."""
+    return _first(cohort, _unlike_production(cohort))
+
+
+def _first(cohort: Cohort, breaches: Iterator[tuple[str, str, str]]) -> Finding | None:
+    for code, message, fix in breaches:
         return Finding(code=code, severity="blocks_all", message=message, fix=fix, cohort=cohort.name)
     return None
 

@@ -24,7 +24,7 @@ def cohort_result(
     return CohortResult(
         name=cohort.name,
         selected=len(cohort.outcomes),
-        replayed=_replayed(cohort),
+        replayed=replayed_count(cohort),
         scored=int(scored.cases.sum()),
         clusters=cohort.usable_units,
         improved_count=improved,
@@ -56,7 +56,7 @@ def cohort_result(
     )
 
 
-def _replayed(cohort: Cohort) -> int:
+def replayed_count(cohort: Cohort) -> int:
     """The cases with an output in both arms: those scored, and those that only a scorer failed on."""
     stages: dict[tuple[str, int | None, int | None], set[str]] = {}
     for failure in cohort.facts.failures:

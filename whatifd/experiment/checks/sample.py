@@ -7,11 +7,24 @@ from whatifd.experiment.selection import NOT_REPLAYABLE, Origin
 from whatifd.verdict.records import Finding
 
 _MOST_UNREPLAYABLE = 0.1
+_MOST_NAMED = 5
 
 
 def unreplayable_findings(selection: SelectionConfig, origin: Origin, traces: int) -> Iterator[Finding]:
     """What keeps a trace from being replayed, such as a tool call, may be just what the change breaks."""
     if not (skipped := len(origin.unreplayable)):
+        return
+    if origin.is_whole:
+        names = ", ".join(list(origin.unreplayable)[:_MOST_NAMED]) + (
+            ", ..." if skipped > _MOST_NAMED else ""
+        )
+        yield Finding(
+            code="case_not_replayable",
+            severity="blocks_ship",
+            message=f"{skipped:,} of the set's {skipped + traces:,} traces cannot be replayed ({names}): "
+            f"{origin.reasons}.",
+            fix="Every case of a fixed set must be replayed. Supply what they lack, or take them out of it.",
+        )
         return
     are_many = skipped > _MOST_UNREPLAYABLE * (skipped + traces)
     blocks = are_many and not selection.accept_unreplayable

@@ -1,0 +1,58 @@
+"""A run on a fixed set: every case of the source, replayed until the verdict on them is settled."""
+
+from dataclasses import dataclass, replace
+
+from whatifd.experiment.results import Attempt, CaseResults
+from whatifd.experiment.run import Evidence, Run
+from whatifd.experiment.task import Task, reference_of
+from whatifd.replay.case import Case
+from whatifd.verdict.facts import CohortPlan
+from whatifd.verdict.fixed_set.schedule import rounds_for
+
+
+@dataclass(kw_only=True)
+class FixedSetRun(Run):
+    """It has no probes, since the source has no other traces."""
+
+    @property
+    def is_probed(self) -> bool:
+        return False
+
+    def first_look(self) -> list[Task]:
+        tasks = []
+        for cohort, traces in self.selection.take_all().items():
+            results = [self._unplayed(case) for cases in traces for case in cases]
+            self.plans[cohort] = CohortPlan((len(traces),), ran_out=True)
+            self.scores.results += results
+            first = rounds_for(len(results) or 1, self.config.target.repeats)[0]
+            tasks += [self._repeats(result, first) for result in results]
+        return tasks
+
+    def next_tasks(self) -> list[Task] | None:
+        wanted = self._if_checked().decide().repeats
+        every = zip(self.scores.results, self.pairs, strict=True)
+        return [
+            self._repeats(result, wanted[pair.key]) for result, pair in every if pair.key in wanted
+        ] or None
+
+    def evidence(self) -> Evidence:
+        found = super().evidence()
+        made = {pair.key: len(pair.candidate) for pair in found.pairs}
+        return replace(found, facts=replace(found.facts, fixed_set=made))
+
+    def _unplayed(self, case: Case) -> CaseResults:
+        """A case that the baseline run lacks is held to its recording, so that it too is judged."""
+        result = super()._unplayed(case)
+        if result.is_new and (reference := reference_of(case)):
+            recorded = Attempt(reference)
+            return CaseResults(case, recorded, {"control": [recorded]})
+        return result
+
+    def _repeats(self, result: CaseResults, count: int) -> Task:
+        """Bring the case up to that many. They are no rechecks, which would let a reworded tool call pass."""
+        task = self.session.plan(result, self._variants)
+        for variant in self._variants if self.arms.choice.is_replayed else self._variants[1:]:
+            attempts, runner = result.repeats[variant.name], self.session.runner(variant)
+            attempts += [task.add(result.case, runner, repeat) for repeat in range(len(attempts), count)]
+        task.find_grades()
+        return task
