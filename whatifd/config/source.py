@@ -10,7 +10,27 @@ from whatifd.config.fields import PythonReference, Strings
 from whatifd.config.filter import parse_filter
 from whatifd.errors import ConfigError
 
-Format = Literal["native", "langfuse", "otel", "openinference", "langsmith", "inspect", "openai", "anthropic"]
+Format = Literal[
+    "native",
+    "langfuse",
+    "otel",
+    "openinference",
+    "langsmith",
+    "inspect",
+    "openai",
+    "anthropic",
+    "mlflow",
+    "datadog",
+    "braintrust",
+    "opik",
+    "sharegpt",
+    "batch",
+    "litellm",
+    "bedrock",
+    "claude-code",
+    "codex",
+    "adk",
+]
 LIVE_ADAPTERS = ("langfuse", "phoenix", "mlflow", "datadog", "braintrust")
 
 # The fields that `source.fields` can map. Those in the first group take several names.
