@@ -13,7 +13,7 @@ from whatifd.cli.outputs import Outputs, output_options
 @click.argument("second", metavar="B")
 @config_option
 @settings_option
-@scale_option("--range", "The scale of a table's or an Inspect log's scores.")
+@scale_option("--range", "The scale of the scores in a table or another tool's results.")
 @click.option(
     "--allow-removed",
     is_flag=True,
@@ -31,8 +31,9 @@ def command(
 ) -> None:
     """Compare B with A, case by case, and give a verdict on B.
 
-    Each is a run id, a JSON report, an Inspect log, or a table with item_id and score, and perhaps trial
-    and cluster. The config is optional; its decision, trust_floor and history sections apply.
+    Each is a run id, a JSON report, an Inspect log, the results of promptfoo or DeepEval, or a table with
+    item_id and score, and perhaps trial and cluster. results.json#2 is the second column of promptfoo's.
+    The config is optional; its decision, trust_floor and history sections apply.
     """
     from whatifd.diff.run import run_diff
 

@@ -1,8 +1,10 @@
 """From a run id or a file to one side of a comparison."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
+from whatifd.diff.eval_results import is_deepeval, is_promptfoo, read_deepeval, read_promptfoo
 from whatifd.diff.tables import read_score_table
 from whatifd.errors import WhatifdError
 from whatifd.history.drift import ScoreSet
@@ -19,8 +21,10 @@ from whatifd.verdict.outcome import CaseKey, Missing
 def read_side(
     name: str, store: RunStore, scale: tuple[float, float], slice_key: str | None = None
 ) -> ScoreSet:
-    """A file is known by its content. `scale` is the worst and best score of a table or an Inspect log."""
-    path = Path(name)
+    """A file is known by its content. `scale` is the worst and best score in another tool's file."""
+    path, column = Path(name), None
+    if not path.is_file() and (numbered := re.fullmatch(r"(.+)#([0-9]{1,6})", name)):
+        path, column = Path(numbered[1]), int(numbered[2])
     if not path.is_file():
         if run := find_run(store.runs, name):
             return ScoreSet.of(store.load(run))
@@ -30,6 +34,12 @@ def read_side(
         )
     is_zipped_log = path.suffix.lower() == ".eval"
     first = {} if is_zipped_log else next((row.record for row in rows_of(path, ("item_id", "score"))), {})
+    if is_promptfoo(first):
+        return read_promptfoo(path, column, scale, slice_key)
+    if column is not None:
+        raise WhatifdError(f"Only promptfoo's results have columns. Leave #{column} out of {name}.")
+    if is_deepeval(first):
+        return read_deepeval(path, scale, slice_key)
     if is_zipped_log or is_inspect(first):
         from whatifd.diff.inspect_logs import read_inspect_scores
 

@@ -3,15 +3,14 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 from inspect_ai.log import EvalLog, EvalSampleSummary, read_eval_log, read_eval_log_sample_summaries
 
 from whatifd.base.hashing import digest
+from whatifd.diff.metrics import Run, case_scores, metric_names
 from whatifd.diff.tables import tags_in
 from whatifd.errors import SourceError
 from whatifd.history.drift import ScoreSet
-from whatifd.history.records import CaseScores
 from whatifd.scoring.values import to_grade
 from whatifd.traces.formats.inspect_logs import inspect_errors, score_values
 from whatifd.traces.slices import slice_names
@@ -23,12 +22,10 @@ def read_inspect_scores(path: Path, scale: tuple[float, float], slice_key: str |
     with inspect_errors(str(path)):
         log = read_eval_log(path.resolve(), header_only=True)
         samples = read_eval_log_sample_summaries(path.resolve())
-    epochs: defaultdict[str, list[dict[str, float] | Missing]] = defaultdict(list)
+    epochs: defaultdict[str, list[Run]] = defaultdict(list)
     for sample in samples:
         epochs[str(sample.id)].append(_values(sample, path, scale) if sample.error is None else Missing.ERROR)
-    names = sorted(
-        {name for runs in epochs.values() for run in runs if isinstance(run, dict) for name in run}
-    )
+    names = metric_names(epochs.values())
     if not names:
         raise SourceError(f"{path} holds no scores. Score it with inspect score.")
     key = slice_key and slice_key.removeprefix("metadata.")
@@ -36,7 +33,7 @@ def read_inspect_scores(path: Path, scale: tuple[float, float], slice_key: str |
         str(s.id): slice_names(tags_in(s.metadata.get("tags")), (), key, key and s.metadata.get(key))
         for s in samples
     }
-    cases = [replace(_case(item, runs, names), slices=slices[item]) for item, runs in epochs.items()]
+    cases = [replace(case_scores(item, runs, names), slices=slices[item]) for item, runs in epochs.items()]
     return ScoreSet(
         name=str(path),
         cases={case.key: case for case in cases},
@@ -58,18 +55,6 @@ def _values(sample: EvalSampleSummary, path: Path, scale: tuple[float, float]) -
         if not grade.fault:
             found[name] = grade.values[""]
     return found
-
-
-def _case(item: str, runs: list[dict[str, float] | Missing], names: list[str]) -> CaseScores:
-    def suite(run: dict[str, float]) -> float | Missing:
-        return fmean(run.values()) if len(run) == len(names) else Missing.UNKNOWN
-
-    metrics = {
-        name: tuple(run if isinstance(run, Missing) else run.get(name, Missing.UNKNOWN) for run in runs)
-        for name in names
-    }
-    scores = tuple(run if isinstance(run, Missing) else suite(run) for run in runs)
-    return CaseScores(trace_id=item, scores=scores, metrics=metrics if len(names) > 1 else None)
 
 
 def _fingerprints(log: EvalLog, samples: list[EvalSampleSummary]) -> Fingerprints:

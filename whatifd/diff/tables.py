@@ -33,7 +33,7 @@ def read_score_table(path: Path, scale: tuple[float, float], slice_key: str | No
         if not item or not (row.has("score") or trials):
             raise SourceError(
                 f"{row.place}: a row needs an item_id and a score. Name a table with those columns, a "
-                "report, a run record or an Inspect log."
+                "report, a run record, an Inspect log, or the JSON results of promptfoo or DeepEval."
             )
         scores, trial = trials.setdefault(item, {}), row.label("trial")
         if trial in scores:

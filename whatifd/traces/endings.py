@@ -20,7 +20,7 @@ _NEVER_CASES = re.compile(
     re.I,
 )
 _UNREADABLE_DATA = re.compile(
-    r"\.(parquet|arrow|feather|avro|orc|xls[xmb]?|ods|numbers|zip|tar|tgz|tar\.gz|zstd?|bz2|xz|lz4|7z|rar"
+    r"\.(arrow|feather|avro|orc|xls[xmb]?|ods|numbers|zip|tar|tgz|tar\.gz|zstd?|bz2|xz|lz4|7z|rar"
     r"|db|sqlite3?|duckdb|pkl|pickle|msgpack|pb|binpb)$",
     re.I,
 )

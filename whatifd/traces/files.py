@@ -1,22 +1,26 @@
 """Traces from files, in whatever format each file's content shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from whatifd.config import Config
 from whatifd.errors import SourceError
 from whatifd.traces import formats, strays
 from whatifd.traces.endings import LEAVE_OUT
+from whatifd.traces.formats.listed import listed_format
 from whatifd.traces.native import NativeReader
+from whatifd.traces.nesting import TOO_DEEP
 from whatifd.traces.paths import find_files, shown_path
-from whatifd.traces.records import TOO_DEEP, NotARecordError, Placed, TraceFile
+from whatifd.traces.records import NotARecordError, Placed, TraceFile
 from whatifd.traces.stream import Stream
 from whatifd.traces.tables import Row
 from whatifd.traces.trace import Trace
 
 _RECORDS_TO_RECOGNISE = 20
+_Result = TypeVar("_Result")
 
 
 class FileStream(Stream):
@@ -31,8 +35,13 @@ class FileStream(Stream):
         self._documents: defaultdict[frozenset[str], set[str]] = defaultdict(set)
 
     def placed(self) -> Iterator[tuple[str, Trace]]:
-        self.formats = Counter()
         reader = NativeReader(self.source.fields)
+        for format_name, file, records in self.rounds(reader):
+            yield from read_round(format_name, file, records, reader)
+
+    def rounds(self, reader: NativeReader) -> Iterator[tuple[str, TraceFile, Iterator[Placed]]]:
+        """Each format, its first file, and its records, which must be read before the next is taken."""
+        self.formats = Counter()
         waiting = self.files
         while waiting:
             opened = self._open_all(waiting, reader)
@@ -40,13 +49,11 @@ class FileStream(Stream):
             for file, format_name, records in opened:
                 if format_name == "inspect":
                     self.formats[format_name] += 1
-                    yield from ((file.name, trace) for trace in formats.read_inspect_log(file.path))
                 else:
                     # This drains `opened`, and leaves the files of other formats for the next round.
-                    alike = self._records_of(
-                        format_name, chain([(file, format_name, records)], opened), waiting
-                    )
-                    yield from read_records(format_name, alike, reader)
+                    alike = chain([(file, format_name, records)], opened)
+                    records = self._records_of(format_name, alike, waiting)
+                yield format_name, file, records
         if self._passed_over and not self.formats:
             raise next(iter(self._passed_over.values()))
         if self._passed_over:
@@ -120,13 +127,14 @@ class FileStream(Stream):
     def recognise(self, top: list[Placed], reader: NativeReader) -> str | None:
         if self.source.format not in (None, "native"):
             return self.source.format
-        for _, record in top[:_RECORDS_TO_RECOGNISE]:
-            own = self.source.fields or self.source.format or {"trace_id", "messages"} <= record.keys()
-            if found := None if own else formats.detect(record):
+        is_own = self.source.fields or self.source.format
+        records = [record for _, record in top[:_RECORDS_TO_RECOGNISE]]
+        for record in records:
+            if found := None if is_own else formats.detect(record):
                 return found
             if reader.accepts(record):
                 return "native"
-        return None
+        return None if is_own else next(filter(None, map(listed_format, records)), None)
 
 
 def _hint(top: list[Placed]) -> str:
@@ -146,10 +154,28 @@ def _unwrap(place: str, record: dict[str, Any]) -> list[Placed]:
     return [(f"{place}, item {n} of {key}", item) for n, item in enumerate(lists.get(key, ()), 1)]
 
 
+def read_round(
+    format_name: str, file: TraceFile, records: Iterable[Placed], reader: NativeReader
+) -> Iterator[tuple[str, Trace]]:
+    if format_name == "inspect":
+        return ((file.name, trace) for trace in formats.read_inspect_log(file.path))
+    return read_records(format_name, records, reader)
+
+
 def read_records(
     format_name: str, records: Iterable[Placed], reader: NativeReader
 ) -> Iterator[tuple[str, Trace]]:
-    """The traces in records of one format. An error names the place of the record last read."""
+    """The traces in records of one format, each with its place."""
+    if format_name == "native":
+        return placed_results(partial(map, reader.read), records)
+    traces = placed_results(partial(formats.assemble, format_name), records)
+    return ((f"the {format_name} records", trace) for _, trace in traces)
+
+
+def placed_results(
+    read: Callable[[Iterator[dict[str, Any]]], Iterable[_Result]], records: Iterable[Placed]
+) -> Iterator[tuple[str, _Result]]:
+    """What `read` makes of the records. A result, or an error, has the place of the record last read."""
     place, reading = "", False
 
     def pull() -> Iterator[dict[str, Any]]:
@@ -162,9 +188,8 @@ def read_records(
         reading = False
 
     try:
-        native = format_name == "native"
-        for trace in map(reader.read, pull()) if native else formats.assemble(format_name, pull()):
-            yield place if native else f"the {format_name} records", trace
+        for result in read(pull()):
+            yield place, result
     except SourceError as error:
         raise SourceError(str(error) if reading else f"{place}: {error}") from None
     except RecursionError:

@@ -1,15 +1,18 @@
-"""Matching native JSON Lines without building the messages of the traces that are not picked."""
+"""Matching native JSON Lines and spans without building the messages of the traces that are not picked."""
 
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
 
-from whatifd.traces.files import FileStream, read_records
+from whatifd.traces import formats
+from whatifd.traces.files import FileStream, placed_results, read_records, read_round
+from whatifd.traces.formats.assembly import Recording
 from whatifd.traces.matching import NEED_CONTENT
 from whatifd.traces.native import NAMES, NativeReader
 from whatifd.traces.records import TraceFile
@@ -20,7 +23,13 @@ _LABELS = ("name", "environment", "release", "model")
 
 
 def header_scanner(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
-    """A fast reader for filters that read these kinds of term, if all the files are native JSON Lines."""
+    """A fast reader for filters that read these kinds of term, if the files allow one."""
+    needs_assembly = stream.source.fields or reads & {"model", *NEED_CONTENT}
+    return native_scanner(stream, reads) or (None if needs_assembly else partial(_scan_spans, stream))
+
+
+def native_scanner(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
+    """The fastest, if all the files are native JSON Lines."""
     if stream.source.fields or reads & NEED_CONTENT:
         return None
     reader, decoders = NativeReader({}), {}
@@ -67,8 +76,6 @@ def head_decoder(extras: tuple[str, ...], reads: set[str], **more: tuple[Any, An
 
 
 def _scan(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]]) -> Iterator[Batch]:
-    import numpy as np
-
     reader, hashes = NativeReader({}), array("q")
     stream.formats = Counter(native=len(decoders))
     for file, decode in decoders.items():
@@ -81,6 +88,41 @@ def _scan(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]])
             for batch in batches:
                 hashes.extend([hash(trace.trace_id) for trace in batch[0]])
                 yield batch
+    _refuse_repeats(hashes)
+
+
+def _scan_spans(stream: FileStream) -> Iterator[Batch]:
+    """Spans have what such filters read before they are assembled. Other formats are read whole."""
+    reader, hashes = NativeReader({}), array("q")
+    for format_name, file, records in stream.rounds(reader):
+        if format_name in formats.SPAN_FORMATS:
+            batches = _span_batches(placed_results(partial(formats.recordings, format_name), records))
+        else:
+            batches = whole_batches(trace for _, trace in read_round(format_name, file, records, reader))
+        for batch in batches:
+            hashes.extend([hash(trace.trace_id) for trace in batch[0]])
+            yield batch
+    _refuse_repeats(hashes)
+
+
+def _span_batches(placed: Iterator[tuple[str, Recording]]) -> Iterator[Batch]:
+    while batch := {recording.trace.trace_id: recording for _, recording in islice(placed, 100)}:
+        yield [recording.trace for recording in batch.values()], partial(_assembler, batch)
+
+
+def _assembler(recordings: dict[str, Recording], head: Trace) -> Callable[[], Trace]:
+    recording = recordings[head.trace_id]
+
+    def load() -> Trace:
+        with formats.reading_errors():
+            return recording.assembled()
+
+    return load
+
+
+def _refuse_repeats(hashes: "array[int]") -> None:
+    import numpy as np
+
     ordered = np.sort(np.asarray(hashes))
     if (ordered[1:] == ordered[:-1]).any():
         raise RepeatedIdsError

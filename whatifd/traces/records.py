@@ -15,6 +15,9 @@ import msgspec
 from whatifd.base.collector import collector_paused
 from whatifd.errors import SourceError
 from whatifd.traces.json_text import json_values
+from whatifd.traces.nesting import MAX_DEPTH as MAX_DEPTH
+from whatifd.traces.nesting import MAX_RECORD_DEPTH, TOO_DEEP, is_deeper, may_be_too_deep
+from whatifd.traces.parquet import parquet_rows
 from whatifd.traces.tables import csv_rows, yaml_cases
 
 MAX_RECORD_BYTES = 128 * 2**20
@@ -22,8 +25,6 @@ MAX_DOCUMENT_BYTES = 512 * 2**20
 MAX_YAML_BYTES = 64 * 2**20
 MAX_GZIP_RATIO = 500
 MAX_SWELLING = 16
-MAX_DEPTH = 200
-TOO_DEEP = f"the record is nested over {MAX_DEPTH} levels deep. Flatten it, or remove it."
 
 SYNTAXES = {
     **dict.fromkeys((".jsonl", ".ndjson"), "lines"),
@@ -31,6 +32,7 @@ SYNTAXES = {
     **dict.fromkeys((".yaml", ".yml"), "yaml"),
     ".json": "json",
     ".eval": "eval",
+    ".parquet": "parquet",
 }
 _BLOCK_BYTES = 2**18
 _SMALL_BYTES = 2**20
@@ -84,19 +86,21 @@ class TraceFile:
             raise SourceError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
 
     def syntax(self) -> str:
-        """`lines`, `json`, `csv`, `yaml` or `eval`."""
+        """`lines`, `json`, `csv`, `yaml`, `parquet` or `eval`."""
         claimed = SYNTAXES.get(Path(self.path.name.lower().removesuffix(".gz")).suffix)
         if claimed == "eval":
             return claimed
         with self.open() as stream:
             top = stream.read(_BLOCK_BYTES).decode("utf-8-sig", errors="replace").lstrip()
+        if top.startswith("PAR1") and (claimed == "parquet" or "\0" in top):
+            return "parquet"
         if "\0" in top[:200]:
             raise SourceError(
                 f"{self.name} is not UTF-8 text. Save it as UTF-8 CSV, JSON, JSON Lines or YAML."
             )
         if top.startswith(_LFS_POINTER):
             raise SourceError(f"{self.name} is a Git LFS pointer. Fetch its content with git lfs pull.")
-        if claimed in ("csv", "yaml") or (claimed is None and top[:1] not in ("{", "[")):
+        if claimed in ("csv", "yaml", "parquet") or (claimed is None and top[:1] not in ("{", "[")):
             return claimed or "csv"
         first, _, rest = top.partition("\n")
         if claimed == "lines":
@@ -128,6 +132,10 @@ class TraceFile:
     def records(self, is_header: Callable[[list[str]], bool]) -> Iterator[Placed]:
         """Each line, row, top-level object or item of a top-level list."""
         syntax = self.syntax()
+        if syntax == "parquet":
+            for number, record in enumerate(parquet_rows(self.path, self.name), 1):
+                yield f"{self.name}, row {number}", record
+            return
         if syntax == "lines":
             for first, lines in self.blocks():
                 for number, line in enumerate(lines, first):
@@ -151,6 +159,7 @@ class TraceFile:
             _refuse_swelling(data, self.name)
             with collector_paused():
                 documents = self._decode(data, 1)
+            _refuse_depth(data, documents)
             del data
             for place, value in documents:
                 yield from _objects(value, place if len(documents) > 1 else self.name)
@@ -163,6 +172,7 @@ class TraceFile:
             values = [(place, msgspec.json.decode(line))]
         except (ValueError, RecursionError):
             values = self._decode(line, number)
+        _refuse_depth(line, values)
         for place, value in values:
             yield from _objects(value, place)
 
@@ -194,6 +204,13 @@ def _refuse_swelling(data: bytes, place: str) -> None:
                 f"{place}: this is millions of tiny or empty values, which would take about "
                 f"{needed // 2**20:,} MB of memory. Remove them, or export it again."
             )
+
+
+def _refuse_depth(data: bytes, values: list[tuple[str, Any]]) -> None:
+    if len(data) > 2 * MAX_RECORD_DEPTH and may_be_too_deep(data):
+        for place, value in values:
+            if is_deeper(value, MAX_RECORD_DEPTH):
+                raise SourceError(f"{place}: {TOO_DEEP}")
 
 
 def _objects(value: Any, place: str, place_of: Callable[[int], str] | None = None) -> Iterator[Placed]:

@@ -14,6 +14,7 @@ from whatifd.traces.live.windows import widest_window
 from whatifd.traces.matching import Affected, Selector, tools_called
 from whatifd.traces.messages import SYSTEM_ROLES
 from whatifd.traces.native import native_line
+from whatifd.traces.sample import why_passed_over
 from whatifd.traces.trace import Trace
 
 
@@ -64,7 +65,7 @@ class Survey:
         if time := trace.timestamp:
             first, last = self.period or (time, time)
             self.period = min(first, time), max(last, time)
-        if reason := trace.why_unreplayable:
+        if reason := why_passed_over(trace):
             self.unreplayable.setdefault(reason, []).append(trace.trace_id)
 
 

@@ -16,6 +16,7 @@ from whatifd.traces.formats.application import (
 from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.payloads import Payload, read_system
+from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.span_faults import span_fault
 from whatifd.traces.formats.span_requests import note_later_calls, note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
@@ -39,6 +40,13 @@ class Recording:
     scored_at: dict[str, datetime] = field(default_factory=dict)
     scored_spans: dict[str, str | None] = field(default_factory=dict)
 
+    def assembled(self) -> Trace:
+        """The trace with its conversation. The spans are let go."""
+        if self.spans or self.whole:
+            _assemble(self)
+            self.spans, self.whole = {}, None
+        return self.trace
+
     def describe(self, *, outranks: bool = False, tags: list[str] | None = None, **facts: Any) -> None:
         """Note facts about the trace. The first to give one stands, unless a later one outranks it."""
         self.trace.tags += [tag for tag in dict.fromkeys(tags or ()) if tag not in self.trace.tags]
@@ -58,21 +66,27 @@ class Recording:
             self.scored_spans[name] = span_id
 
 
-class Recordings(dict[str, Recording]):
-    """Recordings by trace id, in order of first appearance."""
+class Recordings(Shelf[Recording]):
+    """Recordings by trace id, in order of first appearance. Looking one up makes it."""
 
-    def __missing__(self, trace_id: str) -> Recording:
-        return self.setdefault(trace_id, Recording(Trace(trace_id=trace_id)))
+    def __getitem__(self, trace_id: str) -> Recording:
+        if trace_id not in self:
+            self[trace_id] = Recording(Trace(trace_id=trace_id))
+        return super().__getitem__(trace_id)
+
+    def whole(self) -> Iterator[Recording]:
+        """Take out each that is more than a score. Its trace has all but what its model calls show."""
+        for _, recording in self.drain():
+            if recording.spans or recording.whole:
+                starts = (span.start for span in recording.spans.values() if span.start > NO_TIME)
+                recording.trace.timestamp = recording.trace.timestamp or min(starts, default=None)
+                yield recording
 
     def traces(self) -> Iterator[Trace]:
-        """Each trace that is more than a score, letting go of its spans."""
-        for trace_id in list(self):
-            recording = self.pop(trace_id)
-            if recording.spans or recording.whole:
-                yield _assemble(recording)
+        return map(Recording.assembled, self.whole())
 
 
-def _assemble(recording: Recording) -> Trace:
+def _assemble(recording: Recording) -> None:
     trace, spans = recording.trace, arrange(list(recording.spans.values()))
     calls = model_calls(spans)
     own = [call for call in calls if not call.delegated] or calls
@@ -110,8 +124,6 @@ def _assemble(recording: Recording) -> Trace:
         trace.tools = list({tool["function"]["name"]: tool for tool in split_tools(described)[0]}.values())
     trace.model = trace.model or next((span.model for span in spans if span.model), None)
     trace.usage = total(call.span.usage for call in calls) or next((s.usage for s in outer if s.usage), {})
-    trace.timestamp = trace.timestamp or next((span.start for span in spans if span.start > NO_TIME), None)
-    return trace
 
 
 def _lead(calls: list[ModelCall], request: Payload | None, answer: str | None) -> ModelCall | None:

@@ -40,7 +40,12 @@ def _request(record: Record) -> Record:
     request = mapping(first(record, *_REQUEST_KEYS))
     body = _body(request)
     request = body if isinstance(body, dict) else request
-    return request if "messages" in request or request.keys() >= {"model", "input"} else {}
+    is_embedding = "embeddings" in str(record.get("url"))
+    return (
+        request
+        if "messages" in request or (request.keys() >= {"model", "input"} and not is_embedding)
+        else {}
+    )
 
 
 def _body(message: Any) -> Any:
@@ -80,7 +85,7 @@ class Snapshot:
 def read_snapshot(record: Record) -> Snapshot | None:
     """`None` for a logged request that was no model call. The trace's id is the record's own, or empty."""
     if not (request := _request(record)):
-        if "request" in record:
+        if record.keys() & {"request", "custom_id"}:
             return None
         raise SourceError("This record has no messages, and no request that holds them. Check source.format.")
     response = whole_response(_body(first(record, "response", "response_body")))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from whatifd.base.hashing import digest
 from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
+from whatifd.traces.formats.listed import as_transcript, list_key
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.requests import first_call, joined_requests
 from whatifd.traces.formats.values import Record, label, mapping, moment, total
@@ -47,6 +48,8 @@ def _transcripts(records: Iterable[Record]) -> Iterator[Record]:
             sessions[session].setdefault("messages", []).append(record)
             if model := label(record, "model") or label(mapping(record.get("message")), "model"):
                 sessions[session].setdefault("model", model)
+        elif not record.keys() & {"messages", "request", "kwargs"} and (key := list_key(record)):
+            yield as_transcript(record, key)
         # A log of single messages has other events between them, which say what type they are.
         elif "type" not in record or record.keys() & {"messages", "request"}:
             yield record

@@ -1,12 +1,14 @@
 """LangSmith runs, whole, nested, or as the post and patch operations that create them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from sys import intern
 from typing import Any
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS
 from whatifd.traces.formats.settings import model_parameters
+from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
@@ -23,7 +25,6 @@ from whatifd.traces.formats.values import (
     token_counts,
     word,
 )
-from whatifd.traces.trace import Trace
 
 _GROUPS = ("runs", "traces", "post", "patch", "child_runs")
 
@@ -41,47 +42,54 @@ def is_langsmith(record: Record) -> bool:
     return bool(is_run) or _is_feedback(record) or any(map(is_langsmith, _inner_runs(record)[:1]))
 
 
-def read_langsmith(records: Iterable[Record]) -> Iterator[Trace]:
-    runs: dict[str, Record] = {}
-    feedback: list[Record] = []
+def read_langsmith(records: Iterable[Record]) -> Recordings:
+    runs = _Runs()
+    feedback = []
     for record in records:
         if _is_feedback(record):
-            feedback.append({**record, "time": moment(first(record, "modified_at", "created_at"))})
+            time = moment(first(record, "modified_at", "created_at"))
+            feedback.append((label(record, "key"), number(record["score"]), time, str(record["run_id"])))
         else:
-            _merge(runs, record, None)
+            runs.merge(record, None)
     recordings = Recordings()
-    for run_id, run in runs.items():
-        _add_run(recordings[_trace_id(runs, run_id)], run_id, run)
-    for entry in feedback:
-        if (run_id := str(entry["run_id"])) in runs:
-            recordings[_trace_id(runs, run_id)].score(
-                label(entry, "key"), number(entry["score"]), entry["time"], run_id
-            )
-    runs.clear()
-    yield from recordings.traces()
+    for run_id, run in runs.fields.drain():
+        _add_run(recordings[runs.trace_of(run_id)], run_id, run)
+    for name, score, time, run_id in feedback:
+        if run_id in runs.links:
+            recordings[runs.trace_of(run_id)].score(name, score, time, run_id)
+    return recordings
 
 
-def _merge(runs: dict[str, Record], record: Record, parent_id: str | None) -> None:
-    run_id, inner = label(record, "id", "run_id"), _inner_runs(record)
-    if run_id:
-        fields = {**record, "start_time": moment(record.get("start_time"))}
-        run = runs.setdefault(run_id, {"parent_run_id": parent_id})
-        run.update({key: value for key, value in fields.items() if not blank(value)})
-    elif not inner:
-        raise SourceError("This is no LangSmith run: it has no id. Check source.format.")
-    for child in inner:
-        _merge(runs, child, run_id)
+class _Runs:
+    """Each run's fields, which a later patch may add to, and its `links` to its trace and its parent."""
 
+    def __init__(self) -> None:
+        self.fields = Shelf[Record]()
+        self.links: dict[str, tuple[str | None, str | None]] = {}
 
-def _trace_id(runs: dict[str, Record], run_id: str) -> str:
-    """The run's trace id. Older runs have none, and their trace is named for its root."""
-    seen = set()
-    while run_id in runs and run_id not in seen:
-        seen.add(run_id)
-        if trace_id := label(runs[run_id], "trace_id"):
-            return trace_id
-        run_id = label(runs[run_id], "parent_run_id") or run_id
-    return run_id
+    def merge(self, record: Record, parent_id: str | None) -> None:
+        run_id, inner = label(record, "id", "run_id"), _inner_runs(record)
+        if run_id:
+            fields = {**record, "start_time": moment(record.get("start_time")), "child_runs": None}
+            run = self.fields.setdefault(run_id, {"parent_run_id": parent_id})
+            run.update({key: value for key, value in fields.items() if not blank(value)})
+            trace_id = label(run, "trace_id")
+            self.links[run_id] = (intern(trace_id), None) if trace_id else (None, label(run, "parent_run_id"))
+        elif not inner:
+            raise SourceError("This is no LangSmith run: it has no id. Check source.format.")
+        for child in inner:
+            self.merge(child, run_id)
+
+    def trace_of(self, run_id: str) -> str:
+        """Older runs have no trace id, and their trace is named for its root."""
+        seen = set()
+        while run_id in self.links and run_id not in seen:
+            seen.add(run_id)
+            trace_id, parent_id = self.links[run_id]
+            if trace_id:
+                return trace_id
+            run_id = parent_id or run_id
+        return run_id
 
 
 def _add_run(recording: Recording, run_id: str, run: Record) -> None:

@@ -1,13 +1,14 @@
 """OpenTelemetry spans in any envelope: OTLP/JSON, Jaeger, flat lists and Phoenix's exports."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recordings
 from whatifd.traces.formats.attributes import KINDS, Attributes, Event, read_attributes, read_facts
+from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
@@ -23,7 +24,6 @@ from whatifd.traces.formats.values import (
     objects,
     word,
 )
-from whatifd.traces.trace import Trace
 
 _GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans", "data", "traces")
 _LOG_GROUPS = ("resourcelogs", "scopelogs", "logrecords")
@@ -62,19 +62,19 @@ def is_otel(record: Record) -> bool:
     return any(is_otel(inner) for group in groups for inner in objects(items(group)[:1]))
 
 
-def read_otel(records: Iterable[Record]) -> Iterator[Trace]:
+def read_otel(records: Iterable[Record]) -> Recordings:
     reader = _Reader()
     for record in records:
         if not is_otel(record) and not folded(record).keys() & set(_GROUPS):
             raise SourceError("This is no OpenTelemetry span or batch of spans. Check source.format.")
         reader.add(record, {})
-    yield from reader.traces()
+    return reader.finished()
 
 
 class _Reader:
     def __init__(self) -> None:
         self.recordings = Recordings()
-        self.logged: dict[tuple[str, str], dict[str, Event]] = {}
+        self.logged = Shelf[dict[str, dict[str, Event]]]()
 
     def add(self, record: Record, resource: Record) -> None:
         row = folded(record)
@@ -129,7 +129,7 @@ class _Reader:
             event = name, mapping(_any_value(row.get("body"))) | body
             self._add_evaluation(trace_id, event, moment(first(row, *_START_KEYS)), _span_id(row))
             # Records may repeat, and a message may too, but not at the same instant.
-            self.logged.setdefault((trace_id, _span_id(row) or ""), {})[digest(row)] = event
+            self.logged.setdefault(trace_id, {}).setdefault(_span_id(row) or "", {})[digest(row)] = event
 
     def _add_evaluation(self, trace_id: str, event: Event, time: Any, span_id: str | None) -> None:
         name, body = event
@@ -137,11 +137,12 @@ class _Reader:
             value = number(body.get("gen_ai.evaluation.score.value"))
             self.recordings[trace_id].score(label(body, "gen_ai.evaluation.name"), value, time, span_id)
 
-    def traces(self) -> Iterator[Trace]:
-        for (trace_id, span_id), events in self.logged.items():
-            if span := self.recordings[trace_id].spans.get(span_id):
-                read_attributes(span, Attributes({}), list(events.values()))
-        return self.recordings.traces()
+    def finished(self) -> Recordings:
+        for trace_id, by_span in self.logged.drain():
+            for span_id, events in by_span.items():
+                if span := self.recordings[trace_id].spans.get(span_id):
+                    read_attributes(span, Attributes({}), list(events.values()))
+        return self.recordings
 
 
 def _attribute_columns(record: Record) -> Record:

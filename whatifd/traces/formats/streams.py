@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from whatifd.traces.formats.values import Record, decode, dig, label, mapping, objects
+from whatifd.traces.formats.values import Record, decode, dig, first, label, mapping, objects
+
+_PIECE_KEYS = ("completion", "outputText", "generation")  # Of the text models on Bedrock
 
 
 def whole_response(body: Any) -> Any:
@@ -15,6 +17,12 @@ def whole_response(body: Any) -> Any:
         return _anthropic(events)
     if any("choices" in event for event in events):
         return _openai(events)
+    if any("messageStart" in event for event in events):
+        return _converse(events)
+    if events and all(
+        isinstance(first(event, *_PIECE_KEYS) or "", str) and event.keys() & _PIECE_KEYS for event in events
+    ):
+        return {"role": "assistant", "content": "".join(first(event, *_PIECE_KEYS) or "" for event in events)}
     return next((e.get("response") for e in events if e.get("type") == "response.completed"), body)
 
 
@@ -44,6 +52,18 @@ def _openai(chunks: list[Record]) -> Record:
             for key in ("name", "arguments"):
                 _extend(call, key, dig(piece, "function", key))
     return {**chunks[-1], "choices": [{"message": {**message, "tool_calls": list(calls.values())}}]}
+
+
+def _converse(events: list[Record]) -> Record:
+    """Bedrock's own stream."""
+    blocks: dict[str | None, Record] = {}
+    for piece in (mapping(first(event, "contentBlockStart", "contentBlockDelta")) for event in events):
+        block = blocks.setdefault(label(piece, "contentBlockIndex"), {})
+        if call := mapping(dig(piece, "start", "toolUse")):
+            block |= {**call, "type": "tool_use"}
+        _extend(block, "text", dig(piece, "delta", "text"))
+        _extend(block, "arguments", dig(piece, "delta", "toolUse", "input"))
+    return {"role": "assistant", "content": [block for block in blocks.values() if block]}
 
 
 def _extend(target: Record, key: str, piece: Any) -> None:

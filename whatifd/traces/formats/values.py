@@ -22,12 +22,20 @@ _LONGEST_REPR = 1_000_000
 _PRINTED_OBJECT = re.compile(r"<[\w.]+( object .*)?>$|\w+\(\w+=|role=['<]")
 _CACHED_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _TOKENS = {
-    "input_tokens": ("input_tokens", "prompt_tokens", "prompt", "prompt_token_count", "inputTokens"),
+    "input_tokens": (
+        "input_tokens",
+        "prompt_tokens",
+        "prompt",
+        "prompt_token_count",
+        "promptTokenCount",
+        "inputTokens",
+    ),
     "output_tokens": (
         "output_tokens",
         "completion_tokens",
         "completion",
         "candidates_token_count",
+        "candidatesTokenCount",
         "outputTokens",
     ),
 }

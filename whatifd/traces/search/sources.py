@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from whatifd.config.filter import Term
 from whatifd.traces.files import FileStream
+from whatifd.traces.header_scan import native_scanner
 from whatifd.traces.live.phoenix import PhoenixStream
 from whatifd.traces.sample import Pool
 from whatifd.traces.scan import ScanPool, whole_batches
@@ -53,7 +54,11 @@ class _Scanned(Source):
 
     def blocks(self) -> Iterator[Block]:
         stream, selector = self._pool.stream, self._pool.selector
-        if isinstance(stream, FileStream) and self._pool.header_scan:
+        if (
+            isinstance(stream, FileStream)
+            and self._pool.header_scan
+            and native_scanner(stream, selector.reads)
+        ):
             reader = LineReader(
                 stream.files, selector.reads | ({"metadata"} if self._with_metadata else set())
             )

@@ -1,0 +1,48 @@
+import json
+import random
+
+import pytest
+
+from tests.traces.formats.builders import ANSWER, inference, otlp, outline, span
+from tests.traces.helpers import configured, read, trace, write_lines
+from whatifd.errors import SourceError
+from whatifd.traces.adapters import open_sample
+from whatifd.traces.formats import shelf
+from whatifd.traces.summary import survey
+
+
+def test_spans_in_any_order_make_the_same_traces_and_the_same_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "_FEWEST_HELD", 3)
+    monkeypatch.setattr(shelf, "_SPOOLED_BYTES", 1000)
+    rows = []
+    for number in range(60):
+        root = {"input.value": f"question {number}", "tag.tags": json.dumps([f"side{number % 2}"])}
+        rows.append(span(root, 0, f"t{number}"))
+        asked = [{"role": "user", "content": f"question {number}"}]
+        rows.append(span(inference(asked), 1, f"t{number}", parentSpanId="s0"))
+    random.Random(0).shuffle(rows)
+    path = write_lines(tmp_path / "t.jsonl", map(otlp, rows))
+    whole = {found.trace_id: found for found in read(path)}
+    assert {name: (outline(found), found.model) for name, found in whole.items()} == {
+        f"t{n}": ([("user", f"question {n}"), ("assistant", ANSWER)], "gpt-4o") for n in range(60)
+    }
+    # The second filter reads the model, so every trace is assembled before it is matched.
+    lazy, eager = (open_sample(configured(path, text)) for text in ("tag:side1", "tag:side1,model:gpt-4o"))
+    assert lazy.take("baseline", 20) == eager.take("baseline", 20)
+    assert (len(lazy.take("baseline", 99)), lazy.matched) == (30, {"baseline": 30})
+
+
+@pytest.mark.parametrize("depth", [190, 210, 400, 1200, 9000])
+def test_the_limit_on_nesting_does_not_depend_on_the_parser(tmp_path, depth):
+    text = json.dumps(trace(1, metadata={"k": "@", "brackets": "[" * 999})).replace(
+        '"@"', "[" * depth + "]" * depth
+    )
+    (tmp_path / "t.jsonl").write_text(text)
+    if depth > 300:
+        with pytest.raises(SourceError, match="nested over 200 levels"):
+            read(tmp_path)
+    else:
+        assert (
+            list(survey(configured(tmp_path)).unreplayable)
+            == ["it is nested over 200 levels deep"][: depth > 200]
+        )

@@ -1,0 +1,57 @@
+"""LiteLLM's standard logging payloads and its proxy's spend logs, as logged requests."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from whatifd.errors import SourceError
+from whatifd.traces.formats.values import Record, decode_repr, first, folded, label, mapping, word
+
+_CHAT_CALLS = ("completion", "responses", "messages", "generate_content", "pass_through")
+# The rest of its metadata is about keys, addresses and headers.
+_OWN_METADATA = ("requester_metadata", "spend_logs_metadata")
+_NO_CONTENT = "the log holds no messages; set store_prompts_in_spend_logs, or turn message logging on"
+
+
+def is_litellm(record: Record) -> bool:
+    row = _row(record)
+    return "calltype" in row and "model" in row and bool(row.keys() & {"messages", "response", "spend"})
+
+
+def _row(record: Record) -> Record:
+    return folded(mapping(record.get("standard_logging_object")) or record)
+
+
+def litellm_logs(records: Iterable[Record]) -> Iterator[Record]:
+    logs = [log for record in records if (log := _log(record))]
+    # The proxy makes up a session for each request that names none, which would keep a tool loop apart.
+    sizes = Counter(log["session_id"] for log in logs)
+    for log in logs:
+        yield log if sizes[log["session_id"]] > 1 else log | {"session_id": None}
+
+
+def _log(record: Record) -> Record | None:
+    if not is_litellm(record):
+        raise SourceError("This is no LiteLLM log: it has no call_type and model. Check source.format.")
+    row = _row(record)
+    # A request that failed before it was routed has no type.
+    if (kind := word(row["calltype"] or "")) and not any(name in kind for name in _CHAT_CALLS):
+        return None
+    sent = mapping(row.get("proxyserverrequest"))
+    request = {**mapping(row.get("modelparameters")), **(mapping(sent.get("body")) or sent)}
+    said = decode_repr(row.get("messages")) or first(request, "messages", "input", "contents", "prompt")
+    metadata = mapping(row.get("metadata"))
+    own = {key: value for name in _OWN_METADATA for key, value in mapping(metadata.get(name)).items()}
+    request = {key: value for key, value in request.items() if key not in ("metadata", "input", "prompt")}
+    has_failed = word(row.get("status") or metadata.get("status")) == "failure"
+    return {
+        "id": label(row, "traceid", "id", "requestid"),
+        "timestamp": row.get("starttime"),
+        "kwargs": request | {"model": row["model"], "messages": said or []},
+        "response": None if has_failed else row.get("response"),
+        "session_id": label(row, "sessionid") or label(own, "session_id"),
+        "user_id": label(row, "enduser"),
+        "tags": row.get("requesttags"),
+        "metadata": own,
+        "usage": {"input_tokens": row.get("prompttokens"), "output_tokens": row.get("completiontokens")},
+        "unreplayable": None if said else _NO_CONTENT,
+    }
