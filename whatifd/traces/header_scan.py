@@ -95,7 +95,7 @@ def _scan_spans(stream: FileStream) -> Iterator[Batch]:
     """Spans have what such filters read before they are assembled. Other formats are read whole."""
     reader, hashes = NativeReader({}), array("q")
     for format_name, file, records in stream.rounds(reader):
-        if format_name in formats.SPAN_FORMATS:
+        if format_name not in ("native", "inspect"):
             batches = _span_batches(placed_results(partial(formats.recordings, format_name), records))
         else:
             batches = whole_batches(trace for _, trace in read_round(format_name, file, records, reader))

@@ -5,18 +5,21 @@ from contextlib import contextmanager
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.adk import adk_sessions, is_adk
-from whatifd.traces.formats.assembly import Recording, Recordings
+from whatifd.traces.formats.assembly import Recording
 from whatifd.traces.formats.batches import batch_logs, is_batch
 from whatifd.traces.formats.bedrock import bedrock_logs, is_bedrock
+from whatifd.traces.formats.braintrust import is_braintrust, read_braintrust
 from whatifd.traces.formats.chat import chat_format
 from whatifd.traces.formats.claude_code import claude_code_sessions, is_claude_code
 from whatifd.traces.formats.codex import codex_sessions, is_codex
 from whatifd.traces.formats.conversations import read_chats
+from whatifd.traces.formats.datadog import is_datadog, read_datadog
 from whatifd.traces.formats.inspect_logs import is_inspect, read_inspect_log, read_inspect_records
 from whatifd.traces.formats.langfuse import is_langfuse, read_langfuse
 from whatifd.traces.formats.langsmith import is_langsmith, read_langsmith
 from whatifd.traces.formats.litellm import is_litellm, litellm_logs
 from whatifd.traces.formats.messages import normalize_messages
+from whatifd.traces.formats.mlflow import is_mlflow, read_mlflow
 from whatifd.traces.formats.opik import is_opik, read_opik
 from whatifd.traces.formats.otel import is_otel, read_otel
 from whatifd.traces.formats.values import Record
@@ -24,30 +27,39 @@ from whatifd.traces.trace import Trace
 
 __all__ = [
     "FORMATS",
-    "SPAN_FORMATS",
     "assemble",
     "detect",
     "normalize_messages",
     "read_inspect_log",
+    "reading_errors",
     "recordings",
 ]
 
-_SPANS: dict[str, Callable[[Iterable[Record]], Recordings]] = {
+_Reader = Callable[[Iterable[Record]], Iterable[Trace | Recording]]
+
+
+def _chats(convert: Callable[[Iterable[Record]], Iterable[Record]]) -> _Reader:
+    """The reader of a format whose records `convert` turns into transcripts or logged requests."""
+    return lambda records: read_chats(convert(records))
+
+
+_READERS: dict[str, _Reader] = {
+    "langfuse": read_langfuse,
+    "mlflow": read_mlflow,
+    "datadog": read_datadog,
+    "braintrust": read_braintrust,
     "otel": read_otel,
     "openinference": read_otel,
     "langsmith": read_langsmith,
     "opik": read_opik,
-}
-_WHOLE = {"langfuse": read_langfuse, "inspect": read_inspect_records}
-# Each turns its records into transcripts or logged requests.
-_CHATS: dict[str, Callable[[Iterable[Record]], Iterator[Record]]] = {
-    **dict.fromkeys(("openai", "anthropic", "sharegpt"), iter),
-    "batch": batch_logs,
-    "litellm": litellm_logs,
-    "bedrock": bedrock_logs,
-    "claude-code": claude_code_sessions,
-    "codex": codex_sessions,
-    "adk": adk_sessions,
+    "inspect": read_inspect_records,
+    **dict.fromkeys(("openai", "anthropic", "sharegpt"), read_chats),
+    "batch": _chats(batch_logs),
+    "litellm": _chats(litellm_logs),
+    "bedrock": _chats(bedrock_logs),
+    "claude-code": _chats(claude_code_sessions),
+    "codex": _chats(codex_sessions),
+    "adk": _chats(adk_sessions),
 }
 # The looser tests come last.
 _TESTS = {
@@ -58,13 +70,15 @@ _TESTS = {
     "claude-code": is_claude_code,
     "codex": is_codex,
     "adk": is_adk,
+    "mlflow": is_mlflow,
+    "datadog": is_datadog,
+    "braintrust": is_braintrust,
     "langsmith": is_langsmith,
     "opik": is_opik,
     "otel": is_otel,
     "langfuse": is_langfuse,
 }
-SPAN_FORMATS = tuple(_SPANS)
-FORMATS = (*_SPANS, *_WHOLE, *_CHATS)
+FORMATS = tuple(_READERS)
 
 
 def detect(record: Record) -> str | None:
@@ -83,19 +97,17 @@ def assemble(format: str, records: Iterable[Record]) -> Iterator[Trace]:
     A trace may be spread over the records, and records may repeat. A `SourceError` is about the record
     last taken, and holds no trace content.
     """
-    if format not in FORMATS:
-        raise SourceError(f"There is no trace format {format!r}. Use one of: {', '.join(FORMATS)}.")
     with reading_errors():
-        if format in _SPANS:
-            yield from _SPANS[format](records).traces()
-        else:
-            yield from read_chats(_CHATS[format](records)) if format in _CHATS else _WHOLE[format](records)
+        yield from map(Recording.assembled, recordings(format, records))
 
 
 def recordings(format: str, records: Iterable[Record]) -> Iterator[Recording]:
-    """The same for a span format, but with each conversation still to be assembled."""
+    """The same, but spans are not yet assembled, which spares that work for a trace that is not picked."""
+    if format not in _READERS:
+        raise SourceError(f"There is no trace format {format!r}. Use one of: {', '.join(FORMATS)}.")
     with reading_errors():
-        yield from _SPANS[format](records).whole()
+        for found in _READERS[format](records):
+            yield Recording(found) if isinstance(found, Trace) else found
 
 
 @contextmanager

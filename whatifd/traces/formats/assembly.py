@@ -16,6 +16,7 @@ from whatifd.traces.formats.application import (
 from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.payloads import Payload, read_system
+from whatifd.traces.formats.scored_turns import turns_of_spans
 from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.span_faults import span_fault
 from whatifd.traces.formats.span_requests import note_later_calls, note_request
@@ -106,7 +107,8 @@ def _assemble(recording: Recording) -> None:
         trace.messages = [*opening, *_work(uses, later)]
         trace.messages += [{"role": "assistant", "content": answer}] if answer else []
         give_ids(trace.messages)
-        trace.score_turns = _score_turns(recording, own, later) if later else {}
+        scored = {name: recording.spans.get(key) for name, key in recording.scored_spans.items() if key}
+        trace.score_turns = turns_of_spans(scored, own, later)
     is_asked = any(m["role"] == "user" and m["content"] for m in opening[trace.history_length :])
     trace.unreplayable = (
         trace.unreplayable
@@ -187,19 +189,6 @@ def _later_turns(lead: ModelCall, calls: list[ModelCall]) -> dict[ModelCall, lis
                 turns[call] = [{"role": "assistant", "content": previous.text}, *asked[len(known) :]]
             previous = call
     return turns
-
-
-def _score_turns(
-    recording: Recording, calls: list[ModelCall], later: dict[ModelCall, list[Message]]
-) -> dict[str, int]:
-    """The turn of each score whose span lies within one. `later` has the first call of each later turn."""
-    found = {}
-    for name, span_id in recording.scored_spans.items():
-        if span := recording.spans.get(span_id or ""):
-            starts = [call.span.start for call in calls if span in call.span.ancestors()] or [span.start]
-            if len(turns := {sum(call.span.start <= start for call in later) for start in starts}) == 1:
-                found[name] = turns.pop()
-    return found
 
 
 def _is_answer(use: ToolUse, calls: list[ModelCall]) -> bool:

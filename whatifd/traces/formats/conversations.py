@@ -9,6 +9,7 @@ from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_mess
 from whatifd.traces.formats.listed import as_transcript, list_key
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.requests import first_call, joined_requests
+from whatifd.traces.formats.scored_turns import turns_of_records
 from whatifd.traces.formats.values import Record, label, mapping, moment, total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Trace
@@ -127,6 +128,7 @@ def _keep_as_later_call(earlier: Trace, trace: Trace) -> None:
 def _carry_on(conversation: _Conversation, trace: Trace) -> None:
     earlier, conversation.trace = conversation.trace, trace
     trace.trace_id, trace.timestamp = earlier.trace_id, earlier.timestamp or trace.timestamp
+    trace.score_turns = turns_of_records(earlier, trace)
     trace.scores, trace.tools = earlier.scores | trace.scores, trace.tools or earlier.tools
     trace.provider_tools = trace.provider_tools or earlier.provider_tools
     trace.model_api = trace.model_api or earlier.model_api

@@ -1,6 +1,6 @@
 """LangSmith runs, whole, nested, or as the post and patch operations that create them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from sys import intern
 from typing import Any
 
@@ -42,7 +42,7 @@ def is_langsmith(record: Record) -> bool:
     return bool(is_run) or _is_feedback(record) or any(map(is_langsmith, _inner_runs(record)[:1]))
 
 
-def read_langsmith(records: Iterable[Record]) -> Recordings:
+def read_langsmith(records: Iterable[Record]) -> Iterator[Recording]:
     runs = _Runs()
     feedback = []
     for record in records:
@@ -57,7 +57,7 @@ def read_langsmith(records: Iterable[Record]) -> Recordings:
     for name, score, time, run_id in feedback:
         if run_id in runs.links:
             recordings[runs.trace_of(run_id)].score(name, score, time, run_id)
-    return recordings
+    return recordings.whole()
 
 
 class _Runs:

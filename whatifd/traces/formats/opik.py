@@ -1,6 +1,6 @@
 """Opik's traces and spans, from its SDK, its API, its tables and `opik export`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from whatifd.errors import SourceError
@@ -56,7 +56,7 @@ def _is_flattened(record: Record) -> bool:
     return record.keys() >= {"trace_id", "trace_start_time", "span_parent_span_id"}
 
 
-def read_opik(records: Iterable[Record]) -> Recordings:
+def read_opik(records: Iterable[Record]) -> Iterator[Recording]:
     recordings = Recordings()
     for record in records:
         if _is_flattened(record):
@@ -69,7 +69,7 @@ def read_opik(records: Iterable[Record]) -> Recordings:
             span_id = label(row, "id") if row.get("traceid") else None
             (_add_span if span_id else _add_trace)(recording, row, raw)
             _add_scores(recording, raw, span_id)
-    return recordings
+    return recordings.whole()
 
 
 def _content(raw: Record, side: str) -> list[Any]:

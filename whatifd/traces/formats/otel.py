@@ -1,12 +1,12 @@
 """OpenTelemetry spans in any envelope: OTLP/JSON, Jaeger, flat lists and Phoenix's exports."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
-from whatifd.traces.formats.assembly import Recordings
+from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS, Attributes, Event, read_attributes, read_facts
 from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.spans import NO_TIME, Span
@@ -62,13 +62,13 @@ def is_otel(record: Record) -> bool:
     return any(is_otel(inner) for group in groups for inner in objects(items(group)[:1]))
 
 
-def read_otel(records: Iterable[Record]) -> Recordings:
+def read_otel(records: Iterable[Record]) -> Iterator[Recording]:
     reader = _Reader()
     for record in records:
         if not is_otel(record) and not folded(record).keys() & set(_GROUPS):
             raise SourceError("This is no OpenTelemetry span or batch of spans. Check source.format.")
         reader.add(record, {})
-    return reader.finished()
+    return reader.finished().whole()
 
 
 class _Reader:

@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterator, MutableMapping
-from contextlib import ExitStack
+from functools import cached_property
 from typing import IO, TypeVar
 from weakref import finalize
 
@@ -26,9 +26,12 @@ class Shelf(MutableMapping[str, _Value]):
         self._places: dict[str, int] = {}
         self._held: dict[str, _Value] = {}
         self._room, self._end, self._moved = _FEWEST_HELD, 0, 0
-        files = ExitStack()
-        self._file: IO[bytes] = files.enter_context(tempfile.SpooledTemporaryFile(_SPOOLED_BYTES))  # noqa: SIM115
-        finalize(self, files.close)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115
+        finalize(self, file.close)
+        return file
 
     def __getitem__(self, key: str) -> _Value:
         if key not in self._held:

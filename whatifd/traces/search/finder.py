@@ -140,6 +140,8 @@ class Search:
 
     def _turns(self, trace: Trace) -> dict[int, list[Message]]:
         """Those that the config lets a run replay."""
+        if self._config.target.fork == "conversation":
+            return {} if trace.why_unreplayable else {0: trace.conversation}
         turns = replayable_turns(trace)
         if len(turns) < 2:
             return turns
