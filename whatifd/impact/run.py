@@ -76,7 +76,7 @@ class ImpactRun:
         The report holds trace content until it has been through `finish`.
         """
         config, source = self.config, self.config.source
-        is_live = source.adapter in ("langfuse", "phoenix") and not source.spans_provider
+        is_live = source.is_live
         replays = ReplayEstimate(
             self.assessor.diff, config.scorer, Routes(config.models).prices, repeats=config.target.repeats
         )

@@ -80,7 +80,9 @@ class LabelledPair(Record):
 class Labels(Section):
     """The labels that `whatifd review` took, and the judge's figures corrected by them."""
 
-    change: str | None = Field(None, description="A hash of what is compared, the same on every machine.")
+    change: list[str] = Field(
+        default_factory=list, description="Hashes. Runs of one change share at least one."
+    )
     cohorts: list[CohortLabels] = Field(default_factory=list, description="Those that have random labels.")
     picked: LabelCounts = Field(default_factory=LabelCounts, description="On pairs that a person chose.")
     pairs: list[LabelledPair] = Field(default_factory=list)

@@ -105,7 +105,7 @@ class Sitting:
 
     def _unlabelled(self, pairs: Sequence[OutputPair]) -> list[OutputPair]:
         """A pair that was skipped or only picked is asked again, or the sample would not be random."""
-        votes = votes_on(pairs, load_labels(self._project), experiment=self._file.experiment, change=None)
+        votes = votes_on(pairs, load_labels(self._project), experiment=self._file.experiment, change=())
         return [pair for pair in pairs if pair.is_sampled and pair.key not in votes.sampled]
 
 

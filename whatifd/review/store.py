@@ -35,7 +35,7 @@ class LabelFile(Record):
     started_at: AwareDatetime
     experiment: str
     run_id: str
-    change: str | None = Field(description="A hash of what the run compared with what.")
+    change: list[str] = Field(description="The hashes of the run's change.")
     picked: bool = Field(description="The person chose the pairs, so they are no random sample.")
     labels: list[Label]
 

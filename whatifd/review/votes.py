@@ -1,6 +1,6 @@
 """Which stored labels are about a run, and what each says of its candidate."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from whatifd.review.pairs import OutputPair
@@ -37,7 +37,7 @@ class Votes:
 
 
 def votes_on(
-    pairs: Sequence[OutputPair], files: Sequence[LabelFile], *, experiment: str, change: str | None
+    pairs: Sequence[OutputPair], files: Sequence[LabelFile], *, experiment: str, change: Collection[str]
 ) -> Votes:
     """The labels on these exact outputs, and the random ones on other outputs of the same change.
 
@@ -46,7 +46,7 @@ def votes_on(
     own, clusters = {pair.key: pair for pair in pairs}, {pair.row.trace_id: pair.cluster for pair in pairs}
     votes = Votes()
     for file in files:
-        is_same_change = change is not None and (file.experiment, file.change) == (experiment, change)
+        is_same_change = file.experiment == experiment and not set(file.change).isdisjoint(change)
         before = len(votes.sampled)
         for label in file.labels:
             pair = own.get(label.pair)
