@@ -21,6 +21,9 @@ inputs:
   if-changed:
     description: For fork, skip when there is nothing to test.
     default: "false"
+  explain:
+    description: For fork, after a block, find the edits at fault and judge the change without them.
+    default: "false"
   profile:
     description: The privacy profile, if not the config's.
     default: ""
@@ -129,6 +132,7 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_COMMENT_MODE: ${{ inputs.comment-mode }}
         INPUT_IF_CHANGED: ${{ inputs.if-changed }}
+        INPUT_EXPLAIN: ${{ inputs.explain }}
         INPUT_INSTALL: ${{ inputs.install }}
         INPUT_WITHOUT_SECRETS: ${{ inputs.without-secrets }}
         INPUT_ARTIFACT: ${{ inputs.artifact }}
@@ -164,6 +168,7 @@ runs:
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_IF_CHANGED: ${{ inputs.if-changed }}
+        INPUT_EXPLAIN: ${{ inputs.explain }}
         INPUT_WITHOUT_SECRETS: ${{ inputs.without-secrets }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_PROFILE: ${{ inputs.profile }}

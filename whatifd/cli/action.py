@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from whatifd.base.hashing import digest
@@ -19,7 +21,9 @@ _CHOICES = {
     "command": ("fork", "impact"),
     "comment-mode": ("update", "new", "off"),
     "without-secrets": ("fail", "skip"),
-    **dict.fromkeys(("install", "if-changed", "artifact", "keep-runs", "cache-trace-content"), _SWITCH),
+    **dict.fromkeys(
+        ("install", "if-changed", "explain", "artifact", "keep-runs", "cache-trace-content"), _SWITCH
+    ),
 }
 _PASSED_ON = ("fail-on", "profile", "trace-window-days", "behavioral-check", "on-error")
 _FILES = {
@@ -43,6 +47,8 @@ def prepare(inputs: Inputs) -> dict[str, object]:
     for name, choices in _CHOICES.items():
         if inputs[name] not in choices:
             raise ValueError(f"{name} is {inputs[name]!r}. Use one of: {', '.join(choices)}.")
+    if inputs["explain"] == "true" and inputs["command"] != "fork":
+        raise ValueError("explain follows a fork. Take it out, or set command to fork.")
     shlex.split(inputs["args"])
     config = Path(os.path.normpath(Path.cwd() / inputs["config"]))
     home, content = home_of(config.parent), inputs["cache-trace-content"] == "true"
@@ -65,6 +71,7 @@ def run(inputs: Inputs) -> dict[str, object]:
     kinds = ("json", "md") if inputs["command"] == "impact" else _FILES
     paths = {kind: Path(inputs["folder"], _FILES[kind]) for kind in kinds}
     code = _call(inputs, paths)
+    _copy_offer(paths["json"])
     written = {f"report-{kind}": path for kind, path in paths.items() if path.exists()}
     return {"verdict": _verdict(paths["json"], code), "exit-code": code if code in (0, 1) else 2, **written}
 
@@ -72,9 +79,18 @@ def run(inputs: Inputs) -> dict[str, object]:
 def _call(inputs: Inputs, paths: dict[str, Path]) -> int:
     argv = [sys.executable, "-P", "-m", "whatifd", inputs["command"], f"--config={inputs['config']}"]
     argv += [f"--{name}={inputs[name]}" for name in _PASSED_ON if inputs[name]]
-    argv += ["--if-changed"] if inputs["if-changed"] == "true" else []
+    argv += [f"--{name}" for name in ("if-changed", "explain") if inputs[name] == "true"]
     argv += [*shlex.split(inputs["args"]), *(f"--output-{kind}={path}" for kind, path in paths.items())]
     return subprocess.call(argv)
+
+
+def _copy_offer(report: Path) -> None:
+    """Put the change without its culprits among the artifacts, unless it restores text from traces."""
+    explanation = json.loads(report.read_bytes()).get("explanation") if report.exists() else None
+    if (offer := (explanation or {}).get("offer")) and not offer["holds_trace_content"]:
+        for file in filter(None, (offer[f"{kind}_file"] for kind in ("prompt", "tools", "patch"))):
+            with suppress(OSError):  # The verdict must still be posted.
+                shutil.copy(file, report.parent)
 
 
 def _without_secrets(inputs: Inputs, empty: list[str]) -> dict[str, object]:

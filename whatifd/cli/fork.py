@@ -1,13 +1,15 @@
 """`whatifd fork`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from whatifd.cli.explain import after_fork
 from whatifd.cli.options import FILE, config_option, settings_option
-from whatifd.cli.outputs import Outputs, output_options, private_output, show
+from whatifd.cli.outputs import Outputs, output_options, private_output, profile_option, show
 from whatifd.errors import WhatifdError
 
 
@@ -21,15 +23,18 @@ from whatifd.errors import WhatifdError
 @click.option(
     "--trace", "trace_ids", multiple=True, metavar="ID", help="With --from-report: only this trace."
 )
-@click.option(
-    "--profile",
-    type=click.Choice(["minimal", "default", "review", "forensic"]),
-    help="How much trace content the reports hold, in place of reporting.profile.",
-)
+@click.option("--explain", is_flag=True, help="After a block, find the edits at fault. The exit code stays.")
+@profile_option
 @output_options
 @click.pass_context
 def command(
-    ctx: click.Context, /, config_path: Path, settings: tuple[str, ...], outputs: Outputs, **flags: Any
+    ctx: click.Context,
+    /,
+    config_path: Path,
+    settings: tuple[str, ...],
+    outputs: Outputs,
+    explain: bool,
+    **flags: Any,
 ) -> None:
     """Replay traces with and without a change, and give a verdict.
 
@@ -45,13 +50,22 @@ def command(
         raise click.UsageError("--trace picks from a report. Add --from-report.")
     config = load_config(config_path, settings=settings)
     outputs.check(*config.files)
+    options, stderr = (
+        ForkOptions(**flags, report_paths=outputs.paths, progress=Progress(sys.stderr)),
+        sys.stderr,
+    )
     try:
-        with Progress(sys.stderr) as progress, private_output(config.folder):
-            result = run_fork(config, ForkOptions(**flags, report_paths=outputs.paths, progress=progress))
+        with private_output(config.folder):
+            with options.progress:
+                result = run_fork(config, options)
+            report = result.report
+            if explain and report and report.verdict_state != "ship" and not result.stopped:
+                with Progress(stderr) as progress:
+                    report = after_fork(config, report, replace(options, progress=progress))
     except KeyboardInterrupt:
         raise WhatifdError("Interrupted. Finished results are kept; add --resume to go on.") from None
-    if result.report:
-        code = outputs.finish(result.report, config.folder, failed_to_run=result.stopped)
+    if report:
+        code = outputs.finish(report, config.folder, failed_to_run=result.stopped)
         result.delivered()
         ctx.exit(code)
     show([terminal(line) for line in result.lines])

@@ -29,6 +29,12 @@ _FORMATS = {
 }
 _FAILING = {"inconclusive": ("dont_ship", "inconclusive"), "dont-ship": ("dont_ship",), "none": ()}
 
+profile_option = click.option(
+    "--profile",
+    type=click.Choice(["minimal", "default", "review", "forensic"]),
+    help="How much trace content the reports hold, in place of reporting.profile.",
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outputs:
@@ -61,7 +67,7 @@ class Outputs:
         from whatifd.report.terminal import summary
         from whatifd.report.text import terminal
 
-        aside = self.print_paths or any(map(_is_stdout, self.paths))
+        aside = self.print_paths or any(map(is_stdout, self.paths))
         try:
             paths = destinations(report, project, self.named)
             self._settled.update(self.paths)
@@ -108,7 +114,7 @@ def private_output(project: Path) -> Iterator[None]:
             log.close()
 
 
-def _is_stdout(path: Path) -> bool:
+def is_stdout(path: Path) -> bool:
     try:
         return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
     except (OSError, ValueError):

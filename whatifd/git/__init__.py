@@ -1,6 +1,7 @@
 """Branches, base commits and temporary checkouts. Nothing here changes a ref, the index or a file."""
 
 from whatifd.git.base import base_commit, current_branch, in_pull_request, may_hide_a_push
+from whatifd.git.diffs import commits_since, patch_between, patches_since
 from whatifd.git.files import changed_files, checkout, files_holding, project_files, read_at, tree_of
 from whatifd.git.repository import head_commit, repo_root
 
@@ -8,11 +9,14 @@ __all__ = [
     "base_commit",
     "changed_files",
     "checkout",
+    "commits_since",
     "current_branch",
     "files_holding",
     "head_commit",
     "in_pull_request",
     "may_hide_a_push",
+    "patch_between",
+    "patches_since",
     "project_files",
     "read_at",
     "repo_root",

@@ -16,8 +16,10 @@ class GitError(WhatifdError):
     """A git command failed."""
 
 
-def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes:
-    """What a git command prints. Raises `GitError` if it fails."""
+def git(
+    folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: bytes = b"", may_exit: int = 0
+) -> bytes:
+    """What a git command prints. Raises `GitError` unless it exits with 0 or `may_exit`."""
     inherited = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
     try:
         done = subprocess.run(
@@ -30,7 +32,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, std
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError(f"Cannot run git ({type(error).__name__}). Check that it is installed.") from None
-    if done.returncode:
+    if done.returncode not in (0, may_exit):
         raise GitError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
     return done.stdout
 

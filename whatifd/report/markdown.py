@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from whatifd.report import probes, wording
 from whatifd.report.data import ReportData, TraceResult
+from whatifd.report.layout import explain_command, sections_of
 from whatifd.report.text import code, code_block, count, link, markdown, prose, table
 from whatifd.verdict.records import Finding
 
@@ -23,10 +24,13 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
     `advice` is Markdown to follow the worst traces.
     """
     verdict = f"{_MARKS[report.verdict_state]} {wording.VERDICTS[report.verdict_state]}"
-    worst = wording.worst_traces(report)
+    worst, (leading, others) = wording.worst_traces(report), sections_of(report)
+    summary, command = prose(report.summary) + _fix(wording.headline(report)), explain_command(report)
     parts = [
         f"## {verdict}: {code(report.runtime.experiment)}",
-        prose(report.summary) + _fix(wording.headline(report)),
+        *("\n".join(renderer.markdown_lines(section)) for renderer, section in leading),
+        _section("The whole change", summary) if leading else summary,
+        command and f"To find the edit at fault, and what can ship without it, run {code(command)}.",
         *map(_finding, wording.untested(report)),
         _table(wording.cohorts(report)),
         *wording.view_notes(report),
@@ -36,7 +40,7 @@ def blocks(report: ReportData, *, advice: str = "") -> list[str]:
         _section("Worst traces", _traces(worst)),
         _section("Missing results", _table(wording.failures(report))),
         advice,
-        *("\n".join(renderer.markdown_lines(section)) for renderer, section in report.shown_sections),
+        *("\n".join(renderer.markdown_lines(section)) for renderer, section in others),
         _folded("Slices", _table(wording.slices(report))),
         _folded("Looks", _table(wording.looks(report))),
         _folded(

@@ -8,6 +8,7 @@ from click import style, unstyle
 
 from whatifd.report import probes, wording
 from whatifd.report.data import ReportData
+from whatifd.report.layout import explain_command, sections_of
 from whatifd.report.text import columns, padded, screen_width, terminal
 from whatifd.verdict.records import Finding
 
@@ -26,9 +27,9 @@ _COLOURS = {
 
 def summary(report: ReportData) -> list[str]:
     """The verdict, its figures, the findings with their fixes, and where to look next."""
-    worst = wording.worst_traces(report)
+    worst, (leading, others) = wording.worst_traces(report), sections_of(report)
     blocks = [
-        _labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state])
+        labelled(wording.VERDICTS[report.verdict_state], report.summary, _COLOURS[report.verdict_state])
         + _fix(wording.headline(report)),
         [line for finding in wording.untested(report) for line in _finding(finding)],
         tabulated(wording.cohorts(report), limit=None) + wording.view_notes(report),
@@ -37,8 +38,10 @@ def summary(report: ReportData) -> list[str]:
         _probes(report),
         tabulated(wording.traces(worst[:_ROWS])) + _more(len(worst) - _ROWS),
         tabulated(wording.failures(report)),
-        *(renderer.terminal_lines(section) for renderer, section in report.shown_sections),
+        *(renderer.terminal_lines(section) for renderer, section in others),
         _closing(report, worst[0].trace_id if worst else None),
+        # Last, since that is what stays on the screen.
+        *(renderer.terminal_lines(section) for renderer, section in leading),
     ]
     return [line for block in blocks if block for line in ("", *block)][1:]
 
@@ -78,21 +81,22 @@ def tabulated(table: wording.Table, limit: int | None = _ROWS) -> list[str]:
 
 def _probes(report: ReportData) -> list[str]:
     text = probes.summary(report)
-    return _labelled("Probes", text) + tabulated(probes.table(report)) if text else []
+    return labelled("Probes", text) + tabulated(probes.table(report)) if text else []
 
 
 def _more(hidden: int) -> list[str]:
     return [f"and {hidden:,} more"] if hidden > 0 else []
 
 
-def _labelled(label: str, text: str, colour: str | None = None) -> list[str]:
+def labelled(label: str, text: str, colour: str | None = None) -> list[str]:
+    """Escaped and wrapped, after a bold label."""
     first, *rest = wrapped(text, " " * (len(label) + 2))
     return [f"{style(label + ':', fg=colour, bold=True)} {first.lstrip()}", *rest]
 
 
 def _finding(finding: Finding) -> list[str]:
     label = wording.SEVERITIES[finding.severity]
-    return _labelled(label, finding.message, _COLOURS[finding.severity]) + _fix(finding)
+    return labelled(label, finding.message, _COLOURS[finding.severity]) + _fix(finding)
 
 
 def _fix(finding: Finding | None) -> list[str]:
@@ -102,13 +106,15 @@ def _fix(finding: Finding | None) -> list[str]:
 
 
 def _closing(report: ReportData, worst_id: str | None) -> list[str]:
-    lines = _labelled("Control", dict(wording.methodology(report))["Control"])
+    lines = labelled("Control", dict(wording.methodology(report))["Control"])
     if cost := wording.cost(report):
-        lines += _labelled("Cost", cost)
+        lines += labelled("Cost", cost)
     if report.runtime.config_path:
         lines.append(f"{style('Evidence:', bold=True)} {terminal(wording.command(report, 'view'))}")
         if worst_id:
             arguments = ["--", worst_id] if worst_id.startswith("-") else [worst_id]
             show = wording.command(report, "show", *arguments)
             lines.append(f"{'':10}{terminal(show)}")
+    if command := explain_command(report):
+        lines.append(f"{style('Which edit:', bold=True)} {terminal(command)}")
     return lines

@@ -1,0 +1,1 @@
+"""`whatifd explain`: which edit did the harm, what broke, and what can ship."""

@@ -1,0 +1,117 @@
+"""What can ship: the change without its culprits, with a whole verdict of its own."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from whatifd.base.home import write_whole
+from whatifd.changes.split import SplitChange
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.conclude import conclude
+from whatifd.experiment.features import Feature
+from whatifd.experiment.results import Pair
+from whatifd.experiment.start import Forks
+from whatifd.explain.held_out import config_for_offer, left_out
+from whatifd.explain.offer_files import is_one_change, shown, write_offer
+from whatifd.explain.records import Offer
+from whatifd.explain.search.readings import Subset
+from whatifd.explain.subsets import Subsets
+from whatifd.replay.case import Case
+from whatifd.report import wording
+from whatifd.report.privacy import apply_profile
+from whatifd.report.result import BaseReport
+from whatifd.verdict.records import Finding
+
+
+class _HarmRemains(Feature):
+    """The sample lacks the traces that the search used, so it may miss harm that those still show."""
+
+    def __init__(self, cases: int) -> None:
+        self._cases = cases
+
+    def findings(self, pairs: Sequence[Pair]) -> Iterable[Finding]:
+        yield Finding(
+            code="harm_not_explained",
+            severity="blocks_ship",
+            message=f"{self._cases} of the cases that got worse still do, and no edit was found to cause it.",
+            fix="Read them in whatifd view. For a verdict on all the traces, apply this and run whatifd "
+            "fork.",
+        )
+
+
+@dataclass(kw_only=True)
+class Offers:
+    """`reports` has the full report of the run explained, and then that of each offer `made`."""
+
+    forks: Forks
+    arms: Arms
+    split: SplitChange
+    subsets: Subsets
+    cases: list[Case]
+    folder: Path
+    reports: list[BaseReport]
+    made: list[Offer]
+    replays: int = 0
+
+    def can_express(self, kept: Subset) -> bool:
+        dropped = self.subsets.everything - kept
+        return is_one_change([self.split.edits_without(dropped, case) for case in self.cases])
+
+    async def judge(self, kept: Subset, *, used: Collection[str], unexplained: int) -> Offer:
+        """`used` are the search's traces, of whose cases that many stay `unexplained`.
+
+        Raises `RunStoppedError` where the verdict could not be finished.
+        """
+        started, number, case = time.monotonic(), len(self.made), self.cases[0]
+        config = config_for_offer(self.arms.config, number)
+        variant = self.subsets.variant(kept, case, role=f"offer{number + 1}")
+        # A fixed set is all that its verdict is about, so there the fresh replays must do.
+        unfit = () if getattr(config.source, "fixed_set", False) else left_out(used, self.reports)
+        run = self.forks.run(variant, config=config, leave_out=unfit, is_kept=False)
+        if unexplained > 1:  # One alone is what a flaky case looks like.
+            run.features = [*run.features, _HarmRemains(unexplained)]
+        try:
+            await run.settle()
+        finally:
+            tried = [*run.pairs, *run.probes.pairs]
+            self.replays += sum(
+                bool(a.replay) for pair in tried for _, a in pair.attempts(with_rechecks=True)
+            )
+        if run.stop:
+            raise run.stop
+        report = conclude(run, type(self.reports[0]), "forensic", seconds=time.monotonic() - started).report
+        assert report
+        stem, dropped = self.folder / f"offer-{number + 1}", self.subsets.everything - kept
+        write_whole(report_file := stem.with_suffix(".json"), report.to_json())
+        files = write_offer(
+            stem,
+            self.arms,
+            self.split,
+            variant,
+            dropped=dropped,
+            reverts=self.subsets.reverts(kept),
+            case=case,
+        )
+        plain = apply_profile(report, "default")
+        offer = Offer(
+            without=sorted(dropped),
+            verdict_state=plain.verdict_state,
+            summary=plain.summary,
+            fix=wording.fix_of(wording.headline(plain))[0] or None,
+            confidence=config.decision.confidence,
+            traces=len({row.trace_id for row in report.traces}),
+            holds_trace_content=any(map(self._restores_a_recording, dropped)),
+            report_file=shown(report_file),
+            **files,
+        )
+        self.reports.append(report)
+        self.made.append(offer)
+        return offer
+
+    def _restores_a_recording(self, position: int) -> bool:
+        edit = self.split.edits[position]
+        is_recorded = edit.kind == "tool" or (
+            edit.kind == "prompt" and self.arms.original.system_prompt is None
+        )
+        return is_recorded and edit.action != "added"

@@ -1,0 +1,114 @@
+"""A subset of the change's edits as a variant, with a copy of the code where it needs one."""
+
+import json
+import shutil
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from whatifd import git
+from whatifd.base.hashing import digest
+from whatifd.changes.split import SplitChange
+from whatifd.experiment.arms import Arms
+from whatifd.experiment.edits.wrapping import pair_arms
+from whatifd.experiment.session import Session
+from whatifd.explain.search.readings import Subset
+from whatifd.replay.case import Case
+from whatifd.replay.code import Code
+from whatifd.replay.variant import Variant
+
+Reverts = Mapping[Path, str | None]
+"""The text of each file that differs from today's, or `None` for one that is as at the base commit."""
+
+
+class Subsets:
+    """`cases` are all that are known. The variants' names are new to the store, so their draws are fresh."""
+
+    def __init__(self, session: Session, arms: Arms, split: SplitChange, cases: list[Case]) -> None:
+        self._session, self._arms, self._split, self._cases = session, arms, split, cases
+        self.everything: Subset = frozenset(range(len(split.edits))) - split.fixed
+        self._copies: dict[str, tuple[Code, ExitStack]] = {}
+        session.cleanup.push_async_callback(self.keep_only, ())
+
+    def variant(self, kept: Subset, case: Case, *, role: str = "edits") -> Variant:
+        """Raises `ConfigError` if a tool that the change takes from the recording would really run."""
+        reverts = self.reverts(kept)
+        name = f"{role}-{digest(sorted((self._relative(p), text) for p, text in reverts.items()))[:8]}"
+        if reverts and name not in self._copies:
+            self._copies[name] = self._copy(reverts)
+        return Variant(
+            name,
+            self._copies[name][0] if reverts else Code(),
+            self._split.edits_without(self.everything - kept, case),
+            self._arms.original,
+            stored_as=role,
+        )
+
+    def reverts(self, kept: Subset) -> Reverts:
+        """With the config's own prompt and tools files, since the agent may read them for itself."""
+        if self._arms.choice.mode != "ref":
+            return {}
+        dropped, change, case = self.everything - kept, self._arms.config.change, self._cases[0]
+        reverts, changed = self._split.files_without(dropped), self._arms.choice.changed or ()
+        mixed = replace(self._arms.candidate.variant, edits=self._split.edits_without(dropped, case))
+        if (file := _among(change.system_prompt_file, changed)) and self._split.keys(
+            self._split.prompt, dropped
+        ):
+            reverts[file] = mixed.settings(case).system_prompt
+        if (file := _among(change.tools_file, changed)) and self._split.keys(self._split.tools, dropped):
+            reverts[file] = None if mixed.edits.tools is None else tools_text(mixed, case)
+        return reverts
+
+    async def keep_only(self, names: Collection[str]) -> None:
+        """End the processes of every other variant that has a copy of the code, and delete the copy."""
+        for name in [name for name in self._copies if name not in names]:
+            await self._session.discard(name)
+            self._copies.pop(name)[1].close()
+
+    def _copy(self, reverts: Reverts) -> tuple[Code, ExitStack]:
+        config, choice = self._arms.config, self._arms.choice
+        assert choice.ref and choice.changed
+        with ExitStack() as stack:
+            copy = stack.enter_context(git.checkout(config.folder, choice.ref))
+            for path in choice.changed:
+                if path not in reverts or reverts[path] is not None:
+                    place_file(path, copy / self._relative(path), reverts.get(path))
+            if unpaired := pair_arms(config, copy, choice.changed):
+                unpaired.check(call.name for case in self._cases for call in case.recorded_calls)
+            today = self._session.keys.code(self._arms.candidate)
+            texts = {self._relative(path): text for path, text in reverts.items()}
+            fingerprint = digest(git.tree_of(config.folder, choice.ref), today, texts)
+            return Code(checkout=copy, fingerprint=fingerprint), stack.pop_all()
+
+    def _relative(self, path: Path) -> str:
+        assert self._split.root
+        return path.relative_to(self._split.root).as_posix()
+
+
+def tools_text(variant: Variant, case: Case) -> str:
+    """As `change.tools_file` takes them."""
+    tools = [*variant.tools(case), *variant.provider_tools(case)]
+    return json.dumps(tools, indent=2, ensure_ascii=False, default=str) + "\n"
+
+
+def place_file(source: Path, target: Path, text: str | None = None) -> None:
+    """Make `target` what `source` is, which may be nothing. `text` takes the place of its content."""
+    if target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    elif target.is_symlink() or target.exists():
+        target.unlink()  # It may be a link that leads out of the copy.
+    if not (source.exists() or source.is_symlink()):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if text is not None:
+        target.write_text(text, encoding="utf-8", errors="replace", newline="")
+        shutil.copymode(source, target)
+    elif source.is_dir() and not source.is_symlink():  # A submodule.
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _among(file: Path | None, changed: Collection[Path]) -> Path | None:
+    return file.resolve() if file and file.resolve() in changed else None
