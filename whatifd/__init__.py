@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from whatifd.api import run_experiment
+    from whatifd.api import explain_run, run_experiment
     from whatifd.contract import replayable
     from whatifd.errors import ConfigError, WhatifdError
     from whatifd.pipeline import run_pipeline
@@ -19,6 +19,7 @@ __all__ = [
     "Scores",
     "Trace",
     "WhatifdError",
+    "explain_run",
     "replayable",
     "run_experiment",
     "run_pipeline",
@@ -31,6 +32,7 @@ _HOMES = {
     "Scores": "verdict.outcome",
     "Trace": "traces.trace",
     "WhatifdError": "errors",
+    "explain_run": "api",
     "replayable": "contract",
     "run_experiment": "api",
     "run_pipeline": "pipeline",

@@ -1,5 +1,9 @@
 """The report that a run returns: the core's, with the features' sections."""
 
+from whatifd.changes import render as change_render
+from whatifd.changes.records import Change
+from whatifd.explain import render as explain_render
+from whatifd.explain.records import Explanation
 from whatifd.history import render as history_render
 from whatifd.history.records import History
 from whatifd.impact import render as impact_render
@@ -12,8 +16,16 @@ from whatifd.review.records import Labels
 class Report(BaseReport):
     """The verdict, with its evidence and its method. The object and its JSON have the same names."""
 
-    renderers = (("labels", labels_render), ("history", history_render), ("impact", impact_render))
+    renderers = (
+        ("explanation", explain_render),
+        ("change", change_render),
+        ("labels", labels_render),
+        ("history", history_render),
+        ("impact", impact_render),
+    )
 
+    explanation: Explanation | None = None
+    change: Change | None = None
     labels: Labels | None = None
     impact: ImpactReport | None = None
     history: History | None = None
