@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from whatifd.config import Config
 from whatifd.experiment.control import Control, Unsent
 from whatifd.replay.case import Case
-from whatifd.replay.runners.builtin import BuiltinRunner
 from whatifd.replay.runners.runner import Runner
 from whatifd.replay.variant import Edits, Original, Variant
 from whatifd.verdict.outcome import Arm
@@ -49,8 +48,7 @@ class Arms:
         found, cases = dict[str, Counter[str]](), list(cases)
         runners = {"control": self.control} if self.choice.is_replayed else {}
         for arm, runner in (runners | {"candidate": self.candidate}).items():
-            if isinstance(runner, BuiltinRunner):
-                found[arm] = Counter(name for case in cases for name in runner.plan(case).unsent)
+            found[arm] = Counter(name for case in cases for name in runner.unsent(case))
         return Unsent(found.get("control", Counter()), found.get("candidate", Counter()))
 
     def matched_edits(self, case: Case) -> set[int]:

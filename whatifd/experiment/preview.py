@@ -1,5 +1,6 @@
 """What a run says of itself before it spends anything."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from whatifd.experiment.run import Run
 from whatifd.replay.runners.launch import plan_launch
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.fallen import MOST_TRACES
+from whatifd.verdict.fixed_set.schedule import most_repeats, rounds_for
 from whatifd.verdict.gaps import MOST_RECHECKS
 from whatifd.verdict.sample_size import too_small
 
@@ -22,6 +24,10 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
     config, arms, origin = run.config, run.arms, run.selection.origin
     yield f"Source: {origin.description}"
     for name, plan in run.plans.items():
+        if config.source.fixed_set:
+            made = [len(pair.candidate) for pair in run.pairs if pair.case.cohort == name]
+            yield f"Cohort {name}: all {len(made):,} cases, each {max(made, default=0)} times or more"
+            continue
         matched = f" of {origin.matched[name]:,} that match" if name in origin.matched else ""
         growth = f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else ""
         yield f"Cohort {name}: {plan.sizes[0]:,} traces{matched}{growth}"
@@ -74,6 +80,10 @@ def _destinations(run: Run, expected: Estimate) -> Iterator[str]:
     judge = config.scorer.judge_model
     if expected.judged:
         yield f"Judge: {routes.destination(judge)}"
+    if config.target.fork == "conversation":
+        user = config.target.user_model or judge
+        place = user if config.target.has_user_function else routes.destination(user)
+        yield f"Simulated user, wherever the agent leaves the recording: {place}"
     if any(tool.on_miss == "simulate" for tool in config.target.tools.values()):
         yield f"Simulated tools: {routes.destination(judge)}"
 
@@ -111,11 +121,14 @@ def _at_most(run: Run, first: Estimate) -> Estimate:
     """The cost of every look and of the control's rechecks, if later traces are like the first."""
     arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
-    uses = list(first.by_model.items())
+    uses, counts = list(first.by_model.items()), Counter(case.cohort for case in run.cases)
     for case in run.cases:
         sizes = run.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
         rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0] if case.cohort == "baseline" else 0
+        if run.config.source.fixed_set:
+            made = rounds_for(counts[case.cohort], repeats)[0]
+            later, rechecks = (most_repeats(counts[case.cohort], repeats) - made) / repeats, 0
         replays = [(arms.candidate, later * repeats)]
         if arms.choice.is_replayed:
             replays.append((arms.control, later * repeats + rechecks))

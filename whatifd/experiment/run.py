@@ -18,6 +18,7 @@ from whatifd.experiment.checks.repeated_calls import repeated_call_findings
 from whatifd.experiment.checks.replays import run_findings
 from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.checks.scorer import policy_advice, scorer_findings
+from whatifd.experiment.checks.simulation import SimulationCheck
 from whatifd.experiment.earlier import EarlierRuns
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE
 from whatifd.experiment.evidence import arm_stats
@@ -86,6 +87,7 @@ class Run:
         self.earlier = EarlierRuns(self.session, self.arms)
         self.probes = Probes(self.session, self.arms, self.earlier_scores)
         self._variants = self.arms.variant("control"), self.arms.variant("candidate")
+        self._simulation = SimulationCheck(self.session, self.arms)
         self._unknown_names = UnknownNames()
         self.warnings: list[str] = []
         self._first: list[Task] = []
@@ -130,9 +132,12 @@ class Run:
                 for feature in self.features:
                     feature.prepare()
             if tasks is not None:
-                await self.session.finish(tasks)
+                await self._finish(tasks)
                 return True
         return False
+
+    async def _finish(self, tasks: Sequence[Task]) -> None:
+        await self.session.finish(tasks)
 
     async def settle(self) -> None:
         """Do all that the verdict asks for. If that is cut short, as by the budget, `stop` says why."""
@@ -148,6 +153,8 @@ class Run:
         while True:
             while await self.look():
                 pass
+            if not self.stop:
+                await self._simulation.complete([*self.pairs, *self.probes.pairs])
             if self.stop or len(pairs := self.exercising) == self._seen_by_canaries:
                 return
             await try_canaries(self.session, self.arms, pairs)
@@ -257,6 +264,7 @@ class Run:
             *run_findings(self.session, list(arm_stats(tried)) if self.probes.pairs else facts.arms),
             *of_sample,
             *of_probes,
+            *([] if self.stop else self._simulation.findings(pairs, suite)),
             *(finding for feature in self.features for finding in feature.findings(pairs)),
             *notes,
             *([] if self.is_checked or self.stop else [NOT_CHECKED]),

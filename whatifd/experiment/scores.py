@@ -53,6 +53,5 @@ def _full_price(results: Sequence[Pair]) -> Usage:
     """What the results cost when they were made, in this run or an earlier one."""
     attempts = [attempt for result in results for _, attempt in result.attempts()]
     grades = {id(grade): grade.usage for attempt in attempts for grade in attempt.grades.values()}
-    return sum(
-        [*grades.values(), *(a.replay.usage for a in attempts if a.replay and a.replay.usage)], Usage()
-    )
+    replays = (used for a in attempts if a.replay for used in (a.replay.usage, a.replay.user_usage) if used)
+    return sum([*grades.values(), *replays], Usage())

@@ -21,6 +21,7 @@ from whatifd.models.gateway import Gateway
 from whatifd.models.routes import Routes
 from whatifd.replay.case import Case
 from whatifd.replay.code import Code
+from whatifd.replay.conversations.runner import ConversationRunner
 from whatifd.replay.request import check_builtin_settings
 from whatifd.replay.runners.builtin import BuiltinRunner
 from whatifd.replay.runners.runner import Runner, Services
@@ -156,9 +157,7 @@ class Session:
     async def finish(self, tasks: Sequence[Task], expected: Estimate | None = None) -> None:
         """Do what is left, enough cases at a time to keep both the replays and the judge busy."""
         expected, queue = expected or await self.estimate(tasks), iter(tasks)
-        await self.get_ready(
-            (pending.runner for task in tasks for pending in task.replays), expected.by_model
-        )
+        await self.get_ready((pending.runner for task in tasks for pending in task.replays), expected.needed)
         self._planned += len(tasks)
         self.progress.expect(self._planned)
 
@@ -175,6 +174,11 @@ class Session:
 
     def runner(self, variant: Variant) -> Runner:
         """Runners of variants that have one name share their processes."""
+        runner = self._runner_of_turns(variant)
+        is_whole = self.config.target.fork == "conversation"
+        return ConversationRunner(runner, self._services) if is_whole else runner
+
+    def _runner_of_turns(self, variant: Variant) -> Runner:
         if self.config.target.runs_users_code:
             return UsersRunner(variant, self._services, partial(self._workers_of, variant))
         return BuiltinRunner(variant, self._services)

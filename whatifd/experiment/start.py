@@ -13,7 +13,9 @@ from whatifd.experiment.arms import Arms
 from whatifd.experiment.change import candidate_of
 from whatifd.experiment.control import Control, mode_without_ref
 from whatifd.experiment.edits.wrapping import pair_arms
+from whatifd.experiment.failed_turns import RescueRun
 from whatifd.experiment.features import OpenFeatures
+from whatifd.experiment.fixed_set import FixedSetRun
 from whatifd.experiment.held_out import HeldOutSelection
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.own_code import control_for
@@ -84,7 +86,7 @@ class Forks:
         if original.system_prompt is None:
             original = replace(original, system_prompt=_base_prompt(config, self.choice))
         variants = [
-            replace(candidate, original=original, stored_as="candidate"),
+            replace(candidate, original=original, stored_as=candidate.stored_as or "candidate"),
             Variant("control", self.control_code, original=original),
         ]
         changed, control = map(session.runner, session.admit(variants))
@@ -116,7 +118,7 @@ class Forks:
         affected = next(filter(None, (feature.affected for feature in opened)), None)
         selection = HeldOutSelection(config, self.options, session.journal, arms, affected, self._sample)
         selection.left_out = frozenset(leave_out)
-        return Run(
+        return (FixedSetRun if config.source.fixed_set else RescueRun)(
             session=session,
             options=self.options,
             arms=arms,

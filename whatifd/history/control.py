@@ -19,7 +19,8 @@ _REDACTED = re.compile(r"\[(key|credential)\]")
 class BaselineControl:
     """Gives the baseline's scores. Where the judge has changed, it gives its outputs, to be judged again."""
 
-    def __init__(self, history: RunHistory, run_id: str, folder: Path, repeats: int) -> None:
+    def __init__(self, history: RunHistory, run_id: str, folder: Path, repeats: int | None) -> None:
+        """Without `repeats`, it gives all that the baseline has of each case."""
         self._history, self.run_id, self._folder, self._repeats = history, run_id, folder, repeats
 
     @property
@@ -29,7 +30,8 @@ class BaselineControl:
     def attempts(self, case: Case) -> list[Attempt] | None:
         """One for each repeat, or `None` for a case that the baseline lacks."""
         key = case.trace.trace_id, case.turn, case.step
-        given = [self._history.control_scores(key, repeat) for repeat in range(self._repeats)]
+        repeats = self._repeats or self._history.repeats_of(key)
+        given = [self._history.control_scores(key, repeat) for repeat in range(repeats)]
         if given[0] is None:
             return None
         if self.is_rejudged and key in self._outputs:

@@ -13,9 +13,8 @@ class HistoryFeature(Feature):
         self._history = RunHistory(config, runtime)
         self._control = None
         if config.control.mode == "baseline" and (baseline := self._history.baseline):
-            self._control = BaselineControl(
-                self._history, baseline.run_id, config.folder, config.target.repeats
-            )
+            repeats = None if config.source.fixed_set else config.target.repeats
+            self._control = BaselineControl(self._history, baseline.run_id, config.folder, repeats)
         self.earlier_scores = self._control
 
     def contribute(self, ending: Ending) -> Contribution:

@@ -56,6 +56,11 @@ class RunHistory:
         metrics = case.metrics or {metric.name: case.scores for metric in self._metrics}
         return {name: repeats[repeat % len(repeats)] for name, repeats in metrics.items()}
 
+    def repeats_of(self, key: CaseKey) -> int:
+        """How many scores the baseline has for a case."""
+        case = self._before.cases.get(key) if self._before else None
+        return len(case.scores) if case else 1
+
     def compare(
         self,
         outcomes: Sequence[Outcome],
@@ -201,14 +206,14 @@ class RunHistory:
     def _missing(self, outcomes: Sequence[Outcome], before: ScoreSet, now: ScoreSet) -> Iterator[Finding]:
         """Ship must hold with the baseline's missing cases as unknown scores, unless they just aged out."""
         config = self._config
-        is_rolling = config.source.adapter in ("langfuse", "phoenix") or any(
+        is_rolling = config.source.adapter not in ("file", "python") or any(
             has_term(cohort.filter, "since") for cohort in config.cohorts.values()
         )
         missing = missing_outcomes(before, now, list(now.weights))
         paired = [outcome for outcome in outcomes if outcome.key in before.cases]
         if is_rolling or not (missing and paired):
             return
-        if self._verdict([*paired, *missing], now, self._error) != "ship":
+        if config.source.fixed_set or self._verdict([*paired, *missing], now, self._error) != "ship":
             yield Finding(
                 code="cases_missing",
                 severity="blocks_ship",
