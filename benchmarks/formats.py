@@ -41,7 +41,8 @@ def write(path, sample, *, traces=None, size=None):
         for number in count(1):
             file.write(f"{number}-".join(pieces))
             if number == traces or (size and number % 100 == 0 and file.tell() >= size):
-                return number
+                break
+    return number
 
 
 def main(*, large=False):

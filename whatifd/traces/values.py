@@ -13,6 +13,7 @@ from typing import Any
 from whatifd.base.score_text import grade_value, read_number
 from whatifd.traces.messages import as_text, parse_structure, tool_definition
 
+_UNIX_TIME = re.compile(r"[0-9]{9,19}(\.[0-9]+)?")
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -68,23 +69,26 @@ def score(value: Any, *, decimal_comma: bool = False) -> float | None:
 
 def timestamp(value: Any) -> datetime:
     """A date in any spelling that has one meaning, or a Unix time. Without a zone it is UTC."""
-    text = label(value).strip()
+    text = (value if isinstance(value, str) else label(value)).strip()
     try:
-        if re.fullmatch(r"[0-9]{9,19}(\.[0-9]+)?", text):
+        if _UNIX_TIME.fullmatch(text):
             seconds = float(text)
             while seconds > 1e11:  # Milliseconds, microseconds or nanoseconds.
                 seconds /= 1000
             return datetime.fromtimestamp(seconds, UTC)
         try:
-            readings = {datetime.fromisoformat(text)}
+            return _in_utc(datetime.fromisoformat(text))
         except ValueError:
-            readings = _readings(text)
-        moments = {m.astimezone(UTC) if m.tzinfo else m.replace(tzinfo=UTC) for m in readings}
+            moments = set(map(_in_utc, _readings(text)))
     except (ValueError, ArithmeticError, Warning):
         raise ValueError("is not a date with a known time zone. Write it as 2027-01-31T09:00:00Z.") from None
     if len(moments) > 1:
         raise ValueError("does not make clear its day, month and year. Write it as 2027-01-31T09:00:00Z.")
     return moments.pop()
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _readings(text: str) -> set[datetime]:

@@ -13,6 +13,7 @@ from whatifd.traces.formats.application import (
     outer_spans,
     told_messages,
 )
+from whatifd.traces.formats.attributes import Attributes, read_attributes
 from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.payloads import Payload, read_system
@@ -23,7 +24,7 @@ from whatifd.traces.formats.span_requests import note_later_calls, note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
 from whatifd.traces.formats.tool_uses import ToolUse, take_results, tool_uses
 from whatifd.traces.formats.tools import read_tools, split_tools
-from whatifd.traces.formats.values import blank, total
+from whatifd.traces.formats.values import total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Message, Trace
 
@@ -50,13 +51,17 @@ class Recording:
 
     def describe(self, *, outranks: bool = False, tags: list[str] | None = None, **facts: Any) -> None:
         """Note facts about the trace. The first to give one stands, unless a later one outranks it."""
-        self.trace.tags += [tag for tag in dict.fromkeys(tags or ()) if tag not in self.trace.tags]
+        trace = self.trace
+        if tags:
+            trace.tags += [tag for tag in dict.fromkeys(tags) if tag not in trace.tags]
         for name, value in facts.items():
-            known = getattr(self.trace, name)
+            if not value:
+                continue
+            known = getattr(trace, name)
             if isinstance(value, dict):
-                setattr(self.trace, name, known | value if outranks else value | known)
-            elif not blank(value) and (outranks or known is None):
-                setattr(self.trace, name, value)
+                setattr(trace, name, known | value if outranks else value | known)
+            elif outranks or known is None:
+                setattr(trace, name, value)
 
     def score(
         self, name: str | None, value: float | None, time: datetime | None = None, span_id: str | None = None
@@ -71,9 +76,11 @@ class Recordings(Shelf[Recording]):
     """Recordings by trace id, in order of first appearance. Looking one up makes it."""
 
     def __getitem__(self, trace_id: str) -> Recording:
-        if trace_id not in self:
-            self[trace_id] = Recording(Trace(trace_id=trace_id))
-        return super().__getitem__(trace_id)
+        try:
+            return super().__getitem__(trace_id)
+        except KeyError:
+            recording = self[trace_id] = Recording(Trace(trace_id=trace_id))
+            return recording
 
     def whole(self) -> Iterator[Recording]:
         """Take out each that is more than a score. Its trace has all but what its model calls show."""
@@ -88,6 +95,9 @@ class Recordings(Shelf[Recording]):
 
 
 def _assemble(recording: Recording) -> None:
+    for span in recording.spans.values():
+        for attributes, events in span.unread:
+            read_attributes(span, Attributes(attributes), events)
     trace, spans = recording.trace, arrange(list(recording.spans.values()))
     calls = model_calls(spans)
     own = [call for call in calls if not call.delegated] or calls

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any
 
 from whatifd.traces.formats.apis import api_named_by
-from whatifd.traces.formats.assembly import Recording
 from whatifd.traces.formats.damage import is_placeholder
 from whatifd.traces.formats.spans import Kind, Span
 from whatifd.traces.formats.values import (
@@ -15,9 +14,7 @@ from whatifd.traces.formats.values import (
     first,
     label,
     mapping,
-    number,
     objects,
-    strings,
     token_counts,
 )
 
@@ -85,14 +82,6 @@ _TOOLS_KEYS = ("gen_ai.tool.definitions", "llm.tools", "ai.prompt.tools", "llm.r
 _SETTINGS_KEYS = ("llm.invocation_parameters", "gen_ai.request", "langfuse.observation.model.parameters")
 _API_KEYS = ("gen_ai.response.id", "ai.model.provider", "gen_ai.system", "url.full", "http.url")
 _CALL_ID_KEYS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
-_FACTS = {
-    "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id"),
-    "user_id": ("user.id", "langfuse.user.id", "enduser.id"),
-    "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
-    "release": ("langfuse.release", "service.version"),
-}
-_METADATA_KEYS = ("metadata", "langfuse.trace.metadata", "traceloop.association.properties")
-_SCORE_LISTS = ("evaluations", "trace.evaluations", "annotations")
 _PROVIDER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _NUMBERED_MESSAGES = (("llm", "input_messages"), ("gen_ai", "prompt"))
 
@@ -104,24 +93,26 @@ class Attributes:
         self.tree = _nest(raw)
 
     def get(self, *names: str) -> Any:
-        return next(iter(self.all(*names)), None)
+        found = self.all(*names)
+        return found[0] if found else None
 
     def all(self, *names: str) -> list[Any]:
-        found = []
-        for path in _paths(names):
-            node: Any = self.tree
+        found, tree = [], self.tree
+        for top, path in _paths(names):
+            if (node := tree.get(top)) is None:
+                continue
             for key in path:
-                if not isinstance(node, dict) or key not in node:
+                if not isinstance(node, dict) or (node := node.get(key)) is None:
                     break
-                node = node[key]
             else:
-                if not blank(node):
-                    found.append(_listed(node))
-        return found
+                found.append(node if type(node) is str else _listed(node))
+        return [value for value in found if not blank(value)] if found else found
 
     def label(self, *names: str) -> str | None:
-        values = (decode(value) for value in self.all(*names))
-        return next((str(v) for v in values if isinstance(v, str | int) and not is_placeholder(v)), None)
+        for value in map(decode, self.all(*names)):
+            if isinstance(value, (str, int)) and not is_placeholder(value):
+                return str(value)
+        return None
 
     def lack_messages(self) -> bool:
         """Whether the first messages are gone, which a full span drops first. Some tracers count from 1."""
@@ -133,8 +124,8 @@ class Attributes:
 
 
 @cache
-def _paths(names: tuple[str, ...]) -> list[list[str]]:
-    return [name.split(".") for name in names]
+def _paths(names: tuple[str, ...]) -> list[tuple[str, list[str]]]:
+    return [(top, path) for top, *path in (name.split(".") for name in names)]
 
 
 def _nest(flat: Record) -> Record:
@@ -142,14 +133,14 @@ def _nest(flat: Record) -> Record:
     tree: Record = {}
     for name in sorted(flat, key=len, reverse=True):
         value = flat[name]
-        if blank(value):
+        if not value and blank(value):
             continue
         *path, leaf = name.split(".")
         node = tree
         for key in path:
-            if not isinstance(node.get(key), dict):
-                node[key] = {}
-            node = node[key]
+            if type(inner := node.get(key)) is not dict:
+                inner = node[key] = {}
+            node = inner
         if isinstance(value, dict):
             node[leaf] = {**value, **mapping(node.get(leaf))}
         else:
@@ -163,9 +154,9 @@ def _listed(node: Any) -> Any:
         return [_listed(_nest(item) if _is_flat(item) else item) for item in node]
     if not isinstance(node, dict):
         return node
-    if node and all(key.isdecimal() for key in node):
+    if node and all(map(str.isdecimal, node)):
         return [_listed(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
-    return {key: _listed(value) for key, value in node.items()}
+    return {key: value if type(value) is str else _listed(value) for key, value in node.items()}
 
 
 def _is_flat(item: Any) -> bool:
@@ -233,17 +224,3 @@ def _read_message_events(span: Span, events: list[Event]) -> None:
             messages.append({"role": name.split(".")[1], **body})
     if messages:
         span.inputs.append(messages[0].get("content") if span.kind == "tool" else messages)
-
-
-def read_facts(recording: Recording, attributes: Attributes, *, is_root: bool) -> None:
-    """Note what a span says about its whole trace."""
-    metadata = {k: v for value in attributes.all(*_METADATA_KEYS) for k, v in mapping(value).items()}
-    recording.describe(
-        outranks=is_root,
-        tags=strings(attributes.get("tag.tags", "langfuse.trace.tags")),
-        metadata=metadata if is_root else {},
-        **{fact: attributes.label(*names) for fact, names in _FACTS.items()},
-    )
-    for entry in (entry for listed in attributes.all(*_SCORE_LISTS) for entry in objects(listed)):
-        score = mapping(first(entry, "evaluation", "annotation")) or entry
-        recording.score(label(score, "name"), number(score.get("score")))

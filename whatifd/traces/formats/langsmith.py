@@ -12,7 +12,6 @@ from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
-    blank,
     dig,
     first,
     items,
@@ -72,7 +71,7 @@ class _Runs:
         if run_id:
             fields = {**record, "start_time": moment(record.get("start_time")), "child_runs": None}
             run = self.fields.setdefault(run_id, {"parent_run_id": parent_id})
-            run.update({key: value for key, value in fields.items() if not blank(value)})
+            run.update({key: value for key, value in fields.items() if value or value == 0})
             trace_id = label(run, "trace_id")
             self.links[run_id] = (intern(trace_id), None) if trace_id else (None, label(run, "parent_run_id"))
         elif not inner:
@@ -138,4 +137,4 @@ def _usage(run: Record, outputs: Record) -> dict[str, int]:
         dig(outputs, "llm_output", "token_usage"),
         outputs.get("usage"),
     )
-    return next((usage for usage in map(token_counts, places) if any(usage.values())), {})
+    return next((usage for usage in map(token_counts, filter(None, places)) if any(usage.values())), {})

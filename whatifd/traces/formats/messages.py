@@ -103,6 +103,8 @@ def _unwrap(raw: Any) -> Record:
 
 
 def _role(raw: Record) -> str | None:
+    if type(role := raw.get("role")) is str and role in ROLES:
+        return ROLES[role]
     name = label(raw, "role") or (label(raw, "type", "from") if raw.keys() & _CONTENT_KEYS else None) or ""
     if name == "function_call" and "type" in raw:  # An item of the Responses API, and not ShareGPT's role.
         return None

@@ -7,8 +7,9 @@ from typing import Any
 from whatifd.base.hashing import digest
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
-from whatifd.traces.formats.attributes import KINDS, Attributes, Event, read_attributes, read_facts
+from whatifd.traces.formats.attributes import KINDS, Event
 from whatifd.traces.formats.shelf import Shelf
+from whatifd.traces.formats.span_facts import read_facts
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
@@ -28,6 +29,7 @@ from whatifd.traces.formats.values import (
 _GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans", "data", "traces")
 _LOG_GROUPS = ("resourcelogs", "scopelogs", "logrecords")
 _ATTRIBUTE_KEYS = ("attributes", "spanattributes", "tags")
+_DETAILS = ("starttime", "starttimeunixnano", "attributes", "spanattributes", "spankind")
 _START_KEYS = ("starttimeunixnano", "starttime", "timestamp", "timeunixnano", "observedtimeunixnano")
 _ATTRIBUTE_LIMIT = 128  # The default of every OpenTelemetry SDK
 _ERROR_CODES = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
@@ -50,8 +52,9 @@ def _hex(identifier: str | None) -> str | None:
 
 
 def _is_span(row: Record) -> bool:
-    has_detail = row.keys() & {"starttime", "starttimeunixnano", "attributes", "spanattributes", "spankind"}
-    return bool(_span_id(row) and (has_detail or any(key.startswith("attributes.") for key in row)))
+    if row.keys().isdisjoint(("spanid", "context.spanid", "context")) or not _span_id(row):
+        return False
+    return not row.keys().isdisjoint(_DETAILS) or any(key.startswith("attributes.") for key in row)
 
 
 def is_otel(record: Record) -> bool:
@@ -65,7 +68,7 @@ def is_otel(record: Record) -> bool:
 def read_otel(records: Iterable[Record]) -> Iterator[Recording]:
     reader = _Reader()
     for record in records:
-        if not is_otel(record) and not folded(record).keys() & set(_GROUPS):
+        if folded(record).keys().isdisjoint(_GROUPS) and not is_otel(record):
             raise SourceError("This is no OpenTelemetry span or batch of spans. Check source.format.")
         reader.add(record, {})
     return reader.finished().whole()
@@ -78,8 +81,8 @@ class _Reader:
 
     def add(self, record: Record, resource: Record) -> None:
         row = folded(record)
-        stated = mapping(row.get("resource"))
-        resource = resource | _pairs(stated.get("attributes") or row.get("resourceattributes"))
+        if stated := mapping(row.get("resource")).get("attributes") or row.get("resourceattributes"):
+            resource = resource | attribute_pairs(stated)
         if "body" in row or "eventname" in row:
             self._add_log(row)
         elif _is_span(row):
@@ -87,8 +90,8 @@ class _Reader:
             for child in objects(first(row, "childspans", "children")):
                 self.add(child, resource)
         else:
-            for key in (*_GROUPS, *_LOG_GROUPS):
-                for inner in objects(row.get(key)):
+            for key in filter(row.__contains__, _GROUPS + _LOG_GROUPS):
+                for inner in objects(row[key]):
                     self.add(inner, resource)
 
     def _add_span(self, record: Record, row: Record, resource: Record) -> None:
@@ -96,8 +99,8 @@ class _Reader:
         trace_id = _hex(label(row, "traceid", "context.traceid") or label(context, "traceid"))
         if not trace_id:
             raise SourceError("This span has no trace id. Export it again with its ids.")
-        raw = _pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
-        attributes = Attributes(resource | raw)
+        raw = attribute_pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
+        attributes = resource | raw
         events = [_event(event) for event in objects(first(row, "events", "spanevents", "logs"))]
         references = [folded(reference) for reference in objects(row.get("references"))] or [{}]
         span = Span(
@@ -108,12 +111,12 @@ class _Reader:
             start=moment(first(row, *_START_KEYS)) or NO_TIME,
             error=_error(row, raw, events),
             lost_attributes=_lost_attributes(row, raw, events),
+            unread=[(attributes, events)],
         )
         recording = self.recordings[trace_id]
         if span.parent_id is None:
             recording.describe(name=span.name)
-        read_attributes(span, attributes, events)
-        read_facts(recording, attributes, is_root=span.parent_id is None)
+        read_facts(recording, attributes, span.id, is_root=span.parent_id is None)
         recording.spans[span.id] = span
         for event in events:
             self._add_evaluation(trace_id, event, span.start, span.id)
@@ -141,14 +144,14 @@ class _Reader:
         for trace_id, by_span in self.logged.drain():
             for span_id, events in by_span.items():
                 if span := self.recordings[trace_id].spans.get(span_id):
-                    read_attributes(span, Attributes({}), list(events.values()))
+                    span.unread.append(({}, list(events.values())))
         return self.recordings
 
 
 def _attribute_columns(record: Record) -> Record:
     """A data frame's `attributes.` columns, under their own names even if the header was retyped."""
     columns = {}
-    for key, value in record.items():
+    for key, value in record.items() if "." in "".join(record) else ():
         prefix, _, name = key.strip().partition(".")
         if name and prefix.lower() == "attributes":
             columns[(name if prefix.islower() else name.lower()).replace(" ", "_")] = _cell(value)
@@ -162,11 +165,18 @@ def _cell(value: Any) -> Any:
     return None if value != value else value
 
 
-def _pairs(value: Any) -> Record:
+def attribute_pairs(value: Any) -> Record:
     """Attributes from an object, or from the lists of keys and values that OTLP and Jaeger write."""
     if found := mapping(value):
         return found
-    return {str(pair["key"]): _any_value(pair.get("value")) for pair in objects(value) if "key" in pair}
+    found = {}
+    for pair in objects(value):
+        if "key" in pair:
+            inner = pair.get("value")
+            found[str(pair["key"])] = (
+                inner["stringValue"] if type(inner) is dict and "stringValue" in inner else _any_value(inner)
+            )
+    return found
 
 
 def _any_value(value: Any) -> Any:
@@ -176,7 +186,7 @@ def _any_value(value: Any) -> Any:
     if kind.startswith("array"):
         return [_any_value(item) for item in objects(dig(inner, "values"))]
     if kind.startswith("kvlist"):
-        return _pairs(dig(inner, "values"))
+        return attribute_pairs(dig(inner, "values"))
     if kind.startswith("int") and (whole := number(inner)) is not None:
         return int(whole)
     return inner if kind.endswith(("Value", "_value")) else value
@@ -184,7 +194,7 @@ def _any_value(value: Any) -> Any:
 
 def _event(event: Record) -> Event:
     row = folded(event)
-    body = _pairs(first(row, "attributes", "fields"))
+    body = attribute_pairs(first(row, "attributes", "fields"))
     return label(row, "eventname", "name") or label(body, "event.name", "event") or "", body
 
 
@@ -206,3 +216,6 @@ def _error(row: Record, attributes: Record, events: list[Event]) -> str | None:
     raised = (label(body, "exception.message") for name, body in events if name == "exception")
     stated = label(status, "message", "description") or label(row, "statusmessage")
     return next(raised, None) or stated or label(attributes, "otel.status_description") or "The tool failed."
+
+
+_pairs = attribute_pairs

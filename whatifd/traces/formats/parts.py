@@ -30,6 +30,8 @@ def read_part(raw: Any) -> Record | None:
     """An OpenAI content part, tool call or tool message. `None` for thinking and the like."""
     if not isinstance(raw, dict):
         return None if blank(raw) else {"type": "text", "text": as_text(raw)}
+    if len(raw) == 2 and raw.get("type") == "text" and type(text := raw.get("text")) is str:  # The commonest
+        return {"type": "text", "text": text} if text else None
     if guarded := raw.get("guardContent"):  # Bedrock's mark on the text that a guardrail reads
         return read_part(mapping(guarded).get("text"))
     if "message_content" in raw:
@@ -54,9 +56,10 @@ def read_part(raw: Any) -> Record | None:
 
 def call_and_result(raw: Any) -> list[Any]:
     """The AI SDK's chat window keeps a call with its result in one part. Others come back alone."""
-    if not isinstance(raw, dict) or "toolCallId" not in (use := mapping(raw.get("toolInvocation")) or raw):
+    if not isinstance(raw, dict) or not ("state" in raw or "toolInvocation" in raw):
         return [raw]
-    if "state" not in use or (kind := str(raw.get("type"))) in RESULT_TYPES:
+    use = mapping(raw.get("toolInvocation")) or raw
+    if "toolCallId" not in use or (kind := str(raw.get("type"))) in RESULT_TYPES:
         return [raw]
     call = {"toolName": kind.removeprefix("tool-"), **use, "type": "tool-call"}
     failed = {"output": use["errorText"], "is_error": True} if use.get("errorText") else {}
@@ -68,13 +71,14 @@ def is_part(raw: Any) -> bool:
     """Whether a list's item is a piece of a message, and not the application's own data."""
     if not isinstance(raw, dict):
         return False
-    kind = label(raw, "type", "part_kind") or ""
+    if (kind := label(raw, "type", "part_kind") or "") in TEXT_TYPES:
+        return True
     hidden = "thinking" in kind or "reasoning" in kind or "tool" in kind or kind in _PROVIDERS_TYPES
     if hidden or raw.get("thought") or "reasoningContent" in raw or "cachePoint" in raw:
         return True
     if not kind and "text" in raw:
         return not {key for key, value in raw.items() if value} - {"text", "thought_signature", "block_type"}
-    return kind in TEXT_TYPES or read_part(raw) is not None
+    return read_part(raw) is not None
 
 
 def tool_call(raw: Record) -> Record | None:

@@ -1,8 +1,10 @@
 """The spans that every tracer's envelope is read into, and the model calls among them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+import msgspec
 
 from whatifd.config.models import ApiName
 from whatifd.traces.formats.damage import is_cut_json
@@ -20,27 +22,30 @@ _DEEPEST = 200
 NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-@dataclass(slots=True, kw_only=True, eq=False)
-class Span:
-    """One step. `inputs` and `outputs` hold every copy that the tracer kept, still encoded."""
+class Span(msgspec.Struct, eq=False):
+    """One step. `inputs` and `outputs` hold every copy that the tracer kept, still encoded.
+
+    `unread` has OpenTelemetry attributes and events that are read only if the trace is assembled.
+    """
 
     id: str = ""
     parent_id: str | None = None
     kind: Kind = "other"
     name: str = ""
     start: datetime = NO_TIME
-    inputs: list[Any] = field(default_factory=list)
-    outputs: list[Any] = field(default_factory=list)
+    inputs: list[Any] = []
+    outputs: list[Any] = []
     system: Any = None
     tools: Any = None
     model: str | None = None
     api: ApiName | None = None
-    parameters: Record = field(default_factory=dict)
-    usage: dict[str, int] = field(default_factory=dict)
+    parameters: Record = {}
+    usage: dict[str, int] = {}
     call_id: str | None = None
     error: str | None = None
     lost_attributes: bool = False
-    parent: "Span | None" = field(default=None, repr=False)
+    unread: list[tuple[Record, list[tuple[str, Record]]]] = []
+    parent: "Span | None" = None
 
     def ancestors(self) -> list["Span"]:
         """Nearest first."""
@@ -91,7 +96,9 @@ def arrange(spans: list[Span]) -> list[Span]:
         parent = by_id.get(span.parent_id) if span.parent_id else None
         if parent and parent is not span and span not in parent.ancestors():
             span.parent = parent
-    kept = [span for span in spans if all(s.kind != "check" for s in (span, *span.ancestors()))]
+    kept = spans
+    if any(span.kind == "check" for span in spans):
+        kept = [span for span in spans if all(s.kind != "check" for s in (span, *span.ancestors()))]
     return sorted(kept, key=lambda span: (span.start, len(span.ancestors())))
 
 

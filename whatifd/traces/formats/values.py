@@ -43,26 +43,29 @@ _TOKENS = {
 
 def blank(value: Any) -> bool:
     """Whether a field holds nothing. Zero and false are something."""
-    return not value and not isinstance(value, int | float)
+    return not value and not isinstance(value, (int, float))
 
 
 def first(record: Record, *keys: str) -> Any:
     """The value of the first of these keys that holds something."""
     for key in keys:
-        if key in record and not blank(record[key]):
-            return record[key]
+        # This and the next few run hundreds of times a trace, so they call as little as they can.
+        if (value := record.get(key)) or (value is not None and isinstance(value, (int, float))):
+            return value
     return None
 
 
 def label(record: Record, *keys: str) -> str | None:
     """An id or a name, as text."""
-    value = first(record, *keys)
-    return str(value) if isinstance(value, str | int) else None
+    for key in keys:
+        if (value := record.get(key)) or value == 0:
+            return value if type(value) is str else str(value) if isinstance(value, (str, int)) else None
+    return None
 
 
 def folded(record: Record) -> Record:
     """The record with `traceId`, `trace_id` and `Trace ID` all spelled `traceid`."""
-    return {plain_name(key): value for key, value in record.items()}
+    return dict(zip(map(plain_name, record), record.values(), strict=False)) if record else {}
 
 
 def decode(value: Any) -> Any:
@@ -77,6 +80,8 @@ def decode(value: Any) -> Any:
 
 def decode_repr(value: Any) -> Any:
     """Like `decode`, and also reads the Python dicts and lists that some tracers print."""
+    if not isinstance(value, str):
+        return value
     value = decode(value)
     if isinstance(value, str) and value.startswith(("{'", "[{'", "['")) and len(value) < _LONGEST_REPR:
         try:
@@ -89,23 +94,27 @@ def decode_repr(value: Any) -> Any:
 
 def mapping(value: Any) -> Record:
     """The object that a field holds, or else an empty one."""
-    value = decode_repr(value)
+    if isinstance(value, str):
+        value = decode_repr(value)
     return value if isinstance(value, dict) else {}
 
 
 def items(value: Any) -> list[Any]:
     """The list that a field holds. A lone value is a list of one."""
-    value = decode_repr(value)
+    if isinstance(value, str):
+        value = decode_repr(value)
     return value if isinstance(value, list) else [] if blank(value) else [value]
 
 
 def objects(value: Any) -> list[Record]:
     """The objects in the list that a field holds."""
-    return [found for item in items(value) if (found := mapping(item))]
+    if not value:
+        return []
+    return [found for item in items(value) if (found := item if type(item) is dict else mapping(item))]
 
 
 def strings(value: Any) -> list[str]:
-    return [item for item in items(value) if isinstance(item, str)]
+    return [item for item in items(value) if isinstance(item, str)] if value else []
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -125,6 +134,8 @@ def truthy(value: Any) -> bool:
 
 def number(value: Any, *, decimal_comma: bool = False) -> float | None:
     """A finite number, with a boolean as 1 or 0. Anything else is `None`, as a tracer's categories are."""
+    if value is None:
+        return None
     if isinstance(value, str) and value.strip().lower() in ("true", "false"):
         return grade_value(value)
     try:
@@ -153,7 +164,8 @@ def is_printed_object(value: Any) -> bool:
 
 def token_counts(value: Any) -> dict[str, int]:
     """Any provider's usage as `input_tokens`, cached ones included, and `output_tokens`."""
-    usage = mapping(value)
+    if not (usage := mapping(value)):
+        return {}
     counts = {name: number(first(usage, *keys)) for name, keys in _TOKENS.items()}
     if counts["input_tokens"] is not None:
         counts["input_tokens"] += sum(number(usage.get(key)) or 0 for key in _CACHED_TOKENS)

@@ -1,0 +1,40 @@
+"""What a span's attributes say about its whole trace, which is all that most filters read."""
+
+from functools import lru_cache
+
+from whatifd.traces.formats.assembly import Recording
+from whatifd.traces.formats.attributes import Attributes
+from whatifd.traces.formats.values import Record, first, label, mapping, number, objects, strings
+
+_FACTS = {
+    "session_id": ("session.id", "gen_ai.conversation.id", "langfuse.session.id"),
+    "user_id": ("user.id", "langfuse.user.id", "enduser.id"),
+    "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
+    "release": ("langfuse.release", "service.version"),
+}
+_TAG_KEYS = ("tag.tags", "langfuse.trace.tags")
+_METADATA_KEYS = ("metadata", "langfuse.trace.metadata", "traceloop.association.properties")
+_SCORE_LISTS = ("evaluations", "trace.evaluations", "annotations")
+_NAMES = [*(name for names in _FACTS.values() for name in names), *_TAG_KEYS, *_METADATA_KEYS, *_SCORE_LISTS]
+
+
+def read_facts(recording: Recording, raw: Record, span_id: str, *, is_root: bool) -> None:
+    if not (keys := list(filter(_may_hold_a_fact, raw))):
+        return
+    attributes = Attributes({key: raw[key] for key in keys})
+    stated = attributes.all(*_METADATA_KEYS) if is_root else ()
+    recording.describe(
+        outranks=is_root,
+        tags=strings(attributes.get(*_TAG_KEYS)),
+        metadata={key: value for each in stated for key, value in mapping(each).items()},
+        **{fact: attributes.label(*names) for fact, names in _FACTS.items()},
+    )
+    for entry in (entry for listed in attributes.all(*_SCORE_LISTS) for entry in objects(listed)):
+        score = mapping(first(entry, "evaluation", "annotation")) or entry
+        recording.score(label(score, "name"), number(score.get("score")), span_id=span_id)
+
+
+@lru_cache(maxsize=4096)
+def _may_hold_a_fact(key: str) -> bool:
+    """An attribute may be a part of one of the names, or an object around it."""
+    return any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in _NAMES)
