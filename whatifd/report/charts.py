@@ -36,19 +36,26 @@ class Axis:
         return [round(n * self.step, 6) for n in range(first, last + 1)]
 
 
-class Bar(NamedTuple):
-    centre: float
-    cases: int
-    height: float
+class Histogram(NamedTuple):
+    """The cases of a cohort by delta.
 
+    Attributes:
+        bars: The number of cases about each delta, in bars of equal width with one centred on zero.
+        counts: The number of cases by how they moved. Those that are `error` or `missing` are in no bar.
+    """
 
-def histogram(deltas: Sequence[float]) -> list[Bar]:
-    """Bars of equal width with one centred on zero. A delta on an edge goes to the bar nearer zero."""
-    widest = max(map(abs, deltas))
-    width = next((reach for reach in (0.1, 0.2, 0.5) if widest <= reach), 1) / _BINS_EACH_SIDE
-    bins = Counter(ceil(abs(delta) / width - 0.5 - 1e-9) * (1 if delta > 0 else -1) for delta in deltas)
-    tallest = max(bins.values())
-    return [
-        Bar(round(n * width, 6), bins[n], round(100 * bins[n] / tallest, 1))
-        for n in range(-_BINS_EACH_SIDE, _BINS_EACH_SIDE + 1)
-    ]
+    bars: dict[float, int]
+    counts: Counter[str]
+
+    @classmethod
+    def of(cls, moves: Sequence[tuple[str, float | None]]) -> "Histogram":
+        """A delta on an edge goes to the bar nearer zero."""
+        deltas = [delta for movement, delta in moves if delta is not None and movement != "error"]
+        widest = max(map(abs, deltas), default=1)
+        width = next((reach for reach in (0.1, 0.2, 0.5) if widest <= reach), 1) / _BINS_EACH_SIDE
+        bins = Counter(ceil(abs(delta) / width - 0.5 - 1e-9) * (1 if delta > 0 else -1) for delta in deltas)
+        bars = {round(n * width, 6): bins[n] for n in range(-_BINS_EACH_SIDE, _BINS_EACH_SIDE + 1)}
+        return cls(bars, Counter(movement for movement, _ in moves))
+
+    def height(self, cases: int) -> float:
+        return round(100 * cases / max(*self.bars.values(), self.counts["error"], self.counts["missing"]), 1)

@@ -6,10 +6,13 @@ from difflib import SequenceMatcher
 from click import style
 
 from whatifd.report import wording
-from whatifd.report.alignment import aligned_calls
-from whatifd.report.data import ARMS, Evidence, ReportData, TraceResult
+from whatifd.report.alignment import in_key_order
+from whatifd.report.data import ARMS, ArmEvidence, Evidence, ReportData, TraceResult
+from whatifd.report.shown_calls import call_lines
+from whatifd.report.shown_turns import turn_lines
 from whatifd.report.terminal import tabulated, wrapped
 from whatifd.report.text import score, signed, terminal
+from whatifd.verdict.observed import Failure
 from whatifd.verdict.outcome import Arm
 
 _MOST_WORDS = 5000
@@ -21,14 +24,18 @@ def trace_lines(report: ReportData, trace: TraceResult) -> list[str]:
     title = f"{wording.case_name(trace)}: {movement}, delta {signed(trace.delta)}"
     lines = [_heading(title), *wrapped(f"{trace.cohort} cohort, run {report.runtime.run_id}")]
     lines += wrapped(trace.url) if trace.url else []
-    evidence = trace.evidence
+    evidence = trace.evidence and in_key_order(trace.evidence)
+    failures = wording.failures_by_case(report).get(trace.case, [])
     if evidence:
         for title, text in wording.request(evidence).items():
             lines += _section(title, text)
     for arm in ARMS:
-        lines += _arm(report, trace, arm)
+        lines += _arm(trace, arm, failures)
     if evidence:
-        lines += _difference(evidence) + _calls(evidence)
+        is_conversation = any(arm.turns for arm in evidence.arms.values())
+        lines += ["", *turn_lines(evidence)] if is_conversation else _difference(evidence)
+        calls = call_lines(evidence, {failure.arm for failure in failures if wording.is_miss(failure)})
+        lines += ["", _heading("Tool calls"), *calls] if calls else []
     rows = [[name, *(score(getattr(s, arm)) for arm in ARMS)] for name, s in (trace.metrics or {}).items()]
     metrics = tabulated(
         wording.Table(["Metric", "Recorded", "Control", "Candidate"], rows, "lrrr"), limit=None
@@ -44,21 +51,28 @@ def _section(title: str, text: str) -> list[str]:
     return ["", _heading(title), *wrapped(text, "  ")] if text else []
 
 
-def _arm(report: ReportData, trace: TraceResult, arm: Arm) -> list[str]:
+def _arm(trace: TraceResult, arm: Arm, failures: list[Failure]) -> list[str]:
     output = trace.evidence.arms.get(arm) if trace.evidence else None
-    parts = [output.text or "(no text)"] if output else []
+    title, parts = f"{arm.capitalize()}: {score(getattr(trace, arm))}", [_answer(output)] if output else []
+    if output and output.repeats:
+        title += f", the mean of {wording.repeats(output.repeats)}"
     if output and output.reasoning:
         parts.append(f"Judge: {output.reasoning}")
-    for failure in wording.failures_by_case(report).get(trace.case, ()):
-        if failure.arm == arm:
-            parts += filter(None, [f"Missing: {wording.cause(failure)}", failure.detail])
-    return _section(f"{arm.capitalize()}: {score(getattr(trace, arm))}", "\n".join(parts) or "(no output)")
+    for failure in dict.fromkeys(failure for failure in failures if failure.arm == arm):
+        parts += filter(None, [f"Missing: {wording.cause(failure)}", failure.detail])
+    return _section(title, "\n".join(parts) or "(no output)")
+
+
+def _answer(output: ArmEvidence) -> str:
+    if output.turns:
+        return wording.turn_counts(output.turns)
+    return output.text or ("(stopped before an answer)" if output.partial else "(no text)")
 
 
 def _difference(evidence: Evidence) -> list[str]:
     """A word diff, marked as git marks one."""
-    name, other = ("control", evidence.control) if evidence.control else ("recorded", evidence.recorded)
-    if not other or not evidence.candidate:
+    name, other = evidence.reference, evidence.arms.get(evidence.reference)
+    if not other or not evidence.candidate or (evidence.candidate.partial and not evidence.candidate.text):
         return []
     before, after = other.text.split(), evidence.candidate.text.split()
     parts = []
@@ -73,21 +87,3 @@ def _difference(evidence: Evidence) -> list[str]:
 
 def _coloured(change: re.Match[str]) -> str:
     return style(change[0], fg="red" if change[0].startswith("[") else "green")
-
-
-def _calls(evidence: Evidence) -> list[str]:
-    """Each call once, with the arms that made it."""
-    arms, lines = evidence.arms, []
-    for number, row in enumerate(aligned_calls(evidence.arms), 1):
-        variants: dict[tuple[str, str], list[str]] = {}
-        for arm, index in row.items():
-            call = arms[arm].tool_calls[index]
-            prefix = "error: " if call.error else ""
-            result = "no result" if call.output is None else prefix + call.output
-            variants.setdefault((call.args, result), []).append(arm)
-        absent = ", ".join(arm for arm in arms if arm not in row)
-        note = style(f" (not called by {absent})", fg="yellow") if absent else ""
-        lines.append(f"  {number}. {terminal(call.name)}{note}")
-        for (args, result), names in variants.items():
-            lines += wrapped(f"{', '.join(names)}: {args}", "     ") + wrapped(f"-> {result}", "       ")
-    return ["", _heading("Tool calls"), *lines] if lines else []

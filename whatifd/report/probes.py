@@ -2,7 +2,7 @@
 
 from whatifd.report.data import ReportData
 from whatifd.report.text import count, signed
-from whatifd.report.wording import Table
+from whatifd.report.wording import Table, unit
 from whatifd.verdict.probe_results import ProbeResult
 from whatifd.verdict.probes import State
 
@@ -34,7 +34,8 @@ def summary(report: ReportData) -> str:
     if not (ran := sum(probe.traces > 0 for probe in report.probes)):
         return ""
     more = len({(row.trace_id, row.turn) for row in report.probe_traces})
-    extra = f"{count(more, 'more trace')}, which the cohorts' figures leave out" if more else "no more traces"
+    noun = f"more {_unit(report)}"
+    extra = f"{count(more, noun)}, which the cohorts' figures leave out" if more else f"no {noun}s"
     return f"{count(ran, 'probe')} tried the change where it may bite, on {extra}."
 
 
@@ -49,12 +50,18 @@ def table(report: ReportData) -> Table:
         ]
         for probe in ordered(report)
     ]
-    return Table(["Probe", "Traffic", "Traces", "Worse", "Better", "Delta", "Result"], rows, "lrrrrrl")
+    header = ["Probe", "Traffic", f"{_unit(report).capitalize()}s", "Worse", "Better", "Delta", "Result"]
+    return Table(header, rows, "lrrrrrl")
 
 
 def texts(report: ReportData) -> list[tuple[str, str]]:
     """Each edit's words, where the profile has them."""
     return [(probe.seed, probe.text) for probe in ordered(report) if probe.text]
+
+
+def _unit(report: ReportData) -> str:
+    """A probe counts the steps of a turn as one."""
+    return "trace" if unit(report) == "trace" else "turn"
 
 
 def _share(share: float | None) -> str:

@@ -5,7 +5,11 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 from urllib.parse import quote
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 # Control codes, line separators, direction overrides, and what neither UTF-8 nor XML can hold.
 _UNSAFE = re.compile(
@@ -121,7 +125,6 @@ def padded(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> 
 
 
 def _fitted(header: Sequence[str], rows: Iterable[Sequence[str]], align: str, width: int) -> list[str]:
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
@@ -130,6 +133,24 @@ def _fitted(header: Sequence[str], rows: Iterable[Sequence[str]], align: str, wi
         grid.add_column(Text(terminal(title)), justify="right" if side == "r" else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(terminal(cell)) for cell in row))
+    return _rendered(grid, width)
+
+
+def side_by_side(texts: Sequence[str], width: int) -> list[str]:
+    """Plain texts in columns of equal width. They are escaped here, and keep their line breaks."""
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, 3), expand=True)
+    for _ in texts:
+        grid.add_column(ratio=1, overflow="fold")
+    grid.add_row(*(Text(visible(text)) for text in texts))
+    return _rendered(grid, width)
+
+
+def _rendered(grid: "RenderableType", width: int) -> list[str]:
+    from rich.console import Console
+
     lines = Console(width=width, height=1).render_lines(grid, pad=False)
     return [terminal("".join(segment.text for segment in line).rstrip()) for line in lines]
 

@@ -2,11 +2,12 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from whatifd.base.estimate import Estimate
 from whatifd.base.home import CONFIG_NAME
-from whatifd.report.data import Evidence, ReportData, TraceResult
+from whatifd.report.data import Evidence, ReportData, TraceResult, TurnEvidence
 from whatifd.report.text import count, interval, score, signed
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import CaseKey, case_label
@@ -35,6 +36,21 @@ class Table(NamedTuple):
 def headline(report: ReportData) -> Finding | None:
     """The finding that the summary states word for word: the gravest, where it is not a Ship."""
     return None if report.verdict_state == "ship" else next(iter(report.decision_findings), None)
+
+
+def remedies(report: ReportData) -> list[Finding]:
+    """The findings after the headline that say how to settle an Inconclusive run, with config lines."""
+    if report.verdict_state != "inconclusive":
+        return []
+    return [f for f in findings(report) if f.code == "more_traces_needed" or (f.blocks and fix_of(f)[1])]
+
+
+def unit(report: ReportData) -> str:
+    """What a row is: a `trace`, unless some trace gave several, and then a `turn` or a `step`."""
+    rows = report.all_traces
+    if len({row.trace_id for row in rows}) == len(rows):
+        return "trace"
+    return "turn" if all(row.step is None for row in rows) else "step"
 
 
 def untested(report: ReportData) -> list[Finding]:
@@ -88,7 +104,7 @@ def view_notes(report: ReportData) -> list[str]:
     views = ((c.name, _VIEWS[c.view]) for c in report.cohort_results if c.view in _VIEWS)
     notes = [f"The {name} figures have {view}." for name, view in views]
     if len({row.trace_id for row in report.traces}) < len(report.traces):
-        notes.append("The counts are of turns or steps. Means and shares count each trace once.")
+        notes.append(f"The counts are of {unit(report)}s. Means and shares count each trace once.")
     return notes
 
 
@@ -122,7 +138,8 @@ def slices(report: ReportData) -> Table:
     rows = [
         [s.name, cohort, f"{s.delta.count:,}", *_estimate(s.delta), _slice_result(s)] for cohort, s in pairs
     ]
-    return Table(["Slice", "Cohort", "Traces", "Delta", "Interval", "Result"], rows, "llrrrl")
+    header = ["Slice", "Cohort", f"{unit(report).capitalize()}s", "Delta", "Interval", "Result"]
+    return Table(header, rows, "llrrrl")
 
 
 def _slice_result(result: SliceResult) -> str:
@@ -166,6 +183,23 @@ def cause(failure: Failure) -> str:
     return failure.code.replace("_", " ") + (f": {failure.summary}" if failure.summary else "")
 
 
+def is_miss(failure: Failure) -> bool:
+    return failure.code == "tool_cache_miss"
+
+
+def repeats(scores: Sequence[float | None]) -> str:
+    """Each repeat's score, and which repeat the evidence has."""
+    known = [each for each in scores if each is not None]
+    listed = ", ".join("no score" if each is None else score(each) for each in scores)
+    shown = f"the lowest, {score(min(known))}" if len(known) == len(scores) else "one with no score"
+    return f"{len(scores)} repeats: {listed}. Shown: {shown}."
+
+
+def turn_counts(turns: Sequence[TurnEvidence]) -> str:
+    simulated = sum(turn.is_simulated for turn in turns)
+    return count(len(turns), "turn") + (f", {simulated:,} with a simulated user" if simulated else "")
+
+
 def arms(report: ReportData) -> Table:
     rows = [
         [
@@ -177,7 +211,13 @@ def arms(report: ReportData) -> Table:
         ]
         for arm in report.arms
     ]
-    return Table(["Arm", "Replays", "Mean time", "Mean tokens", "Mean cost"], rows, "lrrrr")
+    header = ["Arm", "Replays", "Mean time", "Mean tokens", "Mean cost"]
+    if any(arm.mean_turns is not None for arm in report.arms):
+        header += ["Mean turns", "Simulated user"]
+        for row, arm in zip(rows, report.arms, strict=True):
+            row.append("-" if arm.mean_turns is None else f"{arm.mean_turns:.1f}")
+            row.append("-" if arm.simulated_turn_share is None else f"{arm.simulated_turn_share:.0%}")
+    return Table(header, rows, "l".ljust(len(header), "r"))
 
 
 def tools(report: ReportData) -> Table:
@@ -300,6 +340,7 @@ def request(evidence: Evidence) -> dict[str, str]:
     return {
         "Earlier messages": "\n".join(f"{role}: {text}" for role, text in evidence.history),
         "Input": evidence.input,
+        "Earlier steps of this turn": "\n".join(f"{role}: {text}" for role, text in evidence.steps),
         "Metadata": "\n".join(f"{key}: {value}" for key, value in evidence.metadata.items()),
     }
 

@@ -1,9 +1,13 @@
 const ARMS = ["recorded", "control", "candidate"];
 
+const byArm = (arms, value) => Object.fromEntries(arms.map((arm) => [arm, value(arm)]));
+const alike = (values) => values.every((value) => JSON.stringify(value) === JSON.stringify(values[0]));
+const columnHeads = (arms) => el("div", { class: "arms heads" }, arms.map((arm) => el("span", {}, arm)));
+
 /** Each arm's text as nodes, with the differences between the candidate and `against` marked. */
 function marked(texts, against) {
   const nodes = { ...texts };
-  if (texts[against] !== undefined && texts.candidate !== undefined) {
+  if (texts[against] && texts.candidate) {
     const mark = (tag, parts) => parts.map(([text, changed]) => (changed ? el(tag, {}, text) : text));
     const [before, after] = wordDiff(texts[against], texts.candidate);
     Object.assign(nodes, { [against]: mark("del", before), candidate: mark("ins", after) });
@@ -11,40 +15,107 @@ function marked(texts, against) {
   return nodes;
 }
 
+const faultsOf = (row, arm) => (row.failures ?? []).filter((fault) => fault.arm === arm);
+
+function faultLines(row, arm) {
+  const showsTheCall = (fault) => fault.is_miss && row.evidence?.[arm]?.tool_calls.some((call) => call.output === null);
+  return faultsOf(row, arm).map((fault) => [
+    isolated(el("p", { class: "fault" }, fault.cause, fault.times > 1 && ` (${fault.times} times)`)),
+    fault.detail && !showsTheCall(fault) && codeWords(fault.detail),
+  ]);
+}
+
 function armCard(row, arm, output) {
   const evidence = row.evidence?.[arm];
-  const faults = (row.failures ?? []).filter(([name]) => name === arm);
+  const repeats = row.repeats?.[arm];
+  const silence = evidence?.partial ? "Stopped before an answer." : "No text.";
   return el("div", { class: "arm" },
-    el("header", {}, el("span", {}, arm), score(row[arm])),
-    evidence && (evidence.text ? words(output) : el("p", { class: "muted" }, "No text.")),
-    faults.map(([, cause, detail]) => [el("p", { class: "fault" }, cause), detail && el("pre", { class: "words" }, detail)]),
+    el("header", {}, el("span", {}, arm), el("span", {}, repeats && el("span", { class: "muted" }, "mean "), score(row[arm]))),
+    repeats && el("p", { class: "repeats muted" }, repeats),
+    evidence?.turns.length > 0
+      ? el("p", { class: "muted" }, row.lengths[arm])
+      : evidence && (evidence.text ? words(output) : el("p", { class: "muted" }, silence)),
+    faultLines(row, arm),
     evidence?.reasoning && el("div", { class: "judge" }, el("h4", {}, "Judge"), words(evidence.reasoning)));
 }
 
-function callBody(call, args) {
-  const result = call.output === null ? el("p", { class: "muted" }, "no result") : folded(call.error ? "error" : "result", words(call.output));
-  return [words(el("b", {}, call.name), " ", args), result];
+function callBody(call, { args = call.args, result = call.output, differs = false, missed = false } = {}) {
+  const name = codeWords(el("b", {}, call.name), " ", args);
+  if (call.output === null) return [name, el("p", { class: missed ? "fault" : "muted" }, missed ? "no recorded result" : "no result")];
+  const fold = folded((differs ? "different " : "") + (call.error ? "error" : "result"), codeWords(result));
+  fold.className = differs ? "different" : "";
+  fold.open = differs;
+  return [name, fold];
 }
 
-function callRow(row, arms, indexes, against) {
-  const calls = Object.fromEntries(Object.entries(indexes).map(([arm, i]) => [arm, row.evidence[arm].tool_calls[i]]));
-  const [first] = Object.values(calls);
-  if (arms.every((arm) => JSON.stringify(calls[arm]) === JSON.stringify(first))) {
-    return el("div", { class: "call" }, callBody(first, first.args));
-  }
-  const args = marked(Object.fromEntries(Object.entries(calls).map(([arm, call]) => [arm, call.args])), against);
-  const differs = against && calls[against]?.args !== calls.candidate?.args;
+/** One tool's call in each arm. `absent` says why an arm lacks it. */
+function callRow(row, calls, against, absent) {
+  const arms = Object.keys(calls);
+  const missed = (arm) => faultsOf(row, arm).some((fault) => fault.is_miss);
+  if (alike(Object.values(calls))) return el("div", { class: "call" }, callBody(calls[arms[0]], { missed: arms.some(missed) }));
+  const [before, after] = [calls[against], calls.candidate];
+  const [args, results] = ["args", "output"].map((part) => marked(byArm(arms, (arm) => calls[arm]?.[part]), against));
+  const hasOtherResult = [before, after].every((call) => typeof call?.output === "string")
+    && (before.output !== after.output || before.error !== after.error);
   return el("div", { class: "arms" }, arms.map((arm) => {
-    const kind = `call ${calls[arm] ? "" : "absent"} ${differs && arm === "candidate" ? "differs" : ""}`;
-    const absent = row.evidence[arm] ? "not called" : "no output";
-    return el("div", { class: kind }, el("span", { class: "whose" }, arm), calls[arm] ? callBody(calls[arm], args[arm]) : absent);
+    const call = calls[arm];
+    const kinds = ["call", !call && "absent", arm === "candidate" && against && !alike([before, after]) && "differs"];
+    const differs = hasOtherResult && [against, "candidate"].includes(arm);
+    return el("div", { class: kinds.filter(Boolean).join(" ") }, el("span", { class: "whose" }, arm),
+      call ? callBody(call, { args: args[arm], result: results[arm], differs, missed: missed(arm) }) : absent(arm) && el("span", { class: "why" }, absent(arm)));
   }));
 }
 
+/** The calls of `parts`, which are the arms or one turn of each, in the rows that `aligned` gives. */
+function callRows(row, parts, aligned, against) {
+  return aligned.map((indexes, at) => {
+    const calls = byArm(Object.keys(parts), (arm) => parts[arm]?.tool_calls[indexes[arm]]);
+    const isCutShort = (arm) => {
+      const whole = row.evidence[arm];
+      return whole.partial && [whole, whole.turns.at(-1)].includes(parts[arm]) && !aligned.slice(at).some((later) => arm in later);
+    };
+    return callRow(row, calls, against, (arm) => (!parts[arm] ? "" : isCutShort(arm) ? "stopped before this" : "not called"));
+  });
+}
+
+/** What each arm's user or agent said in one turn: once if all said the same, else side by side. */
+function speechRow(speaker, turns, against) {
+  const arms = Object.keys(turns);
+  const texts = byArm(arms, (arm) => turns[arm]?.[speaker === "user" ? "user" : "text"]);
+  const isSimulated = (arm) => speaker === "user" && turns[arm]?.is_simulated;
+  const speech = (arm, content) => el("div", { class: `speech ${speaker}${isSimulated(arm) ? " simulated" : ""}` },
+    el("h4", {}, el("span", { class: "whose" }, `${arm}: `), isSimulated(arm) ? "simulated user" : speaker), words(content));
+  if (alike(arms.map((arm) => [texts[arm], isSimulated(arm)]))) return texts[arms[0]] && speech(arms[0], texts[arms[0]]);
+  const nodes = marked(texts, against);
+  return el("div", { class: "arms" }, arms.map((arm) => (texts[arm] ? speech(arm, nodes[arm]) : el("div", {}))));
+}
+
+function turnRows(row, arms, against) {
+  const { evidence } = row;
+  const parting = evidence.parts_at ?? Infinity;
+  const blocks = row.turn_calls.map((aligned, index) => {
+    const turns = byArm(arms, (arm) => evidence[arm]?.turns[index]);
+    const ended = arms.filter((arm) => index > 0 && evidence[arm]?.turns.length === index);
+    // Past the parting the two speak of different things, and nearly every word would be marked.
+    const from = index <= parting ? against : "";
+    return el("div", { class: index === parting ? "turn parting" : "turn" },
+      el("h4", { class: "number" }, `Turn ${index + 1}`,
+        index === parting && `: here the candidate parts from the ${row.reference === "control" ? "control" : "recording"}`,
+        ended.length > 0 && el("span", { class: "muted" }, ` (${ended.join(" and ")} had ended)`)),
+      speechRow("user", turns, from), callRows(row, turns, aligned, from), speechRow("agent", turns, from));
+  });
+  const early = evidence.parts_at > 2 ? blocks.splice(0, parting - 1) : [];
+  return el("div", { class: "turns" }, columnHeads(arms), early.length > 0 && folded(`Turns 1 to ${early.length}`, early), blocks);
+}
+
+/** The arms of one row side by side, with the candidate's differences from `against` marked. */
 function comparison(row, against) {
-  const arms = ARMS.filter((arm) => row.evidence?.[arm] || arm in row || row.failures?.some(([name]) => name === arm));
-  const texts = marked(Object.fromEntries(arms.map((arm) => [arm, row.evidence?.[arm]?.text])), against);
-  return el("div", { class: "detail", style: `--arms:${arms.length};padding:0` },
+  const arms = ARMS.filter((arm) => row.evidence?.[arm] || arm in row || faultsOf(row, arm).length);
+  const parts = byArm(arms, (arm) => row.evidence?.[arm]);
+  const texts = row.turn_calls ? {} : marked(byArm(arms, (arm) => parts[arm]?.text), against);
+  const calls = callRows(row, parts, row.calls ?? [], against);
+  return el("div", { class: "compared", style: `--arms:${arms.length}` },
     el("div", { class: "arms" }, arms.map((arm) => armCard(row, arm, texts[arm]))),
-    row.calls?.length > 0 && [el("h4", {}, "Tool calls"), row.calls.map((indexes) => callRow(row, arms, indexes, against))]);
+    row.turn_calls && turnRows(row, arms, against),
+    calls.length > 0 && [el("h4", {}, "Tool calls"), calls.some((line) => line.matches(".arms")) && columnHeads(arms), calls]);
 }
