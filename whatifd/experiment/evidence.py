@@ -9,6 +9,7 @@ from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Replay
+from whatifd.replay.transcript import mean_turns, simulated_turn_share
 from whatifd.report.alignment import parting_turn
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TraceResult, TurnEvidence
 from whatifd.traces.messages import as_text, text_of, tool_calls_of
@@ -61,6 +62,8 @@ def arm_stats(results: Sequence[Pair]) -> Iterator[ArmStats]:
             mean_seconds=_mean(replay.seconds for replay in finished),
             mean_tokens=_mean(usage.input_tokens + usage.output_tokens for usage in usages),
             mean_cost_usd=_mean(usage.cost_usd for usage in usages),
+            mean_turns=mean_turns(replays),
+            simulated_turn_share=simulated_turn_share(replays),
             tool_use={tool: dict(counts) for tool, counts in sorted(tool_use.items())},
         )
 
@@ -73,16 +76,17 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 def with_evidence(row: TraceResult, result: Pair, suite: Suite) -> TraceResult:
     case = result.case
-    lowest: dict[Arm, ArmEvidence | None] = {}
+    worst: dict[Arm, ArmEvidence | None] = {}
     first: dict[Arm, ArmEvidence] = {}
     for arm in _REPLAYED:
         attempts: list[Attempt] = getattr(result, arm)
-        scores = [None if isinstance(score, Missing) else score for score in map(suite.score, attempts)]
-        ranks = [-1 if score is None else score for score in scores]
-        worst = attempts[ranks.index(min(ranks))]
-        is_repeated = len({id(attempt) for attempt in attempts}) > 1
-        lowest[arm] = _arm_evidence(worst, scores if is_repeated else [])
-        if worst is not attempts[0] and (evidence := _arm_evidence(attempts[0])):
+        index = _worst(attempts, suite)
+        worst[arm] = _arm_evidence(attempts[index])
+        if len(attempts) > 1 and attempts[index].replay:
+            scores = [None if isinstance(score, Missing) else score for score in map(suite.score, attempts)]
+            shown = worst[arm] or ArmEvidence(text="", partial=True)
+            worst[arm] = shown.model_copy(update={"repeats": scores, "repeat": index})
+        if index and (evidence := _arm_evidence(attempts[0])):
             first[arm] = evidence
     content = Evidence(
         input=case.input.user_message,
@@ -90,13 +94,27 @@ def with_evidence(row: TraceResult, result: Pair, suite: Suite) -> TraceResult:
         steps=_said(case.messages[len(case.input.history) + 1 :]),
         metadata={str(key): as_text(value) for key, value in case.trace.metadata.items()},
         recorded=_arm_evidence(result.recorded or Attempt(case.recorded)),
-        control=lowest["control"],
-        candidate=lowest["candidate"],
+        control=worst["control"],
+        candidate=worst["candidate"],
         first_repeat=first,
     )
     content = content.model_copy(update={"parts_at": parting_turn(content)})
     recorded = row.control if result.control[0] is result.recorded else row.recorded
     return row.model_copy(update={"evidence": content, "recorded": recorded})
+
+
+def _worst(attempts: Sequence[Attempt], suite: Suite) -> int:
+    """The index of a repeat with no score, else of the one that did worst on the gates, and then overall."""
+    if len(attempts) == 1:
+        return 0
+    gates = [[metric.name] for metric in suite.metrics if metric.gate]
+
+    def rank(attempt: Attempt) -> tuple[float, float]:
+        scores = [suite.score(attempt, names) for names in (*gates, [])]
+        known = [score for score in scores if not isinstance(score, Missing)]
+        return (sum(known[:-1]), known[-1]) if len(known) == len(scores) else (-1, -1)
+
+    return min(range(len(attempts)), key=lambda index: rank(attempts[index]))
 
 
 def _said(messages: Sequence[Message]) -> list[tuple[str, str]]:
@@ -110,12 +128,13 @@ def _said(messages: Sequence[Message]) -> list[tuple[str, str]]:
     return said
 
 
-def _arm_evidence(attempt: Attempt, repeats: Sequence[float | None] = ()) -> ArmEvidence | None:
+def _arm_evidence(attempt: Attempt) -> ArmEvidence | None:
     replay = attempt.replay
     output = attempt.output or (replay and replay.output)
-    if not (output or (replay and repeats)):
+    if not output and replay and replay.calls_made:
+        output = ReplayOutput("", replay.calls_made)
+    if not output:
         return None
-    output = output or ReplayOutput()
     reasons = {name: grade.reasoning for name, grade in sorted(attempt.grades.items()) if grade.reasoning}
     lines = [f"{name}: {text}" if len(attempt.grades) > 1 else text for name, text in reasons.items()]
     simulated_from = replay.simulated_from if replay else None
@@ -133,7 +152,6 @@ def _arm_evidence(attempt: Attempt, repeats: Sequence[float | None] = ()) -> Arm
         tool_calls=_calls(output.tool_spans),
         reasoning="\n".join(lines) or None,
         partial=bool(replay and replay.fault),
-        repeats=list(repeats),
         turns=turns,
     )
 

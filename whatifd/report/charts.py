@@ -40,22 +40,24 @@ class Histogram(NamedTuple):
     """The cases of a cohort by delta.
 
     Attributes:
-        bars: The number of cases about each delta, in bars of equal width with one centred on zero.
-        counts: The number of cases by how they moved. Those that are `error` or `missing` are in no bar.
+        bars: The cases about each delta, by how they moved. The bars are of equal width, with one on zero.
+        counts: All the cases, likewise. Those that are `error` or `missing` are in no bar.
     """
 
-    bars: dict[float, int]
+    bars: dict[float, Counter[str]]
     counts: Counter[str]
 
     @classmethod
     def of(cls, moves: Sequence[tuple[str, float | None]]) -> "Histogram":
         """A delta on an edge goes to the bar nearer zero."""
-        deltas = [delta for movement, delta in moves if delta is not None and movement != "error"]
-        widest = max(map(abs, deltas), default=1)
+        drawn = [(movement, delta) for movement, delta in moves if delta is not None and movement != "error"]
+        widest = max((abs(delta) for _, delta in drawn), default=1)
         width = next((reach for reach in (0.1, 0.2, 0.5) if widest <= reach), 1) / _BINS_EACH_SIDE
-        bins = Counter(ceil(abs(delta) / width - 0.5 - 1e-9) * (1 if delta > 0 else -1) for delta in deltas)
-        bars = {round(n * width, 6): bins[n] for n in range(-_BINS_EACH_SIDE, _BINS_EACH_SIDE + 1)}
-        return cls(bars, Counter(movement for movement, _ in moves))
+        bins = {n: Counter[str]() for n in range(-_BINS_EACH_SIDE, _BINS_EACH_SIDE + 1)}
+        for movement, delta in drawn:
+            bins[ceil(abs(delta) / width - 0.5 - 1e-9) * (1 if delta > 0 else -1)][movement] += 1
+        return cls({round(n * width, 6): bar for n, bar in bins.items()}, Counter(kind for kind, _ in moves))
 
     def height(self, cases: int) -> float:
-        return round(100 * cases / max(*self.bars.values(), self.counts["error"], self.counts["missing"]), 1)
+        tallest = max(*map(Counter.total, self.bars.values()), self.counts["error"], self.counts["missing"])
+        return round(100 * cases / tallest, 1)

@@ -42,13 +42,17 @@ class TurnEvidence(Record):
 
 
 class ArmEvidence(Record):
-    """What one arm answered, and why it got its score. With repeats, the one that scored lowest."""
+    """What one arm answered, and why it got its score.
+
+    With repeats, the worst: gates first, then the score.
+    """
 
     text: str
     tool_calls: list[CallEvidence] = Field(default_factory=list)
     reasoning: str | None = None
     partial: bool = Field(False, description="The replay was cut short, as by a tool miss or a crash.")
     repeats: list[float | None] = Field(default_factory=list, description="Each one's score, if several.")
+    repeat: int = Field(0, description="Which of those this is, from 0.")
     turns: list[TurnEvidence] = Field(default_factory=list, description="Only of a whole conversation.")
 
 
@@ -66,7 +70,7 @@ class Evidence(Record):
         None, description="The first turn, from 0, in which the candidate's conversation is another."
     )
     first_repeat: dict[Arm, ArmEvidence] = Field(
-        default_factory=dict, description="Where the lowest repeat is not the first. Labels are of the first."
+        default_factory=dict, description="Where the worst repeat is not the first. Labels are of the first."
     )
 
     @property

@@ -55,7 +55,7 @@ def _arm(trace: TraceResult, arm: Arm, failures: list[Failure]) -> list[str]:
     output = trace.evidence.arms.get(arm) if trace.evidence else None
     title, parts = f"{arm.capitalize()}: {score(getattr(trace, arm))}", [_answer(output)] if output else []
     if output and output.repeats:
-        title += f", the mean of {wording.repeats(output.repeats)}"
+        title += f", the mean of {wording.repeats(output)}"
     if output and output.reasoning:
         parts.append(f"Judge: {output.reasoning}")
     for failure in dict.fromkeys(failure for failure in failures if failure.arm == arm):

@@ -16,7 +16,7 @@ def table_data(report: ReportData) -> dict[str, Any]:
     failures, epsilon = wording.failures_by_case(report), report.decision_policy.practical_delta_epsilon
     rows = [_row(trace, failures.get(trace.case, []), epsilon) for trace in report.all_traces]
     return {
-        "rows": sorted(rows, key=lambda row: row["loss"]),
+        "rows": sorted(rows, key=lambda row: (row["loss"], row["trace_id"], row.get("turn", 0))),
         "unit": wording.unit(report),
         "epsilon": epsilon,
         "gate": fallen_gate(report) or "",
@@ -80,7 +80,7 @@ def _content(evidence: Evidence) -> Row:
         {"turn_calls": list(map(aligned_calls, turns))} if turns else {"calls": aligned_calls(evidence.arms)}
     )
     row: Row = {"evidence": evidence, "reference": evidence.reference, **calls}
-    if repeats := {name: wording.repeats(arm.repeats) for name, arm in evidence.arms.items() if arm.repeats}:
+    if repeats := {name: wording.repeats(arm) for name, arm in evidence.arms.items() if arm.repeats}:
         row["repeats"] = repeats
     if turns:
         row["lengths"] = {name: wording.turn_counts(arm.turns) for name, arm in evidence.arms.items()}

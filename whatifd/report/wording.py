@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from whatifd.base.estimate import Estimate
 from whatifd.base.home import CONFIG_NAME
-from whatifd.report.data import Evidence, ReportData, TraceResult, TurnEvidence
+from whatifd.report.data import ArmEvidence, Evidence, ReportData, TraceResult, TurnEvidence
 from whatifd.report.text import count, interval, score, signed
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import CaseKey, case_label
@@ -187,12 +187,12 @@ def is_miss(failure: Failure) -> bool:
     return failure.code == "tool_cache_miss"
 
 
-def repeats(scores: Sequence[float | None]) -> str:
+def repeats(arm: ArmEvidence) -> str:
     """Each repeat's score, and which repeat the evidence has."""
-    known = [each for each in scores if each is not None]
-    listed = ", ".join("no score" if each is None else score(each) for each in scores)
-    shown = f"the lowest, {score(min(known))}" if len(known) == len(scores) else "one with no score"
-    return f"{len(scores)} repeats: {listed}. Shown: {shown}."
+    scores = ["no score" if each is None else score(each) for each in arm.repeats]
+    if len(set(scores)) == 1:
+        return f"{len(scores)} repeats, each with {scores[0]}. Shown: repeat {arm.repeat + 1}."
+    return f"{len(scores)} repeats: {', '.join(scores)}. Shown: the worst, with {scores[arm.repeat]}."
 
 
 def turn_counts(turns: Sequence[TurnEvidence]) -> str:

@@ -30,8 +30,8 @@ function armCard(row, arm, output) {
   const repeats = row.repeats?.[arm];
   const silence = evidence?.partial ? "Stopped before an answer." : "No text.";
   return el("div", { class: "arm" },
-    el("header", {}, el("span", {}, arm), el("span", {}, repeats && el("span", { class: "muted" }, "mean "), score(row[arm]))),
-    repeats && el("p", { class: "repeats muted" }, repeats),
+    el("header", {}, el("span", {}, arm), el("span", {}, repeats && arm in row && el("span", { class: "muted" }, "mean "), score(row[arm]))),
+    row.repeats && el("p", { class: "repeats muted" }, repeats ?? "Not repeated."),
     evidence?.turns.length > 0
       ? el("p", { class: "muted" }, row.lengths[arm])
       : evidence && (evidence.text ? words(output) : el("p", { class: "muted" }, silence)),

@@ -6,9 +6,10 @@ const INTRODUCED = /(\b(trace|case)s?:? |['"])$/i;
 
 /** Turn the trace ids and slice names in the page's text into links to the table. */
 function linkNames(root) {
-  const traces = new Set(rows.flatMap((row) => [row.trace_id, row.name]));
+  // A trace's id stands for its worst row, and the rows come worst first.
+  const traces = new Map([...rows.map((row) => [row.name, row]), ...rows.map((row) => [row.trace_id, row]).reverse()]);
   const slices = new Set(rows.flatMap((row) => row.slices));
-  const target = (name) => (traces.has(name) ? { trace: name } : slices.has(name) && { slice: name });
+  const target = (name) => (traces.has(name) ? { trace: traces.get(name).name } : slices.has(name) && { slice: name });
   const linked = (name) => el("a", { href: addressOf(target(name)) }, name);
   const [walker, nodes] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), []];
   while (walker.nextNode()) nodes.push(walker.currentNode);

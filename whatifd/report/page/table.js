@@ -107,7 +107,7 @@ function remember() {
   setAddress("replaceState", addressOf([...values, ...[...view.open].map((row) => ["trace", row.name])]));
 }
 
-/** Show what an address holds. A trace's id stands for its worst turn. */
+/** Show what an address holds. */
 function restore(address) {
   const values = new URLSearchParams(address.slice(1));
   for (const key of Object.keys(DEFAULTS)) state[key] = values.get(key) ?? DEFAULTS[key];
