@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from whatifd.history import records as history
 from whatifd.impact import records as impact
+from whatifd.report.alignment import parting_turn
 from whatifd.report.assemble import build_report
-from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, Spend
+from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, Spend, TurnEvidence
 from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.facts import Facts, MetricSpec
@@ -154,3 +155,34 @@ def with_everything(report, note="", label=""):
             "history": history.History(score=0.58, trend=trend, comparison=comparison, decay=decay),
         }
     )
+
+
+def with_candidate(report, trace_id, **fields):
+    """The report with those fields changed in one trace's candidate."""
+
+    def changed(row):
+        arm = row.evidence.candidate.model_copy(update=fields)
+        return row.model_copy(update={"evidence": row.evidence.model_copy(update={"candidate": arm})})
+
+    return report.model_copy(
+        update={"traces": [changed(t) if t.trace_id == trace_id else t for t in report.traces]}
+    )
+
+
+def talk(note=""):
+    """A report of one whole conversation, in whose fourth turn the candidate asks instead of refunding."""
+    start = [TurnEvidence(user=f"Question {n}. {note}", text=f"Answer {n}. {note}") for n in (1, 2, 3)]
+    refund = CallEvidence(name="refund", args='{"id": 7}', output="ok")
+    done = TurnEvidence(user="Refund it.", text="It is refunded.", tool_calls=[refund])
+    asks = TurnEvidence(user="Refund it.", text="Is it broken?")
+    later = done.model_copy(update={"user": f"Yes, in two. {note}", "is_simulated": True})
+    usual = ArmEvidence(text="", turns=[*start, done])
+    evidence = Evidence(
+        input="Question 1.",
+        recorded=usual,
+        control=usual,
+        candidate=ArmEvidence(text="", turns=[*start, asks, later]),
+    )
+    evidence = evidence.model_copy(update={"parts_at": parting_turn(evidence)})
+    report = full_report("ship", size=1)
+    return report.model_copy(update={"traces": [report.traces[0].model_copy(update={"evidence": evidence})]})

@@ -1,11 +1,12 @@
+import json
 import os
 import re
 from pathlib import Path
 
 import pytest
 
-from tests.report.samples import evidence, full_report
-from whatifd.report.alignment import aligned_calls
+from tests.report.samples import evidence, full_report, talk, with_candidate
+from whatifd.report.alignment import aligned_calls, in_key_order
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence
 from whatifd.report.privacy import apply_profile
 from whatifd.report.publish import keep_report
@@ -43,6 +44,71 @@ def test_view_takes_a_report_from_ci(cli, tmp_path):
     assert "holds no trace content" in Path(output.strip()).read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize("place", ["report.json", "configs/.whatifd/reports/one.json", "out/report.json"])
+def test_a_report_file_opens_with_the_evidence_of_its_own_run(cli, tmp_path, place):
+    full, path = full_report(run_id="0101-aaa", config_path="configs/a.yaml"), tmp_path / place
+    (tmp_path / "configs").mkdir()
+    keep_report(tmp_path / "configs", full)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(apply_profile(full, "minimal").to_json(), encoding="utf-8")
+    assert "sent a voucher" in cli("show", "t3", "--run", place)[1]
+    page = Path(cli("view", place, "--no-open")[1].strip())
+    assert page.parent.name == "evidence" and "sent a voucher" in page.read_text(encoding="utf-8")
+
+    namesake = full_report(run_id="0101-aaa", config_path="configs/a.yaml")
+    path.write_text(apply_profile(namesake, "default").to_json(), encoding="utf-8")
+    assert "voucher" not in cli("show", "t3", "--run", place)[1]
+
+
+def test_show_marks_a_changed_argument_and_a_different_result_but_not_key_order(cli, tmp_path):
+    calls = [
+        CallEvidence(name="get_order", args='{"id":39}', output='{"days": 99}'),
+        CallEvidence(name="refund", args='{"amount": 40, "id": 39, "to": ["card"]}', output=None),
+    ]
+    keep_report(tmp_path, with_candidate(full_report(), "t39", tool_calls=calls, text="", partial=True))
+    output = cli("show", "t39")[1]
+    marks = [line.strip() for line in output.splitlines() if "changed " in line or "different" in line]
+    assert marks == ["the candidate got a different result", 'changed to: {+["card"]+}']
+    assert "(stopped before an answer)" in output
+
+
+def test_key_order_is_settled_before_an_excerpt_cuts_a_call():
+    report, long = full_report(size=1), "word " * 300
+    first, second = (
+        [CallEvidence(name="note", args=json.dumps(args), output='{"half": "\\ud83d"}')]
+        for args in ({"a": long, "b": 1}, {"b": 1, "a": long})
+    )
+    arms = Evidence(
+        input="",
+        control=ArmEvidence(text="", tool_calls=first),
+        candidate=ArmEvidence(text="", tool_calls=second),
+    )
+    assert in_key_order(arms).candidate.tool_calls == first
+    report = report.model_copy(update={"traces": [report.traces[0].model_copy(update={"evidence": arms})]})
+    cut = apply_profile(report, "review").traces[0].evidence
+    assert cut.control == cut.candidate and cut.control.tool_calls != first
+
+
+def test_show_sets_conversations_side_by_side(cli, tmp_path):
+    keep_report(tmp_path, talk("\x1b[2J\n::error::"))
+    output = cli("show", "t0")[1]
+    assert re.search(r"Recorded and control +Candidate", output)
+    assert re.search(
+        r"Turn 4: here the candidate parts from the control =+\nUser: Refund it. +User: Refund it.", output
+    )
+    assert re.search(r"Agent: It is refunded. +Agent: Is it broken\?", output)
+    assert re.search(r"\(ended\) +Simulated user: Yes, in two.", output)
+    assert not re.search(r"(?m)\x1b|^\s*::", output)
+
+
+def test_a_conversation_follows_the_profile():
+    report = talk("Write to ann@example.com")
+    assert "Write to" not in apply_profile(report, "default").to_html()
+    review = apply_profile(report, "review")
+    assert "Write to" in review.to_html() and "ann@example.com" not in review.to_json()
+    assert review.traces[0].evidence.parts_at == 3
+
+
 def test_show_gives_the_outputs_the_diff_the_calls_and_the_reasoning(cli, runs):
     code, output = cli("show", "t3", "--run", "0101")
     assert code == 0
@@ -51,6 +117,7 @@ def test_show_gives_the_outputs_the_diff_the_calls_and_the_reasoning(cli, runs):
         "so I have [-refunded $40-]{+sent a voucher+} to your card",
         "2. get_policy (not called by candidate)",
         'candidate: {"id": 3, "amount": 0}',
+        "changed amount: [-40-]{+0+}",
         "Judge: The voucher is invented.",
     ):
         assert expected in output

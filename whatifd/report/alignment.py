@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import lru_cache
 from itertools import zip_longest
 
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence, TurnEvidence
-from whatifd.traces.messages import parse_structure
 from whatifd.verdict.outcome import Arm
 
 
@@ -17,13 +16,10 @@ def in_key_order(evidence: Evidence) -> Evidence:
     calls = [(arm.tool_calls, [turn.tool_calls for turn in arm.turns]) for arm in arms.values()]
     if all(each == calls[0] for each in calls):
         return evidence
-    results: dict[str, str] = {}
+    args_of, result_of = _KeyOrder().write, _KeyOrder().write
 
     def ordered(call: CallEvidence) -> CallEvidence:
-        args, output = (
-            _sorted(call.args),
-            call.output and results.setdefault(_sorted(call.output), call.output),
-        )
+        args, output = args_of(call.args), call.output and result_of(call.output)
         is_same = (args, output) == (call.args, call.output)
         return call if is_same else call.model_copy(update={"args": args, "output": output})
 
@@ -38,12 +34,25 @@ def in_key_order(evidence: Evidence) -> Evidence:
     )
 
 
-@lru_cache(256)  # The arms of one case repeat each other.
-def _sorted(text: str) -> str:
-    if isinstance(value := parse_structure(text), str):
-        return text
-    written = json.dumps(value, ensure_ascii=False, sort_keys=True)
-    return written.encode(errors="backslashreplace").decode()  # Half of an emoji stays an escape.
+class _KeyOrder:
+    """Writes JSON with its keys in the order in which they were first seen. Other text stays as it is."""
+
+    def __init__(self) -> None:
+        self._ranks: dict[str, int] = {}
+        self._written: dict[str, str] = {}
+
+    def write(self, text: str) -> str:
+        if text not in self._written:
+            self._written[text] = text
+            with suppress(ValueError, RecursionError):
+                value = json.loads(text, object_pairs_hook=self._ordered)
+                # Half of an emoji stays an escape, since UTF-8 cannot hold it.
+                written = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+                self._written[text] = written if isinstance(value, dict | list) else text
+        return self._written[text]
+
+    def _ordered(self, pairs: list[tuple[str, object]]) -> dict[str, object]:
+        return dict(sorted(pairs, key=lambda pair: self._ranks.setdefault(pair[0], len(self._ranks))))
 
 
 def turn_rows(evidence: Evidence) -> list[dict[Arm, TurnEvidence]]:
@@ -57,9 +66,10 @@ def turn_rows(evidence: Evidence) -> list[dict[Arm, TurnEvidence]]:
 
 def parting_turn(evidence: Evidence) -> int | None:
     """The first turn in which the candidate's conversation differs from its reference, in words or calls."""
+    args_of = _KeyOrder().write
 
     def doings(turn: TurnEvidence) -> object:
-        return turn.user.split(), turn.text.split(), [(c.name, _sorted(c.args)) for c in turn.tool_calls]
+        return turn.user.split(), turn.text.split(), [(c.name, args_of(c.args)) for c in turn.tool_calls]
 
     arms = evidence.arms.get(evidence.reference), evidence.candidate
     before, after = (list(map(doings, arm.turns)) if arm else [] for arm in arms)
