@@ -52,6 +52,8 @@ def longest_run(page):
     return page.evaluate("""() => {
         const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
         let most = 0;
-        while (walker.nextNode()) most = Math.max(most, ...walker.currentNode.data.split(/\\s/).map((run) => run.length));
+        while (walker.nextNode()) {
+            for (const run of walker.currentNode.data.split(/\\s/)) most = Math.max(most, run.length);
+        }
         return most;
     }""")

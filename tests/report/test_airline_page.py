@@ -94,25 +94,30 @@ def test_a_reload_keeps_the_view_and_ids_in_findings_are_links(run, visit):
     assert "empty answer" in page.inner_text(".detail") and focused(page) == example.inner_text()
 
 
-def test_filters_and_slices_choose_rows_and_the_counts_follow(run, visit):
+def test_filters_and_slices_choose_rows_and_the_counts_follow(runs, visit):
+    run = runs["small"]
     page, rows = visit(run.html, "#metric="), run.report.traces
     page.select_option("[name=tag]", "solved")
     assert counts(page)[0] == f"All {sum('tag:solved' in row.slices for row in rows)}" != f"All {len(rows)}"
     page.fill("#search", "no such words")
     assert (counts(page), page.inner_text("#shown")) == (["All 0", "Worse 0"], "None match")
     page.click(".slices:not([open]) summary")
-    row = page.locator(".slices .row:has-text('tool:calculate')")
+    row = page.locator(".slices .row:has-text('tool:get_reservation_details')")
     row.click()
     assert page.inner_text("#shown") == row.locator(".label .muted").inner_text()
-    assert len(names(page)) == sum("tool:calculate" in row.slices for row in rows)
+    assert len(names(page)) == sum("tool:get_reservation_details" in row.slices for row in rows)
 
 
-def test_harmed_slices_start_open(run, visit):
+def test_harmed_slices_start_open(runs, visit):
+    run = runs["small"]
     (cohort,) = run.report.cohort_results
-    slices = [each.model_copy(update={"harmed": each.name == "tool:calculate"}) for each in cohort.slices]
+    slices = [
+        each.model_copy(update={"harmed": each.name == "tool:get_reservation_details"})
+        for each in cohort.slices
+    ]
     harmed = cohort.model_copy(update={"slices": slices, "state": "harmed"})
     page = visit(run.report.model_copy(update={"cohort_results": [harmed]}).to_html())
-    assert texts(page, ".slices .row:visible:has(.pill.harmed) a") == ["tool:calculate"]
+    assert texts(page, ".slices .row:visible:has(.pill.harmed) a") == ["tool:get_reservation_details"]
 
 
 def test_a_probe_and_a_cohort_choose_their_rows(runs, visit):
@@ -155,7 +160,7 @@ def test_keys_go_on_from_the_clicked_row_and_past_the_first_page(run, visit):
     assert page.locator(".detail").count() == 0
 
 
-def test_a_phone_shows_whole_ids_and_paper_shows_everything(run, visit):
+def test_a_phone_shows_whole_ids_and_paper_shows_everything(run, runs, visit):
     page = visit(run.html, f"#trace={MISS}&trace=airline-task-01-trial-0")
     page.set_viewport_size(PHONE)
     assert (cut_off(page, ".opener"), page.evaluate("document.documentElement.scrollWidth")) == (0, 390)
@@ -164,7 +169,8 @@ def test_a_phone_shows_whole_ids_and_paper_shows_everything(run, visit):
     page.set_viewport_size({"width": 720, "height": 1000})
     as_printed(page)
     assert (len(names(page)), cut_off(page, ".words, .pill, .scroll")) == (len(run.report.traces), 0)
-    assert page.locator(".slices .row:hidden").count() == 0
+    as_printed(page := visit(runs["small"].html))
+    assert page.locator(".slices .row:visible").count() == page.locator(".slices .row").count() > 0
 
 
 def test_the_repeat_that_is_shown_is_named(run, visit):
@@ -207,9 +213,10 @@ def test_an_inconclusive_banner_has_its_config_lines(runs, visit):
     )
 
 
-def test_odd_text_neither_reorders_nor_stalls_the_page(run, visit):
+def test_odd_text_neither_reorders_nor_stalls_the_page(run, runs, visit):
     page = visit(run.html, "#trace=airline-task-01-trial-0")
     assert airline.STUTTER in page.text_content(".detail") and longest_run(page) <= 200
+    page = visit(runs["small"].html)
     page.click(".slices:not([open]) summary")
     label = page.locator(f".slices .label:has-text('{airline.HEBREW_TAG}')")
     assert runs_left_to_right(label, "tag", airline.HEBREW_TAG, label.locator(".muted").inner_text())

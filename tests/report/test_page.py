@@ -148,9 +148,9 @@ def test_crashes_are_in_the_chart_and_the_trend_joins_only_like_runs(visit):
 def test_odd_text_neither_reorders_nor_stalls_the_page(visit):
     args = '{"from": "חיפה", "אל": 40}'
     fields = {"text": "ب" * 20_000, "tool_calls": [CallEvidence(name="book", args=args, output="ok")]}
-    page = visit(with_candidate(full_report(label="שלום"), "שלוםt3", **fields).to_html(), "#trace=שלוםt3")
+    page = visit(with_candidate(full_report(label="שיפה"), "שיפהt3", **fields).to_html(), "#trace=שיפהt3")
     assert runs_left_to_right(page.locator(".call:has-text('book') .code").first, "from", "חיפה", "אל", "40")
-    assert runs_left_to_right(page.locator(".forest .label:has-text('tag:שלום0')"), "tag", "שלום", "0", "20")
+    assert runs_left_to_right(page.locator(".forest .label:has-text('tag:שיפה0')"), "tag", "שיפה", "0", "20")
     assert longest_run(page) <= 200
     assert page.locator(".arm .words").nth(4).text_content() == fields["text"]
 
@@ -166,7 +166,7 @@ def test_paper_and_phones_get_everything(visit):
     assert (cut_off(page, ".opener"), cut_off(page, ".words")) == (0, 1)
     as_printed(page)
     assert (len(names(page)), cut_off(page, ".words")) == (40, 0)
-    assert page.locator(".slices .row:hidden").count() == 0
+    assert page.locator(".slices .row:visible").count() == page.locator(".slices .row").count() > 0
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert len(names(page)) == 25
 

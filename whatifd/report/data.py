@@ -19,7 +19,7 @@ ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 PROBE = "probe"
 """The `cohort` of a trace that only a probe tried."""
 SECTION_FIELDS = ("explanation", "change", "labels", "impact", "history")
-LEADING_SECTIONS: tuple[str, ...] = ("explanation",)
+LEADING_SECTIONS: tuple[str, ...] = ("explanation", "labels")
 """Those that the page sets right under the verdict. The others follow the traces."""
 
 
