@@ -148,9 +148,9 @@ def test_crashes_are_in_the_chart_and_the_trend_joins_only_like_runs(visit):
 def test_odd_text_neither_reorders_nor_stalls_the_page(visit):
     args = '{"from": "חיפה", "אל": 40}'
     fields = {"text": "ب" * 20_000, "tool_calls": [CallEvidence(name="book", args=args, output="ok")]}
-    page = visit(with_candidate(full_report(label="שיפה"), "שיפהt3", **fields).to_html(), "#trace=שיפהt3")
+    page = visit(with_candidate(full_report(label="שפה"), "שפהt3", **fields).to_html(), "#trace=שפהt3")
     assert runs_left_to_right(page.locator(".call:has-text('book') .code").first, "from", "חיפה", "אל", "40")
-    assert runs_left_to_right(page.locator(".forest .label:has-text('tag:שיפה0')"), "tag", "שיפה", "0", "20")
+    assert runs_left_to_right(page.locator(".forest .label:has-text('tag:שפה0')"), "tag", "שפה", "0", "20")
     assert longest_run(page) <= 200
     assert page.locator(".arm .words").nth(4).text_content() == fields["text"]
 

@@ -112,7 +112,7 @@ function turnRows(row, arms, against) {
 function comparison(row, against) {
   const arms = ARMS.filter((arm) => row.evidence?.[arm] || arm in row || faultsOf(row, arm).length);
   const parts = byArm(arms, (arm) => row.evidence?.[arm]);
-  const texts = row.turn_calls ? {} : marked(byArm(arms, (arm) => parts[arm]?.text), against);
+  const texts = marked(byArm(arms, (arm) => parts[arm]?.text), row.turn_calls ? "" : against);
   const calls = callRows(row, parts, row.calls ?? [], against);
   return el("div", { class: "compared", style: `--arms:${arms.length}` },
     el("div", { class: "arms" }, arms.map((arm) => armCard(row, arm, texts[arm]))),
