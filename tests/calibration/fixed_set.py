@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtr
 
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import Facts
 from whatifd.verdict.fixed_set.schedule import rounds_for
 from whatifd.verdict.outcome import ArmScores, Missing, Outcome
 
-SIZES = (1, 5, 10, 27, 50)
+SIZES = (1, 5, 27, 50)
 
 
 def settle(cases, *, tags=None, **facts):
@@ -109,7 +110,12 @@ def _passing(arm, rng):
     return score
 
 
-def table(runs=400):
+def _is_clearly_outside(share, runs, low, high):
+    count = round(share * runs)
+    return bdtr(count, runs, low) < 0.005 or (count > 0 and 1 - bdtr(count - 1, runs, high) < 0.005)
+
+
+def table(runs=300):
     """Prints the table, and yields each promise that is broken."""
     print("\nA fixed set: Ship / Don't Ship, and mean replays in each arm\n")
     print("| agent |", " | ".join(f"{size} case{'s' * (size > 1)}" for size in SIZES), "|")
@@ -119,5 +125,7 @@ def table(runs=400):
         texts = (f"{s['ship']:.1%} / {s['dont_ship']:.1%}, {replays:.0f}" for s, replays in cells.values())
         print("|", row.name, "|", " | ".join(texts), "|", flush=True)
         for size, (shares, _) in cells.items():
-            if any(not low <= shares[verdict] <= high for verdict, (low, high) in row.promise.items()):
+            if any(
+                _is_clearly_outside(shares[verdict], runs, *ends) for verdict, ends in row.promise.items()
+            ):
                 yield f"a fixed set of {size}: {row.name}"

@@ -1,9 +1,11 @@
 """Which turns to save: those of a run's cases, or those that a source holds."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from whatifd.base.credentials import credentials
+from whatifd.base.estimate import TOLERANCE
 from whatifd.config import Config
 from whatifd.config.filter import parse_filter
 from whatifd.errors import SourceError
@@ -31,18 +33,25 @@ class Turn:
 
 
 def got_worse(report: ReportData) -> list[TraceResult]:
-    """The cases that scored lower with the change, or whose replay failed only with it."""
+    """The cases that scored lower with the change, in all or on a gate, or whose replay broke more often."""
     epsilon = report.decision_policy.practical_delta_epsilon
-    broken = {
-        (failure.trace_id, failure.turn, failure.step)
+    gates = {metric.name for cohort in report.cohort_results for metric in cohort.metrics if metric.gate}
+    broken = Counter(
+        ((failure.trace_id, failure.turn, failure.step), failure.arm)
         for failure in report.all_failures
-        if failure.arm == "candidate" and (failure.kind == "error" or failure.code == "tool_cache_miss")
-    }
-    return [
-        row
-        for row in report.all_traces
-        if movement(row, epsilon) == "worse" or (row.candidate is None and row.control and row.case in broken)
-    ]
+        if failure.kind == "error" or failure.code == "tool_cache_miss"
+    )
+
+    def is_worse(row: TraceResult) -> bool:
+        gated = (scores for name, scores in (row.metrics or {}).items() if name in gates)
+        falls = (s.control - s.candidate for s in gated if s.control is not None and s.candidate is not None)
+        return (
+            movement(row, epsilon) == "worse"
+            or any(fall > epsilon + TOLERANCE for fall in falls)
+            or broken[row.case, "candidate"] > broken[row.case, "control"]
+        )
+
+    return list(filter(is_worse, report.all_traces))
 
 
 def got_fixed(report: ReportData) -> list[TraceResult]:

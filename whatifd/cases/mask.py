@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from whatifd.base.credentials import credentials
 from whatifd.cases.stand_ins import StandIns, private_values
-from whatifd.traces.messages import SYSTEM_ROLES, as_text, exchanges, parse_structure, text_of
+from whatifd.traces.messages import SYSTEM_ROLES, exchanges, parse_structure, text_of
 from whatifd.traces.trace import Trace
 
 Change = Callable[[str], str]
@@ -25,16 +27,17 @@ _WORD = re.compile(r"[^\W\d_]{3,}|\d{3,}")
 
 def masked(trace: Trace) -> tuple[Trace, bool]:
     """The trace with stand-ins for its keys, addresses and long numbers, and whether all of them have one."""
-    found: dict[str, None] = {}
+    texts: dict[str, str] = {}
 
     def note(text: str) -> str:
-        found.update(dict.fromkeys(private_values(text)))
-        return text
+        return texts.setdefault(text, text)
 
     _changed(trace, note, note_pairs=note)
+    found = dict.fromkeys(value for text in texts for value in private_values(text))
+    found |= dict.fromkeys(secret for secret in credentials() if any(secret in text for text in texts))
     needed = _needed_by_calls(trace, list(found))
     stand_ins = StandIns([value for value in found if value not in needed], trace.trace_id)
-    return _changed(trace, stand_ins.put_into), not needed
+    return _changed(trace, cache(stand_ins.put_into)), not needed
 
 
 def _needed_by_calls(trace: Trace, values: list[str]) -> set[str]:
@@ -43,39 +46,37 @@ def _needed_by_calls(trace: Trace, values: list[str]) -> set[str]:
     That is so where the agent has one from its code or its instructions, which a change may bring unmasked,
     and where it takes only a part of one, or joins one to other text.
     """
-    messages, needed, stand_ins = trace.conversation, set[str](), StandIns(values, "")
-    instructions = [trace.tools, *(text_of(m) for m in messages if m.get("role") in SYSTEM_ROLES)]
-    own = set(_values_in(instructions))
-    for exchange in exchanges(messages):
-        if exchange.index < trace.history_length:
-            continue
-        args = exchange.call["function"].get("arguments")
-        given = [trace.metadata, messages[: exchange.index]]
-        before, after = (" ".join(_texts(given, change)).lower() for change in (str, stand_ins.put_into))
-        seen = set(_values_in(given)) - own
-        for value in _values_in(args):
+    messages, needed, put_into = trace.conversation, set[str](), StandIns(values, "").put_into
+    calls = [exchange for exchange in exchanges(messages) if exchange.index >= trace.history_length]
+    if not (calls and values):
+        return needed
+    instructions = _all_text([trace.tools, *(text_of(m) for m in messages if m.get("role") in SYSTEM_ROLES)])
+    own = set(private_values(instructions))
+    seen, before, after, position = set[str](), "", "", 0
+    for exchange in calls:
+        given = _all_text([messages[position : exchange.index], None if position else trace.metadata])
+        seen |= set(private_values(given)) - own
+        before, after, position = before + given.lower(), after + put_into(given).lower(), exchange.index
+        args = _all_text(exchange.call["function"].get("arguments"))
+        for value in private_values(args):
             forms = [v for v in seen if v.isdecimal() and (v.endswith(value) or value.endswith(v))]
             if not (value in seen or forms or (value.lower() in before and value not in own)):
                 needed.add(value)
-        for word in _WORD.findall(" ".join(_texts(args, stand_ins.put_into)).lower()):
+        for word in _WORD.findall(put_into(args).lower()):
             if word not in after:
                 needed.update(v for v in values if word in v.lower() or (v.isdecimal() and v in word))
     return needed
 
 
-def _texts(value: Any, change: Change) -> list[str]:
+def _all_text(value: Any) -> str:
     texts: list[str] = []
 
     def note(text: str) -> str:
-        texts.append(change(text))
+        texts.append(text)
         return text
 
     _Walk(note).over(value, is_data=True)
-    return texts
-
-
-def _values_in(value: Any) -> Iterator[str]:
-    return (found for text in _texts(value, str) for found in private_values(text))
+    return "".join(f"{text}\n" for text in texts)
 
 
 def _changed(trace: Trace, change: Change, note_pairs: Change = str) -> Trace:
@@ -144,7 +145,7 @@ class _Walk:
     def _note(self, pairs: dict[Any, Any]) -> None:
         for key, item in pairs.items():
             if isinstance(item, str) and " " not in item:
-                self._note_pairs(f"{key}={as_text(item)}")
+                self._note_pairs(f"{key}={item}")
 
 
 def _is_signed(block: Any) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator
 from random import Random
 
-from whatifd.base.credentials import credentials
 from whatifd.report.masking import EMAIL, keys_in, replace_numbers
 
 _LONGEST_COUNTRY_CODE = 3
@@ -14,7 +13,6 @@ _NO_SECRETS = ("null", "none", "true", "false")
 def private_values(text: str) -> Iterator[str]:
     """Each in one spelling: an address in lower case, and a number as its digits without leading zeros."""
     yield from (key for key in keys_in(text) if key.lower() not in _NO_SECRETS)
-    yield from (secret for secret in credentials() if secret in text)
     yield from map(_address, EMAIL.findall(text) if "@" in text or "%40" in text else ())
     numbers: list[str] = []
 

@@ -127,7 +127,7 @@ class Selection:
 
     def rival_cases(self, trace_id: str) -> list[Case]:
         """The cases of each turn that may be the one that failed. Empty unless there is such a choice."""
-        if (trace := self._open_failures.get(trace_id)) is None:
+        if (trace := self._open_failures.get(trace_id)) is None or len(replayable_turns(trace)) < 2:
             return []
         fork = self._config.target.fork
         every = cases_of(trace, turns="all", fork=fork, among=self._wanted_turns(trace))
