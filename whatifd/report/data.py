@@ -18,7 +18,7 @@ from whatifd.verdict.records import CohortResult, Finding, VerdictState
 ARMS: tuple[Arm, ...] = ("recorded", "control", "candidate")
 PROBE = "probe"
 """The `cohort` of a trace that only a probe tried."""
-SECTION_FIELDS = ("explanation", "change", "labels", "impact", "history")
+SECTION_FIELDS = ("explanation", "change", "behaviour", "labels", "impact", "history")
 LEADING_SECTIONS: tuple[str, ...] = ("explanation", "labels")
 """Those that the page sets right under the verdict. The others follow the traces."""
 
@@ -156,6 +156,7 @@ class ReportData(Record):
     cache_summary: CacheSummary = Field(default_factory=CacheSummary)
     explanation: SerializeAsAny[Section] | None = None
     change: SerializeAsAny[Section] | None = None
+    behaviour: SerializeAsAny[Section] | None = None
     labels: SerializeAsAny[Section] | None = None
     impact: SerializeAsAny[Section] | None = None
     history: SerializeAsAny[Section] | None = None
