@@ -176,8 +176,9 @@ def test_conversations_stand_side_by_side_from_where_they_part(visit):
     assert texts(page, ".turn:visible > .number") == [
         "Turn 3",
         "Turn 4: here the candidate parts from the control",
-        "Turn 5 (recorded and control had ended)",
+        "Turn 5 (control had ended)",
     ]
-    assert texts(page, ".parting .agent .words") == ["It is refunded.", "It is refunded.", "Is it broken?"]
+    assert texts(page, ".parting .agent .words") == ["It is refunded.", "Is it broken?"]
+    assert texts(page, ".heads span") == ["Recorded and control", "Candidate"]
     assert texts(page, ".parting .absent") == ["not called"]
     assert texts(page, ".simulated .words") == ["Yes, in two."]

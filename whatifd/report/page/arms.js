@@ -2,7 +2,7 @@ const ARMS = ["recorded", "control", "candidate"];
 
 const byArm = (arms, value) => Object.fromEntries(arms.map((arm) => [arm, value(arm)]));
 const alike = (values) => values.every((value) => JSON.stringify(value) === JSON.stringify(values[0]));
-const columnHeads = (arms) => el("div", { class: "arms heads" }, arms.map((arm) => el("span", {}, arm)));
+const columnHeads = (titles) => el("div", { class: "arms heads" }, titles.map((title) => el("span", {}, title)));
 
 /** Each arm's text as nodes, with the differences between the candidate and `against` marked. */
 function marked(texts, against) {
@@ -90,14 +90,19 @@ function speechRow(speaker, turns, against) {
   return el("div", { class: "arms" }, arms.map((arm) => (texts[arm] ? speech(arm, nodes[arm]) : el("div", {}))));
 }
 
-function turnRows(row, arms, against) {
+/** Whole conversations. The recording shares the control's column if they are the same. */
+function turnRows(row, everyArm, chosen) {
   const { evidence } = row;
+  const shares = evidence.control && alike([evidence.recorded?.turns, evidence.control.turns]);
+  const arms = everyArm.filter((arm) => !shares || arm !== "recorded");
+  const titles = arms.map((arm) => (shares && arm === "control" ? "recorded and control" : arm));
+  const against = shares && chosen ? "control" : chosen;
   const parting = evidence.parts_at ?? Infinity;
   const blocks = row.turn_calls.map((aligned, index) => {
     const turns = byArm(arms, (arm) => evidence[arm]?.turns[index]);
     const ended = arms.filter((arm) => index > 0 && evidence[arm]?.turns.length === index);
-    // Past the parting the two speak of different things, and nearly every word would be marked.
-    const from = index <= parting ? against : "";
+    // Once the users say different things, nearly every word would be marked.
+    const from = index <= parting || turns[against]?.user === turns.candidate?.user ? against : "";
     return el("div", { class: index === parting ? "turn parting" : "turn" },
       el("h4", { class: "number" }, `Turn ${index + 1}`,
         index === parting && `: here the candidate parts from the ${row.reference === "control" ? "control" : "recording"}`,
@@ -105,7 +110,8 @@ function turnRows(row, arms, against) {
       speechRow("user", turns, from), callRows(row, turns, aligned, from), speechRow("agent", turns, from));
   });
   const early = evidence.parts_at > 2 ? blocks.splice(0, parting - 1) : [];
-  return el("div", { class: "turns" }, columnHeads(arms), early.length > 0 && folded(`Turns 1 to ${early.length}`, early), blocks);
+  return el("div", { class: "turns", style: `--arms:${arms.length}` },
+    columnHeads(titles), early.length > 0 && folded(`Turns 1 to ${early.length}`, early), blocks);
 }
 
 /** The arms of one row side by side, with the candidate's differences from `against` marked. */
