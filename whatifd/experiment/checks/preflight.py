@@ -15,7 +15,7 @@ from whatifd.replay.case import Case, traces_of
 from whatifd.replay.cases import system_texts
 from whatifd.replay.sent_tools import LOST_OPTIONS
 from whatifd.store.project import Project
-from whatifd.traces.adapters import iter_traces
+from whatifd.traces.adapters import is_read_whole, iter_traces
 from whatifd.traces.matching import filter_names
 from whatifd.traces.messages import tool_calls_of, tool_definition
 from whatifd.traces.spelling import Name, Spelling, policy_names
@@ -44,7 +44,7 @@ def preflight(arms: Arms, origin: Origin, cases: list[Case]) -> list[str]:
 
 def _check_names(config: Config, arms: Arms, sample: list[Trace]) -> None:
     names = [*policy_names(config.decision, "decision"), *_tool_names(config, arms)]
-    if config.source.adapter == "langfuse":  # Other sources are read whole, and checked on the way.
+    if not is_read_whole(config):  # The others are checked on the way.
         names += filter_names(config)
     spelling = Spelling(names)
     spelling.observe(sample)

@@ -25,6 +25,9 @@ spec.loader.exec_module(sys.modules["whatifd"])
 SWITCHES = {
     "WHATIFD_REPLAY": "1",
     "LANGFUSE_TRACING_ENABLED": "false",
+    "MLFLOW_TRACE_SAMPLING_RATIO": "0",
+    "DD_LLMOBS_ENABLED": "false",
+    "DD_TRACE_ENABLED": "false",
     "OTEL_SDK_DISABLED": "true",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
