@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import sqrt
 from statistics import fmean
 
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.checks.early_ends import EarlyEnds
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.session import Session
@@ -13,11 +13,13 @@ from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.conversations.runner import TURN_LIMIT
 from whatifd.replay.transcript import mean_turns, simulated_turn_share
+from whatifd.stats.signs import is_apart
 from whatifd.verdict.outcome import Arm, CaseKey, Missing
 from whatifd.verdict.records import Finding, Severity
 
+_ARMS: tuple[Arm, ...] = ("control", "candidate")
 _MOST_MADE = 20
-_MOST_LENGTH_GAP = 0.25
+_MOST_LENGTH_GAP = 0.2
 # A cohort is chosen for scoring well or badly, so an agent that varies drifts the other way when replayed.
 _MOST_DRIFT = 0.4
 _NOTABLE_GROWTH = 1.25
@@ -54,15 +56,18 @@ class SimulationCheck:
     def __init__(self, session: Session, arms: Arms) -> None:
         self._session, self._arms = session, arms
         self._made: dict[CaseKey, CaseResults] = {}
+        self._early_ends = EarlyEnds(session, arms)
 
     async def complete(self, pairs: Sequence[Pair]) -> None:
+        await self._early_ends.complete(pairs)
+        await self._make_control_meet_user(pairs)
+
+    async def _make_control_meet_user(self, pairs: Sequence[Pair]) -> None:
         """Make the control meet the simulated user, if it was mostly the candidate that did.
 
         Otherwise only the candidate would have a user who forgives more, or leaves sooner, than a real one.
         """
-        asked = {
-            arm: sum(_times_asked(getattr(p, arm)[0]) for p in pairs) for arm in ("control", "candidate")
-        }
+        asked = {arm: sum(_times_asked(getattr(p, arm)[0]) for p in pairs) for arm in _ARMS}
         if not self._arms.choice.is_replayed or 2 * asked["control"] >= asked["candidate"]:
             return
         new = []
@@ -103,6 +108,7 @@ class SimulationCheck:
         else:
             yield from self._unlike(met, suite, len(pairs), f"the {arm}'s", is_made=False)
             yield from self._unlike(made, suite, len(pairs), "the control's extra", is_made=True)
+        yield from self._early_ends.findings(suite)
         yield from self._growth(pairs)
         yield _finding("conversations_compared", "info", _summary(pairs, suite, len(made)))
 
@@ -122,7 +128,7 @@ class SimulationCheck:
         errors, gaps = _STANDARD_ERRORS_IF_MADE if is_made else _STANDARD_ERRORS, []
         lengths = [(len(each.case.turns), each.turns) for each in whole]
         moves = [(new - old) / max(old, new) for old, new in lengths]
-        if _is_apart(moves, -_MOST_LENGTH_GAP, _MOST_LENGTH_GAP, errors):
+        if is_apart(moves, -_MOST_LENGTH_GAP, _MOST_LENGTH_GAP, errors):
             gaps.append(
                 "took {1:.1f} turns, against {0:.1f} as recorded".format(
                     *map(fmean, zip(*lengths, strict=True))
@@ -133,7 +139,7 @@ class SimulationCheck:
             most = policy.critical_mean_drop
             drift = most if is_made else max(most, _MOST_DRIFT)
             low, high = (-most, drift) if cohort == "failure" else (-drift, most)
-            if _is_apart([new - old for old, new in scores], low, high, errors):
+            if is_apart([new - old for old, new in scores], low, high, errors):
                 old, new = map(fmean, zip(*scores, strict=True))
                 gaps.append(f"scored {new:.2f} in the {cohort} cohort, against {old:.2f} as recorded")
         if gaps:
@@ -151,9 +157,6 @@ class SimulationCheck:
             yield _finding("turns_grew_unchecked", "degrades_trust", message, fix)
 
 
-_ARMS: tuple[Arm, ...] = ("control", "candidate")
-
-
 def _start(attempt: Attempt) -> int | None:
     return attempt.replay.simulated_from if attempt.replay else None
 
@@ -167,12 +170,6 @@ def _scores(met: _Met, suite: Suite) -> tuple[float, float] | None:
     old, new = suite.score(met.recorded or Attempt()), suite.score(met.attempt)
     new = 0.0 if new is Missing.ERROR else new
     return None if isinstance(old, Missing) or isinstance(new, Missing) else (old, new)
-
-
-def _is_apart(moves: Sequence[float], low: float, high: float, standard_errors: float) -> bool:
-    """Whether the mean is outside the limits, and further from 0 than moves of random sign would put it."""
-    is_outside = bool(moves) and not low <= fmean(moves) <= high
-    return is_outside and abs(sum(moves)) > standard_errors * sqrt(sum(move**2 for move in moves))
 
 
 def _summary(pairs: Sequence[Pair], suite: Suite, made: int) -> str:
