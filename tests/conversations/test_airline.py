@@ -27,6 +27,7 @@ def test_every_transcript_replays_to_its_end_with_no_simulated_turn(experiment, 
         }
         for number, row in enumerate(rows)
     )
+    check = {"tool_agreement": "arguments", "not_contains": "BAD"}
     report = experiment.run(
         target={
             "fork": "conversation",
@@ -37,9 +38,7 @@ def test_every_transcript_replays_to_its_end_with_no_simulated_turn(experiment, 
         control={"mode": "recorded"},
         selection={"baseline_cohort": {"limit": 200}, "probes": False},
         change={"system_prompt": None, "prompt_edits": [{"find": "Transcript", "replace": "Recording"}]},
-        scorer={
-            "metrics": [{"name": "calls", "check": {"tool_agreement": "arguments", "not_contains": "BAD"}}]
-        },
+        scorer={"metrics": [{"name": "calls", "check": check}]},
         budget={"max_model_calls": 10_000},
     )
     (cohort,), candidate = report.cohort_results, report.arms[-1]

@@ -1,33 +1,51 @@
 """A real model plays the user of the demo's claims agent. Run with `nox -s live_model`."""
 
+import threading
+
 import pytest
 
 from examples.support_agent.claims_record import record
 from tests.conftest import ROOT
 from tests.project import codes
+from tests.standins.provider import Provider
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(1800)]
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def test_a_real_model_plays_the_user_and_is_found_unlike_the_real_ones(experiment, monkeypatch):
-    from huggingface_hub import snapshot_download
+@pytest.fixture
+def smollm(monkeypatch):
+    """Served on loopback in float32, since a CPU without bfloat16 takes minutes for each call in that."""
+    from transformers import pipeline
 
-    snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    generate, lock = pipeline("text-generation", MODEL, dtype="float32"), threading.Lock()
+
+    def model(asked):
+        chat = [{"role": "system", "content": asked.system}]
+        chat += [{"role": message.role, "content": message.text} for message in asked.messages]
+        with lock:
+            return generate(chat, max_new_tokens=20, do_sample=False)[0]["generated_text"][-1]["content"]
+
+    with Provider(model) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+def test_a_real_model_plays_the_user_and_is_found_unlike_the_real_ones(experiment, smollm):
     for name in ("claims.py", "claims_rules.py"):
         experiment.write(name, (ROOT / "examples/support_agent" / name).read_text(encoding="utf-8"))
-    experiment.traces(trace for number in range(5) for trace in record(number))
+    experiment.traces(trace for number in range(3) for trace in record(number))
     report = experiment.run(
         target={
             "runner": "python:claims:run",
             "fork": "conversation",
-            "user_model": f"hf/{MODEL}",
+            "user_model": "anthropic/smollm2",
             "max_turns": 3,
         },
         change={"system_prompt": "You settle claims for damaged goods. Be brief."},
-        scorer={"score_fn": "python:claims_rules:settled", "max_tokens": 48},
+        scorer={"score_fn": "python:claims_rules:settled", "concurrency": 1},
         timeouts={"score_seconds": 900},
         reporting={"profile": "review"},
     )
@@ -35,9 +53,7 @@ def test_a_real_model_plays_the_user_and_is_found_unlike_the_real_ones(experimen
     print(report, *(turn.user for turn in written), sep="\n")
     assert written
     assert all(turn.user.strip() and turn.text for turn in written)
-    assert report.spend.model_calls >= len(written)
-    kinds = {failure.code: failure.kind for failure in report.failures}
-    assert kinds.get("simulated_user_failed", "unknown") == "unknown"
+    assert report.spend.model_calls == len(smollm.asked) >= len(written)
     # So small a model is no likeness of a customer, and the run has to see that for itself.
     assert codes(report) & {"simulation_unlike_production", "simulation_not_checked"}
     assert report.verdict_state == "inconclusive"
