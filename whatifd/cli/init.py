@@ -1,6 +1,5 @@
 """`whatifd init`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, config_option, field_mapping, fields_option
 from whatifd.init.files import write_new
+from whatifd.init.live import live_source
 from whatifd.init.plan import plan_starter
 from whatifd.report.text import terminal
 
@@ -17,6 +17,13 @@ from whatifd.report.text import terminal
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @config_option
 @fields_option
+@click.option(
+    "--from",
+    "service",
+    type=click.Choice(["langfuse", "mlflow", "datadog", "braintrust"]),
+    help="The service that has the traces, where the environment has the keys of several.",
+)
+@click.option("--project", metavar="NAME", help="As source.project.")
 @click.option(
     "--agent",
     metavar="RUNNER",
@@ -29,26 +36,27 @@ def command(
     paths: tuple[str, ...],
     config_path: Path,
     fields: tuple[str, ...],
+    service: str | None,
+    project: str | None,
     agent: str | None,
     runner: bool,
     workflow: bool,
 ) -> None:
-    """Write a config for the traces in PATH, or else for the Langfuse project in the environment.
+    """Write a config for the traces in PATH, or else for the tracing service in the environment.
 
     Overwrites nothing, and calls no model.
     """
-    if not (paths or os.environ.get("LANGFUSE_PUBLIC_KEY")):
-        raise click.UsageError(
-            "Name a trace file, or set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY. "
-            "With neither, try whatifd demo."
-        )
+    if paths and (service or project):
+        raise click.UsageError("--from and --project are for a service. Leave them out, or leave out PATH.")
     if agent and runner:
         raise click.UsageError("--agent needs no runner, and --runner writes one. Keep one.")
     if agent is not None and not agent.startswith(("command:", "python:", "exec:")):
         raise click.UsageError(
             '--agent takes a program, as in "command:node agent.js", or a function, as in python:app:answer.'
         )
-    source: dict[str, Any] = {"adapter": "file", "path": list(paths)} if paths else {"adapter": "langfuse"}
+    source: dict[str, Any] = (
+        {"adapter": "file", "path": list(paths)} if paths else live_source(service, project)
+    )
     source |= {"fields": field_mapping(fields)} if fields else {}
     starter = plan_starter(source, config_path, agent=agent, with_runner=runner, with_workflow=workflow)
     write_new(starter.files)

@@ -11,6 +11,7 @@ from whatifd import git
 from whatifd.config import load_config
 from whatifd.errors import SourceError
 from whatifd.init.files import runner, workflow
+from whatifd.init.live import service_variables
 from whatifd.init.providers import (
     Judge,
     choose_judge,
@@ -48,7 +49,7 @@ def plan_starter(
 
     `agent` is a `target.runner` for the user's unmodified agent.
     """
-    is_live = source["adapter"] == "langfuse"
+    is_live = source["adapter"] != "file"
     probe = load_config(
         {"source": source | ({"max_scan": 200} if is_live else {}), "target": {"runner": agent or "builtin"}}
     )
@@ -95,6 +96,7 @@ def plan_starter(
     if with_workflow:
         providers = dict.fromkeys([judge.provider, *map(provider_of, routes)])
         variables = [name for provider in providers for name in variables_of(provider)]
+        variables += service_variables(source["adapter"])
         watched = ["**/*.py"] if with_runner else []
         watched += [path.as_posix() for path in starter.files if path.suffix != ".py"]
         text = workflow(
@@ -102,7 +104,7 @@ def plan_starter(
             None if agent else watched,
             variables,
             has_runner=bool(agent or with_runner),
-            has_langfuse=is_live,
+            has_langfuse=source["adapter"] == "langfuse",
         )
         starter.files[Path(".github/workflows/whatifd.yml")] = text
         if "OWNER/" in text:

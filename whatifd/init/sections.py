@@ -18,7 +18,10 @@ from whatifd.models.routes import Route
 from whatifd.traces.messages import SYSTEM_ROLES, text_of, tool_calls_of
 from whatifd.traces.trace import Trace
 
-_PLAIN = r"file|langfuse|anthropic|openai|google|(\w+/)?(claude|gpt|gemini)-[\w.-]+|\w[\w/-]*\.[a-z]{2,5}"
+_PLAIN = (
+    r"file|langfuse|mlflow|datadog|braintrust|anthropic|openai|google"
+    r"|(\w+/)?(claude|gpt|gemini)-[\w.-]+|\w[\w/-]*\.[a-z]{2,5}"
+)
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 
 

@@ -90,9 +90,6 @@ class Recordings(Shelf[Recording]):
                 recording.trace.timestamp = recording.trace.timestamp or min(starts, default=None)
                 yield recording
 
-    def traces(self) -> Iterator[Trace]:
-        return map(Recording.assembled, self.whole())
-
 
 def _assemble(recording: Recording) -> None:
     for span in recording.spans.values():

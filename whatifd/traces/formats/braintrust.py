@@ -6,6 +6,7 @@ from typing import Any
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS
+from whatifd.traces.formats.columns import snake_cased
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
@@ -24,13 +25,13 @@ from whatifd.traces.formats.values import (
     word,
 )
 from whatifd.traces.messages import as_text
-from whatifd.traces.trace import Trace
 
 _EVALUATORS_TYPES = ("score", "classifier", "facet", "preprocessor", "automation", "review")
 
 
 def _rows(record: Record) -> list[Record]:
     """One row, or those of a page."""
+    record = snake_cased(record)
     rows = [record] if "root_span_id" in record else objects(first(record, "data", "events"))
     return [row for row in rows if "root_span_id" in row and row.keys() & {"span_attributes", "span_parents"}]
 
@@ -45,7 +46,7 @@ def is_evaluators(row: Record) -> bool:
     return attributes.get("purpose") == "scorer" or word(attributes.get("type")) in _EVALUATORS_TYPES
 
 
-def read_braintrust(records: Iterable[Record]) -> Iterator[Trace]:
+def read_braintrust(records: Iterable[Record]) -> Iterator[Recording]:
     recordings, evaluators, versions = Recordings(), set(), dict[int, int]()
     for record in records:
         if not (rows := _rows(record)) and [] not in (record.get("data"), record.get("events")):
@@ -61,7 +62,7 @@ def read_braintrust(records: Iterable[Record]) -> Iterator[Trace]:
                 span = _add(recordings[trace_id], span_id, row)
                 if span.kind == "check" and span.parent_id is None:
                     evaluators.add(trace_id)
-    yield from (trace for trace in recordings.traces() if trace.trace_id not in evaluators)
+    yield from (found for found in recordings.whole() if found.trace.trace_id not in evaluators)
 
 
 def _add(recording: Recording, span_id: str, row: Record) -> Span:
@@ -83,9 +84,8 @@ def _add(recording: Recording, span_id: str, row: Record) -> Span:
         span.model = label(metadata | span.parameters, "model", "model_name")
         span.tools = first(metadata | span.parameters, "tools")
         span.system = metadata.get("instructions")
-        span.inputs = (
-            list(map(_system_first, span.inputs)) if metadata.get("provider") == "anthropic" else span.inputs
-        )
+        if metadata.get("provider") == "anthropic":
+            span.api, span.inputs = "anthropic", list(map(_system_first, span.inputs))
     if span.parent_id is None:
         recording.describe(
             outranks=True,

@@ -8,6 +8,7 @@ from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attachments import ATTACHMENT, attachment
 from whatifd.traces.formats.attributes import KINDS
+from whatifd.traces.formats.columns import snake_cased
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
@@ -24,7 +25,6 @@ from whatifd.traces.formats.values import (
     token_counts,
     word,
 )
-from whatifd.traces.trace import Trace
 
 EVALUATORS_APP = "datadog-evaluations"
 _TRACERS_TAG = re.compile(
@@ -36,6 +36,7 @@ _LEFT_OUT = re.compile(r"\[(image|file|audio|image omitted: too large)\]|\(\[IMA
 
 def _spans(record: Record) -> list[Record]:
     """The spans of a page, of a batch or of one record, in the export API's shape."""
+    record = snake_cased(record)
     span = mapping(record.get("attributes")) or record
     if span.keys() >= {"span_id", "start_ns"}:
         meta = mapping(span.get("meta"))
@@ -53,14 +54,14 @@ def evaluations(span: Record) -> dict[str, float]:
     scores = {}
     for name, found in mapping(span.get("evaluation")).items():
         value = dig(found, "value")
-        if not isinstance(value, int | float):
+        if not isinstance(value, int | float) and dig(found, "eval_metric_type") not in ("score", "boolean"):
             value = {"pass": 1, "fail": 0}.get(word(dig(found, "assessment")))
         if word(dig(found, "status")) != "error" and (value := number(value)) is not None:
             scores[name] = value
     return scores
 
 
-def read_datadog(records: Iterable[Record]) -> Iterator[Trace]:
+def read_datadog(records: Iterable[Record]) -> Iterator[Recording]:
     recordings = Recordings()
     for record in records:
         if not (spans := _spans(record)) and record.get("data") != []:
@@ -70,7 +71,7 @@ def read_datadog(records: Iterable[Record]) -> Iterator[Trace]:
                 raise SourceError("This span has no trace id. Export it again with its ids.")
             if f"ml_app:{EVALUATORS_APP}" not in [f"ml_app:{span.get('ml_app')}", *strings(span.get("tags"))]:
                 _add(recordings[trace_id], span)
-    yield from recordings.traces()
+    yield from recordings.whole()
 
 
 def _add(recording: Recording, row: Record) -> None:
@@ -95,6 +96,7 @@ def _add(recording: Recording, row: Record) -> None:
     named = dict(tag.partition(":")[::2] for tag in tags)
     if kind == "model":  # An integration puts the request's settings there, and a person anything.
         span.parameters = metadata if "integration" in named else model_parameters(metadata)
+        span.api = "anthropic" if named.get("integration") == "anthropic" else None
     recording.describe(
         session_id=label(row, "session_id") or label(named, "session_id"),
         user_id=label(named, "user_id", "user_handle"),
@@ -117,9 +119,9 @@ def _content(side: Record, usual_role: str) -> list[Any]:
         return [] if blank(side.get("value")) else [side["value"]]
     messages: list[Record] = []
     for raw in listed:
-        messages += (_result(result) for result in objects(raw.get("tool_results")))
+        messages += (results := list(map(_result, objects(raw.get("tool_results")))))
         message = _message(raw, usual_role)
-        if message["role"] == "reasoning" or not (message["content"] or message.get("tool_calls")):
+        if message["role"] == "reasoning" or (results and not message["content"]):
             continue
         if messages and message["role"] == messages[-1]["role"] == "assistant":  # One for each block.
             last = messages[-1]

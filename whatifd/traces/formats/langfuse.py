@@ -25,7 +25,6 @@ from whatifd.traces.formats.values import (
 )
 from whatifd.traces.json_text import json_value
 from whatifd.traces.tables import Row
-from whatifd.traces.trace import Trace
 
 _JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 _TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid", "comments"}
@@ -73,11 +72,11 @@ def is_langfuse(record: Record) -> bool:
     return _row_type(folded(record)) is not None or any(map(is_langfuse, _unpack(record)[:2]))
 
 
-def read_langfuse(records: Iterable[Record]) -> Iterator[Trace]:
+def read_langfuse(records: Iterable[Record]) -> Iterator[Recording]:
     recordings = Recordings()
     for record in records:
         _add(recordings, record)
-    yield from recordings.traces()
+    yield from recordings.whole()
 
 
 def _add(recordings: Recordings, record: Record) -> None:

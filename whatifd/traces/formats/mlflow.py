@@ -24,7 +24,6 @@ from whatifd.traces.formats.values import (
     word,
 )
 from whatifd.traces.messages import as_text
-from whatifd.traces.trace import Trace
 
 GRADES = (("no", "yes"), ("false", "true"), ("fail", "pass"))
 """The words for 0 and 1. MLflow's own judges answer yes or no."""
@@ -70,7 +69,7 @@ def feedback(info: Record) -> Iterator[tuple[str, float, Record]]:
             yield name, float(value), found
 
 
-def read_mlflow(records: Iterable[Record]) -> Iterator[Trace]:
+def read_mlflow(records: Iterable[Record]) -> Iterator[Recording]:
     for record in records:
         for each in [record] if _parts(record) else objects(record.get("traces")) or [record]:
             if not (parts := _parts(each)):
@@ -78,7 +77,7 @@ def read_mlflow(records: Iterable[Record]) -> Iterator[Trace]:
             if not is_evaluators(parts[0]):
                 recordings = Recordings()
                 _add(recordings[label(parts[0], "trace_id", "request_id") or ""], *parts)
-                yield from recordings.traces()
+                yield from recordings.whole()
 
 
 def _tags(info: Record) -> Record:

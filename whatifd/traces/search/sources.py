@@ -14,7 +14,7 @@ from whatifd.traces.search.lines import LineReader, Lines
 from whatifd.traces.trace import Trace
 
 if TYPE_CHECKING:
-    from whatifd.traces.live.langfuse.pool import LangfusePool
+    from whatifd.traces.live.pool import LivePool
 
 Block = tuple[list[Trace], tuple[Lines, list[int]] | None]
 """Whole traces. Or else light ones, with the lines that they were read from and the position of each."""
@@ -84,8 +84,8 @@ class _Scanned(Source):
         return self._pool.selector.match(self.cohort, found)
 
 
-class _Langfuse(Source):
-    def __init__(self, pool: "LangfusePool", cohort: str) -> None:
+class _Live(Source):
+    def __init__(self, pool: "LivePool", cohort: str) -> None:
         super().__init__(cohort)
         self._pool, self._seen = pool, set[str]()
 
@@ -107,4 +107,4 @@ class _Langfuse(Source):
 def source_of(pool: Pool, cohort: str, *, with_metadata: bool) -> Source:
     if isinstance(pool, ScanPool):
         return _Scanned(pool, cohort, with_metadata=with_metadata)
-    return _Langfuse(cast("LangfusePool", pool), cohort)
+    return _Live(cast("LivePool", pool), cohort)
