@@ -110,7 +110,9 @@ class Project:
 
     def newest_scores(self, window: Window, name: str | None) -> dict[str, Any]:
         """A value of each name among the newest scores."""
-        rows, _ = next(self.service.scores(window, ScoreQuery(name)))
+        rows: list[Row] = next(
+            (rows for rows, _ in self.service.scores(window, ScoreQuery(name)) if rows), []
+        )
         return {name: value for row in rows for name, value in self.service.score_values(row).items()}
 
     def read_scores(self, ids: list[str], since: datetime) -> None:
