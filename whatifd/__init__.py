@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from whatifd.api import explain_run, run_experiment
+    from whatifd.compare.result import CompareReport
+    from whatifd.compare.run import run_comparison
     from whatifd.contract import replayable
     from whatifd.errors import ConfigError, WhatifdError
     from whatifd.pipeline import run_pipeline
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 __version__ = "1.1.0"
 __all__ = [
+    "CompareReport",
     "ConfigError",
     "Report",
     "Scores",
@@ -21,12 +24,14 @@ __all__ = [
     "WhatifdError",
     "explain_run",
     "replayable",
+    "run_comparison",
     "run_experiment",
     "run_pipeline",
 ]
 
 # Production agents import this package for `replayable`, so names load on first use.
 _HOMES = {
+    "CompareReport": "compare.result",
     "ConfigError": "errors",
     "Report": "result",
     "Scores": "verdict.outcome",
@@ -34,6 +39,7 @@ _HOMES = {
     "WhatifdError": "errors",
     "explain_run": "api",
     "replayable": "contract",
+    "run_comparison": "compare.run",
     "run_experiment": "api",
     "run_pipeline": "pipeline",
 }

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whatifd.base.event_loop import run_to_end
+from whatifd.behaviour.feature import BehaviourFeature
 from whatifd.changes.feature import ChangeFeature
 from whatifd.config import Config, ConfigSource, load_config
 from whatifd.experiment.features import Feature
@@ -77,6 +78,7 @@ def run_explain(
 def features(config: Config, runtime: RunManifest) -> list[Feature]:
     found = [
         ChangeFeature(),
+        BehaviourFeature(),
         JudgeCheckFeature(config, runtime),
         HistoryFeature(config, runtime),
         LabelsFeature(config),

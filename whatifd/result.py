@@ -1,5 +1,7 @@
 """The report that a run returns: the core's, with the features' sections."""
 
+from whatifd.behaviour import render as behaviour_render
+from whatifd.behaviour.records import Behaviour
 from whatifd.changes import render as change_render
 from whatifd.changes.records import Change
 from whatifd.explain import render as explain_render
@@ -19,6 +21,7 @@ class Report(BaseReport):
     renderers = (
         ("explanation", explain_render),
         ("change", change_render),
+        ("behaviour", behaviour_render),
         ("labels", labels_render),
         ("history", history_render),
         ("impact", impact_render),
@@ -26,6 +29,7 @@ class Report(BaseReport):
 
     explanation: Explanation | None = None
     change: Change | None = None
+    behaviour: Behaviour | None = None
     labels: Labels | None = None
     impact: ImpactReport | None = None
     history: History | None = None

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import whatifd.verdict.decide
-from tests.calibration import fixed_set, narrow, probes
+from tests.calibration import compare, fixed_set, narrow, probes
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.base.estimate import Estimate
@@ -101,6 +101,7 @@ def main():
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
             "narrow": narrow_table(pool),
             "probes": probes_table(),
+            "compare": compare.table(DATA),
             "fixed": fixed_set.table(),
         }
         broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]

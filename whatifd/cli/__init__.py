@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "Run a small offline example.",
     "fork": "Replay traces with and without a change, and give a verdict.",
     "explain": "Find the edit that did the harm, and what can ship without it.",
+    "compare": "Find the cheapest model and prompt that is no worse.",
     "impact": "List the traces that a change will break, with no model call.",
     "manifest": "Print the agent's manifest.",
     "traces": "Show what a trace source holds.",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from whatifd.behaviour.moves import behaviour_of
 from whatifd.config import Config
 from whatifd.config.reporting import Profile
 from whatifd.diff.inputs import read_side
@@ -73,11 +74,12 @@ def run_diff(
     # A run record numbers its slice_key values for itself, so the two sides' slices must not be mixed.
     sliced = before if any(case.slices for case in before.cases.values()) else after
     slices = {key: case.slices for key, case in sliced.cases.items()}
+    outcomes = [
+        replace(outcome, cohort="baseline", slices=slices.get(outcome.key, ()))
+        for outcome in (*paired, *missing)
+    ]
     report = build_report(
-        [
-            replace(outcome, cohort="baseline", slices=slices.get(outcome.key, ()))
-            for outcome in (*paired, *missing)
-        ],
+        outcomes,
         facts,
         kind=Report,
         runtime=RunManifest(experiment=f"{config.experiment}-diff", fingerprints=after.fingerprints),
@@ -87,7 +89,11 @@ def run_diff(
         limitations=[_ASSUMED_JUDGE] if comparison.changes["judge"] == "unknown" else [],
     )
     profile: Profile = "minimal" if config.reporting.profile == "minimal" else "default"
-    return apply_profile(report.model_copy(update={"history": History(comparison=comparison)}), profile)
+    sections = {
+        "history": History(comparison=comparison),
+        "behaviour": behaviour_of(outcomes, config.decision),
+    }
+    return apply_profile(report.model_copy(update=sections), profile)
 
 
 def _aligned(before: ScoreSet, after: ScoreSet) -> tuple[ScoreSet, ScoreSet]:

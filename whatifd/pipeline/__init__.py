@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from whatifd.base.collector import collector_paused
 from whatifd.base.record import Record
+from whatifd.behaviour.moves import behaviour_of
 from whatifd.errors import ConfigError
 from whatifd.pipeline.calls import call_on_each
 from whatifd.pipeline.scores import ScoreReader
@@ -103,7 +104,9 @@ def run_pipeline(
             limitations=[*_limitations(left_out, copies), *disclosure.limitations],
             urls={str(trace.trace_id): trace.url for trace in traces if trace.url},
         )
-        return apply_profile(report, "default")
+        return apply_profile(
+            report.model_copy(update={"behaviour": behaviour_of(outcomes, policy)}), "default"
+        )
 
 
 def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: DecisionPolicy) -> Outcome:
