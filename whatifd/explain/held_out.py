@@ -7,7 +7,7 @@ from statistics import fmean
 from whatifd.config import Config
 from whatifd.report.data import ReportData
 
-SHARES_OF_ERROR = (0.7, 0.2, 0.1)
+SHARES_OF_ERROR = (0.85, 0.1, 0.05)
 """Each offer is one more chance of a wrong Ship, so together they get what one verdict is allowed."""
 
 

@@ -20,6 +20,7 @@ from whatifd.explain.symptoms import Symptom, fixed_cases, noise_of, varied, wor
 from whatifd.replay.case import Case
 from whatifd.report.data import PROBE, TraceResult
 from whatifd.report.result import BaseReport
+from whatifd.report.text import count
 from whatifd.traces.adapters import fetch_traces
 
 _FEWEST_CASES, _MOST_CASES, _FIXED_CASES = 6, 12, 6
@@ -93,23 +94,33 @@ class Inquiry:
             self.stop = stop
 
     async def _find_harm(self) -> None:
-        cases, harm, later = self.first_cases, self.harm, list[Symptom]()
-        while True:
-            found = len(harm.causes)
-            self._note(f"Searching {len(harm.left)} edits, on {len(cases)} cases that got worse.")
-            await harm.run(self.replays.add(cases))
-            if len(harm.causes) == found:
-                return
-            self.worse += later
-            if (
-                not harm.left
-                or len(self.offers.made) == len(SHARES_OF_ERROR)
-                or not await self._is_offer_blocked()
-            ):
+        harm = self.harm
+        await self._search(self.first_cases)
+        # In a large and noisy sample, most of the worse cases are chance.
+        if not (harm.causes or harm.unexplained or harm.without_edits):
+            others = [
+                symptom
+                for symptom in self.worse
+                if all(symptom is not first for first, _ in self.first_cases)
+            ]
+            await self._search(self._cases(others, 2 * self._room))
+        is_news = bool(harm.causes)
+        while is_news and harm.left and len(self.offers.made) < len(SHARES_OF_ERROR):
+            if not await self._is_offer_blocked():
                 return
             later = worse_cases(self.offers.reports[-1])
-            if not (cases := self._cases(later, self._room)):
-                return
+            if is_news := await self._search(self._cases(later, self._room)):
+                self.worse += later
+
+    async def _search(self, cases: list[tuple[Symptom, Case]]) -> bool:
+        """Whether it found another cause."""
+        harm, known = self.harm, len(self.harm.causes)
+        if cases:
+            self._note(
+                f"Searching {count(len(harm.left), 'edit')}, on {count(len(cases), 'case')} that got worse."
+            )
+            await harm.run(self.replays.add(cases))
+        return len(harm.causes) > known
 
     async def _is_offer_blocked(self) -> bool:
         harm = self.harm
@@ -119,7 +130,7 @@ class Inquiry:
         used = {self.replays.cases[number][0].row.trace_id for number in harm.readings.cases}
         # A control that is not replayed may differ from the change in more than its edits.
         other_harm = () if self._run.arms.choice.is_replayed and not self.split.fixed else harm.without_edits
-        self._note(f"Judging the {len(harm.left)} edits that are left.")
+        self._note(f"Judging what is left: {count(len(harm.left), 'edit')}.")
         try:
             offer = await self.offers.judge(
                 harm.left, used=used, unexplained=len({*harm.unexplained, *other_harm})

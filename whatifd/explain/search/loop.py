@@ -116,6 +116,7 @@ class Search:
 
     def _close(self, case: int) -> None:
         del self._open[case]
+        self.readings.note_noise(self.readings.counts(self.left, case))
         if not self.causes:
             self.by_chance.add(case)
 

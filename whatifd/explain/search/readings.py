@@ -10,6 +10,8 @@ Ask = tuple[Subset, int]
 
 # How often an effect shows where its cause is present, with the weight of each guess.
 _STRENGTHS = ((0.95, 0.75), (0.6, 0.25))
+_MOST_NOISE = 0.4
+_WEIGHT_OF_THE_GUESS = 25
 
 
 class Reading(Enum):
@@ -36,9 +38,7 @@ class Readings:
         self._oracle, self.most, self.spent = oracle, most, 0
         self._counts: defaultdict[Ask, Counter[Reading]] = defaultdict(Counter)
         self.cases: set[int] = set()
-        # The estimate comes from a few dozen cases, and some cases are flakier than others.
-        noises = ((noise, 0.8), (min(2 * noise + 0.05, 0.45), 0.2))
-        self._rates = [(low, high, a * b) for low, a in noises for high, b in _STRENGTHS]
+        self._by_chance, self._without_cause = noise * _WEIGHT_OF_THE_GUESS, float(_WEIGHT_OF_THE_GUESS)
 
     @property
     def is_spent(self) -> bool:
@@ -60,10 +60,18 @@ class Readings:
             await self.read([(subset, case)])
         return not self.counts(subset, case)[Reading.BROKEN]
 
+    def note_noise(self, counts: Counter[Reading]) -> None:
+        """Refine the noise with readings that turned out to have no cause behind them."""
+        self._by_chance += counts[Reading.SHOWS]
+        self._without_cause += counts[Reading.SHOWS] + counts[Reading.ABSENT]
+
     def likelihood(self, *, without: tuple[int, int] = (0, 0), within: tuple[int, int] = (0, 0)) -> float:
         """Of the effect showing, and not showing, so many times `without` a cause and `within` its reach."""
 
         def chance(rate: float, times: tuple[int, int]) -> float:
             return rate ** times[0] * (1 - rate) ** times[1]
 
-        return sum(weight * chance(low, without) * chance(high, within) for low, high, weight in self._rates)
+        noise = min(self._by_chance / self._without_cause, _MOST_NOISE)
+        # The estimate is rough, and some cases are flakier than others.
+        lows = 0.8 * chance(noise, without) + 0.2 * chance(min(2 * noise + 0.05, _MOST_NOISE), without)
+        return lows * sum(weight * chance(strength, within) for strength, weight in _STRENGTHS)
