@@ -54,8 +54,8 @@ def mixed_prose(spans: Sequence[Span], dropped: Container[str], *, ending: str) 
             restores_next = following.key in dropped and span.old and not following.new
             texts.append(text.rstrip())
             gaps.append(gap_of(span.old if restores_next else text))
-        elif gaps:  # The last item of a list takes its blank line with it.
-            gaps[-1] = max(gaps[-1], gap_of(span.old + span.new), key=lambda gap: gap.count("\n"))
+        elif gaps and span.new:  # The last item of a list takes its blank line with it.
+            gaps[-1] = max(gaps[-1], gap_of(span.new), key=lambda gap: gap.count("\n"))
     return "".join(text + gap for text, gap in zip(texts, gaps, strict=True)).rstrip() + ending
 
 

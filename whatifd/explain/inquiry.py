@@ -127,14 +127,14 @@ class Inquiry:
         if not self.offers.can_express(harm.left):
             self.notes.append(_VARIES)
             return False
-        used = {self.replays.cases[number][0].row.trace_id for number in harm.readings.cases}
         # A control that is not replayed may differ from the change in more than its edits.
         other_harm = () if self._run.arms.choice.is_replayed and not self.split.fixed else harm.without_edits
+        unexplained = {*harm.unexplained, *other_harm}
+        # A case that still does badly stays in the draw, since leaving it out would flatter the offer.
+        used = {self.replays.cases[number][0].row.trace_id for number in harm.readings.cases - unexplained}
         self._note(f"Judging what is left: {count(len(harm.left), 'edit')}.")
         try:
-            offer = await self.offers.judge(
-                harm.left, used=used, unexplained=len({*harm.unexplained, *other_harm})
-            )
+            offer = await self.offers.judge(harm.left, used=used, unexplained=len(unexplained))
         except RunStoppedError:
             raise
         except WhatifdError as error:

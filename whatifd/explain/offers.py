@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from whatifd.base.home import write_whole
 from whatifd.changes.split import SplitChange
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.change import candidate_of
 from whatifd.experiment.conclude import conclude
 from whatifd.experiment.features import Feature
 from whatifd.experiment.results import Pair
@@ -66,8 +67,14 @@ class Offers:
         started, number, case = time.monotonic(), len(self.made), self.cases[0]
         config = config_for_offer(self.arms.config, number)
         variant = self.subsets.variant(kept, case, role=f"offer{number + 1}")
+        # Just as fork would run it: with a key taken out of the config, the agent's own value applies.
+        variant = replace(variant, original=candidate_of(config).original)
+        if variant.edits.system_prompt is None:
+            config = config.model_copy(
+                update={"change": config.change.model_copy(update={"system_prompt_file": None})}
+            )
         # A fixed set is all that its verdict is about, so there the fresh replays must do.
-        unfit = () if getattr(config.source, "fixed_set", False) else left_out(used, self.reports)
+        unfit = () if config.source.fixed_set else left_out(used, self.reports)
         run = self.forks.run(variant, config=config, leave_out=unfit, is_kept=False)
         if unexplained > 1:  # One alone is what a flaky case looks like.
             run.features = [*run.features, _HarmRemains(unexplained)]

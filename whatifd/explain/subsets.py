@@ -16,7 +16,7 @@ from whatifd.experiment.session import Session
 from whatifd.explain.search.readings import Subset
 from whatifd.replay.case import Case
 from whatifd.replay.code import Code
-from whatifd.replay.variant import Variant
+from whatifd.replay.variant import Variant, side_by_side
 
 Reverts = Mapping[Path, str | None]
 """The text of each file that differs from today's, or `None` for one that is as at the base commit."""
@@ -28,6 +28,8 @@ class Subsets:
     def __init__(self, session: Session, arms: Arms, split: SplitChange, cases: list[Case]) -> None:
         self._session, self._arms, self._split, self._cases = session, arms, split, cases
         self.everything: Subset = frozenset(range(len(split.edits))) - split.fixed
+        # A hunk may set the same value as the config does, and the recorded value would hide that.
+        self._original = replace(arms.original, varied=()) if arms.choice.mode == "ref" else arms.original
         self._copies: dict[str, tuple[Code, ExitStack]] = {}
         session.cleanup.push_async_callback(self.keep_only, ())
 
@@ -37,13 +39,9 @@ class Subsets:
         name = f"{role}-{digest(sorted((self._relative(p), text) for p, text in reverts.items()))[:8]}"
         if reverts and name not in self._copies:
             self._copies[name] = self._copy(reverts)
-        return Variant(
-            name,
-            self._copies[name][0] if reverts else Code(),
-            self._split.edits_without(self.everything - kept, case),
-            self._arms.original,
-            stored_as=role,
-        )
+        code = self._copies[name][0] if reverts else Code()
+        edits = self._split.edits_without(self.everything - kept, case)
+        return side_by_side([Variant(name, code, edits, self._original, stored_as=role)])[0]
 
     def reverts(self, kept: Subset) -> Reverts:
         """With the config's own prompt and tools files, since the agent may read them for itself."""
