@@ -111,6 +111,9 @@ class Runner:
     def editable_prompts(self, case):
         return []
 
+    def unsent(self, case):
+        return []
+
     def expected_use(self, case):
         return []
 
