@@ -9,7 +9,7 @@ from tests.project import codes
 from tests.review.people import agent, sit
 from whatifd import Report, WhatifdError
 from whatifd.history.store import RunStore
-from whatifd.report.data import ArmEvidence
+from whatifd.report.data import ArmEvidence, TurnEvidence
 from whatifd.review.kept_run import open_run
 from whatifd.review.labelled import with_labels
 from whatifd.review.pairs import pairs_of
@@ -175,6 +175,13 @@ def test_the_browser_is_told_the_same_whatever_the_arms_and_scores(kept):
     states = told(kept.report)
     assert told(judged) == states
     assert 8 < sum(state.index("Rude") < state.index("Polite") for state in states) < 22
+
+
+def test_the_browser_is_not_told_which_conversation_left_the_recording(kept):
+    turns = [TurnEvidence(user="And then?", text="Done.", is_simulated=True)]
+    report = with_evidence(kept.report, lambda was: {"candidate": ArmEvidence(text="Done.", turns=turns)})
+    outputs = Sitting(kept.project, report, count=1).state()["pair"]["outputs"]
+    assert {"text": "Done.", "turns": [{"user": "And then?", "text": "Done."}]} in outputs
 
 
 def test_the_first_repeat_is_shown_and_equal_or_partial_outputs_are_not(kept):

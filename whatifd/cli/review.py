@@ -54,6 +54,7 @@ def command(
     that you pick are shown, but are in no estimate. Exits as whatifd fork does, by the corrected verdict.
     """
     from whatifd.report import terminal
+    from whatifd.report.privacy import apply_profile
     from whatifd.result import Report
     from whatifd.review.keep_case import keep_case
     from whatifd.review.kept_run import open_run
@@ -76,7 +77,7 @@ def command(
         else:
             click.echo("Every pair of this run has a label.\n")
     report = kept.refresh()
-    show(terminal.summary(report))
+    show(terminal.summary(apply_profile(report, "default")))
     click.get_current_context().exit(report.exit_code)
 
 

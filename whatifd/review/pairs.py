@@ -1,14 +1,19 @@
 """A run's pairs of outputs, as a person is asked about them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
 from whatifd.report.data import PROBE, ArmEvidence, Evidence, ReportData, TraceResult
 from whatifd.verdict.outcome import Arm, shares_of
 
-# What is left out would tell the score, or which arm has repeats.
-_SHOWN = {"text", "tool_calls", "turns"}
+# What is left out would tell the score, or which arm has repeats, or which left the recorded conversation.
+_SHOWN: dict[str, Any] = {
+    "text": True,
+    "tool_calls": True,
+    "turns": {"__all__": {"user", "text", "tool_calls"}},
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,12 +19,17 @@ function blindTurn({ user, tool_calls: calls = [], text }) {
 
 function drawPair({ input, history, steps, outputs }) {
   const earlier = history.length > 0 && folded(`Earlier messages (${history.length})`, messages(history));
+  const [role, said] = history.at(-1) ?? [];
+  const texts = wordDiff(...outputs.map(({ text }) => text)).map((runs) =>
+    runs.map(([text, differs]) => (differs ? el("mark", {}, text) : text)));
   const asked = words(input);
   asked.classList.add("asked");
   const sides = outputs.map((output, i) => el("section", { class: "card side" },
-    el("header", {}, el("h2", {}, "AB"[i])), (output.turns ?? [output]).map(blindTurn)));
+    el("header", {}, el("h2", {}, "AB"[i])), (output.turns ?? [{ ...output, text: output.text && texts[i] }]).map(blindTurn)));
   return [
-    el("section", { class: "card" }, earlier, el("h4", {}, "The user asked"), asked,
+    el("section", { class: "card" }, earlier,
+      role === "assistant" && el("div", { class: "before" }, el("h4", {}, "The agent had said"), words(said)),
+      el("h4", {}, "The user asked"), asked,
       steps.length > 0 && [el("h4", {}, "Steps so far"), messages(steps)]),
     el("div", { class: "arms" }, sides),
   ];
