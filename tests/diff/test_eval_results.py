@@ -56,7 +56,11 @@ def deepeval(scores, name="Relevancy", less_is_better=False, more=lambda number:
     return {"testRunData": {"testCases": cases, "conversationalTestCases": []}}
 
 
-@pytest.mark.parametrize("results", [promptfoo, deepeval])
+def deepeval_in_typescript(scores):
+    return {"cases": [{"entry": case} for case in deepeval(scores)["testRunData"]["testCases"]]}
+
+
+@pytest.mark.parametrize("results", [promptfoo, deepeval, deepeval_in_typescript])
 def test_harm_blocks_and_its_twin_ships(verdict, results):
     assert verdict(results(GOOD), results(HARMED)) == "dont_ship"
     assert verdict(results(HARMED), results(HARMED)) != "dont_ship"

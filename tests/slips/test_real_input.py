@@ -28,9 +28,7 @@ def test_a_new_user_gets_the_right_verdict_for_two_edits(whatifd, anthropic, sha
         int(RULE not in judged(body, "policy") or INVENTION not in (judged(body) or ""))
     )
 
-    refused = whatifd("init", path)
-    assert (refused.returncode, "traj" in refused.stderr) == (2, True)
-    started = whatifd("init", path, "--field", "messages=traj")
+    started = whatifd("init", path)
     assert "Put your real definitions there" in started.stdout
     assert "Edit prompt.md" in started.stdout
     (tmp_path / "whatifd.tools.json").write_bytes(path.with_name("tau1_airline_tools.json").read_bytes())
@@ -40,7 +38,7 @@ def test_a_new_user_gets_the_right_verdict_for_two_edits(whatifd, anthropic, sha
     prompt.write_text(f"{recorded}\n- Be courteous.\n", encoding="utf-8")
     harmless = whatifd("fork")
     assert harmless.returncode == SHIP, harmless.stdout + harmless.stderr
-    assert "of 200 that match" in harmless.stderr
+    assert "of 84 that match" in harmless.stderr
 
     prompt.write_text(
         "".join(line for line in recorded.splitlines(True) if RULE not in line), encoding="utf-8"

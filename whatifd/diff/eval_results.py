@@ -25,7 +25,9 @@ def is_promptfoo(record: Record) -> bool:
 
 
 def is_deepeval(record: Record) -> bool:
-    return any("metricsdata" in case or "success" in case for case in _deepeval_cases(record)[:1])
+    return any(
+        "metricsdata" in case or case.keys() >= {"success", "input"} for case in _deepeval_cases(record)[:1]
+    )
 
 
 def _promptfoo_rows(record: Record) -> list[Record]:
@@ -38,8 +40,9 @@ def _promptfoo_rows(record: Record) -> list[Record]:
 
 def _deepeval_cases(record: Record) -> list[Record]:
     run = folded(mapping(record.get("testRunData")) or record)
-    keys = ("testcases", "conversationaltestcases", "testresults")
-    return [folded(case) for key in keys for case in objects(run.get(key))]
+    keys = ("testcases", "conversationaltestcases", "testresults", "cases")
+    # The TypeScript library keeps each case under `entry`.
+    return [folded(case | mapping(case.get("entry"))) for key in keys for case in objects(run.get(key))]
 
 
 def _records(path: Path) -> list[Record]:
@@ -107,7 +110,7 @@ def read_promptfoo(
         own = {key: value for key, value in given.items() if not key.startswith("_") and key != "sessionId"}
         checks = test.get("assert"), test.get("threshold")
         tests.add(
-            own or test.get("description"),
+            own or [test.get("description"), test.get("metadata")],
             checks,
             _promptfoo_run(row, tests),
             own | mapping(test.get("metadata")),

@@ -28,8 +28,7 @@ def read_score_table(path: Path, scale: tuple[float, float], slice_key: str | No
     trials: dict[str, dict[str, float | Missing]] = {}
     clusters: dict[str, str] = {}
     for row in rows_of(path, ("item_id", "score", "trial", "cluster", *_TAGS, *filter(None, [column]))):
-        if (item := row.label("item_id")) == "```":  # The end of a table pasted from a chat.
-            continue
+        item = row.label("item_id")
         if not item or not (row.has("score") or trials):
             raise SourceError(
                 f"{row.place}: a row needs an item_id and a score. Name a table with those columns, a "

@@ -4,7 +4,7 @@ from typing import Any
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.application import QUESTION_KEYS
-from whatifd.traces.formats.damage import CUT, is_cut_envelope, unknown_shape
+from whatifd.traces.formats.damage import envelope_fault, unknown_shape
 from whatifd.traces.formats.messages import give_ids, is_message, normalize_messages
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import is_response, read_reply, read_request
@@ -20,8 +20,8 @@ _REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
 def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
     """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`."""
     value = _opened(asked)
-    if isinstance(value, str) and is_cut_envelope(value):
-        trace.unreplayable = trace.unreplayable or CUT
+    if isinstance(value, str) and (fault := envelope_fault(value)):
+        trace.unreplayable = trace.unreplayable or fault
     elif isinstance(value, dict | list) and (messages := _request(trace, value, path)):
         trace.messages = messages
     elif is_mapped or not isinstance(asked, dict | list):
@@ -35,8 +35,8 @@ def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
 def read_output(trace: Trace, said: Any, path: str, *, is_mapped: bool) -> None:
     """A response gives its messages. Any other JSON is the answer itself."""
     value = _opened(said)
-    if isinstance(value, str) and is_cut_envelope(value):
-        trace.unreplayable = trace.unreplayable or CUT
+    if isinstance(value, str) and (fault := envelope_fault(value)):
+        trace.unreplayable = trace.unreplayable or fault
     reply = read_reply(value) if is_response(value) else None
     if reply is None or (is_mapped and not reply.structured):
         trace.output = as_text(said)

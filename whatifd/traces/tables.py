@@ -43,7 +43,8 @@ def csv_rows(
                 )
         line = skipped + reader.line_num + 1
         for cells in reader:
-            if not "".join(cells).strip() or cells == header:
+            # Three backticks end a table that was pasted from a chat.
+            if "".join(cells).strip() in ("", "```") or cells == header:
                 empty += 1 + len(cells) // 100
                 if empty > _MAX_EMPTY_ROWS + 10 * filled:
                     raise SourceError(f"{name}:{line}: the file is mostly empty rows. Remove them.")

@@ -21,7 +21,7 @@ from tests.traces.formats.builders import (
     step,
 )
 from tests.traces.helpers import read, write_lines
-from whatifd.traces.formats.damage import CUT, DROPPED, HIDDEN, PRINTED
+from whatifd.traces.formats.damage import BROKEN, CUT, DROPPED, HIDDEN, PRINTED
 
 PAIR = [("user", QUESTION), ("assistant", ANSWER)]
 RESULT = {"role": "tool", "tool_call_id": "c1", "content": "sent"}
@@ -91,6 +91,8 @@ def test_what_a_user_wrote_is_replayed(one, text):
         (langfuse(input='{"question": "Where is', output=ANSWER), CUT),
         (langfuse(step("GENERATION", [USER | {"content": "Where is...[truncated]"}], ANSWER)), CUT),
         ({"input": WHOLE[:-9], "output": ANSWER}, CUT),
+        ({"input": WHOLE.replace(",", ";"), "output": ANSWER}, BROKEN),
+        (langfuse(step("GENERATION", WHOLE.replace(",", ";"), ANSWER)), BROKEN),
         (otlp(span(inference([USER]) | {"llm.tools.0.tool.json_schema": json.dumps(TOOL)[:-9]})), CUT),
         (otlp(span(inference([USER]) | {"input.value": WHOLE[: len(QUESTION)]})), CUT),
         (otlp(span(inference([USER]), droppedAttributesCount=3)), DROPPED),
@@ -109,6 +111,7 @@ def test_damage_is_named(one, record, reason):
     [
         langfuse(step("GENERATION", [USER], SAID), input="[REDACTED]", output="[REDACTED]"),
         langfuse(step("GENERATION", [USER], SAID), input=WHOLE[:-9]),
+        langfuse(step("GENERATION", json.dumps([USER]).replace(" ", "\xa0"), SAID)),
         otlp(span(inference([USER]) | {"input.value": WHOLE[:-9], "output.value": "__REDACTED__"})),
         otlp(span(inference([USER])), span({"http.url": "/x"}, 2, droppedAttributesCount=3)),
         otlp(

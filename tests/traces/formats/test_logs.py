@@ -55,12 +55,17 @@ def test_settings_and_tools_are_kept(traces, name):
     assert "secret" not in repr(trace)
 
 
+@pytest.mark.parametrize("name", ["litellm", "bedrock"])
+def test_a_gateway_may_log_a_tool_loop_out_of_order(traces, name):
+    assert_loop(traces(*reversed(SAMPLES[name])))
+
+
 def test_litellms_spend_logs(traces):
     def spend(name, **fields):
         return {"request_id": name, "call_type": "acompletion", "model": "m", "messages": "{}", **fields}
 
     sent = json.dumps({"model": "m", "messages": [USER], "api_key": "secret"})
-    kept, empty = traces(
+    empty, kept = traces(
         spend("a", proxy_server_request=sent, response=json.dumps(completion()), session_id="x"),
         spend("b", response="{}"),
         litellm("c", [USER], SAID, call_type="aembedding"),
@@ -79,6 +84,7 @@ def test_bedrocks_other_bodies(traces):
     raw = bedrock("c", {"prompt": "<|begin_of_text|>Hi"}, {"generation": "Hello", "stop_reason": "stop"})
     embedding = bedrock("d", {"inputText": "Hi"}, {"embedding": [1]}, "amazon.titan-embed-text-v2:0")
     found = traces({"events": [{"message": json.dumps(log)} for log in (old, apart, raw, embedding)]})
+    found.sort(key=lambda trace: trace.trace_id)
     assert (outline(found[0]), [bool(trace.unreplayable) for trace in found]) == (PAIR, [False, True, True])
 
 

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
+from whatifd.traces.formats.chat import in_order_sent
 from whatifd.traces.formats.values import Record, dig, first, folded, label, mapping, objects
 
 _NO_CHAT = re.compile(r"embed|rerank|image|canvas|reel|stability")
 _TEMPLATE = re.compile(r"<\|\w+\|>|\[INST\]")
+_LIMITS = ("max_tokens_to_sample", "maxTokenCount", "max_gen_len")
 _CUE = re.compile(r"\s*(Assistant|Bot):\s*$")
 _IN_S3 = "its request or response is not in the log; Bedrock keeps bodies over 100 KB apart, in S3"
 _RAW_PROMPT = "its prompt is a model's own chat template, not messages; log calls of the Converse API"
@@ -28,7 +30,11 @@ def _entries(record: Record) -> list[Record]:
     return [entry for event in objects(events) for entry in _entries(event)] if events else []
 
 
-def bedrock_logs(records: Iterable[Record]) -> Iterator[Record]:
+def bedrock_logs(records: Iterable[Record]) -> list[Record]:
+    return in_order_sent(_logs(records))
+
+
+def _logs(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
         # Bedrock tests its permissions with an event of plain text.
         if not (entries := _entries(record)) and not record.keys() & {"message", "@message", "events"}:
@@ -50,6 +56,8 @@ def _log(row: Record, model: str) -> Record:
         reason = _RAW_PROMPT if _TEMPLATE.search(prompt) else None
     if not asked.get("inputBodyJson") or (said.get("outputBodyS3Path") and "outputBodyJson" not in said):
         reason = _IN_S3
+    body |= mapping(body.pop("textGenerationConfig", None))
+    body = {"max_tokens" if key in _LIMITS else key: value for key, value in body.items()}
     for key in ("anthropic_version", "inputText", "message", "chat_history"):
         body.pop(key, None)
     body["extra_body"] = body.pop("additionalModelRequestFields", None)

@@ -1,5 +1,6 @@
 """OpenAI and Anthropic transcripts, and logs of requests with their responses."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,14 @@ from whatifd.traces.formats.messages import is_message
 from whatifd.traces.formats.payloads import Payload, is_response, read_reply, read_request
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.settings import body_settings, model_parameters, unknown_settings
+from whatifd.traces.formats.spans import NO_TIME
 from whatifd.traces.formats.streams import whole_response
 from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.formats.values import (
     Record,
     dig,
     first,
+    items,
     label,
     mapping,
     moment,
@@ -52,6 +55,17 @@ def _body(message: Any) -> Any:
     """The body of an HTTP request or response, as loggers and cassettes keep it."""
     body = first(mapping(message), "body", "parsed_body", "json")
     return message if body is None else whole_response(dig(body, "string") or body)
+
+
+def in_order_sent(logs: Iterable[Record]) -> list[Record]:
+    """Gateways log a request when it ends, or later.
+
+    Each log has a `timestamp` and its request as `kwargs`.
+    """
+    keyed = [
+        ((moment(log["timestamp"]) or NO_TIME, len(items(log["kwargs"]["messages"]))), log) for log in logs
+    ]
+    return [log for _, log in sorted(keyed, key=lambda pair: pair[0])]
 
 
 def session_of_message(record: Record) -> str | None:

@@ -11,6 +11,7 @@ from whatifd.traces.formats.values import Record, decode_repr
 HIDDEN = "the tracer put a placeholder in place of its content; turn redaction off, or raise its size limit"
 CUT = "the tracer cut its content short; raise its limit, such as OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 DROPPED = "the tracer dropped some of its attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
+BROKEN = "its messages are not valid JSON; export them again, and do not edit them"
 PRINTED = "the tracer printed an object in place of its content; record the messages as JSON"
 
 # What only a tracer writes counts as a line or as a JSON value too. In a sentence it is someone's words.
@@ -83,15 +84,23 @@ def is_cut_envelope(text: str) -> bool:
     return is_cut_json(text) and _ENVELOPE_KEY.search(text[:2000]) is not None
 
 
+def envelope_fault(text: str) -> str | None:
+    """Why text that did not decode is messages or a response all the same."""
+    if is_cut_envelope(text):
+        return CUT
+    is_closed = _OPENS_JSON.match(text) and text.rstrip().endswith(("}", "]"))
+    return BROKEN if is_closed and _ENVELOPE_KEY.search(text[:2000]) else None
+
+
 def payload_fault(value: Any, *, is_reply: bool = False) -> str | None:
     """Why a decoded input or output is not the content. A model that runs out of tokens cuts its own JSON."""
     if is_placeholder(value):
         return HIDDEN
     if not isinstance(value, str):
         return None
-    if is_cut_envelope(value) if is_reply else is_cut_json(value):
+    if not is_reply and is_cut_json(value):
         return CUT
-    return PRINTED if _PRINTED.match(value) else None
+    return PRINTED if _PRINTED.match(value) else envelope_fault(value)
 
 
 def unknown_shape(field: str, path: str, value: Record | list[Any]) -> str:

@@ -3,13 +3,16 @@
 from typing import Any
 
 from whatifd.traces.formats.messages import is_message, read_messages
-from whatifd.traces.formats.values import Record, decode_repr, label, mapping
+from whatifd.traces.formats.values import Record, decode_repr, mapping
 from whatifd.traces.values import plain_name
 
 _FIELDS = (
     "id trace_id session_id conversation_id user_id name model system system_prompt tools tags timestamp"
 )
-_KNOWN = {plain_name(name): name for name in (*_FIELDS.split(), "created_at", "score", "scores", "reward")}
+_KNOWN = {
+    plain_name(name): name
+    for name in (*_FIELDS.split(), "created_at", "score", "scores", "reward", "expected")
+}
 _SAID_KEYS = {"role", "from", "content", "parts", "kwargs", "data"}
 
 
@@ -45,7 +48,8 @@ def as_transcript(record: Record, key: str) -> Record:
             metadata[name] = value
     named = {plain_name(name): value for name, value in metadata.items()}
     # A benchmark's trials of one task are not independent.
-    if (task := label(named, "taskid")) and (trial := label(named, "trial")):
+    task, trial = (str(named.get(key, "")).strip().removesuffix(".0") for key in ("taskid", "trial"))
+    if task and trial:
         found = {"id": f"{task}-{trial}", "session_id": task} | found
     if any(named.get(media) for media in ("images", "videos", "audios")):
         found["unreplayable"] = "its attachments are files that the trace does not hold"

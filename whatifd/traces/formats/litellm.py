@@ -1,12 +1,14 @@
 """LiteLLM's standard logging payloads and its proxy's spend logs, as logged requests."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
+from whatifd.traces.formats.chat import in_order_sent
 from whatifd.traces.formats.values import Record, decode_repr, first, folded, label, mapping, word
 
-_CHAT_CALLS = ("completion", "responses", "messages", "generate_content", "pass_through")
+_NO_CHAT = re.compile(r"embedding|image|speech|transcription|moderation|rerank|batch|file|video|ocr|mcp")
 # The rest of its metadata is about keys, addresses and headers.
 _OWN_METADATA = ("requester_metadata", "spend_logs_metadata")
 _NO_CONTENT = "the log holds no messages; set store_prompts_in_spend_logs, or turn message logging on"
@@ -22,7 +24,7 @@ def _row(record: Record) -> Record:
 
 
 def litellm_logs(records: Iterable[Record]) -> Iterator[Record]:
-    logs = [log for record in records if (log := _log(record))]
+    logs = in_order_sent(filter(None, map(_log, records)))
     # The proxy makes up a session for each request that names none, which would keep a tool loop apart.
     sizes = Counter(log["session_id"] for log in logs)
     for log in logs:
@@ -33,8 +35,7 @@ def _log(record: Record) -> Record | None:
     if not is_litellm(record):
         raise SourceError("This is no LiteLLM log: it has no call_type and model. Check source.format.")
     row = _row(record)
-    # A request that failed before it was routed has no type.
-    if (kind := word(row["calltype"] or "")) and not any(name in kind for name in _CHAT_CALLS):
+    if _NO_CHAT.search(word(row["calltype"])):
         return None
     sent = mapping(row.get("proxyserverrequest"))
     request = {**mapping(row.get("modelparameters")), **(mapping(sent.get("body")) or sent)}

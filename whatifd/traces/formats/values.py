@@ -74,8 +74,14 @@ def decode(value: Any) -> Any:
         try:
             value = msgspec.json.decode(value)
         except (ValueError, RecursionError):
-            break
+            return _pasted(value) if "\xa0" in value else value
     return value
+
+
+def _pasted(text: str) -> Any:
+    """JSON that was copied from a web page has no-break spaces."""
+    found = decode(text.replace("\xa0", " "))
+    return text if isinstance(found, str) else found
 
 
 def decode_repr(value: Any) -> Any:
