@@ -39,7 +39,7 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
     overridden = [_apply(raw, setting) for setting in settings]
 
     problems = [(key, f"also set on line {first}. Keep one.") for key, _, first in document.duplicates]
-    problems += conflicts(raw)
+    problems += [*conflicts(raw), *_candidates_conflicts(raw)]
     extra = raw.get("search_path") or []
     folders = search_folders(
         path.parent if path else Path.cwd(), map(str, extra if isinstance(extra, list) else [extra])
@@ -63,6 +63,29 @@ def load_config(source: ConfigSource, *, settings: Sequence[str] = ()) -> Config
     config = _with_agents_python(config)
     config._path = path
     return config
+
+
+def with_settings(config: Config, sections: Mapping[str, Any]) -> Config:
+    """The config with these in place of its own sections. Raises `ConfigError` if they are not valid."""
+    given = {"source": config.source, **sections}
+    try:
+        checked = Config.model_validate(given, context={"folders": config.folders})
+    except ValidationError as error:
+        lines = (f"{_dotted(e['loc'])}: {_explain(e)}" for e in error.errors(include_url=False))
+        raise ConfigError(with_bare_urls("\n".join(lines))) from None
+    config = config.model_copy(update={name: getattr(checked, name) for name in sections})
+    raw = config.model_dump(include={"target": {"runner"}, "candidates": True})
+    if problems := [f"{_dotted(key)}: {text}" for key, text in _candidates_conflicts(raw)]:
+        raise ConfigError("\n".join(problems))
+    return config
+
+
+def _candidates_conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
+    candidates = raw.get("candidates")
+    for name, change in candidates.items() if isinstance(candidates, dict) else ():
+        for key, text in conflicts({**raw, "change": change}):
+            if key[0] == "change":
+                yield ("candidates", name, *key[1:]), text
 
 
 def _with_agents_python(config: Config) -> Config:

@@ -1,7 +1,7 @@
 """The whole config."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PrivateAttr
 
@@ -16,6 +16,8 @@ from whatifd.config.source import CohortConfig, SelectionConfig, SourceConfig
 from whatifd.config.target import ChangeConfig, ControlConfig, TargetConfig
 from whatifd.types.manifest import Shape
 from whatifd.types.policy import DecisionPolicy, TrustFloor
+
+Goal = Literal["cheapest", "fastest", "best"]
 
 
 class BudgetConfig(Record):
@@ -55,6 +57,10 @@ class Config(Record):
     target: TargetConfig = Field(default_factory=TargetConfig)
     selection: SelectionConfig = Field(default_factory=SelectionConfig)
     change: ChangeConfig = Field(default_factory=ChangeConfig)
+    candidates: dict[Annotated[str, Field(min_length=1)], ChangeConfig] = Field(
+        default_factory=dict, description="For whatifd compare: a change block under each name."
+    )
+    choose: Goal = Field("cheapest", description="Which of the candidates that pass is the choice.")
     control: ControlConfig = Field(default_factory=ControlConfig)
     scorer: ScorerConfig = Field(default_factory=ScorerConfig)
     decision: DecisionPolicy = Field(default_factory=DecisionPolicy)
@@ -86,10 +92,11 @@ class Config(Record):
     @property
     def files(self) -> list[Path]:
         """The files that the config names outright, which no report may overwrite."""
-        named = (self.change.system_prompt_file, self.change.tools_file, self.target.tools_file)
+        changes = (self.change, *self.candidates.values())
+        named = [file for change in changes for file in (change.system_prompt_file, change.tools_file)]
         manifests = filter(None, (self.impact.manifest, self.impact.baseline) if self.impact else ())
         return [
-            *filter(None, named),
+            *filter(None, (*named, self.target.tools_file)),
             *(folder / path for path in (*self.source.path, *manifests) for folder in self.folders),
         ]
 

@@ -47,7 +47,7 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         if arms.config.target.runs_users_code
         else ""
     )
-    yield from _destinations(run, expected)
+    yield from destinations(run, expected)
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
         yield f"Estimate: {expected}{unseen}"
         return  # The same run again, which will not need more.
@@ -71,7 +71,7 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         yield f"At most: {most}, if {grows}many cases have to be replayed again"
 
 
-def _destinations(run: Run, expected: Estimate) -> Iterator[str]:
+def destinations(run: Run, expected: Estimate) -> Iterator[str]:
     routes, config = run.session.routes, run.config
     for model in expected.by_model:
         yield from dict.fromkeys(f"Model: {route}" for route in routes.given(model))

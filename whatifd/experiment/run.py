@@ -32,7 +32,7 @@ from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import Task, reference_of
 from whatifd.experiment.unknown_names import UnknownNames
-from whatifd.replay.case import Case, Replay
+from whatifd.replay.case import Case, Replay, traces_of
 from whatifd.replay.variant import Variant
 from whatifd.stats import look_sizes
 from whatifd.types.manifest import RunManifest
@@ -66,7 +66,8 @@ class Evidence:
 class Run:
     """One candidate against the control. It cannot Ship until `settle` has made every check.
 
-    `signature` is stored when the run ends, and `stop` is why it could not.
+    `signature` is stored when the run ends, and `stop` is why it could not. `rivals` is the number of
+    candidates that share the chance of a wrong Ship.
     """
 
     session: Session
@@ -81,6 +82,7 @@ class Run:
     stop: RunStoppedError | None = None
     is_kept: bool = True
     is_checked: bool = False
+    rivals: int = 1
 
     def __post_init__(self) -> None:
         self.config, self.scores = self.arms.config, Scores(self.arms.config)
@@ -110,6 +112,11 @@ class Run:
     def is_probed(self) -> bool:
         return self.config.selection.probes and not self.options.from_report
 
+    @property
+    def limits(self) -> Facts:
+        """What it is held to, before any result."""
+        return Facts(policy=self.config.decision, floor=self.config.trust_floor, rivals=self.rivals)
+
     def begin(self) -> list[Task]:
         """Select the first look's traces, and give what is left to do for them, at no cost.
 
@@ -119,6 +126,27 @@ class Run:
         self._first = self.first_look()
         self.warnings = preflight(self.arms, self.selection.origin, self.cases)
         return self._first
+
+    async def pilot(self, traces: int) -> None:
+        """Run only the baseline's first few traces. The first look takes those results up again."""
+        tasks = [task for task in self.begin() if task.result.case.cohort == "baseline"]
+        first = {trace.trace_id for trace in traces_of(task.result.case for task in tasks)[:traces]}
+        tasks = [task for task in tasks if task.result.case.trace.trace_id in first]
+        self.scores.results, self._first = [task.result for task in tasks], []
+        with self._stopping():
+            await self.session.finish(tasks)
+
+    async def grow(self) -> bool:
+        """As `look`, but the first cohort takes its next look even if the verdict needs none."""
+        if await self.look():
+            return True
+        name, plan = next(iter(self.plans.items()))
+        with self._stopping():
+            if plan.can_grow and not (self.stop or self.is_checked):
+                earlier = self.evidence().decide().cohort_results[0].looks
+                await self.session.finish(self._look(name, CohortPlan(plan.sizes, plan.look + 1, earlier)))
+                return True
+        return False
 
     async def look(self) -> bool:
         """Do the next look or rechecks that the sample asks for. False if there are none, or it stopped."""
@@ -286,6 +314,7 @@ class Run:
             can_recheck=arms.choice.is_replayed,
             own_repeats=config.target.repeats,
             reached=reached,
+            rivals=self.rivals,
             advice_on_harm=policy_advice(arms),
             findings=findings,
         )

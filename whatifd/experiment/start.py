@@ -32,8 +32,8 @@ from whatifd.traces.sample import Sample
 from whatifd.types.manifest import RunManifest
 
 
-def session_for(config: Config, options: ForkOptions, project: Project) -> Session:
-    """The session of the last run that this one would resume, or a new one."""
+def session_for(config: Config, options: ForkOptions, project: Project, *, purpose: str = "") -> Session:
+    """The session of the last run that this one would resume, or a new one. A fork has no `purpose`."""
     filters = {name: cohort.filter for name, cohort in config.cohorts.items()}
     chosen = config.model_dump(include={"source": True, "change": True, "selection": {"seed", "score_name"}})
     # Limits and reporting may differ between a run and the one that resumes it.
@@ -41,7 +41,7 @@ def session_for(config: Config, options: ForkOptions, project: Project) -> Sessi
     return Session(
         config,
         project=project,
-        identity=digest(experiment, options.from_report, options.trace_ids),
+        identity=digest(experiment, options.from_report, options.trace_ids) + purpose,
         resume=options.resume,
         reuse_replays=not (config.control.mode == "baseline" and config.scorer.cache_mode == "auto"),
         progress=options.progress,
