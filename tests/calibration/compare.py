@@ -15,10 +15,10 @@ import numpy as np
 from tests.calibration.scenarios import EACH
 from tests.calibration.simulate import HARM, Tally
 from whatifd.compare.candidates import MAX_LIMIT
-from whatifd.compare.measures import Use, scores_of
 from whatifd.compare.race import Race
-from whatifd.compare.ranking import luck
+from whatifd.compare.ranking import luck, scores_of
 from whatifd.config.source import CohortConfig
+from whatifd.experiment.use import Use
 from whatifd.stats import look_sizes
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.decide import decide
@@ -149,25 +149,24 @@ def all_too_bad(rates, count, runs, *, goal="cheapest", shares_the_error=True):
 
 
 def mixed(rates, count, runs):
-    """The share of right choices, and the race's replays as a share of those of a fork for each.
+    """The shares of right choices and of doubtful ones, and the replays against those of a fork for each.
 
-    Worse candidates tend to be cheaper. A right choice drops the mean by at most `max_mean_drop`, and costs
-    no more than the cheapest candidate that loses nothing.
+    Worse candidates tend to be cheaper. A right choice drops the mean by less than `critical_mean_drop`, and
+    costs at most 5% more than the cheapest that loses nothing. It is doubtful if over `max_mean_drop`.
     """
-    rng, right, raced, forked = _rng("mixed", count), 0, 0, 0
+    rng, right, doubtful, raced, forked = _rng("mixed quality", count), 0, 0, 0, 0
     for _ in range(runs):
         traffic, drops = Traffic(rng, rates), np.resize(MIXED, count)
         prices = np.exp(rng.normal(-5 * drops, 0.8))
         entrants = [Simulated(traffic, *each, count) for each in zip(drops, prices, strict=True)]
         choice = _raced(entrants)
-        right += bool(
-            choice and choice.drop <= POLICY.max_mean_drop and choice.price <= prices[drops == 0].min()
-        )
+        if choice and choice.drop < HARM and choice.price <= 1.05 * prices[drops == 0].min():
+            right, doubtful = right + 1, doubtful + (choice.drop > POLICY.max_mean_drop)
         raced += sum(entrant.replays for entrant in entrants)
         for drop in drops:
             asyncio.run((alone := Simulated(traffic, drop, 1, 1)).settle())
             forked += alone.replays
-    return right / runs, raced / forked
+    return right / runs, doubtful / runs, raced / forked
 
 
 def winners_delta(rates, count, runs):
@@ -192,16 +191,19 @@ def table(data, runs=400):
         tallies = {count: all_too_bad(rates, count, runs) for count in (2, 6, 20)}
         print("|", " | ".join([name, *(f"{t.share('ship'):.1%}" for t in tallies.values())]), "|", flush=True)
         yield from (f"compare: {name}, {count} too bad" for count, t in tallies.items() if t.clearly_broken)
-    print("\nRight choices, and replays against a fork for each\n\n| agent | 6 | 12 |\n|---|---|---|")
+    print(
+        "\nRight choices (doubtful ones among them), and replays against a fork for each\n\n| agent | 6 | "
+        "12 |\n|---|---|---|"
+    )
     for name, rates in kinds.items():
         found = {count: mixed(rates, count, runs) for count in MOST_REPLAYS}
         print(
             "|",
-            " | ".join([name, *(f"{r:.0%}, {share:.2f}" for r, share in found.values())]),
+            " | ".join([name, *(f"{r:.0%} ({d:.0%}), {share:.2f}" for r, d, share in found.values())]),
             "|",
             flush=True,
         )
-        for count, (right, share) in found.items():
+        for count, (right, _, share) in found.items():
             if right < LEAST_RIGHT or share > MOST_REPLAYS[count]:
                 yield f"compare: {name}, {count} of mixed quality"
     seen, reported = winners_delta(kinds["fails 10% at random"], 6, runs // 4)

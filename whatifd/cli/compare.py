@@ -13,7 +13,7 @@ from whatifd.cli.outputs import Outputs, private_output, show
 from whatifd.errors import WhatifdError
 
 if TYPE_CHECKING:
-    from whatifd.compare.records import CompareReport
+    from whatifd.compare.result import CompareReport
 
 _FAILING = {"inconclusive": (1, 2), "dont-ship": (1,), "none": ()}
 

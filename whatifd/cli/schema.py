@@ -5,7 +5,7 @@ import json
 import click
 
 from whatifd.base.record import Record
-from whatifd.compare.records import CompareReport
+from whatifd.compare.result import CompareReport
 from whatifd.config.schema import config_schema
 from whatifd.history.records import RunRecord
 from whatifd.impact.records import ImpactReport

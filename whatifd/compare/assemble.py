@@ -11,15 +11,16 @@ from whatifd.base.credentials import credentials
 from whatifd.base.estimate import Estimate
 from whatifd.compare.candidates import as_written
 from whatifd.compare.entrant import Candidate
-from whatifd.compare.measures import Use, mean_cost
-from whatifd.compare.race import Race
-from whatifd.compare.ranking import luck
-from whatifd.compare.records import CandidateResult, CaseOutputs, CompareReport, Figures, Output, State
+from whatifd.compare.race import PILOTS, Race
+from whatifd.compare.ranking import delta_so_far, luck
+from whatifd.compare.records import CandidateResult, CaseOutputs, Figures, Output, State
+from whatifd.compare.result import CompareReport
 from whatifd.compare.wording import summary_of
 from whatifd.config.reporting import Profile
 from whatifd.errors import RunStoppedError
 from whatifd.experiment.conclude import spend_of
 from whatifd.experiment.run import Run
+from whatifd.experiment.use import Use, mean_cost
 from whatifd.replay.case import traces_of
 from whatifd.report.privacy import apply_profile
 from whatifd.report.wording import headline
@@ -94,7 +95,7 @@ def _row(candidate: Candidate, ending: Ending, today: Figures) -> CandidateResul
     finding = headline(report) if report and state == "settled" else None
     return CandidateResult(
         **dict(figures),
-        **(_deltas(report) if report and state != "failed" else {}),
+        **({} if state == "failed" else _deltas(report) if report else _pilot_delta(candidate)),
         name=candidate.name,
         verdict_state=candidate.verdict or "inconclusive",
         state=state,
@@ -118,6 +119,8 @@ def _standing(candidate: Candidate, ending: Ending) -> tuple[State, str]:
         return "no_price", _NO_COST
     if not ending.choice:
         return "unfinished", "The comparison stopped before it had a verdict."
+    if ending.race.is_set_aside(candidate):
+        return "set_aside", "Its scores fell, so it was not run to the end. Add --all for a verdict on it."
     reason = {"cheapest": "costs no less", "fastest": "is no faster", "best": "scored no higher"}
     return "unfinished", f"It was not run to the end, since it {reason[ending.race.goal]} than the choice."
 
@@ -131,6 +134,15 @@ def _deltas(report: Report) -> dict[str, Any]:
                 mean=each.mean_delta, ci_lower=each.ci_lower, ci_upper=each.ci_upper, count=each.scored
             )
     return found
+
+
+def _pilot_delta(candidate: Candidate) -> dict[str, Any]:
+    """The first pilot is too short to say anything."""
+    seen = delta_so_far(candidate.outcomes) if candidate.piloted > PILOTS[0] else None
+    if not seen:
+        return {}
+    found = seen.estimate(*[1 - candidate.config.decision.confidence] * 2)
+    return {"mean_delta": found.mean, "ci_lower": found.ci_lower, "ci_upper": found.ci_upper}
 
 
 def _expected_delta(race: Race[Candidate], choice: Candidate) -> float | None:
@@ -148,7 +160,9 @@ def _findings(ending: Ending) -> Iterator[Finding]:
             message = f"{each.name} passes, but its cost is unknown, so it cannot be the cheapest."
             yield Finding(code="price_unknown", severity="degrades_trust", message=message, fix=PRICE_ADVICE)
     if ending.choice and (report := _without_content(ending.choice)):
-        yield from (finding for finding in report.decision_findings if finding.severity == "degrades_trust")
+        warnings = (finding for finding in report.decision_findings if finding.severity == "degrades_trust")
+        # A comparison's cohort holds failures on purpose.
+        yield from (finding for finding in warnings if finding.code != "known_failures_unchecked")
 
 
 def _side_by_side(reports: Mapping[str, Report]) -> list[CaseOutputs]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
-from whatifd.compare.records import CompareReport, Figures
+from whatifd.compare.records import CompareData, Figures
 from whatifd.compare.wording import quality
 from whatifd.report.charts import Axis
 
@@ -35,7 +35,7 @@ class Chart:
     y_axis: Axis
 
 
-def chart_of(report: CompareReport) -> Chart | None:
+def chart_of(report: CompareData) -> Chart | None:
     """Against latency where no candidate's cost is known."""
     by_cost = any(row.cost_per_1000_usd is not None for row in report.candidates)
 

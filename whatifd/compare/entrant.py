@@ -4,8 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from whatifd.compare.measures import Use, scores_of, use_of
-from whatifd.compare.ranking import Scores
+from whatifd.compare.ranking import Scores, scores_of
 from whatifd.compare.records import State
 from whatifd.config import Config
 from whatifd.errors import ConfigError, RunStoppedError, SourceError
@@ -15,6 +14,7 @@ from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.run import Run
 from whatifd.experiment.start import Forks
 from whatifd.experiment.suite import Suite
+from whatifd.experiment.use import Use, use_of
 from whatifd.result import Report
 from whatifd.verdict.outcome import Outcome
 from whatifd.verdict.records import VerdictState
@@ -22,6 +22,7 @@ from whatifd.verdict.records import VerdictState
 # Any other stop may be one candidate's own, such as its key or its provider's outage.
 _STOPS_ALL = ("budget_exhausted", "source_failed")
 _REFUSALS = {401: "invalid_api_key", 403: "invalid_api_key", 404: "model_not_found"}
+_REFUSED_TRACES = 10
 _MOST_RUNNING = 4
 
 
@@ -118,7 +119,10 @@ class Candidate:
 
     async def _pilot(self) -> None:
         await self.run.pilot(self.piloted)
-        self.run.stop = self.run.stop or self._refusal()
+        if self._refusal() and not self.run.stop:  # A few traces may be refused for reasons of their own.
+            self.piloted = max(self.piloted, _REFUSED_TRACES)
+            await self.run.pilot(self.piloted)
+            self.run.stop = self.run.stop or self._refusal()
 
     def _measure(self) -> None:
         pairs = self.run.pairs

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from whatifd.compare import wording
 from whatifd.compare.chart import chart_of
-from whatifd.compare.records import CaseOutputs, CompareReport
+from whatifd.compare.records import CaseOutputs, CompareData
 from whatifd.report import shell
 from whatifd.verdict.outcome import case_label
 
 _HERE = Path(__file__).parent
 
 
-def render(report: CompareReport) -> str:
+def render(report: CompareData) -> str:
     names = [
         row.name for row in wording.ranked(report) if any(row.name in c.candidates for c in report.traces)
     ]

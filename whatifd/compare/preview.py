@@ -48,6 +48,9 @@ def preview(candidates: Sequence[Candidate], racing: Sequence[Run], first: Estim
 def _cohorts(run: Run) -> Iterator[str]:
     config, matched = run.config, run.selection.origin.matched
     for name, plan in run.plans.items():
+        if config.source.fixed_set:
+            yield f"Cohort {name}: all {plan.sizes[0]:,} traces of the fixed set"
+            continue
         among = f" of {matched[name]:,} that match" if name in matched else ""
         growth = f", growing to {plan.sizes[-1]:,} where needed" if plan.can_grow else ""
         yield f"Cohort {name}: {plan.sizes[0]:,} traces{among}{growth}"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Generic, Protocol, TypeVar
 
-from whatifd.compare.measures import Figures, Use, mean_cost
 from whatifd.compare.ranking import Scores, is_falling, lead
 from whatifd.config.root import Goal
+from whatifd.experiment.use import Figures, Use, mean_cost
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.outcome import Outcome
 from whatifd.verdict.records import VerdictState
@@ -92,6 +92,10 @@ class Race(Generic[_E]):
             return median(entrant.use.seconds.values() or [0])
         return mean_cost(entrant.use.costs, self.today.costs) or 0
 
+    def is_set_aside(self, entrant: _E) -> bool:
+        """One that seems to do harm waits, and gets its turn only if no other passes."""
+        return entrant.verdict is None and is_falling(entrant.outcomes, self.policy.max_mean_drop)
+
     def ties(self, choice: _E) -> list[_E]:
         """The candidates that were not ruled out, and that the choice does not clearly beat."""
         rivals = [each for each in self._contenders if each is not choice]
@@ -118,9 +122,7 @@ class Race(Generic[_E]):
         return None
 
     async def _step_to_least(self, contenders: list[_E]) -> _E | None:
-        # One that seems to do harm waits, and gets its turn only if no other passes.
-        limit = self.policy.max_mean_drop
-        hopeful = [each for each in contenders if each.verdict or not is_falling(each.outcomes, limit)]
+        hopeful = [each for each in contenders if not self.is_set_aside(each)]
         leader = min(hopeful or contenders, key=self.figure)
         if leader.verdict is None:
             await _advance(leader)

@@ -1,18 +1,41 @@
 """One candidate's scores against another's, on the cases that both ran."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import hypot
+from typing import NamedTuple
 
 import numpy as np
 
-from whatifd.compare.measures import Scored, mean_score
 from whatifd.stats import Sample, numbered
-from whatifd.verdict.outcome import CaseKey, Missing, Outcome
+from whatifd.verdict.outcome import Arm, CaseKey, Missing, Outcome
 
-Scores = Mapping[CaseKey, Scored]
 _RESAMPLES = 400
 _STANDARD_ERRORS = 1.7
+
+
+class Scored(NamedTuple):
+    cluster: str
+    weight: float
+    score: float
+
+
+Scores = Mapping[CaseKey, Scored]
+
+
+def scores_of(outcomes: Iterable[Outcome], cohort: str, arm: Arm = "candidate") -> dict[CaseKey, Scored]:
+    """A case whose score is unknown is left out."""
+    return {
+        each.key: Scored(each.cluster, each.weight, score)
+        for each in outcomes
+        if each.cohort == cohort and (score := mean_score(getattr(each.scores, arm))) is not None
+    }
+
+
+def mean_score(repeats: Sequence[float | Missing]) -> float | None:
+    """An error counts as 0."""
+    known = [0 if isinstance(each, Missing) else each for each in repeats if each is not Missing.UNKNOWN]
+    return sum(known) / len(known) if known else None
 
 
 def lead(first: Scores, second: Scores) -> Sample | None:
@@ -24,6 +47,10 @@ def lead(first: Scores, second: Scores) -> Sample | None:
         numbered(first[key].cluster for key in keys),
         np.array([first[key].weight for key in keys]),
     )
+
+
+def delta_so_far(outcomes: Sequence[Outcome]) -> Sample | None:
+    return lead(scores_of(outcomes, "baseline"), scores_of(outcomes, "baseline", "control"))
 
 
 def is_falling(outcomes: Sequence[Outcome], limit: float) -> bool:

@@ -1,7 +1,6 @@
 """A comparison's report. The object and its JSON have the same names."""
 
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -10,13 +9,11 @@ from whatifd.base.record import Record
 from whatifd.config.reporting import Profile
 from whatifd.config.root import Goal
 from whatifd.report.data import ArmEvidence, Spend
-from whatifd.report.reading import read_json, validated
-from whatifd.report.result import EXIT_CODES
 from whatifd.result import Report
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.records import Finding, VerdictState
 
-State = Literal["settled", "unfinished", "failed", "no_price", "unchanged"]
+State = Literal["settled", "unfinished", "set_aside", "failed", "no_price", "unchanged"]
 
 
 class Figures(Record):
@@ -63,7 +60,7 @@ class CaseOutputs(Record):
     candidates: dict[str, Output]
 
 
-class CompareReport(Record):
+class CompareData(Record):
     """Which candidate to take, and what each one showed."""
 
     schema_version: Literal[1] = 1
@@ -88,37 +85,3 @@ class CompareReport(Record):
     @property
     def chosen(self) -> CandidateResult | None:
         return next((each for each in self.candidates if each.name == self.choice), None)
-
-    @property
-    def exit_code(self) -> int:
-        """0 with a choice, 1 if every candidate is harmed, and 2 otherwise."""
-        return EXIT_CODES[self.verdict_state]
-
-    def to_json(self) -> str:
-        """The report as JSON, which `CompareReport.load` reads back."""
-        return self.model_dump_json(indent=2) + "\n"
-
-    def to_markdown(self) -> str:
-        """The table and the choice, with no trace content."""
-        from whatifd.compare.render import comment
-
-        return "\n\n".join(comment(self).blocks) + "\n"
-
-    def to_html(self) -> str:
-        """One page that needs no network."""
-        from whatifd.compare.page import render
-
-        return render(self)
-
-    @classmethod
-    def load(cls, path: str | Path) -> Self:
-        """Read a JSON report. Raises `WhatifdError` if the file is not one."""
-        return validated(cls, read_json(Path(path)), Path(path))
-
-    def __repr__(self) -> str:
-        return f"<CompareReport of {len(self.candidates)} candidates: {self.summary}>"
-
-    def __str__(self) -> str:
-        from whatifd.compare.render import plain_summary
-
-        return plain_summary(self)

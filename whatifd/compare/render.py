@@ -3,7 +3,7 @@
 from click import style, unstyle
 
 from whatifd.compare import wording
-from whatifd.compare.records import CompareReport
+from whatifd.compare.records import CompareData
 from whatifd.report.comment import Comment
 from whatifd.report.terminal import tabulated, wrapped
 from whatifd.report.text import code, code_block, markdown, prose, table, terminal
@@ -13,7 +13,7 @@ _COLOURS = {"ship": "green", "dont_ship": "red", "inconclusive": "yellow"}
 _MARKS = {"ship": "\u2705", "dont_ship": "\u274c", "inconclusive": "\u26a0\ufe0f"}
 
 
-def summary(report: CompareReport) -> list[str]:
+def summary(report: CompareData) -> list[str]:
     verdict = style(f"{VERDICTS[report.verdict_state]}:", fg=_COLOURS[report.verdict_state], bold=True)
     block = wording.change_block(report).splitlines()
     blocks = [
@@ -27,11 +27,11 @@ def summary(report: CompareReport) -> list[str]:
     return [line for each in blocks if each for line in ("", *each)][1:]
 
 
-def plain_summary(report: CompareReport) -> str:
+def plain_summary(report: CompareData) -> str:
     return unstyle("\n".join(summary(report)))
 
 
-def _reasons(report: CompareReport) -> list[tuple[str, str, str]]:
+def _reasons(report: CompareData) -> list[tuple[str, str, str]]:
     """A label, a sentence and the next step. With a choice, nobody needs to mend a harmful candidate."""
     return [
         *((SEVERITIES[finding.severity], finding.message, finding.fix or "") for finding in report.findings),
@@ -48,7 +48,7 @@ def _reason_lines(label: str, text: str, fix: str) -> list[str]:
     return [*wrapped(f"{label}: {text}"), *next_step, *(f"    {terminal(line)}" for line in config)]
 
 
-def comment(report: CompareReport) -> Comment:
+def comment(report: CompareData) -> Comment:
     """It holds no trace content, under any profile."""
     source, block = wording.table(report), wording.change_block(report)
     rows = [[code(name), *map(markdown, cells)] for name, *cells in source.rows]

@@ -14,7 +14,7 @@ from whatifd.compare.candidates import comparing, crossed
 from whatifd.compare.entrant import Candidate
 from whatifd.compare.preview import preview, unpriced_models
 from whatifd.compare.race import Race
-from whatifd.compare.records import CompareReport
+from whatifd.compare.result import CompareReport
 from whatifd.config import Config, ConfigSource, load_config
 from whatifd.config.load import with_settings
 from whatifd.errors import ConfigError, RunStoppedError

@@ -2,19 +2,20 @@
 
 import yaml
 
-from whatifd.compare.records import CandidateResult, CompareReport, Figures
+from whatifd.compare.records import CandidateResult, CompareData, Figures
 from whatifd.report.text import count, interval, signed
 from whatifd.report.wording import VERDICTS, Table, dollars
 
 _STATES = {
     "unfinished": "Not run to the end",
+    "set_aside": "Fell, not run to the end",
     "failed": "Could not run",
     "no_price": "No price",
     "unchanged": "Same as today",
 }
 
 
-def summary_of(report: CompareReport) -> str:
+def summary_of(report: CompareData) -> str:
     if not (chosen := report.chosen):
         if report.verdict_state == "dont_ship":
             return "Every candidate does harm."
@@ -39,7 +40,7 @@ def verdict(row: CandidateResult) -> str:
     return _STATES.get(row.state) or VERDICTS[row.verdict_state]
 
 
-def ranked(report: CompareReport) -> list[CandidateResult]:
+def ranked(report: CompareData) -> list[CandidateResult]:
     """In the order of the goal. Those with no figure for it come last."""
 
     def place(row: CandidateResult) -> tuple[bool, float]:
@@ -61,7 +62,7 @@ def quality(row: CandidateResult) -> tuple[float | None, float | None, float | N
     return row.mean_delta, row.ci_lower, row.ci_upper
 
 
-def table(report: CompareReport) -> Table:
+def table(report: CompareData) -> Table:
     """Today's agent, and then a row for each of `ranked`."""
     is_rescue = report.runtime.experiment_shape == "failure_rescue"
     rescue = ["On failures"] if is_rescue else []
@@ -102,12 +103,12 @@ def _use(figures: Figures, saving: str) -> list[str]:
     return [cost, saving, *times]
 
 
-def explained(report: CompareReport) -> list[CandidateResult]:
+def explained(report: CompareData) -> list[CandidateResult]:
     """The rows whose reason is worth a line: all but those that were only outrun."""
     return [row for row in ranked(report) if row.state != "unfinished"]
 
 
-def unfinished(report: CompareReport) -> str:
+def unfinished(report: CompareData) -> str:
     rows = [row for row in ranked(report) if row.state == "unfinished"]
     if not (rows and report.choice):
         return ""
@@ -115,13 +116,13 @@ def unfinished(report: CompareReport) -> str:
     return f"Outrun by the choice, and so not known to pass: {names}. Add --all for a verdict on each."
 
 
-def change_block(report: CompareReport) -> str:
+def change_block(report: CompareData) -> str:
     """The choice's, as YAML."""
     block = report.chosen and {"change": report.chosen.change}
     return yaml.safe_dump(block, sort_keys=False, allow_unicode=True, width=100).rstrip() if block else ""
 
 
-def cost(report: CompareReport) -> str:
+def cost(report: CompareData) -> str:
     spend = report.spend
     price = "cost unknown" if spend.cost_usd is None else dollars(spend.cost_usd)
     spent = f"{count(spend.model_calls, 'model call')}, {price}." if spend.model_calls else "No model calls."

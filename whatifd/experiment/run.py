@@ -144,7 +144,7 @@ class Run:
         with self._stopping():
             if plan.can_grow and not (self.stop or self.is_checked):
                 earlier = self.evidence().decide().cohort_results[0].looks
-                await self.session.finish(self._look(name, CohortPlan(plan.sizes, plan.look + 1, earlier)))
+                await self._finish(self._look(name, CohortPlan(plan.sizes, plan.look + 1, earlier)))
                 return True
         return False
 

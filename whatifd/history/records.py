@@ -65,6 +65,10 @@ class RunSummary(Record):
     weights: dict[str, float] = Field(default_factory=dict, description="Each metric's, if several.")
     gates: list[str] = Field(default_factory=list, description="The metrics that must pass by themselves.")
     judge_model: str | None = None
+    models: list[str] = Field(default_factory=list, description="The candidate's, the most used first.")
+    prompt: str | None = Field(None, description="Where its prompt came from, and a hash. Never its text.")
+    cost_per_1000_usd: float | None = Field(None, description="The candidate's, for 1,000 traces.")
+    spent_usd: float | None = Field(None, description="What the run paid for, with its judge.")
     fingerprints: Fingerprints = Field(default_factory=Fingerprints)
 
 

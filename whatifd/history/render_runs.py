@@ -5,9 +5,23 @@ from collections.abc import Sequence
 from whatifd.history.records import RunSummary
 from whatifd.history.render import percent, trend_line
 from whatifd.report import text
-from whatifd.report.wording import VERDICTS
+from whatifd.report.wording import VERDICTS, dollars
 
-_HEADER = ["Run", "Branch", "Commit", "Verdict", "Cases", "Score", "Move", "Changed", ""]
+_HEADER = [
+    "Run",
+    "Branch",
+    "Commit",
+    "Verdict",
+    "Cases",
+    "Score",
+    "Move",
+    "Changed",
+    "Model",
+    "Prompt",
+    "Cost/1,000",
+    "Spent",
+    "",
+]
 
 
 def described(run: RunSummary) -> str:
@@ -25,13 +39,13 @@ def run_lines(runs: Sequence[RunSummary], *, limit: int, pinned: str | None) -> 
         note = "pinned" if run.run_id == pinned else "" if run.complete else "incomplete"
         origin = [run.run_id, run.branch or "-", (run.commit or "-")[:7]]
         result = [VERDICTS[run.verdict_state], f"{run.case_count:,}", _score(run)]
-        rows.append([*origin, *result, *_move(previous.get(run.branch), run), note])
+        rows.append([*origin, *result, *_move(previous.get(run.branch), run), *_agent(run), note])
         if run.complete:
             previous[run.branch] = run
     shown = f"the latest {limit:,} of " if len(runs) > limit else ""
     lines = [
         text.terminal(f"{runs[0].experiment}: {shown}{text.count(len(runs), 'run')}"),
-        *text.columns(_HEADER, rows[-limit:], align="llllrrr"),
+        *text.columns(_HEADER, rows[-limit:], align="llllrrrlllrr"),
     ]
     last = runs[-1]
     alike = [r for r in runs[-limit:] if r.complete and r.branch == last.branch and _judge(r) == _judge(last)]
@@ -42,6 +56,12 @@ def run_lines(runs: Sequence[RunSummary], *, limit: int, pinned: str | None) -> 
 
 def _score(run: RunSummary) -> str:
     return "-" if run.score is None else f"{run.score:.3f}"
+
+
+def _agent(run: RunSummary) -> list[str]:
+    first, *others = run.models or ["-"]
+    costs = ("-" if usd is None else dollars(usd) for usd in (run.cost_per_1000_usd, run.spent_usd))
+    return [first + (f" and {len(others)} more" if others else ""), run.prompt or "-", *costs]
 
 
 def _judge(run: RunSummary) -> object:

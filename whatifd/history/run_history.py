@@ -7,6 +7,7 @@ from typing import Literal
 
 from whatifd.config import Config
 from whatifd.config.filter import has_term
+from whatifd.history.agent import Agent
 from whatifd.history.decay import contenders, decay_of, fell
 from whatifd.history.drift import ScoreSet, changes_between, compare, judge_difference, mean_score
 from whatifd.history.drift_findings import comparison_findings, decay_findings, drift_findings
@@ -109,7 +110,7 @@ class RunHistory:
             findings += decay_findings(decay, now.name, to_blame=to_blame, accept=self._accept)
         return history.model_copy(update={"comparison": comparison, "decay": decay}), findings
 
-    def record(self, report: ReportData, *, complete: bool) -> None:
+    def record(self, report: ReportData, *, complete: bool, agent: Agent | None = None) -> None:
         """Keep the run. One that is not `complete`, or was never compared, can never be a baseline."""
         runtime, judge = report.runtime, report.methodology.judge
         now = self._now or ScoreSet(name=runtime.run_id, cases={})
@@ -141,6 +142,8 @@ class RunHistory:
                 weights=dict(now.weights),
                 gates=list(now.gates),
                 judge_model=judge.model if judge else None,
+                **(agent or Agent())._asdict(),
+                spent_usd=report.spend.cost_usd if report.spend else None,
                 fingerprints=runtime.fingerprints,
                 cases=list(now.cases.values()),
             )

@@ -1,22 +1,15 @@
-"""What is known so far of one candidate's quality, cost and speed."""
+"""What an arm's replays cost, and how long they took."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
 
 from whatifd.experiment.results import Pair
 from whatifd.replay.case import Case, Replay
-from whatifd.verdict.outcome import Arm, CaseKey, Missing, Outcome
+from whatifd.verdict.outcome import Arm
 
 Figures = Mapping[Hashable, float]
-
-
-class Scored(NamedTuple):
-    cluster: str
-    weight: float
-    score: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,21 +21,6 @@ class Use:
 
     costs: Figures | None = field(default_factory=dict)
     seconds: Figures = field(default_factory=dict)
-
-
-def scores_of(outcomes: Iterable[Outcome], cohort: str) -> dict[CaseKey, Scored]:
-    """The candidate's. A case whose score is unknown is left out."""
-    return {
-        each.key: Scored(each.cluster, each.weight, score)
-        for each in outcomes
-        if each.cohort == cohort and (score := mean_score(each.scores.candidate)) is not None
-    }
-
-
-def mean_score(repeats: Sequence[float | Missing]) -> float | None:
-    """An error counts as 0."""
-    known = [0 if isinstance(each, Missing) else each for each in repeats if each is not Missing.UNKNOWN]
-    return sum(known) / len(known) if known else None
 
 
 def use_of(pairs: Sequence[Pair], arm: Arm) -> Use:

@@ -1,0 +1,1 @@
+"""How the agent's behaviour moved, whatever the scores say. It calls no model."""
