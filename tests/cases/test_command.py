@@ -107,3 +107,11 @@ def test_traces_prints_what_a_filter_matches(project, capfd):
     for where in ([], ["traces.jsonl"]):
         assert run(["traces", *where, "--filter", "tag:failure", "--jsonl"]) == 0
         assert [json.loads(line)["trace_id"] for line in capfd.readouterr().out.splitlines()] == ["t0"]
+
+
+@pytest.mark.parametrize("path", [".", "*.jsonl"])
+def test_a_source_that_takes_in_the_file_of_cases_can_still_be_read(project, capsys, path):
+    project.traces([trace(0)])
+    project.set(source={"path": path})
+    assert add(capsys, "--trace", "t0")[0] == 0
+    assert [each.trace_id for each in read("*.jsonl")] == ["t0-turn-0", "t0"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from itertools import chain, count
 from pathlib import Path
 
@@ -43,11 +44,16 @@ def add_cases(path: Path, config: Config, rows: Sequence[TraceResult], *, mask: 
 
     Raises `WhatifdError` if the source lacks one or the file cannot take them, and leaves the file as it was.
     """
-    return add_turns(path, turns_of_run(config, rows), mask=mask)
+    return add_turns(path, turns_of_run(config, rows), mask=mask, source=config.files)
 
 
-def add_turns(path: Path, turns: Iterable[Turn], *, mask: bool = False) -> Added:
-    added, new = Added(), list[Trace]()
+def add_turns(path: Path, turns: Iterable[Turn], *, mask: bool = False, source: Sequence[Path] = ()) -> Added:
+    """`source` has the files, folders and globs that the turns come from."""
+    added, new, place = Added(), list[Trace](), path.resolve()
+    # An id on two different traces would make that source unreadable.
+    may_keep_ids = not any(
+        place.is_relative_to(p.resolve()) or fnmatch(str(place), str(p.resolve())) for p in source
+    )
     with open_cases(path) as file:
         ids = {trace.trace_id for trace in file.traces}
         known = {mark: t.trace_id for t in file.traces for mark in (t.saved_from, _content(t)) if mark}
@@ -59,7 +65,7 @@ def add_turns(path: Path, turns: Iterable[Turn], *, mask: bool = False) -> Added
             if copy := next((known[mark] for mark in marks if mark in known), None):
                 added.already_there.append(copy)
                 continue
-            name = next(name for name in _names(turn) if name not in ids)
+            name = next(name for name in _names(turn, may_keep_id=may_keep_ids) if name not in ids)
             if mask:
                 case, is_whole = masked(case)
                 added.partly_masked += [] if is_whole else [name]
@@ -87,11 +93,11 @@ def _case(turn: Turn) -> Trace | str:
     return replace(case, tags=tags, saved_from=(len(turn_bounds(trace)) == 1 and case.saved_from) or origin)
 
 
-def _names(turn: Turn) -> Iterable[str]:
+def _names(turn: Turn, *, may_keep_id: bool) -> Iterable[str]:
     """The trace's own id first, since a runner or a scorer may go by it."""
     trace_id = turn.trace.trace_id
-    stem = trace_id if len(turn_bounds(turn.trace)) == 1 else f"{trace_id}-turn-{turn.number or 0}"
-    return chain([trace_id, stem], (f"{stem}-{number}" for number in count(2)))
+    stem = f"{trace_id}-turn-{turn.number or 0}"
+    return chain([trace_id, stem] if may_keep_id else [stem], (f"{stem}-{number}" for number in count(2)))
 
 
 def _content(trace: Trace) -> str:

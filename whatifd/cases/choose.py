@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from whatifd.base.credentials import credentials
 from whatifd.base.estimate import TOLERANCE
 from whatifd.config import Config
 from whatifd.config.filter import parse_filter
 from whatifd.errors import SourceError
 from whatifd.replay.cases import cases_of
 from whatifd.report.data import ReportData, TraceResult
+from whatifd.report.privacy import excerpt
 from whatifd.report.wording import movement
 from whatifd.traces.adapters import fetch_traces
 from whatifd.traces.matching import FAILING_BELOW, OWN_SCORE_PREFIX
@@ -81,9 +81,9 @@ def _is_as_run(trace: Trace, turn: int, row: TraceResult) -> bool:
     if trace.why_unreplayable or turn not in replayable_turns(trace):
         return False
     asked = cases_of(trace, among=[turn])[0].input.user_message
-    # A kept report has lost its credentials, and one under the review profile has only excerpts.
+    # A report has lost its credentials and broken characters, and may have only an excerpt.
     kept = row.evidence.input if row.evidence else asked
-    return kept == asked or "[" in kept or any(secret in asked for secret in credentials())
+    return kept in (asked, excerpt(asked)) or "[credential]" in kept or "\ufffd" in kept
 
 
 def turns_of_source(config: Config, traces: Iterable[Trace], filter_text: str | None) -> Iterator[Turn]:

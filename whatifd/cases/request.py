@@ -1,7 +1,7 @@
 """From the flags of `whatifd cases add` to the turns that they name."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,12 +22,13 @@ from whatifd.traces.turns import replayable_turns, turns_with_text
 
 @dataclass
 class Request:
-    """`notes` are the limits of what was read from the source."""
+    """`notes` are the limits of what was read, and `source` has the paths that it was read from."""
 
     config_path: Path | None
     settings: Sequence[str]
     run: str | None
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
+    source: Sequence[Path] = ()
 
     def every(self) -> list[Turn]:
         return self._turns(self._report.traces)
@@ -111,4 +112,6 @@ class Request:
         return self._load(project / named.name if path.parent.parent == home_of(project) else named)
 
     def _load(self, default: Path) -> Config:
-        return load_config(self.config_path or default, settings=self.settings)
+        config = load_config(self.config_path or default, settings=self.settings)
+        self.source = config.files
+        return config

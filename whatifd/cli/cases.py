@@ -71,7 +71,7 @@ def add(
     if not turns:
         click.echo(f"No case of that run {'got worse' if worse else 'was fixed'}, so nothing was added.")
         return
-    added = add_turns(path, turns, mask=mask)
+    added = add_turns(path, turns, mask=mask, source=request.source)
     for line in (*(f"note: {note}" for note in request.notes), *_lines(added, path, mask=mask)):
         click.echo(terminal(line))
     if not (added.new or added.already_there):

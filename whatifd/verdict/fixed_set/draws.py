@@ -16,12 +16,12 @@ class Draws:
     """A row for each case, with as many repeats in each arm. A crash scores 0 in every view.
 
     Attributes:
-        own: For a control that is not replayed, how many of its scores are no copies.
+        control_counts: How many scores each case's control has. One that is not replayed repeats them.
     """
 
     table: Table
     method: ControlMethod
-    own: Integers
+    control_counts: Integers
 
     @classmethod
     def of(cls, table: Table, method: ControlMethod, most: Integers | None = None) -> "Draws":
@@ -34,11 +34,8 @@ class Draws:
         beyond = columns >= counts[:, None]
         control = np.take_along_axis(table.control, columns % own[:, None], axis=1)
         candidate = table.candidate[:, : len(columns)]
-        arms = {
-            "control": np.where(beyond, np.nan, control),
-            "candidate": np.where(beyond, np.nan, candidate),
-        }
-        return cls(replace(table, **arms), method, own)  # type: ignore[arg-type]
+        control, candidate = (np.where(beyond, np.nan, scores) for scores in (control, candidate))
+        return cls(replace(table, control=control, candidate=candidate), method, own)
 
     @cached_property
     def counts(self) -> Integers:
@@ -80,10 +77,8 @@ def as_pairs(table: Table, rounds: int | Integers) -> Table:
 
     The cases are given, so each is a draw of its own.
     """
-    rows, columns = np.nonzero(
-        (np.arange(table.candidate.shape[1]) < np.reshape(rounds, (-1, 1)))
-        & ~np.isnan(table.candidate - table.control)
-    )
+    is_early = np.arange(table.candidate.shape[1]) < np.reshape(rounds, (-1, 1))
+    rows, columns = np.nonzero(is_early & ~np.isnan(table.candidate - table.control))
     none = np.full((len(rows), 1), np.nan)
     return Table(
         recorded=table.recorded[rows],

@@ -41,7 +41,7 @@ class Mean:
         """Its finding code. A baseline run's scores are noisy too, so copies of them are no evidence."""
         rule = self.rule
         if self.draws.method.mode == "baseline":
-            rule = self._rule(self.draws.known, np.minimum(self.draws.own, self.rounds))
+            rule = self._rule(self.draws.known, np.minimum(self.draws.control_counts, self.rounds))
         return rule.harm(self.levels.harm)
 
     @cached_property

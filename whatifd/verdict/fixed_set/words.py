@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 _READ = "Read it with whatifd show, and mend the change."
 _SET_CONTROL = (
     "Say what the agent is without the change: set control.ref, or control.system_prompt, control.model or "
-    "control.overrides. To test an agent against its own earlier runs, set control.mode to baseline."
+    "control.overrides. Or use control.mode: baseline, and accept a run's level with whatifd baseline pin."
 )
 NO_ROOM = Finding(
     code="floor_no_room_to_improve",
