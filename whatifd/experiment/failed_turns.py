@@ -22,6 +22,10 @@ class RescueRun(Run):
 
     _unrated: dict[str, list[Task]] = field(default_factory=dict, init=False)
 
+    def first_look(self) -> list[Task]:
+        self._unrated = {}  # It may be planned again, after another candidate has had the turns rated.
+        return super().first_look()
+
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
         ratings = []
         if cohort == "failure":
