@@ -152,3 +152,15 @@ def test_a_broken_gate_and_a_missed_tool_count_as_worse(experiment, anthropic):
         "t1",
         "t2",
     ]
+
+
+def test_a_comparison_never_chooses_a_candidate_that_breaks_one_case(experiment, anthropic):
+    anthropic.agent = lambda body: "BAD" if "Terse" in text(body["system"]) and "7" in asked(body) else "Good"
+    experiment.traces(map(trace, range(12)))
+    candidates = {"terse": {"system_prompt": "Terse."}, "kind": {"system_prompt": "Be very kind. " * 50}}
+    path = experiment.set(source=FIXED, scorer=CHECK, change=None, candidates=candidates)
+    output = experiment.folder / "comparison.json"
+    assert run(["compare", "-c", str(path), "--output-json", str(output)]) == 0
+    found = json.loads(output.read_text(encoding="utf-8"))
+    verdicts = {row["name"]: row["verdict_state"] for row in found["candidates"]}
+    assert (found["choice"], verdicts) == ("kind", {"terse": "dont_ship", "kind": "ship"})
