@@ -130,6 +130,23 @@ def test_the_action_gates_comments_and_then_withdraws_its_verdict(project, githu
     assert ["No verdict" in comment["body"] for comment in github.comments] == [True]
 
 
+def test_the_action_explains_a_block_and_uploads_the_offer(project, github):
+    agent = AGENT.replace(
+        "return config.system_prompt", "return 'bad' if 'Be bad' in config.system_prompt else 'ok'"
+    )
+    config = CONFIG.replace("bad}", "Help. Be bad. Be kind.}").replace(
+        "mode: recorded", "system_prompt: Help."
+    )
+    for name, text in (("agent.py", agent), ("whatifd.config.yaml", config)):
+        (project / name).write_text(text, encoding="utf-8")
+    job = run_action(project, github.job(project), explain="true")
+    assert (job.code, job.outputs["verdict"]) == (1, "dont_ship"), job.log
+    assert github.comments[0]["body"].split("\n\n")[2].startswith("**Culprit:** `change.system_prompt:1`")
+    uploaded = Path(job.used["actions/upload-artifact"]["path"])
+    assert (uploaded / "offer-1-prompt.md").read_text(encoding="utf-8") == "Help. Be kind."
+    assert not any(b"PRIVATE" in path.read_bytes() for path in uploaded.iterdir())
+
+
 def test_a_fork_that_needs_no_secret_gets_its_verdict_without_a_comment(project, github):
     github.script = [Reply({}, 403)]
     env = github.job(project, head="visitor/agent")
