@@ -4,7 +4,7 @@ branding: {icon: git-pull-request, color: blue}
 
 inputs:
   command:
-    description: fork or impact.
+    description: fork, compare or impact.
     default: fork
   config:
     description: The config, from the working directory.
@@ -13,7 +13,7 @@ inputs:
     description: Where the command runs.
     default: .
   fail-on:
-    description: For fork, inconclusive (the default), dont-ship or none. For impact, high (the default), medium or none.
+    description: For fork and compare, inconclusive (the default), dont-ship or none. For impact, high (the default), medium or none.
     default: ""
   comment-mode:
     description: update, new or off. The job summary is written under each.

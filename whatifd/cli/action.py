@@ -18,7 +18,7 @@ from whatifd.report.text import markdown, terminal
 
 _SWITCH = ("true", "false")
 _CHOICES = {
-    "command": ("fork", "impact"),
+    "command": ("fork", "compare", "impact"),
     "comment-mode": ("update", "new", "off"),
     "without-secrets": ("fail", "skip"),
     **dict.fromkeys(
@@ -49,6 +49,8 @@ def prepare(inputs: Inputs) -> dict[str, object]:
             raise ValueError(f"{name} is {inputs[name]!r}. Use one of: {', '.join(choices)}.")
     if inputs["explain"] == "true" and inputs["command"] != "fork":
         raise ValueError("explain follows a fork. Take it out, or set command to fork.")
+    if inputs["command"] == "compare" and inputs["if-changed"] == "true":
+        raise ValueError("compare has no if-changed. Remove it, and limit the workflow with paths.")
     shlex.split(inputs["args"])
     config = Path(os.path.normpath(Path.cwd() / inputs["config"]))
     home, content = home_of(config.parent), inputs["cache-trace-content"] == "true"
@@ -68,7 +70,7 @@ def run(inputs: Inputs) -> dict[str, object]:
     empty = sorted(name for name, value in os.environ.items() if not value and _SECRET.search(name))
     if job and job.without_secrets and empty:
         return _without_secrets(inputs, empty)
-    kinds = ("json", "md") if inputs["command"] == "impact" else _FILES
+    kinds = {"impact": ("json", "md"), "compare": ("json", "md", "html")}.get(inputs["command"], _FILES)
     paths = {kind: Path(inputs["folder"], _FILES[kind]) for kind in kinds}
     code = _call(inputs, paths)
     _copy_offer(paths["json"])

@@ -1,10 +1,13 @@
 """`whatifd comment`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from whatifd.cli.options import FILE
+from whatifd.compare.render import comment as compare_comment
+from whatifd.compare.result import CompareReport
 from whatifd.impact import render
 from whatifd.impact.records import ImpactReport
 from whatifd.report.comment import Comment
@@ -25,14 +28,14 @@ from whatifd.result import Report
 @click.option("--config", "-c", "config", type=FILE, help="The run's config, which names its comment.")
 @click.option(
     "--kind",
-    type=click.Choice(["fork", "impact"]),
+    type=click.Choice(["fork", "compare", "impact"]),
     default="fork",
     show_default=True,
     help="The command that ran, for when it left no report.",
 )
 @click.option("--exit-code", type=int, help="The run's exit code, which tells a skip from a failure.")
 def command(report: Path, mode: str, config: Path | None, kind: str, exit_code: int | None) -> None:
-    """Post a JSON report of fork, diff or impact on the pull request, and in the job summary.
+    """Post a JSON report of fork, compare, diff or impact on the pull request, and in the job summary.
 
     Works in GitHub Actions with GITHUB_TOKEN, and in GitLab CI with GITLAB_TOKEN. Elsewhere it prints
     the comment. If the run left no report, the comment says so in place of the earlier verdict.
@@ -45,4 +48,8 @@ def _load(path: Path) -> Report | Comment:
     data = read_json(path)
     if "structural_verdict" in data:
         return render.comment(validated(ImpactReport, data, path))
+    if "choice" in data:
+        comparison = validated(CompareReport, data, path)
+        commit, says_ship = comparison.runtime.commit, comparison.verdict_state == "ship"
+        return replace(compare_comment(comparison), kind="compare", commit=commit, says_ship=says_ship)
     return validated(Report, data, path)

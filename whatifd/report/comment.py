@@ -12,10 +12,16 @@ _CUT = "Cut to fit. The job's artifacts hold the whole report."
 
 @dataclass(frozen=True)
 class Comment:
-    """Markdown blocks, the most important first. `experiment` is empty where there is no report."""
+    """Markdown blocks, the most important first. `experiment` is empty where there is no report.
+
+    `kind` is the command that made a finished one. `commit` and `says_ship` are checked against the job.
+    """
 
     blocks: list[str]
     experiment: str = ""
+    kind: str = "impact"
+    commit: str | None = None
+    says_ship: bool = False
 
     def fitted(self, most_bytes: int, *, footer: str, header: str = "") -> str:
         """The text, without the blocks that do not fit. Whole blocks go, so no markup is left open."""

@@ -70,16 +70,19 @@ def _checked(
     report: BaseReport | Comment, path: Path, config: Path | None, exit_code: int | None, job: Job | None
 ) -> _Post:
     if isinstance(report, Comment):
-        return _Post(report, "impact", config or Path(CONFIG_NAME))
-    commit = report.runtime.commit
+        post = _Post(report, report.kind, config or Path(CONFIG_NAME))
+        commit, says_ship = report.commit, report.says_ship
+    else:
+        config = config or Path(report.runtime.config_path or CONFIG_NAME)
+        post = _Post(bodies.for_report(report, path.name), "fork", config)
+        commit, says_ship = report.runtime.commit, report.verdict_state == "ship"
     if job and commit and commit not in job.commits and commit != head_commit(Path.cwd()):
         raise WhatifdError(
-            f"{path} is from commit {commit[:12]}, not this job's. Run whatifd fork in this job."
+            f"{path} is from commit {commit[:12]}, not this job's. Run whatifd {post.kind} in this job."
         )
-    if exit_code and report.verdict_state == "ship":
+    if exit_code and says_ship:
         raise WhatifdError(f"{path} says Ship, but the run exited {exit_code}. See the run's log.")
-    config = config or Path(report.runtime.config_path or CONFIG_NAME)
-    return _Post(bodies.for_report(report, path.name), "fork", config)
+    return post
 
 
 def _publish(post: _Post, job: Job, mode: str) -> Iterator[str]:
