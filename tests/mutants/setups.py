@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass, field
 from itertools import product
 
+from tests.mutants.explained import EXPLAINED
 from tests.mutants.fixed_sets import FIXED_SETS
 from tests.mutants.harms import BAD_WORDS
 
@@ -58,6 +59,7 @@ class Setup:
 
 
 _EXTRAS = [
+    *(Setup(*values) for values in EXPLAINED),
     *(Setup(*values) for values in FIXED_SETS),
     Setup("python", "ref", "warm", "dirty", "watch", {"target": {"watch": ["*.py"]}}),
     Setup("python", "ref", "resumed-after-edit", "dirty"),

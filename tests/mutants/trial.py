@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from tests.faults.command import Command, Launch
-from tests.mutants import agent
+from tests.mutants import agent, explained
 from tests.mutants.harms import BAD_TOOLS, BAD_WORDS, Mutant, mutants
 from tests.mutants.model import Model
 from tests.mutants.setups import CONTROLS, RUNNERS, SCORERS, Setup
@@ -114,8 +114,9 @@ class _Trial:
         if is_resumed:
             self._edit(_EARLIER if self.setup.store == "resumed-after-edit" else line)
             stopped = self._fork(stop_with=self.rng.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL]))
-        self._edit(line)
-        command = self._fork("--resume") if is_resumed else self._fork()
+        explains = self.setup.note.startswith(explained.NOTE)
+        self._edit(f"{_TWIN}\n{line}" if explains and mutant and not self.setup.edits_code else line)
+        command = self._fork(*(["--resume"] if is_resumed else ["--explain"] if explains else []))
         flaw = self._flaw(mutant, command, stopped)
         return Outcome(
             setup=self.setup,
@@ -158,4 +159,6 @@ class _Trial:
             return f"the control was {mode}"
         if mutant and not self.model.did_harm:
             return "the mutant did no harm"
+        if mutant and self.setup.note.startswith(explained.NOTE):
+            return explained.flaw_of(report, mutant, self.project.folder)
         return None
