@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib import import_module
 
 import pytest
 
@@ -15,7 +16,8 @@ def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not (FIREFOX or chromium):
         pytest.skip("chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+    load = import_module if FIREFOX else pytest.importorskip  # A pass that was asked for must not skip.
+    with load("playwright.sync_api").sync_playwright() as playwright:
         if FIREFOX:
             yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
         else:

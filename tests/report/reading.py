@@ -27,6 +27,10 @@ def cut_off(page, selector):
     return page.locator(selector).evaluate_all(overflows)
 
 
+def scrolls_sideways(page):
+    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+
 def runs_left_to_right(element, *pieces):
     """Whether those pieces of the element's text stand in that order on the screen."""
     lefts = element.evaluate(

@@ -8,7 +8,16 @@ import pytest
 
 from tests.browsers import PHONE, as_printed
 from tests.report import airline
-from tests.report.reading import counts, cut_off, focused, longest_run, names, runs_left_to_right, texts
+from tests.report.reading import (
+    counts,
+    cut_off,
+    focused,
+    longest_run,
+    names,
+    runs_left_to_right,
+    scrolls_sideways,
+    texts,
+)
 from whatifd.history.records import History, TrendPoint
 
 MISS = "airline-task-00-trial-0 turn 2"
@@ -163,7 +172,7 @@ def test_keys_go_on_from_the_clicked_row_and_past_the_first_page(run, visit):
 def test_a_phone_shows_whole_ids_and_paper_shows_everything(run, runs, visit):
     page = visit(run.html, f"#trace={MISS}&trace=airline-task-01-trial-0")
     page.set_viewport_size(PHONE)
-    assert (cut_off(page, ".opener"), page.evaluate("document.documentElement.scrollWidth")) == (0, 390)
+    assert (cut_off(page, ".opener"), scrolls_sideways(page)) == (0, False)
     assert page.locator(".opener code").first.bounding_box()["height"] < 25
     assert cut_off(page, ".words") > 0
     page.set_viewport_size({"width": 720, "height": 1000})

@@ -2,8 +2,17 @@
 
 import pytest
 
-from tests.browsers import PHONE, as_printed
-from tests.report.reading import counts, cut_off, focused, longest_run, names, runs_left_to_right, texts
+from tests.browsers import FIREFOX, PHONE, as_printed
+from tests.report.reading import (
+    counts,
+    cut_off,
+    focused,
+    longest_run,
+    names,
+    runs_left_to_right,
+    scrolls_sideways,
+    texts,
+)
 from tests.report.samples import full_report, talk, with_candidate, with_everything
 from whatifd import Trace, run_pipeline
 from whatifd.report.data import CallEvidence
@@ -70,14 +79,17 @@ def test_users_text_stays_text_and_fits_a_phone(visit):
     assert planted in page.locator(".arm").first.inner_text()
     assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
     assert page.locator("main a:not([href^='#'])").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert not scrolls_sideways(page)
 
 
 def test_the_theme_follows_the_system_and_can_be_switched(visit):
     page = visit(apply_profile(full_report("ship"), "minimal").to_html())
     colour = "getComputedStyle(document.body).backgroundColor"
     light = page.evaluate(colour)
-    page.emulate_media(color_scheme="dark")
+    if FIREFOX:  # It cannot be given a dark system.
+        page.click("#theme")
+    else:
+        page.emulate_media(color_scheme="dark")
     assert page.evaluate(colour) != light
     page.click("#theme")
     assert page.evaluate(colour) == light
