@@ -5,6 +5,7 @@ import threading
 import time
 from itertools import count
 
+from tests.mutants import conversations
 from tests.mutants.harms import AT_THE_ANSWER, BAD_TOOLS, BAD_WORDS, EVERYWHERE, HARMS
 from tests.mutants.traffic import KINDS
 from tests.standins.anthropic import Anthropic, grade, judged, text, tool_use
@@ -35,6 +36,8 @@ class Model(Anthropic):
             self._stalled_at = self._stalled_at or time.monotonic()
             self._released.wait()
             return None
+        if conversations.is_for_the_user(body):
+            return conversations.user(body)
         prompt, (question, steps) = text(body["system"]), _current_turn(body["messages"])
         name, kind = next((name, kind) for name, kind in KINDS.items() if question.startswith(kind.question))
         order, is_answer = int(question.split()[-1]), steps >= len(kind.tools)
@@ -55,5 +58,5 @@ def _current_turn(messages):
 
 
 def _judge(body):
-    output = f"{judged(body) or ''} {judged(body, 'tool_calls') or ''}"
+    output = " ".join(judged(body, part) or "" for part in ("answer", "tool_calls", "conversation"))
     return grade(int(bool(output.strip()) and not any(sign in output for sign in BAD_WORDS + BAD_TOOLS)))
