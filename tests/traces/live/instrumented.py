@@ -109,7 +109,7 @@ def _plain_trace(mlflow, number):
     return root.trace_id
 
 
-def replayed():
+def mlflow_replayed():
     """An agent that MLflow traces, as a replay runs it."""
     import mlflow
 
@@ -152,6 +152,15 @@ def datadog():
         pages.append(reply.to_dict())
         page = {"limit": 4, "cursor": (pages[-1]["meta"].get("page") or {}).get("after")}
     return {"traces": pages}
+
+
+def datadog_replayed():
+    from ddtrace.llmobs import LLMObs, decorators
+
+    os.environ["DD_LLMOBS_OVERRIDE_ORIGIN"] = os.environ["DD_SITE"]
+    LLMObs.enable(agentless_enabled=True)
+    assert decorators.agent(lambda: record.agent(QUESTION, record.client()))() == ANSWER
+    LLMObs.flush()
 
 
 def braintrust():

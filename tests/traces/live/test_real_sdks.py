@@ -79,6 +79,14 @@ def test_what_the_makers_sdk_writes_and_reads_is_what_we_read(start, tmp_path, n
     assert_same(exported(name, records, tmp_path), live)
 
 
+def test_a_replay_writes_no_trace_to_datadog(start, tmp_path):
+    server = start(Datadog())
+    instrumented("datadog_replayed", SWITCHES | server.env, tmp_path)
+    assert server.spans == []
+    instrumented("datadog_replayed", server.env, tmp_path)
+    assert server.spans
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
@@ -167,5 +175,5 @@ def test_a_fork_on_mlflow_gives_both_verdicts(mlflow, whatifd, tmp_path):
 
 
 def test_a_replay_writes_no_trace_to_mlflow(mlflow, server, tmp_path):
-    instrumented("replayed", SWITCHES | {"MLFLOW_TRACKING_URI": server[0]}, tmp_path)
+    instrumented("mlflow_replayed", SWITCHES | {"MLFLOW_TRACKING_URI": server[0]}, tmp_path)
     assert len(list(iter_traces(configured(LIVE)))) == 2
