@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
-from whatifd.traces.formats.attributes import KINDS, Attributes, read_attributes
+from whatifd.traces.formats.attributes import KINDS
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,
-    blank,
     decode,
     first,
     folded,
@@ -163,7 +162,7 @@ def _add_observation(recording: Recording, row: Record) -> None:
     # Version 4 flattens metadata to dotted keys.
     flat = {k.removeprefix("attributes."): v for k, v in metadata.items() if k.startswith("attributes.")}
     if attributes := mapping(metadata.get("attributes")) | flat:
-        read_attributes(span, Attributes(attributes), [])
+        span.unread.append((attributes, []))
     known = recording.spans.get(span.id)
     if not known or len(span.inputs + span.outputs) >= len(known.inputs + known.outputs):
         recording.spans[span.id] = span
@@ -197,11 +196,8 @@ def _score(recording: Recording, row: Record, *, decimal_comma: bool = False) ->
 def _add_score_columns(recording: Recording, record: Record) -> None:
     """A table export has a column for each score name, which holds a list of values."""
     for name, cell in record.items():
-        if (
-            isinstance(cell, list | str)
-            and not blank(cell)
-            and name.lower() not in ("input", "output", "tags")
-        ):
-            values = decode(cell) if cell[0] == "[" else cell
+        is_list = type(cell) is list or (type(cell) is str and cell.startswith("["))
+        if is_list and name.lower() not in ("input", "output", "tags"):
+            values = decode(cell)
             if isinstance(values, list) and values and all(isinstance(v, int | float) for v in values):
                 recording.score(name, number(values[-1]))

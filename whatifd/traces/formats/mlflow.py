@@ -8,7 +8,7 @@ from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS, Attributes, read_attributes
 from whatifd.traces.formats.otel import _hex as hex_id
-from whatifd.traces.formats.otel import _pairs as attribute_pairs
+from whatifd.traces.formats.otel import attribute_pairs
 from whatifd.traces.formats.spans import NO_TIME, Span
 from whatifd.traces.formats.values import (
     Record,

@@ -216,6 +216,3 @@ def _error(row: Record, attributes: Record, events: list[Event]) -> str | None:
     raised = (label(body, "exception.message") for name, body in events if name == "exception")
     stated = label(status, "message", "description") or label(row, "statusmessage")
     return next(raised, None) or stated or label(attributes, "otel.status_description") or "The tool failed."
-
-
-_pairs = attribute_pairs
