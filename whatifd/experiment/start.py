@@ -138,13 +138,6 @@ class Forks:
         return self._samples[key]
 
 
-async def start_run(session: Session, choice: Control, options: ForkOptions, features: OpenFeatures) -> Run:
-    """For a caller that makes the checks itself."""
-    run = (await Forks.open(session, choice, options, features)).run(options.candidate)
-    run.is_checked = True
-    return run
-
-
 async def _start_early(session: Session, choice: Control, code: Code, *, is_cold: bool) -> None:
     """Imports then overlap the reading of the source. An unchanged re-run needs none, and starts none."""
     config = session.config
