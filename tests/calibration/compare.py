@@ -28,6 +28,7 @@ from whatifd.verdict.outcome import ArmScores, Outcome
 SIZES = look_sizes(CohortConfig().limit, MAX_LIMIT)
 POLICY = DecisionPolicy()
 MIXED = (0, 0, 0.03, 0.1, 0.2, 0.3)
+COUNTS = (2, 6, 20)
 LEAST_RIGHT = 0.9
 MOST_REPLAYS = {6: 1 / 2, 12: 1 / 3}
 
@@ -184,32 +185,40 @@ def winners_delta(rates, count, runs):
 def table(data, runs=400):
     """Prints the tables, and yields each promise that is broken."""
     kinds = agents(data)
-    print(
-        "\nA choice among candidates that are all just too bad\n\n| agent | 2 | 6 | 20 |\n|---|---|---|---|"
-    )
-    for name, rates in kinds.items():
-        tallies = {count: all_too_bad(rates, count, runs) for count in (2, 6, 20)}
-        print("|", " | ".join([name, *(f"{t.share('ship'):.1%}" for t in tallies.values())]), "|", flush=True)
-        yield from (f"compare: {name}, {count} too bad" for count, t in tallies.items() if t.clearly_broken)
-    print(
-        "\nRight choices (doubtful ones among them), and replays against a fork for each\n\n| agent | 6 | "
-        "12 |\n|---|---|---|"
-    )
+    _header("Right choices (doubtful ones among them), and replays against a fork for each", MOST_REPLAYS)
     for name, rates in kinds.items():
         found = {count: mixed(rates, count, runs) for count in MOST_REPLAYS}
-        print(
-            "|",
-            " | ".join([name, *(f"{r:.0%} ({d:.0%}), {share:.2f}" for r, d, share in found.values())]),
-            "|",
-            flush=True,
-        )
+        _row(name, *(f"{r:.1%} ({d:.1%}), {share:.3f}" for r, d, share in found.values()))
         for count, (right, _, share) in found.items():
             if right < LEAST_RIGHT or share > MOST_REPLAYS[count]:
                 yield f"compare: {name}, {count} of mixed quality"
-    seen, reported = winners_delta(kinds["fails 10% at random"], 6, runs // 4)
+
+    noisy = kinds["fails 10% at random"]
+    seen, reported = winners_delta(noisy, 6, runs // 4)
     print(f"\nThe best of six that equal the control: {seen:+.3f} seen, {reported:+.3f} reported")
     if reported > seen / 2:
         yield "compare: the winner's luck is reported as its gain"
+
+    _header("A choice among candidates that are all just too bad", COUNTS)
+    for name, rates in kinds.items():
+        tallies = {count: all_too_bad(rates, count, runs) for count in COUNTS}
+        _row(name, *(f"{t.share('ship'):.1%}" for t in tallies.values()))
+        yield from (f"compare: {name}, {count} too bad" for count, t in tallies.items() if t.clearly_broken)
+    best = all_too_bad(noisy, 6, runs // 2, goal="best")
+    forks = all_too_bad(noisy, 20, runs // 4, shares_the_error=False)
+    print(f"\nSix under best: {best.share('ship'):.1%}. A fork for each of 20: {forks.share('ship'):.1%}")
+    if best.clearly_broken:
+        yield "compare: the best of six too bad"
+
+
+def _header(title, counts):
+    print(f"\n{title}\n")
+    _row("agent", *(f"{count} candidates" for count in counts))
+    _row(*["---"] * (1 + len(counts)))
+
+
+def _row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,12 +26,14 @@ from whatifd.contract import ReplayOutput
 @cache
 def loaded():
     torch.set_num_threads(1)
-    return AutoTokenizer.from_pretrained("{MODEL}"), AutoModelForCausalLM.from_pretrained("{MODEL}", dtype="float32")
+    name = "{MODEL}"
+    return AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name, dtype="float32")
 
 def run(trace_input, config, tool_cache):
     tokenizer, model = loaded()
-    chat = [{{"role": "system", "content": config.system_prompt}}, {{"role": "user", "content": trace_input.user_message}}]
-    given = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+    said = dict(system=config.system_prompt, user=trace_input.user_message)
+    chat = [dict(role=role, content=content) for role, content in said.items()]
+    given = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
     sent = given["input_ids"].shape[1]
     written = model.generate(**given, max_new_tokens=10, do_sample=False)[0, sent:]
     usage = {{"model": "smol", "input_tokens": sent, "output_tokens": len(written)}}
