@@ -83,7 +83,7 @@ def blocked(*, worse, better, labels, runs, sitting=None, copies=1, seed=0):
         alone = bounds(values, clusters, level=ERROR / 2)
         cohort = CohortLabels(name="baseline", counts=LabelCounts(), corrected=alone)
         finding = cohort_finding(cohort, votes, [], POLICY, cohorts=1)
-        found.append((finding is not None and finding.code == HARM, finding is not None))
+        found.append((finding is not None and finding.code == HARM, finding is not None and finding.blocks))
     return tuple(np.mean(found, axis=0).tolist())
 
 

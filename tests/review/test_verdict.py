@@ -1,15 +1,18 @@
 """How labels reach a verdict: that of the run that was reviewed, and those of later runs."""
 
+import itertools
 import json
 import shutil
 
 import pytest
 
-from tests.project import codes
+from tests.project import codes, trace
+from tests.replay.harness import commit
 from tests.review.people import agent, sit
-from whatifd import Report, WhatifdError
+from whatifd import Report, WhatifdError, run_comparison
 from whatifd.history.store import RunStore
-from whatifd.report.data import ArmEvidence, TurnEvidence
+from whatifd.report.data import ArmEvidence, CallEvidence, TurnEvidence
+from whatifd.report.kept import write_kept
 from whatifd.review.kept_run import open_run
 from whatifd.review.labelled import with_labels
 from whatifd.review.pairs import pairs_of
@@ -153,7 +156,11 @@ def test_a_rescue_that_only_the_judge_sees_does_not_ship(kept, answers, state):
     cohorts = [kept.report.cohort_results[0].model_copy(update={"name": "failure"})]
     rescued = with_rows(kept.report, lambda row: {"cohort": "failure", "delta": 1.0})
     kept.report = rescued.model_copy(update={"cohort_results": cohorts})
-    assert sit(kept, answers).verdict_state == state
+    report = sit(kept, answers)
+    fresh = with_evidence(report, lambda was: {"candidate": ArmEvidence(text="In other words")})
+    assert [each.verdict_state for each in (report, with_labels(fresh, load_labels(kept.project)))] == [
+        state
+    ] * 2
 
 
 def test_the_browser_is_told_the_same_whatever_the_arms_and_scores(kept):
@@ -209,3 +216,115 @@ def test_a_report_without_its_evidence_says_what_to_do(kept, cli):
     assert "not on this machine" not in cli("review", "report.json", "--summary").stderr
     shutil.rmtree(kept.project / ".whatifd")
     assert "not on this machine" in cli("review", "report.json").stderr
+
+
+def in_other_words(body):
+    return f"{agent(body)}, in other words"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"system_prompt": None, "system_prompt_file": "prompt.md"},
+        {"system_prompt": None, "prompt_edits": [{"find": "helpful", "replace": "kind"}]},
+        {"model": "anthropic/claude-haiku-4-5"},
+    ],
+)
+def test_a_labelled_change_is_known_however_it_is_spelt(kept, experiment, anthropic, change):
+    sit(kept, "-" * 8)
+    (experiment.folder / ".whatifd/store.sqlite").unlink()
+    anthropic.agent = in_other_words
+    experiment.write("prompt.md", "You are a kind\r\nsupport agent.\r\n")
+    report = experiment.run(name="renamed", change=change)
+    assert (report.verdict_state, report.labels.cohorts[0].other_outputs.worse) == ("dont_ship", 8)
+
+
+def test_compare_does_not_choose_a_labelled_change(kept, experiment, anthropic):
+    sit(kept, "-" * 8)
+    (experiment.folder / ".whatifd/store.sqlite").unlink()
+    anthropic.agent = in_other_words
+    prompt = experiment.write("kind.md", "You are a kind support agent.\n")
+    report = run_comparison(experiment.set(change=None), prompts=[str(prompt)], choose="best")
+    assert (report.choice, report.verdict_state) == (None, "dont_ship")
+
+
+def test_a_labelled_code_edit_is_known_on_a_later_base_and_without_stray_files(experiment, anthropic):
+    code = "import os\ndef answer(question):\n    return f'Polite: {question} ' + os.environ['MOOD']\n"
+    experiment.set(change=None, target={"runner": "python:app:answer"}, selection={"probes": False})
+    commit(experiment.folder, {"app.py": code})
+    strays = [experiment.write(name, "1") for name in ("notes.json", "scratch.py")]
+
+    def run(tone, mood):
+        experiment.write("app.py", code.replace("Polite", tone))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("MOOD", mood)
+            return experiment.run().verdict_state
+
+    assert run("Rude", "today") == "ship"
+    sit(open_run(None, None, Report), "-" * 8)
+    for path in strays:
+        path.unlink()
+    commit(experiment.folder, {"app.py": f"{code}OTHER = 1\n"})
+    code += "OTHER = 1\n"
+    assert (run("Rude", "tomorrow"), run("Calm", "tomorrow")) == ("dont_ship", "ship")
+
+
+def test_every_kept_run_of_the_change_follows_the_labels(kept, experiment, anthropic, cli):
+    anthropic.agent = agent
+    assert cli("fork").returncode == 0
+    sit(kept, "-" * 8)
+    assert cli("review", kept.path.stem, "--summary").returncode == 1
+    assert [(run.verdict_state, run.passing) for run in RunStore(kept.project).runs] == [
+        ("dont_ship", False)
+    ] * 2
+
+
+def test_what_another_command_wrote_during_a_sitting_is_kept(kept):
+    write_kept(kept.path, kept.report.model_copy(update={"summary": "Written since."}))
+    assert sit(kept, "=").summary == "Written since."
+    kept.path.unlink()
+    with pytest.raises(WhatifdError, match="Your labels are kept"):
+        sit(kept, "=")
+
+
+def test_gains_in_another_experiment_do_not_make_up_for_harm(kept):
+    sit(kept, "-" * 8)
+    (own,) = load_labels(kept.project)
+    gains = [
+        own.labels[0].model_copy(
+            update={"pair": str(n), "answer": "better", "cluster": str(n), "trace_id": ""}
+        )
+        for n in range(20)
+    ]
+    other = own.model_copy(update={"experiment": "other", "labels": gains})
+    assert with_labels(kept.report, [other, own]).verdict_state == "dont_ship"
+
+
+def test_a_few_bad_labels_warn(kept):
+    report = sit(kept, "-" * 4)
+    assert (report.verdict_state, "labels_lean_to_harm" in codes(report)) == ("ship", True)
+
+
+def test_a_run_on_picked_traces_gives_no_random_sample(kept):
+    picked = [Finding(code="traces_hand_picked", severity="blocks_ship", message="Picked.")]
+    kept.report = kept.report.model_copy(update={"decision_findings": picked})
+    labels = sit(kept, "-" * 8).labels
+    assert (labels.cohorts, labels.picked.worse) == ([], 8)
+
+
+@pytest.mark.parametrize(("is_steady", "state"), [(True, "dont_ship"), (False, "ship")])
+def test_one_case_of_a_fixed_set_blocks_if_its_repeats_are_alike(experiment, anthropic, is_steady, state):
+    draws = itertools.count()
+    anthropic.agent = agent if is_steady else lambda body: f"{agent(body)} {next(draws)}"
+    experiment.traces(map(trace, range(5)))
+    assert experiment.run(source={"fixed_set": True}).verdict_state == "ship"
+    assert sit(open_run(None, None, Report), "==-").verdict_state == state
+
+
+def test_the_order_of_a_calls_arguments_is_no_difference(kept):
+    def output(arguments):
+        return ArmEvidence(text="Done.", tool_calls=[CallEvidence(name="find", args=arguments, output=None)])
+
+    arms = {"control": output('{"a": 1, "b": 2}'), "candidate": output('{"b":2,"a":1}')}
+    with pytest.raises(WhatifdError, match="nothing to label"):
+        Sitting(kept.project, with_evidence(kept.report, lambda was: arms), count=1)

@@ -77,6 +77,7 @@ def command(
         else:
             click.echo("Every pair of this run has a label.\n")
     report = kept.refresh()
+    kept.refresh_alike()
     show(terminal.summary(apply_profile(report, "default")))
     click.get_current_context().exit(report.exit_code)
 

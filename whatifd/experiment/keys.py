@@ -77,10 +77,10 @@ class Keys:
         return digest("experiment", code, self._endpoints(), arms, metrics, judge, *self._user_setting)
 
     def change(self, control: Runner, candidate: Runner) -> str:
-        """What is compared with what, whichever machine runs it and whichever judge scores it."""
+        """Which code is compared with which, whichever machine runs it and whichever judge scores it."""
         target, variants = self._config.target, (control.variant, candidate.variant)
         code = target.runs_users_code and self._project.shared_identity(target.watch, key="target.watch")
-        arms = [(variant.edits, variant.code.fingerprint) for variant in variants]
+        arms = [variant.code.fingerprint for variant in variants]
         return digest("change", token_hex(16) if code is None else code, target.runner, arms)
 
     def _lasting(self, watch: list[str] | None, *, key: str) -> str:

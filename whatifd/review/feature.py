@@ -5,7 +5,9 @@ from typing import TypeVar
 from whatifd.base.hashing import digest
 from whatifd.config import Config
 from whatifd.experiment.features import Contribution, Ending, Feature
+from whatifd.experiment.results import Pair
 from whatifd.report.data import ReportData
+from whatifd.review.change_names import change_names
 from whatifd.review.labelled import with_labels
 from whatifd.review.records import Labels
 from whatifd.review.store import load_labels
@@ -19,11 +21,21 @@ class LabelsFeature(Feature):
         load_labels(self._project)  # Fail on a damaged file before paying.
 
     def contribute(self, ending: Ending) -> Contribution:
-        names, arms = [ending.change], ending.arms
-        # The edits name the change too, since CI may merge them into a base that has moved on.
-        if arms.config.target.runs_users_code and arms.choice.edits and (hunks := arms.choice.edits.hunks):
-            names.append(digest(arms.edits, [(h.path, h.old.split(), h.new.split()) for h in hunks]))
-        return Contribution(sections={"labels": Labels(change=names)})
+        is_fixed = ending.arms.config.source.fixed_set
+        steady = [digest(pair.key) for pair in ending.pairs if is_fixed and _is_steady(pair)]
+        return Contribution(sections={"labels": Labels(change=change_names(ending), steady=steady)})
 
     def amend(self, report: _Report) -> _Report:
         return with_labels(report, load_labels(self._project))
+
+
+def _is_steady(pair: Pair) -> bool:
+    """Whether each arm gave one output, in several repeats."""
+    arms = (
+        [
+            each.output and (each.output.text, [(c.name, c.args) for c in each.output.tool_spans])
+            for each in arm
+        ]
+        for arm in (pair.control, pair.candidate)
+    )
+    return len(pair.candidate) > 1 and all(output == outputs[0] for outputs in arms for output in outputs)

@@ -35,11 +35,14 @@ def suggests_harm(votes: Sequence[Vote], *, limit: float, level: float) -> bool:
 
     So a label or two more cannot lift the doubt, but labels that show no harm do.
     """
-    values = np.array([vote.value for vote in votes], dtype=float)
-    clusters = numbered(vote.cluster for vote in votes)
     count, is_doubted = 0, False
     for _, sitting in groupby(votes, key=lambda vote: vote.sitting):
         count += len(list(sitting))
-        sample = Sample.of(values[:count], clusters[:count])
+        sample = sample_of(votes[:count])
         is_doubted = sample.mean < -limit - TOLERANCE and (is_doubted or sample.below(0, level))
     return is_doubted
+
+
+def sample_of(votes: Sequence[Vote]) -> Sample:
+    values = np.array([vote.value for vote in votes], dtype=float)
+    return Sample.of(values, numbered(vote.cluster for vote in votes))

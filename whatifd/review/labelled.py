@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from whatifd.base.hashing import digest
 from whatifd.report.data import ReportData
 from whatifd.report.privacy import without_credentials
 from whatifd.review.estimate import Judged
-from whatifd.review.findings import CODES, HARM, cohort_finding, picked_finding
+from whatifd.review.findings import CODES, HARM, cohort_finding, picked_finding, steady_finding
 from whatifd.review.pairs import OutputPair, pairs_of
 from whatifd.review.records import CohortLabels, LabelCounts, LabelledPair, Labels
 from whatifd.review.store import LabelFile
@@ -33,7 +34,7 @@ def with_labels(report: _Report, files: Sequence[LabelFile]) -> _Report:
         return report
     section, policy = labels_of(report), report.decision_policy
     pairs = pairs_of(without_credentials(report))  # As they are kept, and so as they were labelled.
-    votes = votes_on(pairs, files, experiment=report.runtime.experiment, change=section.change)
+    votes = votes_on(pairs, files, section.change)
     names = [cohort.name for cohort in report.cohort_results]
     cohorts, findings = [], []
     for name in dict.fromkeys([*names, *(vote.cohort for vote in votes.sampled.values())]):
@@ -44,7 +45,8 @@ def with_labels(report: _Report, files: Sequence[LabelFile]) -> _Report:
     labelled = _labelled(pairs, votes)
     found = {"cohorts": cohorts, "picked": LabelCounts.of(votes.picked.values()), "pairs": labelled}
     report = report.model_copy(update={"labels": section.model_copy(update=found)})
-    for finding in filter(None, [*findings, picked_finding(labelled)]):
+    steady = [pair for pair in labelled if digest((pair.trace_id, pair.turn, pair.step)) in section.steady]
+    for finding in filter(None, [*findings, steady_finding(steady, votes.files), picked_finding(labelled)]):
         report = _with_finding(report, finding)
     return report
 
@@ -69,15 +71,17 @@ def _cohort(name: str, every: Sequence[OutputPair], votes: Votes, level: float) 
         waiting=counts.total - used,
         other_outputs=LabelCounts.of(value for key, value in cast.items() if key not in keys),
     )
-    if not used:
+    if not (pairs and cast):
         return cohort
     judged = Judged(
         values=np.array([pair.judged for pair in pairs], dtype=float),
         clusters=numbered(pair.cluster for pair in pairs),
         weights=np.array([pair.weight for pair in pairs]),
     )
-    alone, corrected = judged.by_labels(np.array([known[pair.key] for pair in start], dtype=float), level)
-    figures = {"judge": judged.net_wins(level), "labels_alone": alone, "corrected": corrected}
+    figures = {"judge": judged.net_wins(level)}
+    if used:
+        labels = np.array([known[pair.key] for pair in start], dtype=float)
+        figures["labels_alone"], figures["corrected"] = judged.by_labels(labels, level)
     return cohort.model_copy(update=figures)
 
 
@@ -107,7 +111,7 @@ def _unlabelled(report: _Report) -> _Report:
             "verdict_state": section.verdict_without or report.verdict_state,
             "summary": section.summary_without or report.summary,
             "decision_findings": [each for each in report.decision_findings if each.code not in CODES],
-            "labels": Labels(change=section.change),
+            "labels": Labels(change=section.change, steady=section.steady),
         }
     )
 

@@ -1,19 +1,13 @@
 """A run's pairs of outputs, as a person is asked about them."""
 
+import json
 from dataclasses import dataclass
-from typing import Any
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
-from whatifd.report.data import PROBE, ArmEvidence, Evidence, ReportData, TraceResult
+from whatifd.report.data import PROBE, ArmEvidence, Evidence, ReportData, TraceResult, TurnEvidence
+from whatifd.traces.messages import parse_structure
 from whatifd.verdict.outcome import Arm, shares_of
-
-# What is left out would tell the score, or which arm has repeats, or which left the recorded conversation.
-_SHOWN: dict[str, Any] = {
-    "text": True,
-    "tool_calls": True,
-    "turns": {"__all__": {"user", "text", "tool_calls"}},
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +58,7 @@ def pairs_of(report: ReportData) -> list[OutputPair]:
         control, candidate = _first(evidence, "control"), _first(evidence, "candidate")
         if not (control and candidate):
             continue
-        shown = [output.model_dump(include=_SHOWN, exclude_defaults=True) for output in (control, candidate)]
+        shown = [_shown(control), _shown(candidate)]
         hashes = [digest(row.case, evidence.input, output) for output in shown]
         outputs = dict(zip(hashes, shown, strict=True))
         pairs.append(
@@ -79,6 +73,24 @@ def pairs_of(report: ReportData) -> list[OutputPair]:
             )
         )
     return pairs
+
+
+def _shown(output: ArmEvidence | TurnEvidence) -> dict[str, object]:
+    """More would tell the score, or which arm has repeats, or which left the recorded conversation."""
+    shown: dict[str, object] = {"text": output.text}
+    if output.tool_calls:
+        shown["tool_calls"] = [{**dict(call), "args": _sorted(call.args)} for call in output.tool_calls]
+    if isinstance(output, TurnEvidence):
+        shown["user"] = output.user
+    elif output.turns:
+        shown["turns"] = list(map(_shown, output.turns))
+    return shown
+
+
+def _sorted(arguments: str) -> str:
+    """A model's order of keys would give its arm away, and is no difference to ask about."""
+    value = parse_structure(arguments)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def _first(evidence: Evidence, arm: Arm) -> ArmEvidence | None:

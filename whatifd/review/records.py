@@ -83,6 +83,9 @@ class Labels(Section):
     change: list[str] = Field(
         default_factory=list, description="Hashes. Runs of one change share at least one."
     )
+    steady: list[str] = Field(
+        default_factory=list, description="Hashes of a fixed set's cases whose repeats all came out alike."
+    )
     cohorts: list[CohortLabels] = Field(default_factory=list, description="Those that have random labels.")
     picked: LabelCounts = Field(default_factory=LabelCounts, description="On pairs that a person chose.")
     pairs: list[LabelledPair] = Field(default_factory=list)
@@ -103,4 +106,4 @@ class Labels(Section):
 
     def cut(self, profile: Profile) -> Self:
         """The minimal profile names no trace."""
-        return self.model_copy(update={"pairs": []}) if profile == "minimal" else self
+        return self.model_copy(update={"pairs": [], "steady": []}) if profile == "minimal" else self

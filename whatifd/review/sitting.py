@@ -14,6 +14,7 @@ from whatifd.review.store import Answer, Label, LabelFile, load_labels, save_lab
 from whatifd.review.votes import votes_on
 
 Choice = Literal["first", "second", "same", "skip"]
+_HAND_PICKED = "traces_hand_picked"
 
 
 class Sitting:
@@ -36,16 +37,12 @@ class Sitting:
             experiment=runtime.experiment,
             run_id=runtime.run_id,
             change=labels_of(report).change,
-            picked=bool(traces) or worse,
+            picked=bool(traces) or worse or _HAND_PICKED in (each.code for each in report.decision_findings),
             labels=[],
         )
         pairs = [pair for pair in pairs_of(report) if pair.differs]
         if not pairs:
-            raise WhatifdError(
-                f"Run {runtime.run_id} has no scored case where the two arms gave different outputs, so "
-                "there "
-                "is nothing to label. whatifd view shows what it has."
-            )
+            raise WhatifdError(f"Run {runtime.run_id} has nothing to label. {_why_no_pairs(report)}")
         self.queue = (_picked(pairs, traces, worse) if self._file.picked else self._unlabelled(pairs))[:count]
 
     @property
@@ -105,11 +102,21 @@ class Sitting:
 
     def _unlabelled(self, pairs: Sequence[OutputPair]) -> list[OutputPair]:
         """A pair that was skipped or only picked is asked again, or the sample would not be random."""
-        votes = votes_on(pairs, load_labels(self._project), experiment=self._file.experiment, change=())
+        votes = votes_on(pairs, load_labels(self._project))
         return [pair for pair in pairs if pair.is_sampled and pair.key not in votes.sampled]
 
 
+def _why_no_pairs(report: ReportData) -> str:
+    if report.methodology.control.mode == "baseline":
+        return (
+            "Its control is an earlier run's scores, with no outputs. Use another control.mode for one run."
+        )
+    return "No scored case has different outputs in the two arms. whatifd view shows what it has."
+
+
 def _picked(pairs: Sequence[OutputPair], traces: Collection[str], worse: bool) -> list[OutputPair]:
+    if not (traces or worse):  # They were picked for the run.
+        return list(pairs)
     if missing := sorted(set(traces) - {pair.row.trace_id for pair in pairs}):
         raise WhatifdError(
             f"The run has no two different outputs for the trace {missing[0]!r}. whatifd view lists its "

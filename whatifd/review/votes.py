@@ -17,6 +17,7 @@ class Vote:
     cohort: str
     cluster: str
     sitting: str
+    experiment: str = ""
 
 
 @dataclass
@@ -36,9 +37,7 @@ class Votes:
     files: list[LabelFile] = field(default_factory=list)
 
 
-def votes_on(
-    pairs: Sequence[OutputPair], files: Sequence[LabelFile], *, experiment: str, change: Collection[str]
-) -> Votes:
+def votes_on(pairs: Sequence[OutputPair], files: Sequence[LabelFile], change: Collection[str] = ()) -> Votes:
     """The labels on these exact outputs, and the random ones on other outputs of the same change.
 
     Without the second kind, a run with fresh model calls would be free of the harm that people saw.
@@ -46,7 +45,7 @@ def votes_on(
     own, clusters = {pair.key: pair for pair in pairs}, {pair.row.trace_id: pair.cluster for pair in pairs}
     votes = Votes()
     for file in files:
-        is_same_change = file.experiment == experiment and not set(file.change).isdisjoint(change)
+        is_same_change = not set(file.change).isdisjoint(change)
         before = len(votes.sampled)
         for label in file.labels:
             pair = own.get(label.pair)
@@ -66,6 +65,7 @@ def votes_on(
                     cohort=pair.row.cohort if pair and pair.is_sampled else label.cohort,
                     cluster=clusters.get(label.trace_id, label.cluster),
                     sitting=file.sitting,
+                    experiment=file.experiment,
                 )
         if len(votes.sampled) > before:
             votes.files.append(file)
