@@ -18,8 +18,7 @@ def parquet_rows(path: Path, name: str) -> Iterator[dict[str, Any]]:
     except ImportError:
         raise SourceError(
             f"{name} is a Parquet file, which needs pyarrow. Run pip install pyarrow, or install whatifd "
-            "with "
-            "its parquet extra."
+            "with its parquet extra."
         ) from None
     try:
         with parquet.ParquetFile(path) as file:
