@@ -34,7 +34,10 @@ class UsersRunner:
         )
 
     def surroundings(self, case: Case) -> object:
-        return case.input, case.trace.tools, self._services.target.max_steps
+        """The relay edits the prompt that the agent sends, which `job` may not know."""
+        edits = self.variant.edits
+        relayed = edits.prompt_edits, edits.provider_tools
+        return case.input, case.trace.tools, self._services.target.max_steps, *filter(None, relayed)
 
     def editable_prompts(self, case: Case) -> list[str]:
         return [self.variant.original.prompt(case) or ""]
