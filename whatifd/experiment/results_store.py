@@ -1,6 +1,7 @@
 """A run's replays, scores and judge calls in the store, with counts of what was reused."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import TypeVar
 
 from whatifd.base.faults import Fault
@@ -9,6 +10,7 @@ from whatifd.experiment.keys import Keys
 from whatifd.experiment.outage_gaps import is_lost
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request
+from whatifd.models.prices import Prices
 from whatifd.models.wire import WireReply
 from whatifd.replay.case import Replay
 from whatifd.replay.runners.runner import AnyReply, was_refused
@@ -17,13 +19,22 @@ from whatifd.scoring.values import Grade
 from whatifd.store.journal import Found, Journal
 
 T = TypeVar("T", Replay, Grade)
+_Used = TypeVar("_Used", Replay, Grade, Reply, WireReply)
 
 
 class ResultStore:
     """`counts` has the fields of a `CacheSummary`."""
 
-    def __init__(self, journal: Journal, budget: Budget, *, is_on: bool, reuses_calls: bool) -> None:
-        self._reuses_calls = reuses_calls
+    def __init__(
+        self,
+        journal: Journal,
+        budget: Budget,
+        prices: Prices | None = None,
+        *,
+        is_on: bool,
+        reuses_calls: bool,
+    ) -> None:
+        self._reuses_calls, self._prices = reuses_calls, prices or Prices()
         self.journal, self._budget, self._is_on = journal, budget, is_on
         self.counts = Counter[str]()
         self._replay_keys: defaultdict[str, list[str]] = defaultdict(list)
@@ -41,7 +52,7 @@ class ResultStore:
         self._not_kept[variant] += not (is_kept or _came_from_outside(replay.fault))
 
     def find_call(self, key: str, shape: type[AnyReply]) -> tuple[AnyReply, str] | None:
-        found = self.journal.find(key, shape, reuse=self._reuses_calls, own=key in self._counted)
+        found = self._read(key, shape, reuse=self._reuses_calls)
         if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
             self._counted.add(key)
             self._budget.charge(found.value.usage)
@@ -64,7 +75,7 @@ class ResultStore:
                 self.journal.withdraw(keys)
 
     def find(self, key: str, kind: str, shape: type[T], *, reuse: bool) -> Found[T] | None:
-        found = self.journal.find(key, shape, reuse=reuse, own=key in self._counted)
+        found = self._read(key, shape, reuse=reuse)
         if found and found.is_own and key not in self._counted:  # As the unbroken run would have.
             self._counted.add(key)
             self._count_miss(kind, is_reusable=reuse and _is_a_result(found.value))
@@ -98,6 +109,13 @@ class ResultStore:
 
     def note_age(self, is_stale: bool, is_expired: bool) -> None:
         self.counts.update(stale_hits=int(is_stale), expired_hits=int(is_expired))
+
+    def _read(self, key: str, shape: type[_Used], *, reuse: bool) -> Found[_Used] | None:
+        found = self.journal.find(key, shape, reuse=reuse, own=key in self._counted)
+        if not (found and (stored := found.value.usage)):
+            return found
+        usage = self._prices.corrected(stored)
+        return found if usage == stored else replace(found, value=replace(found.value, usage=usage))
 
     def _count_miss(self, kind: str, *, is_reusable: bool) -> None:
         self.counts.update(

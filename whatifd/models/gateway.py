@@ -112,7 +112,9 @@ class Gateway:
     def charge(self, model: str, used: Tokens) -> Usage:
         """Count one answered call against the budget."""
         counted = Usage(model_calls=1, input_tokens=used.sent, output_tokens=used.written)
-        self.budget.charge(usage := self._priced(model, counted, used.cache_read, used.cache_write))
+        self.budget.charge(
+            usage := self.routes.prices.priced(model, counted, used.cache_read, used.cache_write)
+        )
         return usage
 
     async def _post_once(
@@ -150,7 +152,7 @@ class Gateway:
                 if reply.code == "model_timeout":
                     self._charge_unanswered(request)
                 return reply
-            usage = self._priced(
+            usage = self.routes.prices.priced(
                 request.model, reply.usage, reply.cache_read_tokens, reply.cache_write_tokens
             )
             self.budget.charge(usage)
@@ -159,11 +161,8 @@ class Gateway:
     def _charge_unanswered(self, request: Request | WireRequest) -> None:
         """The provider bills a call that we gave up on."""
         self.budget.charge(
-            self._priced(request.model, Usage(model_calls=1, input_tokens=request.rough_tokens))
+            self.routes.prices.priced(request.model, Usage(model_calls=1, input_tokens=request.rough_tokens))
         )
-
-    def _priced(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> Usage:
-        return replace(usage, cost_usd=self.routes.prices.cost_usd(model, usage, cache_read, cache_write))
 
 
 def _unless_faulty(reply: Reply) -> Reply | Fault:

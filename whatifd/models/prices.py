@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,14 @@ class Prices:
             cache_read_tokens=cache_read,
             cache_write_tokens=cache_write,
         )
+
+    def priced(self, model: str, usage: Usage, cache_read: int = 0, cache_write: int = 0) -> Usage:
+        return replace(usage, cost_usd=self.cost_usd(model, usage, cache_read, cache_write), priced_as=model)
+
+    def corrected(self, stored: Usage) -> Usage:
+        """At the price that `models` gives now, which may have been added or mended since."""
+        model = stored.priced_as
+        return self.priced(model, stored) if model and (e := self._configured(model)) and e.price else stored
 
 
 def cost_usd(
@@ -98,8 +107,7 @@ def reported_usage(
         return None
     sent, written = (int(numbers.get(f"{side}_tokens", 0)) for side in ("input", "output"))
     usd, name = numbers.get("cost_usd"), report.get("model") or model
-    if usd is None and name:
-        usd = (prices or Prices()).cost_usd(str(name), Usage(input_tokens=sent, output_tokens=written))
-    return Usage(
+    usage = Usage(
         model_calls=int(numbers.get("model_calls", 1)), input_tokens=sent, output_tokens=written, cost_usd=usd
     )
+    return (prices or Prices()).priced(str(name), usage) if usd is None and name else usage
