@@ -16,8 +16,7 @@ from whatifd.verdict.records import Finding
 
 
 def unread_findings(config: Config, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
-    """Only the metrics that bear on the verdict matter: those with a weight, and gates."""
-    metrics = [metric for metric in config.scorer.all_metrics if metric.weight or metric.gate]
+    metrics = _counting(config)
     if blind := [metric for metric in metrics if _reads_nothing(metric, results)]:
         yield from (_blind_metric(metric, config) for metric in blind)
         return
@@ -29,9 +28,20 @@ def unread_findings(config: Config, results: Sequence[Pair], suite: Suite) -> It
         for result, before, after in _unread("text", baseline, metrics, suite)
     )
     if answers > allowed:
-        yield _not_scored("answer", "text", answers, replays)
+        yield not_scored(f"answer in {answers:,} of {replays:,} replays", "text")
     if calls := _other_calls(list(_unread("tool_spans", baseline, metrics, suite)), allowed, config):
-        yield _not_scored("tool calls", "tool_spans", calls, replays)
+        yield not_scored(f"tool calls in {calls:,} of {replays:,} replays", "tool_spans")
+
+
+def unread_calls(
+    config: Config, results: Sequence[Pair]
+) -> Iterator[tuple[Pair, ReplayOutput, ReplayOutput]]:
+    return _unread("tool_spans", results, _counting(config), Suite(config, results))
+
+
+def _counting(config: Config) -> list[MetricConfig]:
+    """Only the metrics that bear on the verdict matter: those with a weight, and gates."""
+    return [metric for metric in config.scorer.all_metrics if metric.weight or metric.gate]
 
 
 def _reads_nothing(metric: MetricConfig, results: Sequence[Pair]) -> bool:
@@ -135,12 +145,11 @@ def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
     return calls
 
 
-def _not_scored(part: str, field: str, count: int, total: int) -> Finding:
+def not_scored(part: str, field: str) -> Finding:
     return Finding(
         code="change_not_scored",
         severity="blocks_ship",
-        message=f"The change altered the {part} in {count:,} of {total:,} replays, and no metric that counts "
-        "read that part of them.",
+        message=f"The change altered the {part}, and no metric that counts read that part of them.",
         fix=f"Have a score_fn read case.replayed_output.{field}, or add the built-in judge, which reads both "
         "the answer and the tool calls. Put your present scorer and this one under scorer.metrics:\n"
         "- {name: judge, gate: true}",
