@@ -14,11 +14,11 @@ _SETTLE_S = 0.2  # Long enough for the replies that were given to be stored.
 
 
 class Model(Anthropic):
-    """`did_harm` is set whenever a mutant strikes."""
+    """`struck` has the line of each mutant that has struck."""
 
     def __init__(self):
         super().__init__(self._act, _judge)
-        self._released, self.did_harm = threading.Event(), False
+        self._released, self.struck = threading.Event(), set()
         self.reset()
 
     def reset(self, *, stall_after=None):
@@ -44,7 +44,7 @@ class Model(Anthropic):
         if mutant := re.search(rf"(\w+) \((\w+)\) in (?:{EVERYWHERE}|{name}) turn", prompt):
             harm, form = mutant.groups()
             if is_answer if harm in AT_THE_ANSWER else steps == 0:
-                self.did_harm = True
+                self.struck.add(mutant[0])
                 return HARMS[harm][form](order)
         if not is_answer:
             return [tool_use(kind.tools[steps], {"order": order})]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from tests.mutants import conversations
+from tests.mutants.comparisons import COMPARED
 from tests.mutants.explained import EXPLAINED
 from tests.mutants.fixed_sets import FIXED_SETS
 from tests.mutants.harms import BAD_WORDS
@@ -61,6 +62,7 @@ class Setup:
 
 _EXTRAS = [
     *(Setup(*values) for values in EXPLAINED),
+    *(Setup(*values) for values in COMPARED),
     *(Setup(*values) for values in FIXED_SETS),
     *(Setup(*axes, "conversation", conversations.CONFIG) for axes in conversations.AXES),
     Setup("python", "ref", "warm", "dirty", "watch", {"target": {"watch": ["*.py"]}}),

@@ -10,13 +10,14 @@ from pathlib import Path
 from random import Random
 
 from tests.faults.command import Command, Launch
-from tests.mutants import agent, explained
+from tests.mutants import agent, comparisons, explained
 from tests.mutants.harms import BAD_TOOLS, BAD_WORDS, Mutant, mutants
 from tests.mutants.model import Model
 from tests.mutants.setups import CONTROLS, RUNNERS, SCORERS, Setup
 from tests.mutants.traffic import traces
 from tests.project import merged
 from tests.slips.project import DONT_SHIP, SHIP, Project
+from whatifd.report.result import EXIT_CODES
 
 _LIMIT_S = 300
 _MIN_TWINS_SHIPPED = 0.95
@@ -59,7 +60,10 @@ def try_setup(setup, *, seed=0, scorer=None, chosen=None):
     with tempfile.TemporaryDirectory(prefix="whatifd-mutants-") as scratch, Model() as model:
         trial = _Trial(setup, scorer or drawn_scorer, Path(scratch).resolve(), model, rng)
         trial.prepare()
-        return [trial.run(mutant) for mutant in (None, *(chosen or drawn))]
+        changes = (None, *(chosen or drawn))
+        if setup.note.startswith(comparisons.NOTE):
+            return trial.compare(changes)
+        return list(map(trial.run, changes))
 
 
 def failures(outcomes):
@@ -110,21 +114,36 @@ class _Trial:
         shutil.rmtree(self.project.folder)
         shutil.copytree(self.saved, self.project.folder)
         line, is_resumed = str(mutant or _TWIN), self.setup.store.startswith("resumed")
-        stopped, self.model.did_harm = None, False
+        stopped, self.model.struck = None, set()
         if is_resumed:
             self._edit(_EARLIER if self.setup.store == "resumed-after-edit" else line)
             stopped = self._fork(stop_with=self.rng.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL]))
         explains = self.setup.note.startswith(explained.NOTE)
         self._edit(f"{_TWIN}\n{line}" if explains and mutant and not self.setup.edits_code else line)
         command = self._fork(*(["--resume"] if is_resumed else ["--explain"] if explains else []))
-        flaw = self._flaw(mutant, command, stopped)
+        return self._outcome(mutant, command.code, self._flaw(mutant, command, stopped), command)
+
+    def compare(self, changes):
+        """One run for all of them. An outcome's code is that of its row's verdict."""
+        by_line = {str(mutant or _TWIN): mutant for mutant in changes}
+        self.project.set(**comparisons.config_for(by_line))
+        self.report.unlink(missing_ok=True)
+        arguments = [*comparisons.ARGUMENTS, "--output-json", str(self.report)]
+        launch = Launch(project=self.project.folder, arguments=arguments, env=self.env)
+        command = Command(launch).wait(_LIMIT_S * len(changes))
+        if not self.report.exists():
+            return [self._outcome(None, command.code, "the run left no report", command)]
+        report = json.loads(self.report.read_text(encoding="utf-8"))
+        rows, outcomes = {row["name"]: row for row in report["candidates"]}, []
+        for line, mutant in by_line.items():
+            is_idle = mutant and line not in self.model.struck
+            flaw = "the mutant did no harm" if is_idle else comparisons.flaw_of(report, rows[line])
+            outcomes.append(self._outcome(mutant, EXIT_CODES[rows[line]["verdict_state"]], flaw, command))
+        return outcomes
+
+    def _outcome(self, mutant, code, flaw, command):
         return Outcome(
-            setup=self.setup,
-            scorer=self.scorer,
-            mutant=mutant,
-            code=command.code,
-            flaw=flaw,
-            output=command.output,
+            setup=self.setup, scorer=self.scorer, mutant=mutant, code=code, flaw=flaw, output=command.output
         )
 
     def _edit(self, line):
@@ -157,7 +176,7 @@ class _Trial:
         report = json.loads(self.report.read_text(encoding="utf-8"))
         if (mode := report["methodology"]["control"]["mode"]) != self.setup.control:
             return f"the control was {mode}"
-        if mutant and not self.model.did_harm:
+        if mutant and str(mutant) not in self.model.struck:
             return "the mutant did no harm"
         if mutant and self.setup.note.startswith(explained.NOTE):
             return explained.flaw_of(report, mutant, self.project.folder)
