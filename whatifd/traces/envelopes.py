@@ -1,26 +1,33 @@
 """The input and output of a plain record, which may be a whole request and its response."""
 
+import re
 from typing import Any
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.application import QUESTION_KEYS
-from whatifd.traces.formats.damage import envelope_fault, unknown_shape
+from whatifd.traces.formats.damage import envelope_fault, text_fault, unknown_shape
+from whatifd.traces.formats.listed import list_key
 from whatifd.traces.formats.messages import give_ids, is_message, normalize_messages
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import is_response, read_reply, read_request
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.tools import split_tools
 from whatifd.traces.formats.values import blank, decode_repr, label, mapping, token_counts
-from whatifd.traces.messages import as_text, system_prompt_of
+from whatifd.traces.messages import as_text, system_prompt_of, text_of
 from whatifd.traces.trace import Message, Trace
 
 _REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
 
 
-def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
-    """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`."""
+def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool, is_cell: bool) -> None:
+    """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`.
+
+    A table's cell is always text, so there a tracer's wrapping counts as the object that it was.
+    """
     value = _opened(asked)
-    if isinstance(value, str) and (fault := envelope_fault(value)):
+    if is_cell and not is_mapped and (_only_question(value) or mapping(value).keys() == {"args", "kwargs"}):
+        asked = value
+    if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
     elif isinstance(value, dict | list) and (messages := _request(trace, value, path)):
         trace.messages = messages
@@ -35,7 +42,7 @@ def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
 def read_output(trace: Trace, said: Any, path: str, *, is_mapped: bool) -> None:
     """A response gives its messages. Any other JSON is the answer itself."""
     value = _opened(said)
-    if isinstance(value, str) and (fault := envelope_fault(value)):
+    if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
     reply = read_reply(value) if is_response(value) else None
     if reply is None or (is_mapped and not reply.structured):
@@ -51,6 +58,31 @@ def read_output(trace: Trace, said: Any, path: str, *, is_mapped: bool) -> None:
         give_ids(trace.messages)
         trace.model = trace.model or label(mapping(value), "model")
         trace.usage = trace.usage or token_counts(mapping(value).get("usage"))
+
+
+def read_list_beside(trace: Trace, keys: list[str]) -> None:
+    """A list of messages under another of the record's keys is the input's history, or its conversation."""
+    others = {key: trace.metadata[key] for key in keys if key in trace.metadata}
+    if trace.messages or trace.input is None or not (key := list_key(others)):
+        return
+    if re.search("expected|reference|gold|ideal|example|shot", key, re.I):
+        return
+    listed = read_request(trace.metadata[key])
+    asked = [text_of(message).strip() for message in listed.messages if message["role"] == "user"]
+    if re.search("history|previous|prior|context", key, re.I):
+        history = listed.messages
+        if history and history[-1]["role"] == "user" and asked[-1] == trace.input.strip():
+            history = history[:-1]
+        trace.messages, trace.history_length = [*history, *trace.conversation], len(history)
+    elif any(trace.input.strip() in text for text in asked):
+        trace.messages = listed.messages
+    else:
+        trace.unreplayable = trace.unreplayable or (
+            "it has an input and a list of other messages; name the one to replay with source.fields, as "
+            f"{{input: KEY}} or {{messages: {key if key.isidentifier() else 'KEY'}}}"
+        )
+    trace.unreplayable = trace.unreplayable or listed.fault
+    give_ids(trace.messages)
 
 
 def _opened(value: Any) -> Any:

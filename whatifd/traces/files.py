@@ -101,8 +101,10 @@ class FileStream(Stream):
         except NotARecordError as error:
             raise SourceError(str(error)) from None
         found = self.recognise(top, reader)
-        if not found and len(top) == 1 and (found := self.recognise(inner := _unwrap(*top[0]), reader)):
-            top = inner
+        for inner in _lists_in(*top[0]) if not found and len(top) == 1 else ():
+            if found := self.recognise(inner, reader):
+                top = inner
+                break
         if not found:
             is_cases = not file.named and self._holds_cases(file, top)
             raise (SourceError if is_cases else NotARecordError)(
@@ -121,7 +123,7 @@ class FileStream(Stream):
         alike = self._documents[frozenset(document)]  # Each case may have a file of its own.
         if strays.has_words(document):
             alike.add(file.path.name)  # One name in many folders is a note on each.
-        items = [item for _, item in _unwrap(*top[0])]
+        items = [item for _, item in next(_lists_in(*top[0]), [])]
         return len(alike) >= strays.FEWEST_ALIKE or strays.document_holds_cases(document, items)
 
     def recognise(self, top: list[Placed], reader: NativeReader) -> str | None:
@@ -147,11 +149,12 @@ def _hint(top: list[Placed]) -> str:
     return f" (its keys: {keys})" if keys else ""
 
 
-def _unwrap(place: str, record: dict[str, Any]) -> list[Placed]:
-    """The items of a document's longest list of objects, as in `{"name": ..., "cases": [...]}`."""
+def _lists_in(place: str, record: dict[str, Any]) -> Iterator[list[Placed]]:
+    """The items of a document's longest lists of objects, as in `{"name": ..., "cases": [...]}`."""
     lists = {k: v for k, v in record.items() if isinstance(v, list) and all(isinstance(i, dict) for i in v)}
-    key = max(lists, key=lambda k: len(lists[k]), default="")
-    return [(f"{place}, item {n} of {key}", item) for n, item in enumerate(lists.get(key, ()), 1)]
+    most = max(map(len, lists.values()), default=0)
+    for key in (key for key in lists if len(lists[key]) == most):
+        yield [(f"{place}, item {n} of {key}", item) for n, item in enumerate(lists[key], 1)]
 
 
 def read_round(

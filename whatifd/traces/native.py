@@ -13,9 +13,10 @@ from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces import formats, values
 from whatifd.traces.checksums import checksums, drop_outdated_copies
-from whatifd.traces.envelopes import read_input, read_output
+from whatifd.traces.envelopes import read_input, read_list_beside, read_output
 from whatifd.traces.formats.apis import api_of_body
 from whatifd.traces.formats.finish import finish
+from whatifd.traces.formats.payloads import SYSTEM_KEYS, read_system
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.tools import is_providers, without_secrets
 from whatifd.traces.messages import as_text, parse_structure, system_prompt_of
@@ -44,6 +45,8 @@ class _ChatMessage(msgspec.Struct, gc=False):
     name: str | None = None
     function_call: None = None
     parts: None = None
+    text: None = None
+    message: None = None
 
 
 def _messages(value: Any) -> list[Message]:
@@ -67,6 +70,11 @@ def _tools(value: Any) -> dict[str, Any]:
     return {"tools": functions} | ({"provider_tools": list(map(without_secrets, own))} if own else {})
 
 
+def _system_prompt(value: Any) -> str | None:
+    is_text = isinstance(value, str) and not value.startswith("[{")
+    return value if is_text else system_prompt_of(read_system(value))
+
+
 def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
     def read(value: Any) -> Any:
         try:
@@ -80,7 +88,8 @@ def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
     **dict.fromkeys(("model", "url", "unreplayable", "saved_from"), values.label),
-    **dict.fromkeys(("expected", "system_prompt"), as_text),
+    "expected": as_text,
+    "system_prompt": _system_prompt,
     **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
     **dict.fromkeys(("history_length", "schema_version"), values.count),
     **dict.fromkeys(("input", "output"), lambda value: value),
@@ -164,7 +173,7 @@ class NativeReader:
                         self._store(found, field, path, value, record)
                     except ValueError as error:
                         raise SourceError(f"{'.'.join(path).strip()} {error}") from None
-        trace = finish(self._build(found, layout))
+        trace = finish(self._build(found, layout, is_row=isinstance(record, Row)))
         if not trace.trace_id:
             base = digest(trace.conversation or record, trace.expected)[:16]
             # One conversation with other scores or times is numbered; exact repeats share an id.
@@ -203,6 +212,16 @@ class NativeReader:
         if "output" not in {*paths, *self.fields} and (key := plain.get("answer")) and key not in taken:
             paths["output"] = [(key,)]
             taken.add(key)
+        # In Alpaca's sets the model is sent the instruction, and then the input.
+        is_alpaca = plain.keys() >= {"instruction", "input", "output"} and "input" not in self.fields
+        if is_alpaca and "input" in paths and plain["instruction"] not in taken:
+            paths["input"].insert(0, (plain["instruction"],))
+        # In a record that is no request, a key such as `system` may be any column.
+        if "system_prompt" not in {*paths, *self.fields} and (
+            is_alpaca or paths.keys() & {"model", "messages"}
+        ):
+            for key in [key for key in map(plain.get, SYSTEM_KEYS) if key and key not in taken][:1]:
+                paths["system_prompt"] = [(key,)]
         for key in keys:
             if key not in taken and (column := _SCORE_COLUMN.fullmatch(key)):
                 paths[f"scores.{column[1]}"] = [(key,)]
@@ -246,6 +265,8 @@ class NativeReader:
             found["metadata"] |= values.mapping(value) if whole else {name or path[-1].strip(): value}
         elif field == "tags":
             found["tags"] += values.tags(value)
+        elif field == "system_prompt" and path[0] in found["metadata"] and len(str(value).split()) < 2:
+            return  # One word under a key such as `system` is a name.
         elif field == "tools":
             found |= _tools(value)
         elif field not in found:
@@ -259,7 +280,7 @@ class NativeReader:
         else:
             found[field] = f"{as_text(found[field])}\n\n{as_text(value)}"
 
-    def _build(self, found: dict[str, Any], layout: Layout) -> Trace:
+    def _build(self, found: dict[str, Any], layout: Layout, *, is_row: bool) -> Trace:
         if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
             raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
         prompt, asked, said = (found.pop(field, None) for field in ("system_prompt", "input", "output"))
@@ -272,10 +293,13 @@ class NativeReader:
         if asked is not None and trace.messages:
             trace.input = as_text(asked)
         elif asked is not None:
-            read_input(trace, asked, layout.name_of("input"), is_mapped="input" in self.fields)
+            is_mapped = "input" in self.fields
+            read_input(trace, asked, layout.name_of("input"), is_mapped=is_mapped, is_cell=is_row)
             if trace.messages and "history_length" not in found:
                 users = (n for n, message in enumerate(trace.messages) if message["role"] == "user")
                 trace.history_length = max(users, default=0)
+            if layout.extras and not is_mapped:
+                read_list_beside(trace, layout.extras)
         if said is not None:
             read_output(trace, said, layout.name_of("output"), is_mapped="output" in self.fields)
         if trace.history_length > len(trace.conversation):

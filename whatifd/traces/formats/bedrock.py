@@ -9,7 +9,10 @@ from whatifd.traces.formats.values import Record, dig, first, folded, label, map
 
 _NO_CHAT = re.compile(r"embed|rerank|image|canvas|reel|stability")
 _TEMPLATE = re.compile(r"<\|\w+\|>|\[INST\]")
-_LIMITS = ("max_tokens_to_sample", "maxTokenCount", "max_gen_len")
+_NAMES = {
+    **dict.fromkeys(("max_tokens_to_sample", "maxTokenCount", "max_gen_len", "max_new_tokens"), "max_tokens"),
+    "preamble": "system",
+}
 _CUE = re.compile(r"\s*(Assistant|Bot):\s*$")
 _IN_S3 = "its request or response is not in the log; Bedrock keeps bodies over 100 KB apart, in S3"
 _RAW_PROMPT = "its prompt is a model's own chat template, not messages; log calls of the Converse API"
@@ -41,7 +44,7 @@ def _logs(records: Iterable[Record]) -> Iterator[Record]:
             raise SourceError("This is no Bedrock invocation log: it has no modelId. Check source.format.")
         for row in entries:
             model = (label(row, "modelid") or "").rpartition("/")[2]
-            if not _NO_CHAT.search(model):
+            if not _NO_CHAT.search(model) and row.get("operation") != "CountTokens":
                 yield _log(row, model)
 
 
@@ -56,8 +59,9 @@ def _log(row: Record, model: str) -> Record:
         reason = _RAW_PROMPT if _TEMPLATE.search(prompt) else None
     if not asked.get("inputBodyJson") or (said.get("outputBodyS3Path") and "outputBodyJson" not in said):
         reason = _IN_S3
-    body |= mapping(body.pop("textGenerationConfig", None))
-    body = {"max_tokens" if key in _LIMITS else key: value for key, value in body.items()}
+    for group in ("textGenerationConfig", "inferenceConfig"):
+        body |= mapping(body.pop(group, None))
+    body = {_NAMES.get(key, key): value for key, value in body.items()}
     for key in ("anthropic_version", "inputText", "message", "chat_history"):
         body.pop(key, None)
     body["extra_body"] = body.pop("additionalModelRequestFields", None)

@@ -33,6 +33,8 @@ from whatifd.traces.trace import Message, Trace
 
 _NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt", "expected_answer"}
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
+ANSWER_KEYS = ("response_obj", "output", "actual_output", "completion", "reply")
+EXPECTED_KEYS = ("expected", "expected_output", "expected_answer", "ideal", "ground_truth", "answer")
 _REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
 
 
@@ -43,12 +45,8 @@ def _request(record: Record) -> Record:
     request = mapping(first(record, *_REQUEST_KEYS))
     body = _body(request)
     request = body if isinstance(body, dict) else request
-    is_embedding = "embeddings" in str(record.get("url"))
-    return (
-        request
-        if "messages" in request or (request.keys() >= {"model", "input"} and not is_embedding)
-        else {}
-    )
+    is_chat = not str(record.get("url")).endswith(("embeddings", "moderations"))
+    return request if "messages" in request or (request.keys() >= {"model", "input"} and is_chat) else {}
 
 
 def _body(message: Any) -> Any:
@@ -103,7 +101,10 @@ def read_snapshot(record: Record) -> Snapshot | None:
             return None
         raise SourceError("This record has no messages, and no request that holds them. Check source.format.")
     response = whole_response(_body(first(record, "response", "response_body")))
-    sent, body = read_request(request), mapping(response)
+    sent = read_request(request)
+    if response is None and sent.messages and sent.messages[-1]["role"] != "assistant":
+        response = first(record, *ANSWER_KEYS)
+    body = mapping(response)
     failed = body.get("error") or (number(dig(record, "response", "status_code")) or 0) >= 400
     reply = Payload() if failed else read_reply(response)
     messages: list[Message] = [*sent.system, *sent.messages, *reply.messages]
@@ -115,7 +116,7 @@ def read_snapshot(record: Record) -> Snapshot | None:
     facts = metadata | record
     scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
     scores |= {name: number(record[name]) for name in ("score", "reward") if name in record}
-    expected = first(record, "expected", "expected_output", "ideal")
+    expected = first(record, *EXPECTED_KEYS)
     outer = mapping(record.get("request")) or record
     # A client's own arguments, and a body that is spread among a record's other keys, hold more than
     # settings.
@@ -151,7 +152,9 @@ def read_snapshot(record: Record) -> Snapshot | None:
     if not sent.continues:
         verbatim = model_request(api or "openai-chat", request, is_logged=is_body and api is not None)
         trace.model_requests = unless_repeated(verbatim, trace)
-    return Snapshot(trace, request is not record or "response" in record, label(body, "id"), sent.continues)
+    # A batch's requests are made together, so none carries another on.
+    logged = (request is not record or "response" in record) and "custom_id" not in record
+    return Snapshot(trace, logged, label(body, "id"), sent.continues)
 
 
 def _api(outer: Record, request: Record, response: Record, *, is_body: bool) -> ApiName | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from whatifd.base.hashing import digest
 from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
-from whatifd.traces.formats.listed import as_transcript, list_key
+from whatifd.traces.formats.listed import as_transcript, list_key, trial_ids
 from whatifd.traces.formats.messages import give_ids
 from whatifd.traces.formats.requests import first_call, joined_requests
 from whatifd.traces.formats.scored_turns import turns_of_records
@@ -41,7 +41,10 @@ def read_chats(records: Iterable[Record]) -> Iterator[Trace]:
 def _transcripts(records: Iterable[Record]) -> Iterator[Record]:
     """Records that are single messages, gathered by their conversation. Others pass through."""
     sessions: dict[str, Record] = {}
+    key = None
     for record in records:
+        if record.get("parent_tool_use_id"):  # A sub-agent's message, in the stream of Claude's agents
+            continue
         if session := session_of_message(record):
             if session not in sessions:
                 time = moment(record.get("timestamp"))
@@ -49,12 +52,17 @@ def _transcripts(records: Iterable[Record]) -> Iterator[Record]:
             sessions[session].setdefault("messages", []).append(record)
             if model := label(record, "model") or label(mapping(record.get("message")), "model"):
                 sessions[session].setdefault("model", model)
-        elif not record.keys() & {"messages", "request", "kwargs"} and (key := list_key(record)):
+        elif not record.keys() & {"messages", "request", "kwargs"} and (key := _key_of(record, key)):
             yield as_transcript(record, key)
         # A log of single messages has other events between them, which say what type they are.
         elif "type" not in record or record.keys() & {"messages", "request"}:
-            yield record
+            yield trial_ids(record.get("task_id"), record["trial"]) | record if "trial" in record else record
     yield from sessions.values()
+
+
+def _key_of(record: Record, last: str | None) -> str | None:
+    """The key of the record's list. It may be empty, or lack a user, under the key that the others use."""
+    return list_key(record) or (last if last in record else None)
 
 
 class _Conversations:

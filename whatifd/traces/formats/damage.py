@@ -21,18 +21,22 @@ _TRACERS = (
     r"|\[This value has been dropped because [^\]\n]{1,100}\]"
 )
 _INSIDE = re.compile(
-    rf'(?:^|": ?")(?:{_TRACERS})(?:$|")|litellm_truncated skipped \d+ chars|truncated by litellm, this', re.M
+    rf'(?:^|": ?")(?:{_TRACERS})(?:$|")|litellm_truncated (?:skipped )?\d+ chars|truncated by litellm, this',
+    re.M,
 )
 _WHOLE = re.compile(
     rf"{_TRACERS}|(?-i:REDACTED|MASKED)|\[object Object\]|\[Filtered\]|<(?:not |un)serializable[^>]*>"
-    r"|(?:[<\[]|\*+ ?|__)(?:(?:content|input|output|message|value|data|text)[ _])?"
+    r"|\*{3,}|\[Circular\]|@@@langfuseMedia:[^@]*@@@"
+    r"|(?:[<\[]|\*+ ?|__)(?:(?:large|sensitive|user)[ _])?"
+    r"(?:(?:content|input|output|message|prompt|response|value|data|text|media|pii)[ _])?"
     r"(?:redacted|masked|hidden|omitted|truncated|scrubbed|too large)(?:[ _:,-][^>\]\n]{0,80})?"
-    r"(?:[>\]]| "
-    r"?\*+|__)",
+    r"(?:[>\]]| ?\*+|__)",
     re.I,
 )
 _LONGEST_PLACEHOLDER = 160
-_CUT_MARK = re.compile(r"(?:\.\.\.|…) ?[\[(<]truncated[^\])>]{0,30}[\])>]$", re.I)
+_CUT_MARK = re.compile(
+    r"(?:(?:\.\.\.|…) ?[\[(<]truncated|[\[(<]truncated \d+ (?:char|byte))[^\])>]{0,30}[\])>]$", re.I
+)
 _OPENS_JSON = re.compile(r"""\s*"?(?:\[\s*)*\{\s*\\?["']""")
 _STRING = re.compile(r""""(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?:[^'\\]++|\\.)*+(?:'|\\?\Z)""", re.S)
 _ENVELOPE_KEY = re.compile(
@@ -100,7 +104,12 @@ def payload_fault(value: Any, *, is_reply: bool = False) -> str | None:
         return None
     if not is_reply and is_cut_json(value):
         return CUT
-    return PRINTED if _PRINTED.match(value) else envelope_fault(value)
+    return text_fault(value)
+
+
+def text_fault(text: str) -> str | None:
+    """Why text that did not decode is an object all the same."""
+    return PRINTED if _PRINTED.match(text) else envelope_fault(text)
 
 
 def unknown_shape(field: str, path: str, value: Record | list[Any]) -> str:

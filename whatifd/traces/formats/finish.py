@@ -17,12 +17,13 @@ from whatifd.traces.trace import Message, Trace
 # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
 _THINKING = re.compile(r"\s*<think>.*?(?:</think>\s*|\Z)|(?:(?!<think>).)*?\n</think>\n\s*", re.S)
 _NOT_KEPT = "the user sent an attachment that the trace does not hold"
+_EMPTY = "its user's messages are empty; put the text of each under content"
 
 
 def finish(trace: Trace) -> Trace:
     if trace.output:
         trace.output = without_thinking(trace.output)
-    texts = []
+    texts, asked = [], []
     for message in trace.conversation:
         role, text = message["role"], message.get("content")
         if type(text) is not str:
@@ -31,6 +32,8 @@ def finish(trace: Trace) -> Trace:
             text = without_thinking(text)
             message["content"] = text or (None if message.get("tool_calls") else "")
         texts.append(text)
+        if role == "user":
+            asked.append(message.get("content"))
         trace.unreplayable = trace.unreplayable or _fault(role, text)
         if "tool_calls" in message or "rendered" in message:
             texts += (more := _other_texts(message))
@@ -38,6 +41,8 @@ def finish(trace: Trace) -> Trace:
                 trace.unreplayable = trace.unreplayable or HIDDEN
     if not trace.unreplayable and holds_placeholder("\n".join(texts)):
         trace.unreplayable = HIDDEN
+    if asked and not any(asked):
+        trace.unreplayable = trace.unreplayable or _EMPTY
     return trace
 
 

@@ -20,6 +20,9 @@ def is_litellm(record: Record) -> bool:
 
 
 def _row(record: Record) -> Record:
+    """A callback is given `kwargs`, which may hold the standard payload, and `response_obj`."""
+    if "call_type" in (given := mapping(record.get("kwargs"))):
+        record = given | {"response": first(record, "response_obj", "response")}
     return folded(mapping(record.get("standard_logging_object")) or record)
 
 
@@ -38,7 +41,10 @@ def _log(record: Record) -> Record | None:
     if _NO_CHAT.search(word(row["calltype"])):
         return None
     sent = mapping(row.get("proxyserverrequest"))
-    request = {**mapping(row.get("modelparameters")), **(mapping(sent.get("body")) or sent)}
+    request = {
+        **mapping(first(row, "modelparameters", "optionalparams")),
+        **(mapping(sent.get("body")) or sent),
+    }
     said = decode_repr(row.get("messages")) or first(request, "messages", "input", "contents", "prompt")
     metadata = mapping(row.get("metadata"))
     own = {key: value for name in _OWN_METADATA for key, value in mapping(metadata.get(name)).items()}

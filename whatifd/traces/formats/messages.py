@@ -32,7 +32,12 @@ ROLES = {
     "chatbot": "assistant",
     "gpt": "assistant",
     "chatgpt": "assistant",
+    "bing": "assistant",
+    "bard": "assistant",
     "function_call": "assistant",
+    "function-call": "assistant",
+    "function_response": "tool",
+    "function-response": "tool",
     "observation": "tool",
     "ipython": "tool",
     "tool": "tool",
@@ -174,7 +179,10 @@ def _read(raw: Record) -> Iterator[Message]:
     if (role := _role(raw)) is None:
         yield from from_parts("assistant", [raw])
         return
-    content = first(raw, *_CONTENT_KEYS)
+    content = first(raw, *_CONTENT_KEYS, "message")
+    if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
+        # ChatGPT's exports and Mastra keep the parts one level down.
+        content = content["parts"] if content.keys() & {"content_type", "format"} else content
     if isinstance(content, str) and content.startswith(('[{"', "[{'")):
         content = _encoded_parts(content)
     parts = content if isinstance(content, list) else [content]
@@ -184,10 +192,10 @@ def _read(raw: Record) -> Iterator[Message]:
         content = raw.get("content") if content is None else content  # An empty list is a result too.
         yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
         return
-    if label(raw, "role", "from") == "function_call":
+    if label(raw, "role", "from") in ("function_call", "function-call"):
         raw, parts = {"tool_calls": content}, [] if objects(content) else parts
     elif others := [part for part in parts if not (isinstance(part, str | None) or is_part(part))]:
-        if parts is not content or not all("type" in mapping(part) for part in others):
+        if parts is not content or not (raw.get("parts") or all("type" in mapping(part) for part in others)):
             parts = [as_text(content)]
         elif role == "user":
             parts = [ATTACHMENT if part in others else part for part in parts]

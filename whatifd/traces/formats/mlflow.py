@@ -104,7 +104,9 @@ def _add(recording: Recording, info: Record, spans: list[Record]) -> None:
     tags, metadata = _tags(info), _metadata(info)
     facts, own = tags | metadata, _own(tags)
     expected = (dig(a, "expectation", "value") for a in _assessments(info) if _name(a) == "expected_response")
-    recording.whole = Span()  # The info's own copies of the input and output are cut short.
+    # The info's previews are cut short. A data frame's own columns are not, and may be all that was saved.
+    asked, said = ([] if spans or not info.get(key) else [info[key]] for key in ("request", "response"))
+    recording.whole = Span(inputs=asked, outputs=said)
     recording.describe(
         name=label(tags, "mlflow.traceName"),
         timestamp=moment(first(info, "request_time", "timestamp_ms")),

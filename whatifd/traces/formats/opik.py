@@ -33,7 +33,9 @@ _FLATTENED = (
 
 def _is_row(row: Record) -> bool:
     if not row.keys() >= {"id", "starttime"}:
-        return False
+        # A table has only the columns that were shown. One with references is somebody's own set.
+        names = {key.partition(".")[0] for key in row}
+        return names >= {"id", "input", "feedbackscores"} and not any("expected" in name for name in names)
     if row.get("traceid"):
         is_marked = row.keys() & {*_MARKS, "parentspanid", "provider"} or word(row.get("type")) == "llm"
         return word(row.get("type")) in _SPAN_TYPES and bool(is_marked) and "parentobservationid" not in row

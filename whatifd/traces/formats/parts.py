@@ -20,6 +20,10 @@ RESULT_TYPES = {
 _MEDIA_TYPES = {"image", "image_url", "input_image", "input_file", "audio", "video", "blob", "uri", "file"}
 _PROVIDERS_TYPES = {"search_result", "container_upload", "compaction", "step-start"}
 _MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData", "image", "document", "video"}
+_GEMINIS_OWN = {
+    *("thought_signature", "executable_code", "code_execution_result"),
+    *("thoughtSignature", "executableCode", "codeExecutionResult"),
+}
 _CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
@@ -48,6 +52,8 @@ def read_part(raw: Any) -> Record | None:
         return tool_call(raw)
     if kind in TEXT_TYPES or (not kind and isinstance(raw.get("text"), str)):
         text = None if raw.get("thought") else first(raw, "text", "content", "refusal")
+        if isinstance(text, dict) and text.keys() == {"value", "annotations"}:  # The Assistants API
+            text = text["value"]
         return None if text is None else {"type": "text", "text": as_text(text)}
     if kind in _MEDIA_TYPES or kind in ("document", "input_audio") or first(raw, *_MEDIA_KEYS):
         return attachment(raw, kind)
@@ -76,8 +82,12 @@ def is_part(raw: Any) -> bool:
     hidden = "thinking" in kind or "reasoning" in kind or "tool" in kind or kind in _PROVIDERS_TYPES
     if hidden or raw.get("thought") or "reasoningContent" in raw or "cachePoint" in raw:
         return True
-    if not kind and "text" in raw:
-        return not {key for key, value in raw.items() if value} - {"text", "thought_signature", "block_type"}
+    # Gemini's client writes every field that a part could have, with null for those that it has not.
+    if not kind and (raw.get("text") is not None or raw.keys() & _GEMINIS_OWN):
+        if (filled := {key for key, value in raw.items() if value}) <= {"text", "block_type", *_GEMINIS_OWN}:
+            return True
+        if "text" in filled:
+            return False
     return read_part(raw) is not None
 
 

@@ -26,7 +26,7 @@ from whatifd.traces.trace import Message
 UNKNOWN_ROLE = "a message has a role other than system, user, assistant or tool"
 
 _MESSAGE_KEYS = ("messages", "contents", "input", "prompt", "prompts", "new_message")
-_SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions", "system_prompt")
+SYSTEM_KEYS = ("system", "system_instruction", "systemInstruction", "instructions", "system_prompt")
 _REPLY_LISTS = ("choices", "candidates", "generations")
 _REPLY_KEYS = ("message", "content", "output", "completion", "text", "response", "generation", "outputText")
 _REPLY_MARKS = {"raw", "usage", "model", "finish_reason", "stop_reason", "tool_calls", "toolCalls", "index"}
@@ -90,7 +90,7 @@ def _body(body: Record) -> Payload:
             payload.fault = None
         payload.messages = [] if payload.fault else _prompt(inner)
     settings = {**mapping(body.get("config")), **body}
-    payload.system = read_system(first(settings, *_SYSTEM_KEYS)) or payload.system
+    payload.system = read_system(first(settings, *SYSTEM_KEYS)) or payload.system
     tools = first(settings, "tools", "functions") or dig(body, "toolConfig", "tools")
     payload.tools = read_tools(tools) + remote_servers(body) or payload.tools
     payload.continues = _continued(body)
@@ -158,14 +158,24 @@ def read_reply(value: Any) -> Payload:
 def is_response(value: Any) -> bool:
     """Whether an object is surely what a model's client returned, and not an answer in JSON."""
     if isinstance(value, list):
-        return bool(value) and all(_is_said(item) or is_response(item) for item in value)
+        return bool(value) and all(_is_said(item) or _is_block(item) or is_response(item) for item in value)
     if not isinstance(value, dict):
         return False
     if _is_said(value) or value.keys() & _ENDINGS or value.get("object") in ("chat.completion", "response"):
         return True
-    inner = (value.get(key) for key in (*_REPLY_LISTS, "messages", "message", "response", "output"))
+    batches = (batch for batch in items(value.get("generations")) if isinstance(batch, list))  # LangChain
+    if any("text" in mapping(generation) for batch in batches for generation in batch):
+        return True
+    inner = [value.get(key) for key in (*_REPLY_LISTS, "messages", "message", "response", "output")]
+    inner.append(decode(value.get("body")))  # An HTTP response
     usage = first(value, *_USAGE_KEYS)
     return any(map(is_response, inner)) or (isinstance(usage, dict) and "token" in " ".join(usage).lower())
+
+
+def _is_block(raw: Any) -> bool:
+    """Anthropic's and OpenAI's piece of text, as in a logged `response.content`."""
+    is_text = isinstance(raw, dict) and raw.get("type") in ("text", "output_text") and "text" in raw
+    return is_text and raw.keys() <= {"type", "text", "citations", "annotations", "logprobs"}
 
 
 def _is_said(raw: Any) -> bool:
@@ -198,6 +208,8 @@ def _reply_messages(value: Any) -> list[Message] | None:
         inner = value.get(key)
         if isinstance(inner, dict | list) and (found := _reply_messages(inner)) is not None:
             return found
+    if is_response(body := decode(value.get("body"))):
+        return _reply_messages(body)
     is_envelope = value.keys() & _REPLY_MARKS or sum(not blank(field) for field in value.values()) == 1
     inner = first(value, *_REPLY_KEYS)
     if is_envelope and isinstance(inner, str):
