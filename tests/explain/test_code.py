@@ -73,3 +73,14 @@ def test_a_harmful_value_in_both_the_config_and_the_code_is_found_twice(branch):
     found = json.loads(Path(branch.folder, "why.json").read_bytes())
     assert [e["place"] for e in found["edits"] if e["role"] == "culprit"] == ["change.model", "agent.py:29"]
     assert (found["offer"]["verdict_state"], found["offer"]["unset"]) == ("ship", ["change.model"])
+
+
+def test_harm_that_needs_an_ignored_file_does_not_vanish_from_the_offer(branch):
+    branch.write(".git/info/exclude", "local/\n")
+    branch.write("local/greeting", "BAD")
+    reads = "return open('local/greeting').read() if os.path.exists('local/greeting') else 'Hello'"
+    edit(branch, "return 'Hello'", f"import os\n    {reads}")
+    edit(branch, "return 'Good'\n", "return 'BAD' if number % 2 else 'Good'\n")
+    edit(branch, "MODEL = 'large'", "MODEL = 'large'\nSPARE = 'small'")
+    found = branch.fork("--explain").report["explanation"]
+    assert [edit["role"] for edit in found["edits"]] == ["culprit", "culprit", "cleared"]

@@ -204,3 +204,28 @@ def test_a_run_of_another_change_or_scorer_is_refused(shop):
     shop.write("prompt.md", f"{PROMPT}\n\n{RULES[0]}")
     with pytest.raises(WhatifdError, match="differs in the config's change"):
         explain_run(shop.path)
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"),
+    [
+        ("decision.max_mean_drop=0", "decision"),
+        ("selection.baseline_cohort.filter=tag:billing", "selection"),
+        ("source.turns=all", "source"),
+        ("target.fork=step", "target"),
+        ("control.mode=recorded", "control"),
+    ],
+)
+def test_an_offer_is_not_judged_by_other_rules_than_the_run_was(shop, cli, setting, name):
+    assert cli("fork", "--set", setting, "--set", "selection.baseline_cohort.limit=6").returncode
+    refused = cli("explain", "--dry-run")
+    assert refused.returncode == 2 and f"differs in the config's {name}." in refused.stderr
+    assert cli("explain", "--dry-run", "--set", setting, "--set", "budget.max_usd=9").returncode == 0
+
+
+def test_a_prompt_file_that_is_all_at_fault_is_offered_as_it_was(shop):
+    shop.write("prompt.md", f"{PROMPT}\n\n{RULES[1]}")
+    shop.run(change={"overrides": {"temperature": 0.9}})
+    offer = explain_run(shop.path).offer
+    assert (offer.verdict_state, offer.unset) == ("ship", [])
+    assert Path(offer.prompt_file).read_text(encoding="utf-8") == PROMPT

@@ -49,7 +49,7 @@ class Change(Section):
     )
     edits: list[Edit]
     fingerprints: dict[str, str] = Field(
-        default_factory=dict, description="A hash of the config's change, and of each edited file."
+        default_factory=dict, description="Hashes of the config's change and rules, and of each edited file."
     )
 
     def cut(self, profile: Profile) -> Self:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from whatifd import git
 from whatifd.base.hashing import digest
@@ -11,6 +12,7 @@ from whatifd.changes.prompt import PromptChange
 from whatifd.changes.records import Change, Edit
 from whatifd.changes.settings import SettingsChange
 from whatifd.changes.tools import ToolsChange
+from whatifd.config import Config
 from whatifd.config.documents import read_text
 from whatifd.experiment.arms import Arms
 from whatifd.replay.case import Case
@@ -64,6 +66,9 @@ class SplitChange:
         fingerprints = {
             SETTINGS: digest(variant.edits, variant.original, self._arms.config.target.runner)[:12]
         }
+        fingerprints |= {
+            f"the config's {name}": digest(rules)[:12] for name, rules in _rules(self._arms.config).items()
+        }
         if self._code:
             fingerprints |= {self._code.name(file.path): self._code.version(file.path) for file in self.files}
         return Change(base_commit=code.base if code else None, edits=self.edits, fingerprints=fingerprints)
@@ -89,3 +94,19 @@ class SplitChange:
             return None
         folders = [self.root] if self.root else [folder.resolve() for folder in self._arms.config.folders]
         return min((Path(os.path.relpath(path.resolve(), folder)).as_posix() for folder in folders), key=len)
+
+
+def _rules(config: Config) -> dict[str, object]:
+    """By section, the settings that say what a verdict is about and how strict it is. Sizes are left out."""
+    cohort = {"filter"}
+    keys: dict[str, Any] = {
+        "source": True,
+        "selection": dict.fromkeys(["score_name", "accept_unreplayable", "probes"], True)
+        | {"baseline_cohort": cohort, "failure_cohort": cohort},
+        "target": {"fork", "tools", "tested_elsewhere", "user_model", "max_turns"},
+        "control": {"mode", "accept_gap"},
+        "decision": True,
+        "trust_floor": True,
+    }
+    metrics = {metric.name: (metric.weight, metric.gate) for metric in config.scorer.all_metrics}
+    return config.model_dump(include=keys) | {"scorer": metrics}

@@ -20,7 +20,9 @@ def control_for(code: Code, choice: Control, config: Config) -> Control:
     if not (choice.mode == "ref" and choice.ref and root and code.fingerprint):
         raise ValueError("A candidate's own checkout needs a fingerprint, and a ref control.")
     checkout, base = code.checkout, choice.ref
-    copied = {root / path.relative_to(checkout) for path in files_under(checkout)}
+    # A link into the working tree is no edit, and may be too large to read.
+    files = (path for path in files_under(checkout) if not path.resolve().is_relative_to(root))
+    copied = {root / path.relative_to(checkout) for path in files}
 
     def own(path: Path) -> bytes | None:
         return _read(checkout / path.relative_to(root))

@@ -26,8 +26,7 @@ from whatifd.traces.adapters import fetch_traces
 _FEWEST_CASES, _MOST_CASES, _FIXED_CASES = 6, 12, 6
 _VARIES = (
     "No change is offered, since it would have to restore what differs from trace to trace. To keep such "
-    "text "
-    "in a prompt, use change.prompt_edits."
+    "text in a prompt, use change.prompt_edits."
 )
 
 
@@ -131,7 +130,8 @@ class Inquiry:
         other_harm = () if self._run.arms.choice.is_replayed and not self.split.fixed else harm.without_edits
         unexplained = {*harm.unexplained, *other_harm}
         # A case that still does badly stays in the draw, since leaving it out would flatter the offer.
-        used = {self.replays.cases[number][0].row.trace_id for number in harm.readings.cases - unexplained}
+        spent = harm.readings.cases - unexplained - harm.without_edits
+        used = {self.replays.cases[number][0].row.trace_id for number in spent}
         self._note(f"Judging what is left: {count(len(harm.left), 'edit')}.")
         try:
             offer = await self.offers.judge(harm.left, used=used, unexplained=len(unexplained))

@@ -1,7 +1,7 @@
 """The change without its culprits, as files in `.whatifd/offers/`."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -40,25 +40,31 @@ def write_offer(
     *,
     dropped: Subset,
     reverts: Reverts,
-    case: Case,
+    cases: Sequence[Case],
 ) -> OfferFiles:
-    """Each file's name starts with `stem`."""
+    """Each file's name starts with `stem`. `cases` are those that the offer was judged on.
+
+    A file that loses all its edits is written as it was. Only unsetting its key would leave the harm in it.
+    """
     change, edits = arms.config.change, offer.edits
     unset = [split.edits[n].place for n in sorted(dropped) if split.edits[n].kind in ("model", "setting")]
     files = OfferFiles(unset=unset)
     if edits.prompt_edits != arms.edits.prompt_edits:
         unset += [split.edits[n].place for n in sorted(dropped) if split.edits[n].kind == "prompt"]
     elif split.keys(split.prompt, dropped):
-        if edits.system_prompt is None:
+        file, prompt = change.system_prompt_file, edits.system_prompt
+        if prompt is None and file:
+            prompt = _shared(map(offer.original.prompt, cases))
+        if prompt is None:
             unset.append(f"change.{edits.prompt_key}")
         else:
-            suffix = change.system_prompt_file.suffix if change.system_prompt_file else ".md"
-            files["prompt_file"] = _written(stem, f"prompt{suffix}", edits.system_prompt)
+            files["prompt_file"] = _written(stem, f"prompt{file.suffix if file else '.md'}", prompt)
     if split.keys(split.tools, dropped):
-        if edits.tools is None:
+        texts = (tools_text(offer, case) if offer.tools(case) else None for case in cases)
+        if edits.tools is None and not _shared(texts):
             unset.append("change.tools_file")
         else:
-            files["tools_file"] = _written(stem, "tools.json", tools_text(offer, case))
+            files["tools_file"] = _written(stem, "tools.json", tools_text(offer, cases[0]))
     if reverts:
         assert split.root and offer.code.checkout and arms.choice.ref
         path = stem.with_name(f"{stem.name}.patch")
@@ -72,6 +78,12 @@ def write_offer(
 
 def shown(path: Path) -> str:
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+
+
+def _shared(texts: Iterable[str | None]) -> str | None:
+    """The text, if they are all the same."""
+    first, *others = set(texts)
+    return None if others else first
 
 
 def _written(stem: Path, name: str, text: str) -> str:

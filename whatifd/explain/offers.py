@@ -98,7 +98,7 @@ class Offers:
             variant,
             dropped=dropped,
             reverts=self.subsets.reverts(kept),
-            case=case,
+            cases=[case, *run.cases],
         )
         plain = apply_profile(report, "default")
         offer = Offer(

@@ -66,12 +66,13 @@ class Subsets:
 
     def _copy(self, reverts: Reverts) -> tuple[Code, ExitStack]:
         config, choice = self._arms.config, self._arms.choice
-        assert choice.ref and choice.changed
+        assert choice.ref and choice.changed and self._split.root
         with ExitStack() as stack:
             copy = stack.enter_context(git.checkout(config.folder, choice.ref))
             for path in choice.changed:
                 if path not in reverts or reverts[path] is not None:
                     place_file(path, copy / self._relative(path), reverts.get(path))
+            git.add_ignored(self._split.root, copy)
             if unpaired := pair_arms(config, copy, choice.changed):
                 unpaired.check(call.name for case in self._cases for call in case.recorded_calls)
             today = self._session.keys.code(self._arms.candidate)

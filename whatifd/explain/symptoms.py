@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.report.data import ReportData, TraceResult
@@ -15,12 +15,16 @@ _BLOCKING = ("harmed", "falling")
 
 @dataclass(frozen=True)
 class Symptom:
-    """One case's move in the suite score, or in the gate `metric`. A missing score counts as 0."""
+    """One case's move in the suite score, or in the gate `metric`. A missing score counts as 0.
+
+    `probe` is the seed of a probe that tried it, and blocked the change.
+    """
 
     row: TraceResult
     metric: str | None
     control: float
     candidate: float
+    probe: str | None = None
 
     @property
     def move(self) -> float:
@@ -34,14 +38,16 @@ class Symptom:
 def worse_cases(report: ReportData) -> list[Symptom]:
     """The worst first, after those of the probes and slices that blocked the change."""
     gates = {metric.name for cohort in report.cohort_results for metric in cohort.metrics if metric.gate}
-    probed = {name for probe in report.probes if probe.state in _BLOCKING for name in probe.trace_ids}
+    probed = {name: p.seed for p in report.probes if p.state in _BLOCKING for name in p.trace_ids}
     slices = {s.name for cohort in report.cohort_results for s in cohort.slices if s.harmed or s.suspect}
     lost = _lost(report)
     falls = (min(_moves(row, gates), key=lambda s: s.move, default=None) for row in report.all_traces)
-    worse = [s for s in falls if s and s.move < -_least_move(report) and s.row.case not in lost]
-    return sorted(
-        worse, key=lambda s: (s.row.trace_id not in probed and slices.isdisjoint(s.row.slices), s.move)
-    )
+    worse = [
+        replace(s, probe=probed.get(s.row.trace_id))
+        for s in falls
+        if s and s.move < -_least_move(report) and s.row.case not in lost
+    ]
+    return sorted(worse, key=lambda s: (s.probe is None and slices.isdisjoint(s.row.slices), s.move))
 
 
 def fixed_cases(report: ReportData) -> list[Symptom]:
@@ -54,7 +60,7 @@ def varied(symptoms: Sequence[Symptom], most: int) -> list[Symptom]:
     """The first few, taking turns among kinds of case, since a second culprit may harm only a rare kind."""
     seen, turns = Counter[object](), []
     for symptom in symptoms:
-        kind = symptom.row.slices, symptom.row.cohort, symptom.metric
+        kind = symptom.row.slices, symptom.row.cohort, symptom.metric, symptom.probe
         turns.append(max(seen[kind], most * seen[symptom.row.trace_id]))
         seen.update([kind, symptom.row.trace_id])
     return [symptoms[n] for n in sorted(range(len(symptoms)), key=turns.__getitem__)[:most]]

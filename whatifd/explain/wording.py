@@ -64,7 +64,7 @@ def steps(offer: Offer) -> Iterator[str]:
     if offer.tools_file:
         yield f"Tools: `{offer.tools_file}`"
     if offer.unset:
-        yield f"Take out of the config: {', '.join(f'`{key}`' for key in offer.unset)}"
+        yield f"Undo, and take out of the config: {', '.join(f'`{key}`' for key in offer.unset)}"
     yield f"Its evidence: `whatifd view {shlex.quote(offer.report_file)}`"
 
 

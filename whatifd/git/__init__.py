@@ -2,10 +2,19 @@
 
 from whatifd.git.base import base_commit, current_branch, in_pull_request, may_hide_a_push
 from whatifd.git.diffs import commits_since, patch_between, patches_since
-from whatifd.git.files import changed_files, checkout, files_holding, project_files, read_at, tree_of
+from whatifd.git.files import (
+    add_ignored,
+    changed_files,
+    checkout,
+    files_holding,
+    project_files,
+    read_at,
+    tree_of,
+)
 from whatifd.git.repository import head_commit, repo_root
 
 __all__ = [
+    "add_ignored",
     "base_commit",
     "changed_files",
     "checkout",

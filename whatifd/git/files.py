@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from whatifd.git.repository import GitError, ask, git, git_path, repo_root
 _NEVER_SOURCE = {".whatifd", "__pycache__"}
 # Ignored files that both arms share. Other ignored files may be built from today's code.
 _SHARED = (".env", ".env.*", "_version.py")
+_TOOL_CACHES = {".mypy_cache", ".pytest_cache", ".ruff_cache", ".git"}
+_LARGEST_COPY = 10_000_000
 
 
 def tree_of(folder: Path, commit: str) -> str:
@@ -76,10 +78,39 @@ def checkout(folder: Path, commit: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="whatifd-base-", ignore_cleanup_errors=True) as scratch:
         copy = Path(scratch).resolve() / (root.name or "repository")
         _export(root, commit, copy)
-        ignored = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        for path in _paths(root, ignored):
+        for path in _ignored(root):
             _share(path, root, copy)
         yield copy
+
+
+def add_ignored(root: Path, copy: Path) -> None:
+    """Give a checkout the rest of the files that git ignores, so that code runs there as it does in `root`.
+
+    They are copies, since that code may write to them. Only large files are links.
+    """
+    waiting = _ignored(root)
+    while waiting:
+        path = waiting.pop()
+        target = copy / path.relative_to(root)
+        if path.name in _NEVER_SOURCE | _TOOL_CACHES:
+            continue
+        with suppress(FileNotFoundError, PermissionError):  # The working tree's code cannot read it either.
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _share(path, root, copy)
+            if target.is_symlink() or target.is_file() or path.name == "node_modules":
+                continue
+            if path.is_dir() and not path.is_symlink():
+                target.mkdir(exist_ok=True)
+                waiting += path.iterdir()
+            elif path.is_file() and path.stat().st_size <= _LARGEST_COPY:
+                shutil.copy2(path, target)
+            else:
+                target.symlink_to(path)
+
+
+def _ignored(root: Path) -> list[Path]:
+    listing = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    return _paths(root, listing)
 
 
 def _paths(root: Path, listing: bytes) -> list[Path]:
