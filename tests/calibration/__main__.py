@@ -1,6 +1,6 @@
 """The full calibration: prints the tables of docs/statistics.md, and exits 1 if a promise is broken.
 
-Name tables (power, harmless, harmful, narrow, probes, fixed) to run only those.
+Name tables (power, harmless, harmful, narrow, probes, compare, fixed, explain, labels) to run only those.
 """
 
 import multiprocessing
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import whatifd.verdict.decide
-from tests.calibration import compare, fixed_set, narrow, probes
+from tests.calibration import compare, explain, fixed_set, labels, narrow, probes
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.base.estimate import Estimate
@@ -87,22 +87,31 @@ def narrow_table(pool):
             yield f"{each.name}, harm to {each.harm}"
 
 
-def probes_table():
+def on_real_requests(table):
     if REAL:
         skip_what_is_only_shown()
-        yield from probes.table(DATA)
+        yield from table(DATA)
+
+
+def labels_tables():
+    print("\nLabels\n")
+    if REAL:
+        yield from labels.coverage_table(runs=2000)
+    yield from labels.harm_table(runs=2000)
 
 
 def main():
     with multiprocessing.Pool(initializer=skip_what_is_only_shown) as pool:
         tables = {
+            "labels": labels_tables(),  # First, since it reads bounds that later tables skip.
             "power": power_table(pool),
             "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
             "narrow": narrow_table(pool),
-            "probes": probes_table(),
+            "probes": on_real_requests(probes.table),
             "compare": compare.table(DATA),
             "fixed": fixed_set.table(),
+            "explain": on_real_requests(explain.table),
         }
         broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
     if not REAL:

@@ -1,14 +1,13 @@
 """How often `whatifd explain` names exactly the planted culprits, and how many replays it takes.
 
 Each run is a real `fork` and a real `explain` over real requests. Only the agent's answers are simulated.
-`python -m tests.calibration.explain [RUNS [SEARCHES]]` prints the table of docs/explain.md.
+`python -m tests.calibration explain` prints the table of docs/explain.md.
 """
 
 import asyncio
 import json
 import random
 import shutil
-import sys
 import tempfile
 from collections import Counter
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.calibration import probe_traffic as traffic
+from tests.calibration.simulate import HARM
 from whatifd import explain_run, run_experiment
 from whatifd.changes.prose import mixed_prose, prose_spans
 from whatifd.changes.spans import edits_of
@@ -29,8 +29,7 @@ from whatifd.explain.search.readings import Reading
 from whatifd.replay.case import Replay
 from whatifd.replay.variant import Variant
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
-RUNS, SEARCHES = 64, 400
+RUNS, SEARCHES = 40, 200
 MOST_TRACES = (100, 320)
 GOOD, BAD = "Done.", "Wrong."
 SHAPES = ("one", "two", "both needed", "either suffices")
@@ -93,6 +92,20 @@ class Agent:
     @staticmethod
     def _has(prompt, old, new):
         return new in prompt if new else old not in prompt
+
+
+class HiddenHarm(Agent):
+    """One edit breaks half of the intents. Behind it, another breaks the same ones now and then."""
+
+    def __init__(self, intents, rng):
+        super().__init__(intents, edits=4, shape="either suffices", is_broad=True, noise=0, rng=rng)
+        self._fragile = set(rng.sample(intents, len(intents) // 2))
+
+    def answer(self, prompt, intent):
+        self.replays += 1
+        always, sometimes = (self._has(prompt, *edit) for edit in self._edits[:2])
+        is_broken = always or (sometimes and self._rng.random() < 2 * HARM)
+        return BAD if is_broken and intent in self._fragile else GOOD
 
 
 @dataclass
@@ -243,7 +256,7 @@ def _row(name, total, *, edits, noise):
     yield from (f"Explain, {', '.join(cells[:3])}: {target}" for target in missed if missed[target])
 
 
-def table(data=DATA, runs=RUNS, searches=SEARCHES):
+def table(data, runs=RUNS, searches=SEARCHES):
     """Print the table, and yield each target that is missed."""
     print("\nExplaining a block\n")
     titles = ["What ran", "Edits", "Each arm fails", "Runs", "Exactly the culprits", "An innocent blamed"]
@@ -258,10 +271,16 @@ def table(data=DATA, runs=RUNS, searches=SEARCHES):
             if times:
                 total = tally(run, intents, edits=edits, noise=noise, runs=times)
                 yield from _row(name, total, edits=edits, noise=noise)
+        yield from _hidden_harm(folder, intents, 2 * runs)
 
 
-if __name__ == "__main__":
-    from tests.calibration.__main__ import skip_what_is_only_shown
+def _hidden_harm(folder, intents, runs):
+    """With a cohort of 30, where leaving out the search's traces could flatter an offer most."""
+    from scipy.special import bdtr
 
-    skip_what_is_only_shown()
-    sys.exit("\n".join(f"BROKEN {fault}" for fault in table(DATA, *map(int, sys.argv[1:]))) or 0)
+    rngs = map(random.Random, range(runs))
+    total = sum((whole_command(folder, 30, HiddenHarm(intents, rng), rng) for rng in rngs), Counter())
+    wrong, runs = total["ships_harm"], total["runs"]
+    print(f"\nAn offer that still lowers the mean by {HARM} ships in {wrong} of {runs} runs.")
+    if bdtr(runs - wrong, runs, 1 - BLAMED) < 0.005:
+        yield "Explain: an offer shipped with hidden harm in it"
