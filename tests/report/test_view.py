@@ -1,15 +1,18 @@
 import json
 import os
 import re
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from tests.report.samples import evidence, full_report, talk, with_candidate
+from whatifd import Report
 from whatifd.report.alignment import aligned_calls, in_key_order
 from whatifd.report.data import ArmEvidence, CallEvidence, Evidence
 from whatifd.report.privacy import apply_profile
 from whatifd.report.publish import keep_report
+from whatifd.report.view import write_page
 
 
 @pytest.fixture
@@ -156,3 +159,26 @@ def test_calls_line_up_by_arguments_and_then_by_name():
     pairs = [(row.get("control"), row.get("candidate")) for row in aligned_calls(arms.arms)]
     assert pairs == [(0, None), (1, 0), (None, 1), (2, 2), (3, 3)]
     assert [len(row) for row in aligned_calls(evidence(1, broken=True).arms)] == [3, 2, 3]
+
+
+def test_view_holds_one_case_at_a_time_and_gives_the_same_page(tmp_path):
+    report = full_report(size=100, note="A long answer. " * 1000)
+    keep_report(tmp_path, report)
+    expected = report.to_html()
+    tracemalloc.start()
+    page = write_page(tmp_path / "whatifd.config.yaml", None, Report)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert page.read_text(encoding="utf-8") == expected
+    assert peak < len(expected) / 2
+
+
+def test_lost_evidence_is_named_and_the_report_file_still_opens(cli, tmp_path):
+    full = full_report(note="A long answer. " * 30)
+    (keep_report(tmp_path, full).parent / "content.sqlite").unlink()
+    (tmp_path / "report.json").write_text(apply_profile(full, "default").to_json(), encoding="utf-8-sig")
+    code, output = cli("view", "--no-open")
+    assert code == 2 and "is missing from content.sqlite" in output
+    assert [path.suffix for path in (tmp_path / ".whatifd/evidence").iterdir()] == [".json"]
+    page = Path(cli("view", "report.json", "--no-open")[1].strip())
+    assert "holds no trace content" in page.read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """The private `.whatifd/` folder, and writing files so that none is ever half written."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
@@ -49,8 +50,9 @@ def _descriptor_of(path: Path) -> int | None:
     return None
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | Iterable[str]) -> None:
     """Write a file in one step, making its folder. On failure an earlier file stays as it was."""
+    parts = [text] if isinstance(text, str) else text
     real = Path(os.path.realpath(path))
     draft = real.parent / f".{real.name}.{token_hex(4)}.tmp"
     try:
@@ -61,11 +63,12 @@ def write_whole(path: Path, text: str) -> None:
                 suppress(BrokenPipeError),  # Its reader has had enough.
                 open(os.dup(printed) if printed else path, "w", encoding="utf-8", errors="replace") as stream,  # noqa: PTH123
             ):
-                stream.write(text)
+                stream.writelines(parts)
             return
         real.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+            with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                file.writelines(parts)
             draft.replace(real)
         finally:
             draft.unlink(missing_ok=True)

@@ -5,26 +5,28 @@ from html import escape
 
 from jinja2 import Template
 
-from whatifd.report import shell
+from whatifd.report import rows, shell
 from whatifd.report.charts import Histogram
 from whatifd.report.data import LEADING_SECTIONS, ReportData
-from whatifd.report.rows import table_data
 from whatifd.report.section import Section
 
 
 def render(report: ReportData) -> str:
     """A page that loads nothing, and may run no script but its own."""
-    data, sections = table_data(report), list(_sections(report))
-    moves: dict[str, list[tuple[str, float | None]]] = {}
-    for row in data["rows"]:
-        moves.setdefault(row["cohort"], []).append((row["movement"], row.get("delta")))
-    return shell.page(
+    return "".join(parts(report))
+
+
+def parts(report: ReportData, with_evidence: rows.EvidenceReader = iter) -> Iterator[str]:
+    """The page bit by bit, so that a large run is never all in memory."""
+    data, sections = rows.table_data(report), list(_sections(report))
+    return shell.parts(
         shell.PAGE / "report.html",
         assets=[shell.PAGE / name for name in ("filters.js", "links.js", "detail.js", "table.js")],
         data=data,
+        records=rows.table_rows(report, with_evidence),
         report=report,
         unit=data["unit"],
-        histograms={cohort: Histogram.of(each) for cohort, each in moves.items()},
+        histograms={cohort: Histogram.of(each) for cohort, each in rows.moves(report).items()},
         leading=[each for each in sections if each[0] in LEADING_SECTIONS],
         sections=[each for each in sections if each[0] not in LEADING_SECTIONS],
     )

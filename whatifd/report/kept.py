@@ -7,9 +7,9 @@ which is still written where that file cannot be used.
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, lru_cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from secrets import token_hex
@@ -62,24 +62,35 @@ def whole_json(path: Path, data: bytes) -> bytes:
         return data
     if int(mark[1]) > VERSION:
         raise WhatifdError(f"{path} was written by a later whatifd. Upgrade whatifd to read it.")
-    data, folder = b"{" + data[mark.end() :], path.resolve().parent
-    if not _REFERENCE.search(data):
-        return data
+    (whole,) = whole_parts(path, [b"{" + data[mark.end() :]])
+    return whole
+
+
+def whole_parts(path: Path, parts: Iterable[bytes]) -> Iterator[bytes]:
+    """Parts of a run's file, each with the pieces that it refers to put in."""
+    folder = path.resolve().parent
     missing = WhatifdError(
         f"Part of {path} is missing from {CONTENT_FILE}, which belongs beside it. "
         "Restore that file, or delete this one and run the experiment again."
     )
-    if not (folder / CONTENT_FILE).exists():
-        raise missing
-    with _opened(folder) as database:
+    with ExitStack() as stack:
 
-        def piece(reference: re.Match[bytes]) -> bytes:
-            value = _get(database, reference[1].decode())
-            if _hash(value) != reference[1].decode():
+        @cache
+        def database() -> sqlite3.Connection:
+            if not (folder / CONTENT_FILE).exists():
                 raise missing
-            return _REFERENCE.sub(piece, value)
+            return stack.enter_context(_opened(folder))
 
-        return _REFERENCE.sub(piece, data)
+        @lru_cache(256)  # The arms of one case repeat each other.
+        def piece(name: str) -> bytes:
+            if _hash(value := _get(database(), name)) != name:
+                raise missing
+            return whole(value)
+
+        def whole(part: bytes) -> bytes:
+            return _REFERENCE.sub(lambda reference: piece(reference[1].decode()), part)
+
+        yield from map(whole, parts)
 
 
 def verify(folder: Path) -> int:

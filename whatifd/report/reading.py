@@ -1,5 +1,7 @@
 """Reading a JSON report back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,15 +19,25 @@ _Model = TypeVar("_Model", bound=BaseModel)
 _ADVICE = "Name a file that --output-json wrote."
 
 
-@collector_paused()
 def read_json(path: Path) -> dict[str, Any]:
     """A report's JSON, of a version that this whatifd reads."""
+    return parsed(read_bytes(path), path)
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise WhatifdError(f"{path} is over the limit of {MAX_BYTES // 2**30} GB for a report. {_ADVICE}")
-        data = from_json(whole_json(path, path.read_bytes()).decode("utf-8-sig"))
+        return path.read_bytes()
     except OSError as error:
         raise WhatifdError(f"Cannot read {path}: {error.strerror}. {_ADVICE}") from None
+
+
+@collector_paused()
+def parsed(content: bytes, path: Path) -> dict[str, Any]:
+    """As `read_json`, given the bytes of the file at `path`."""
+    try:
+        data = from_json(whole_json(path, content).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise WhatifdError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
@@ -43,8 +55,20 @@ def read_json(path: Path) -> dict[str, Any]:
 @collector_paused()
 def validated(model: type[_Model], data: dict[str, Any], path: Path) -> _Model:
     """The data as a record. The error names the first bad field, and does not quote it."""
-    try:
+    with _refusing(path):
         return model.model_validate(data)
+
+
+def validated_json(model: type[_Model], part: bytes, path: Path) -> _Model:
+    """As `validated`, for a part of the file."""
+    with _refusing(path):
+        return model.model_validate_json(part)
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         field = ".".join(map(str, first["loc"]))

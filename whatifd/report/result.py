@@ -1,7 +1,7 @@
 """A report with its formats. `whatifd.Report` adds the features' sections."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from whatifd.report.data import SECTION_FIELDS, ReportData
 
@@ -43,10 +43,17 @@ class BaseReport(ReportData):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a JSON report. Raises `WhatifdError` if the file is not one."""
-        from whatifd.report.reading import read_json, validated
+        from whatifd.report.reading import read_json
+
+        return cls.from_fields(read_json(Path(path)), Path(path))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any], path: Path) -> Self:
+        """The report whose JSON was read from `path`, without the sections that this class does not know."""
+        from whatifd.report.reading import validated
 
         unread = set(SECTION_FIELDS) - {name for name, _ in cls.renderers}
-        return validated(cls, read_json(Path(path)) | dict.fromkeys(unread), Path(path))
+        return validated(cls, fields | dict.fromkeys(unread), path)
 
     def _repr_html_(self) -> str:
         from whatifd.report.html import framed

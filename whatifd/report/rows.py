@@ -1,6 +1,7 @@
 """What the page's script is given: a row for each case, and what its filters need."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from whatifd.report import probes, wording
@@ -9,19 +10,34 @@ from whatifd.report.data import Evidence, ReportData, TraceResult
 from whatifd.verdict.observed import Failure
 
 Row = dict[str, Any]
+EvidenceReader = Callable[[Sequence[TraceResult]], Iterator[TraceResult]]
+"""Gives the same rows with their evidence."""
 
 
 def table_data(report: ReportData) -> dict[str, Any]:
-    """The rows are the worst first."""
-    failures, epsilon = wording.failures_by_case(report), report.decision_policy.practical_delta_epsilon
-    rows = [_row(trace, failures.get(trace.case, []), epsilon) for trace in report.all_traces]
     return {
-        "rows": sorted(rows, key=lambda row: (row["loss"], row["trace_id"], row.get("turn", 0))),
         "unit": wording.unit(report),
-        "epsilon": epsilon,
+        "epsilon": report.decision_policy.practical_delta_epsilon,
         "gate": fallen_gate(report) or "",
         "probes": [(probes.name(p), p.trace_ids) for p in probes.ordered(report) if p.trace_ids],
     }
+
+
+def table_rows(report: ReportData, with_evidence: EvidenceReader) -> Iterator[Row]:
+    """The worst first."""
+    failures, epsilon = wording.failures_by_case(report), report.decision_policy.practical_delta_epsilon
+    ranked = sorted(report.all_traces, key=lambda row: (wording.loss(row), row.trace_id, row.turn or 0))
+    return (_row(trace, failures.get(trace.case, []), epsilon) for trace in with_evidence(ranked))
+
+
+def moves(report: ReportData) -> dict[str, list[tuple[str, float | None]]]:
+    """How each case moved, and its delta, by cohort."""
+    failures, epsilon = wording.failures_by_case(report), report.decision_policy.practical_delta_epsilon
+    by_cohort = defaultdict(list)
+    for trace in report.traces:
+        movement = _movement(trace, failures.get(trace.case, []), epsilon)
+        by_cohort[trace.cohort].append((movement, trace.delta))
+    return by_cohort
 
 
 def fallen_gate(report: ReportData) -> str | None:
@@ -44,13 +60,15 @@ def fallen_gate(report: ReportData) -> str | None:
     return min(falls)[1] if falls else None
 
 
+def _movement(trace: TraceResult, failures: list[Failure], epsilon: float) -> str:
+    crashed = any((f.arm, f.stage, f.kind) == ("candidate", "replay", "error") for f in failures)
+    return "error" if crashed else wording.movement(trace, epsilon)
+
+
 def _row(trace: TraceResult, failures: list[Failure], epsilon: float) -> Row:
     row = {key: value for key, value in vars(trace).items() if value is not None}
-    crashed = any((f.arm, f.stage, f.kind) == ("candidate", "replay", "error") for f in failures)
     row.update(
-        name=wording.case_name(trace),
-        movement="error" if crashed else wording.movement(trace, epsilon),
-        loss=wording.loss(trace),
+        name=wording.case_name(trace), movement=_movement(trace, failures, epsilon), loss=wording.loss(trace)
     )
     if trace.is_screened:
         row["screened"] = True

@@ -1,10 +1,11 @@
 """The frame, styles and script that every page shares."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from pydantic_core import to_json
@@ -15,30 +16,47 @@ PAGE = Path(__file__).parent / "page"
 _SHARED = [PAGE / name for name in ("base.css", "charts.css", "traces.css", "dom.js", "diff.js", "arms.js")]
 
 
-def page(
-    source: Path, *, assets: Sequence[Path] = (), data: object = None, served: bool = False, **context: object
-) -> str:
+def page(source: Path, **given: Any) -> str:
+    """The page that `parts` gives, as one text."""
+    return "".join(parts(source, **given))
+
+
+def parts(
+    source: Path,
+    *,
+    assets: Sequence[Path] = (),
+    data: object = None,
+    records: Iterable[object] = (),
+    served: bool = False,
+    **context: object,
+) -> Iterator[str]:
     """A page that loads nothing, and may run no script but its own.
 
     Args:
         source: A Jinja template that extends `shell.html`. It is given `context`.
         assets: The page's own `.css` and `.js` files, which follow the shared ones.
         data: What the script gets as `DATA`.
+        records: What it gets as `RECORDS`. Each is written before the next is asked for.
         served: The script may send requests to the page's own server.
     """
     style, script = (
         "\n".join(path.read_text(encoding="utf-8") for path in (*_SHARED, *assets) if path.suffix == suffix)
         for suffix in (".css", ".js")
     )
-    return template(source).render(
+    return template(source).generate(
         style=style,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         served=served,
-        # No "<" is left to close the element that holds the data.
-        data=to_json(data).decode().replace("<", "\\u003c"),
+        data=_json(data),
+        records=map(_json, records),
         **context,
     )
+
+
+def _json(value: object) -> str:
+    """No "<" is left to close the element that holds it."""
+    return to_json(value).decode().replace("<", "\\u003c")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +10,7 @@ from typing import TypeVar
 from whatifd.base.home import home_of, write_whole
 from whatifd.errors import WhatifdError
 from whatifd.report.evidence import trace_lines
+from whatifd.report.opened import OpenedReport
 from whatifd.report.result import BaseReport
 from whatifd.store.reports import fresh_path, full_reports, mentions
 
@@ -17,7 +19,10 @@ _Report = TypeVar("_Report", bound=BaseReport)
 
 def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> Path:
     """Write the HTML report of a run, by default the newest, inside `.whatifd/`."""
-    path, report = find_run(config, run, kind)
+    from whatifd.report import html
+
+    opened = _open_run(config, run, kind)
+    path, report = opened.path, opened.outline
     if path.parent.parent.name == ".whatifd":
         page = path.with_suffix(".html")
         for earlier in path.parent.parent.glob("evidence/*.html"):  # Each is a whole copy of its run.
@@ -25,24 +30,24 @@ def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> 
                 earlier.unlink(missing_ok=True)
     else:
         page = fresh_path(project_of(config), "reports", report.runtime.run_id, ".html")
-    write_whole(page, report.to_html())
+    write_whole(page, html.parts(report, opened.with_evidence))
     return page
 
 
 def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
     """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
-    for _, report in _runs(config, run, BaseReport, mentioning=trace_id):
+    for opened in _runs(config, run, BaseReport, mentioning=trace_id):
+        report = opened.outline
         ids = list(dict.fromkeys(trace.trace_id for trace in report.all_traces))
         matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
         if len(matches) > 1:
             some = ", ".join(matches[:3])
             raise WhatifdError(f"Several traces start with {trace_id!r}, such as {some}. Name one.")
         if matches:
-            cases = [
-                trace_lines(report, trace) for trace in report.all_traces if trace.trace_id == matches[0]
-            ]
+            rows = [trace for trace in report.all_traces if trace.trace_id == matches[0]]
+            cases = [trace_lines(report, trace) for trace in opened.with_evidence(rows)]
             return [line for lines in cases for line in ("", *lines)][1:]
-    _, newest = find_run(config, run, BaseReport)
+    newest = _open_run(config, run, BaseReport).outline
     close = get_close_matches(trace_id, {trace.trace_id for trace in newest.all_traces}, 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
     raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
@@ -59,6 +64,11 @@ def project_of(config: Path | None) -> Path:
 
 def find_run(config: Path | None, run: str | None, kind: type[_Report]) -> tuple[Path, _Report]:
     """The run that a command's RUN names, by default the newest, and the file that it was read from."""
+    opened = _open_run(config, run, kind)
+    return opened.path, opened.whole()
+
+
+def _open_run(config: Path | None, run: str | None, kind: type[_Report]) -> OpenedReport[_Report]:
     for found in _runs(config, run, kind):
         return found
     raise WhatifdError(f"{config} has not been run here. Run whatifd fork -c {config} first.")
@@ -66,32 +76,35 @@ def find_run(config: Path | None, run: str | None, kind: type[_Report]) -> tuple
 
 def _runs(
     config: Path | None, run: str | None, kind: type[_Report], *, mentioning: str = ""
-) -> Iterator[tuple[Path, _Report]]:
+) -> Iterator[OpenedReport[_Report]]:
     """The named run or report file; or else the config's runs, newest first."""
     if run and (run.endswith(".json") or "/" in run):
-        report = kind.load(run)
-        yield _kept_copy(config, Path(run), report) or (Path(run), report)
+        named = OpenedReport.of(Path(run), kind)
+        yield _kept_copy(config, named) or named
         return
     name = config.name if config and not run else ""
     for path in full_reports(project_of(config), run):
         if mentions(path, name, mentioning):
-            report = kind.load(path)
-            if name in ("", Path(report.runtime.config_path or "").name):
-                yield path, report
+            opened = OpenedReport.of(path, kind)
+            if name in ("", Path(opened.outline.runtime.config_path or "").name):
+                yield opened
 
 
-def _kept_copy(config: Path | None, path: Path, report: _Report) -> tuple[Path, _Report] | None:
+def _kept_copy(config: Path | None, named: OpenedReport[_Report]) -> OpenedReport[_Report] | None:
     """The full copy of the run that a report was cut from, if it lies in a project that we can find."""
+    report = named.outline
     if report.profile == "forensic":
         return None
-    runtime, above = report.runtime, path.resolve().parents
+    runtime, above = report.runtime, named.path.resolve().parents
     # The config's path is relative to where the run was started, which is often where the report is.
     within = Path(runtime.config_path or "").parent
     projects = [project_of(config), within, *(folder / sub for folder in above for sub in (within, Path()))]
     for project in dict.fromkeys(projects):
         with suppress(WhatifdError, OSError):  # Without its evidence, the report still opens.
-            (kept,) = full_reports(project, runtime.run_id)
-            full = type(report).load(kept)
+            (path,) = full_reports(project, runtime.run_id)
+            kept = OpenedReport.of(path, type(report))
+            full = kept.outline
             if (full.runtime.run_id, full.runtime.started_at) == (runtime.run_id, runtime.started_at):
-                return kept, full.model_copy(update=report.sections | full.sections)
+                kept.check()
+                return replace(kept, outline=full.model_copy(update=report.sections | full.sections))
     return None

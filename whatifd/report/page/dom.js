@@ -1,5 +1,5 @@
 const $ = (selector) => document.querySelector(selector);
-const DATA = JSON.parse($("#data").textContent);
+const [DATA, ...RECORDS] = JSON.parse($("#data").textContent);
 
 // Browsers shape an unbroken run again for each line that it fills, which can take minutes.
 const LONG_RUN = /(\S{100})(?=\S{100})/u;

@@ -1,7 +1,7 @@
 // What the table shows. The address holds each value that is not its default.
 const DEFAULTS = { q: "", result: "", cohort: "", tag: "", tool: "", slice: "", probe: "", metric: DATA.gate, sort: "delta" };
 const state = { ...DEFAULTS };
-const rows = DATA.rows;
+const rows = RECORDS;
 const probed = new Map(DATA.probes.map(([name, ids]) => [name, new Set(ids)]));
 const collator = new Intl.Collator("en", { numeric: true });
 
