@@ -81,7 +81,7 @@ def whole_parts(path: Path, parts: Iterable[bytes]) -> Iterator[bytes]:
                 raise missing
             return stack.enter_context(_opened(folder))
 
-        @lru_cache(256)  # The arms of one case repeat each other.
+        @lru_cache(32)  # The arms of one case repeat each other.
         def piece(name: str) -> bytes:
             if _hash(value := _get(database(), name)) != name:
                 raise missing
