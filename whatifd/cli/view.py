@@ -20,15 +20,18 @@ runs_config_option = click.option(
 def command(run: str | None, config_path: Path | None, launch: bool) -> None:
     """Open a run's full report in the browser.
 
-    RUN is the id of a run or an impact check, its start or end, or a JSON report. The default is the newest.
+    RUN is the id of a run, a comparison or an impact check, its start or end, or a JSON report.
+    The default is the newest.
     """
     import webbrowser
 
+    from whatifd.compare.view import comparison_page
     from whatifd.impact.view import write_impact_page
     from whatifd.report.view import write_page
     from whatifd.result import Report
 
-    page = (write_impact_page(config_path, run) or write_page(config_path, run, Report)).resolve()
+    found = comparison_page(config_path, run) or write_impact_page(config_path, run)
+    page = (found or write_page(config_path, run, Report)).resolve()
     click.echo(page)
     if launch and not webbrowser.open(page.as_uri()):
         click.echo("No browser was found. Open that file in one.", err=True)

@@ -19,9 +19,13 @@ from whatifd.compare.wording import summary_of
 from whatifd.config.reporting import Profile
 from whatifd.errors import RunStoppedError
 from whatifd.experiment.conclude import spend_of
+from whatifd.experiment.evidence import with_evidence
 from whatifd.experiment.run import Run
+from whatifd.experiment.suite import Suite
 from whatifd.experiment.use import Use, mean_cost
 from whatifd.replay.case import traces_of
+from whatifd.report.assemble import case_row
+from whatifd.report.data import TraceResult
 from whatifd.report.privacy import apply_profile
 from whatifd.report.wording import headline
 from whatifd.result import Report
@@ -51,6 +55,11 @@ def assemble(ending: Ending, profile: Profile) -> CompareReport:
     reports = {each.name: apply_profile(each.report, profile) for each in race.entrants if each.report}
     today = _figures(race.today, race.today)
     rows = [_row(each, ending, today) for each in race.entrants]
+    fallen = {
+        each.name: _piloted(each, choice.conclude(), profile)
+        for each, row in zip(race.entrants, rows, strict=True)
+        if choice and row.state == "set_aside" and not each.report
+    }
     rivals = [row for row in rows if row.state != "unchanged"]
     verdict: VerdictState = "ship" if choice else "inconclusive"
     if not choice and all(row.verdict_state == "dont_ship" for row in rivals):
@@ -72,7 +81,7 @@ def assemble(ending: Ending, profile: Profile) -> CompareReport:
         candidates=rows,
         today=today,
         findings=list(_findings(ending)),
-        traces=_side_by_side(reports),
+        traces=_side_by_side({name: each.traces for name, each in reports.items()} | fallen),
         choice_report=reports[choice.name] if choice else None,
         spend=spend_of(ending.run, ending.run.pairs),
         runtime=runtime.model_copy(update=shown),
@@ -165,10 +174,17 @@ def _findings(ending: Ending) -> Iterator[Finding]:
         yield from (finding for finding in warnings if finding.code != "known_failures_unchecked")
 
 
-def _side_by_side(reports: Mapping[str, Report]) -> list[CaseOutputs]:
+def _piloted(candidate: Candidate, carrier: Report, profile: Profile) -> list[TraceResult]:
+    """The rows of a candidate with no report. A profile cuts only reports, so another carries them."""
+    suite = Suite(candidate.config, pairs := candidate.run.pairs)
+    rows = [with_evidence(case_row(suite.outcome(pair)), pair, suite) for pair in pairs]
+    return apply_profile(carrier.model_copy(update={"traces": rows}), profile).traces
+
+
+def _side_by_side(rows: Mapping[str, list[TraceResult]]) -> list[CaseOutputs]:
     cases: dict[CaseKey, CaseOutputs] = {}
-    for name, report in reports.items():
-        for row in report.traces:
+    for name, own in rows.items():
+        for row in own:
             content = row.evidence
             case = cases.setdefault(
                 row.case,

@@ -1,14 +1,15 @@
 """The geometry of the chart of quality against cost. Positions are percentages, from the bottom left."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, floor, log10
 
 from whatifd.compare.records import CompareData, Figures
 from whatifd.compare.wording import quality
 from whatifd.report.charts import Axis
 
-_LABEL_WIDTH, _LABEL_HEIGHT = 16, 6
+# In percent of the chart on a phone, where labels take the most room.
+_LETTER_WIDTH, _LABEL_GAP, _WIDEST_LABEL, _LABEL_HEIGHT = 2.4, 5, 40, 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,21 @@ class Point:
     y: float
     low: float
     high: float
-    shift: float
+    shift: float = 0
+
+    @property
+    def is_label_left(self) -> bool:
+        return self.x + self._label_width > 100
+
+    @property
+    def _label_width(self) -> float:
+        return _LABEL_GAP + min(len(self.name) * _LETTER_WIDTH, _WIDEST_LABEL)
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """From where to where the dot and its label lie, across."""
+        start = self.x - self._label_width if self.is_label_left else self.x
+        return start, start + self._label_width
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,19 +74,10 @@ def chart_of(report: CompareData) -> Chart | None:
     at, ticks = _scale([x for _, _, x, *_ in known])
     axis, points = Axis.over([0, *(value for each in known for value in each[3:])]), list[Point]()
     for name, state, x, y, low, high in sorted(known, key=lambda each: (-each[3], each[2])):
-        near = [each.y - each.shift for each in points if abs(each.x - at(x)) < _LABEL_WIDTH]
-        shift = max([0, *(axis.at(y) - label + _LABEL_HEIGHT for label in near)])
-        points.append(
-            Point(
-                name=name,
-                state=state,
-                x=at(x),
-                y=axis.at(y),
-                low=axis.at(low),
-                high=axis.at(high),
-                shift=shift,
-            )
-        )
+        point = Point(name=name, state=state, x=at(x), y=axis.at(y), low=axis.at(low), high=axis.at(high))
+        start, end = point.reach
+        near = [each.y - each.shift for each in points if each.reach[0] < end and start < each.reach[1]]
+        points.append(replace(point, shift=max([0, *(point.y - label + _LABEL_HEIGHT for label in near)])))
     frontier: list[Point] = []
     for point in sorted(points, key=lambda point: (point.x, -point.y)):
         if not frontier or point.y > frontier[-1].y:

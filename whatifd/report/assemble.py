@@ -33,7 +33,9 @@ def build_report(
     decision = decision or decide(outcomes, facts)
     clusters: dict[str, int] = {}
     urls = urls or {}
-    traces = [_row(o, clusters.setdefault(o.cluster, len(clusters)), urls.get(o.trace_id)) for o in outcomes]
+    traces = [
+        case_row(o, clusters.setdefault(o.cluster, len(clusters)), urls.get(o.trace_id)) for o in outcomes
+    ]
     return kind(
         verdict_state=decision.verdict_state,
         summary=decision.summary,
@@ -54,10 +56,10 @@ def build_report(
 
 
 def probe_row(outcome: Outcome, url: str | None) -> TraceResult:
-    return _row(replace(outcome, cohort=PROBE), None, url)
+    return case_row(replace(outcome, cohort=PROBE), None, url)
 
 
-def _row(outcome: Outcome, cluster: int | None, url: str | None) -> TraceResult:
+def case_row(outcome: Outcome, cluster: int | None = None, url: str | None = None) -> TraceResult:
     recorded, control, candidate = _means(outcome.scores)
     delta = None if control is None or candidate is None else candidate - control
     if outcome.scores.delta_only:
