@@ -98,9 +98,27 @@ def test_a_reload_keeps_the_view_and_ids_in_findings_are_links(run, visit):
         "seattle",
         "search_direct_flight",
     ]
-    example = page.locator("#findings tr:has-text('empty answer') a")
-    example.click()
-    assert "empty answer" in page.inner_text(".detail") and focused(page) == example.inner_text()
+    for cause in ("empty answer", "tool cache miss"):
+        example = page.locator(f"#findings tr:has-text('{cause}') a")
+        example.click()
+        assert cause in page.inner_text(".detail") and focused(page) == example.inner_text()
+
+
+def test_show_takes_a_turn_by_the_name_that_reports_give_it(run, cli):
+    def shown(*name):
+        code, output = cli("show", *name, "--run", run.folder / "report.json")
+        return re.findall(r"(?m)^(airline-\S+( turn \d)?): ", output) if code == 0 else output
+
+    assert shown(MISS) == shown(*MISS.split()) == shown("airline-task-00 turn 2") == [(MISS, " turn 2")]
+    assert shown("airline-task-00 turn 0") == [("airline-task-00-trial-0", "")]
+    assert "Did you mean 'airline-task-00-trial-0 turn " in shown("airline-task-00-trial-0 turn 9")
+
+
+def test_an_edit_is_marked_by_the_word(run, visit):
+    page = visit(run.html)
+    assert texts(page, "#change .edit") == [airline.EDIT["find"], airline.EDIT["replace"]]
+    assert texts(page, "#change del") == ["You should only make", "tool"]
+    assert texts(page, "#change ins") == ["Be brisk. Make"]
 
 
 def test_filters_and_slices_choose_rows_and_the_counts_follow(runs, visit):

@@ -194,3 +194,13 @@ def test_conversations_stand_side_by_side_from_where_they_part(visit):
     assert texts(page, ".heads span") == ["Recorded and control", "Candidate"]
     assert texts(page, ".parting .absent") == ["not called"]
     assert texts(page, ".simulated .words") == ["Yes, in two."]
+
+
+def test_a_first_turn_in_the_table_of_failures_is_not_taken_for_the_worst_turn(visit):
+    report = full_report(size=10)
+    (crashed,) = (row for row in report.traces if row.trace_id == report.failures[0].trace_id)
+    first = crashed.model_copy(update={"candidate": 1.0, "delta": 0.0})
+    worst = crashed.model_copy(update={"turn": 3})
+    page = visit(report.model_copy(update={"traces": [first, worst]}).to_html())
+    page.click("#findings td a")
+    assert "KeyError" in page.inner_text(".detail")

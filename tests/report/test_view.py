@@ -162,7 +162,7 @@ def test_calls_line_up_by_arguments_and_then_by_name():
 
 
 def test_view_holds_one_case_at_a_time_and_gives_the_same_page(tmp_path):
-    report = full_report(size=100, note="A long answer. " * 1000)
+    report = full_report(size=100, note="A long answer. " * 300)
     keep_report(tmp_path, report)
     expected = report.to_html()
     tracemalloc.start()

@@ -7,6 +7,7 @@ from whatifd.errors import WhatifdError
 from whatifd.impact.checks import CheckRecord, load_checks, report_path
 from whatifd.impact.records import ImpactReport
 from whatifd.impact.render import page
+from whatifd.report.opened import read_head
 from whatifd.report.reading import read_json, validated
 from whatifd.report.view import project_of
 from whatifd.store.reports import mentions
@@ -29,7 +30,7 @@ def write_impact_page(config: Path | None, run: str | None) -> Path | None:
 
 def _named(project: Path, run: str) -> Path | None:
     if run.endswith(".json") or "/" in run:
-        return Path(run) if "structural_verdict" in read_json(Path(run)) else None
+        return Path(run) if "structural_verdict" in read_head(Path(run)) else None
     checks = [each.check_id for each in load_checks(project)]
     matches = [name for name in checks if name.startswith(run) or name.endswith(run)]
     if not matches or any(path.stem.startswith(run) or path.stem.endswith(run) for path in _forks(project)):

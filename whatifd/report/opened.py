@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from whatifd.report.result import BaseReport
 _Report = TypeVar("_Report", bound=BaseReport)
 _Fields = dict[str, msgspec.Raw]
 _ROWS = ("traces", "probe_traces")
+_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)  # `parsed` will name what is wrong.
 _NULL = msgspec.Raw(b"null")
 
 
@@ -58,9 +59,18 @@ class OpenedReport(Generic[_Report]):
         return self.outline.model_copy(update=rows)
 
 
+def read_head(path: Path) -> dict[str, Any]:
+    """As `read_json`, with no rows. It is enough to tell what a report is of."""
+    data = read_bytes(path)
+    with suppress(*_UNREADABLE):
+        fields = msgspec.json.decode(data, type=_Fields)
+        data = msgspec.json.encode(fields | {name: [] for name in _ROWS if name in fields})
+    return parsed(data, path)
+
+
 def _apart(data: bytes) -> tuple[bytes, list[msgspec.Raw]]:
     """A report's JSON without its rows' evidence, and that evidence in the rows' order."""
-    with suppress(ValueError, msgspec.DecodeError, RecursionError):  # `parsed` will name what is wrong.
+    with suppress(*_UNREADABLE):
         fields, evidence = msgspec.json.decode(data, type=_Fields), list[msgspec.Raw]()
         for name in filter(fields.get, _ROWS):
             rows = msgspec.json.decode(fields[name], type=list[_Fields])

@@ -1,5 +1,6 @@
 """Finding a kept run, and showing its evidence."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -9,12 +10,15 @@ from typing import TypeVar
 
 from whatifd.base.home import home_of, write_whole
 from whatifd.errors import WhatifdError
+from whatifd.report.data import TraceResult
 from whatifd.report.evidence import trace_lines
-from whatifd.report.opened import OpenedReport
+from whatifd.report.opened import OpenedReport, read_head
 from whatifd.report.result import BaseReport
+from whatifd.report.wording import case_name
 from whatifd.store.reports import fresh_path, full_reports, mentions
 
 _Report = TypeVar("_Report", bound=BaseReport)
+_PLACE = re.compile(r"( turn \d+)?( step \d+)?$")
 
 
 def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> Path:
@@ -34,23 +38,34 @@ def write_page(config: Path | None, run: str | None, kind: type[BaseReport]) -> 
     return page
 
 
-def describe_trace(config: Path | None, run: str | None, trace_id: str) -> list[str]:
-    """A trace's evidence in the newest run that has it. The start of an id will do, if only one has it."""
+def describe_trace(config: Path | None, run: str | None, name: str) -> list[str]:
+    """The evidence of a trace, or of one turn or step, in the newest run that has it."""
+    trace_id = _PLACE.sub("", name)
     for opened in _runs(config, run, BaseReport, mentioning=trace_id):
         report = opened.outline
-        ids = list(dict.fromkeys(trace.trace_id for trace in report.all_traces))
-        matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
-        if len(matches) > 1:
-            some = ", ".join(matches[:3])
-            raise WhatifdError(f"Several traces start with {trace_id!r}, such as {some}. Name one.")
-        if matches:
-            rows = [trace for trace in report.all_traces if trace.trace_id == matches[0]]
+        rows = _rows_of(report, name) or [
+            row
+            for row in _rows_of(report, trace_id)
+            if case_name(row) == row.trace_id + name.removeprefix(trace_id).replace(" turn 0", "")
+        ]
+        if rows:
             cases = [trace_lines(report, trace) for trace in opened.with_evidence(rows)]
             return [line for lines in cases for line in ("", *lines)][1:]
     newest = _open_run(config, run, BaseReport).outline
-    close = get_close_matches(trace_id, {trace.trace_id for trace in newest.all_traces}, 1)
+    close = get_close_matches(name, set(map(case_name, newest.all_traces)), 1)
     advice = f"Did you mean {close[0]!r}?" if close else "whatifd view lists a run's traces."
-    raise WhatifdError(f"Trace {trace_id!r} is not in {'that run' if run else 'any kept run'}. {advice}")
+    raise WhatifdError(f"Trace {name!r} is not in {'that run' if run else 'any kept run'}. {advice}")
+
+
+def _rows_of(report: BaseReport, trace_id: str) -> list[TraceResult]:
+    """The start of an id will do, if only one has it."""
+    ids = list(dict.fromkeys(trace.trace_id for trace in report.all_traces))
+    matches = [trace_id] if trace_id in ids else [name for name in ids if name.startswith(trace_id)]
+    if len(matches) > 1:
+        raise WhatifdError(
+            f"Several traces start with {trace_id!r}, such as {', '.join(matches[:3])}. Name one."
+        )
+    return [trace for trace in report.all_traces if trace.trace_id in matches]
 
 
 def project_of(config: Path | None) -> Path:
@@ -79,8 +94,8 @@ def _runs(
 ) -> Iterator[OpenedReport[_Report]]:
     """The named run or report file; or else the config's runs, newest first."""
     if run and (run.endswith(".json") or "/" in run):
-        named = OpenedReport.of(Path(run), kind)
-        yield _kept_copy(config, named) or named
+        head = kind.from_fields(read_head(named := Path(run)), named)
+        yield _kept_copy(config, named, head) or OpenedReport.of(named, kind)
         return
     name = config.name if config and not run else ""
     for path in full_reports(project_of(config), run):
@@ -90,12 +105,11 @@ def _runs(
                 yield opened
 
 
-def _kept_copy(config: Path | None, named: OpenedReport[_Report]) -> OpenedReport[_Report] | None:
+def _kept_copy(config: Path | None, named: Path, report: _Report) -> OpenedReport[_Report] | None:
     """The full copy of the run that a report was cut from, if it lies in a project that we can find."""
-    report = named.outline
     if report.profile == "forensic":
         return None
-    runtime, above = report.runtime, named.path.resolve().parents
+    runtime, above = report.runtime, named.resolve().parents
     # The config's path is relative to where the run was started, which is often where the report is.
     within = Path(runtime.config_path or "").parent
     projects = [project_of(config), within, *(folder / sub for folder in above for sub in (within, Path()))]

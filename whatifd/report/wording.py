@@ -166,7 +166,8 @@ def failures(report: ReportData) -> Table:
     """Missing replays and scores, grouped by cause, the commonest first."""
     groups: dict[tuple[str, str, str], list[str]] = defaultdict(list)
     for failure in report.all_failures:
-        groups[failure.arm, failure.stage, cause(failure)].append(failure.trace_id)
+        name = case_label(failure.trace_id, failure.turn, failure.step)
+        groups[failure.arm, failure.stage, cause(failure)].append(name)
     ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
     rows = [[f"{len(ids):,}", *key, ids[0]] for key, ids in ranked]
     return Table(["Missing", "Arm", "Stage", "Cause", "Example"], rows, "rllll")

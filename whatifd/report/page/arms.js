@@ -15,6 +15,13 @@ function marked(texts, against) {
   return nodes;
 }
 
+for (const after of document.querySelectorAll(".edit.old + .edit.new")) {
+  const before = after.previousElementSibling;
+  const nodes = marked({ control: before.textContent, candidate: after.textContent }, "control");
+  before.replaceChildren(breakable(el("span", {}, nodes.control)));
+  after.replaceChildren(breakable(el("span", {}, nodes.candidate)));
+}
+
 const faultsOf = (row, arm) => (row.failures ?? []).filter((fault) => fault.arm === arm);
 
 function faultLines(row, arm) {

@@ -10,14 +10,15 @@ function linkNames(root) {
   const traces = new Map([...rows.map((row) => [row.name, row]), ...rows.map((row) => [row.trace_id, row]).reverse()]);
   const slices = new Set(rows.flatMap((row) => row.slices));
   const target = (name) => (traces.has(name) ? { trace: traces.get(name).name } : slices.has(name) && { slice: name });
-  const linked = (name) => el("a", { href: addressOf(target(name)) }, name);
+  const linked = (name, values = target(name)) => el("a", { href: addressOf(values) }, name);
   const [walker, nodes] = [document.createTreeWalker(root, NodeFilter.SHOW_TEXT), []];
   while (walker.nextNode()) nodes.push(walker.currentNode);
   for (const node of nodes) {
     const { data: text, parentElement: parent } = node;
     if (parent.closest("a, pre, summary, figure, h1, h2, .r, .meta, #traces, #methodology")) continue;
     if (parent.matches("code, td") && target(text)) {
-      node.replaceWith(linked(text));
+      // A table's cell names one row, which for a first turn is the bare id.
+      node.replaceWith(linked(text, parent.matches("td") && traces.has(text) ? { trace: text } : undefined));
       continue;
     }
     const parts = [];
