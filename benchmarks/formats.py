@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.timing import WHATIFD, row, timed
 from tests.traces.formats.dialects import DIALECTS
+from tests.traces.formats.samples import SAMPLES
 from tests.traces.formats.scenario import RECORDED
 from tests.traces.formats.test_langfuse import ROWS
 
@@ -19,17 +20,20 @@ BARE = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 SELECT = """import sys
 from whatifd.config import load_config
 from whatifd.traces.adapters import open_sample
-selection = {"baseline_cohort": {"limit": 200}}
+selection = {"baseline_cohort": {"limit": 200, "filter": "all"}}
 config = {"experiment_shape": "regression_check", "source": {"path": sys.argv[1]}, "selection": selection}
 assert len(open_sample(load_config(config)).take("baseline", 200)) == 200
 """
-IDS = re.compile(r'("(?:id|traceId|trace_id|parent_run_id|parentObservationId)": ")')
+IDS = re.compile(r'("(?:id|traceId|trace_id|parent_run_id|parentObservationId|root_span_id)": ")')
 
 
 def samples():
     yield "OpenInference in OTLP", (RECORDED / "openinference.jsonl").read_text("utf-8")
     yield "Langfuse rows", "".join(json.dumps(record) + "\n" for record in ROWS)
     yield "LangSmith runs", (RECORDED / "langsmith.jsonl").read_text("utf-8")
+    for name in ("Braintrust", "Datadog", "MLflow"):
+        yield f"{name} spans", (RECORDED / f"{name.lower()}.jsonl").read_text("utf-8")
+    yield "Opik spans", "".join(json.dumps(record) + "\n" for record in SAMPLES["opik"])
     for dialect in ("openai", "anthropic"):
         yield f"{dialect} transcripts", json.dumps({"id": "t", "messages": DIALECTS[dialect]}) + "\n"
 

@@ -1,9 +1,11 @@
 import json
 import random
+from itertools import permutations
 
 import pytest
 
 from tests.traces.formats.builders import ANSWER, inference, otlp, outline, span
+from tests.traces.formats.scenario import RECORDED
 from tests.traces.helpers import configured, read, trace, write_lines
 from whatifd.errors import SourceError
 from whatifd.traces.adapters import open_sample
@@ -46,3 +48,20 @@ def test_the_limit_on_nesting_does_not_depend_on_the_parser(tmp_path, depth):
             list(survey(configured(tmp_path)).unreplayable)
             == ["it is nested over 200 levels deep"][: depth > 200]
         )
+
+
+@pytest.mark.parametrize("name", ["braintrust", "datadog", "langfuse_sdk", "langsmith", "mlflow"])
+def test_a_picked_trace_is_the_same_as_when_all_are_read(name):
+    path = RECORDED / f"{name}.jsonl"
+    whole = {found.trace_id: found for found in read(path) if not found.why_unreplayable}
+    picked = open_sample(configured(path, "all")).take("baseline", 30)
+    assert {found.trace_id: found for found in picked} == whole != {}
+
+
+def test_a_patch_may_come_before_its_run_and_lack_its_links(tmp_path):
+    root = {"id": "t", "trace_id": "t", "run_type": "chain", "name": "shop", "inputs": {"question": "Hi"}}
+    call = {"id": "c", "trace_id": "t", "parent_run_id": "t", "run_type": "llm", "inputs": {"prompt": "Hi"}}
+    patch = {"id": "c", "run_type": "llm", "name": "model", "outputs": {"output": ANSWER}}
+    for records in permutations([root, call, patch]):
+        (found,) = read(write_lines(tmp_path / "t.jsonl", records))
+        assert (found.name, outline(found)) == ("shop", [("user", "Hi"), ("assistant", ANSWER)])

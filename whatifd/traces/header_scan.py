@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from whatifd.base.collector import collector_paused
 from whatifd.traces import formats
 from whatifd.traces.files import FileStream, placed_results, read_records, read_round
 from whatifd.traces.formats.assembly import Recording
@@ -106,8 +107,13 @@ def _scan_spans(stream: FileStream) -> Iterator[Batch]:
 
 
 def _span_batches(placed: Iterator[tuple[str, Recording]]) -> Iterator[Batch]:
-    while batch := {recording.trace.trace_id: recording for _, recording in islice(placed, 100)}:
+    while batch := _next_recordings(placed):
         yield [recording.trace for recording in batch.values()], partial(_assembler, batch)
+
+
+@collector_paused()
+def _next_recordings(placed: Iterator[tuple[str, Recording]]) -> dict[str, Recording]:
+    return {recording.trace.trace_id: recording for _, recording in islice(placed, 100)}
 
 
 def _assembler(recordings: dict[str, Recording], head: Trace) -> Callable[[], Trace]:

@@ -4,7 +4,7 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,7 +164,7 @@ class TraceFile:
             for place, value in documents:
                 yield from _objects(value, place if len(documents) > 1 else self.name)
 
-    def line_records(self, number: int, line: bytes) -> Iterator[Placed]:
+    def line_records(self, number: int, line: bytes) -> Iterable[Placed]:
         place = f"{self.name}:{number}"
         _refuse_swelling(line, place)
         try:
@@ -173,8 +173,9 @@ class TraceFile:
         except (ValueError, RecursionError):
             values = self._decode(line, number)
         _refuse_depth(line, values)
-        for place, value in values:
-            yield from _objects(value, place)
+        if len(values) == 1 and type(values[0][1]) is dict:
+            return values
+        return (placed for place, value in values for placed in _objects(value, place))
 
     def _decode(self, data: bytes, line: int) -> list[tuple[str, Any]]:
         """The JSON values in `data`, which starts on `line`, each with its place."""

@@ -71,7 +71,7 @@ def timestamp(value: Any) -> datetime:
     """A date in any spelling that has one meaning, or a Unix time. Without a zone it is UTC."""
     text = (value if isinstance(value, str) else label(value)).strip()
     try:
-        if _UNIX_TIME.fullmatch(text):
+        if text[4:5] != "-" and _UNIX_TIME.fullmatch(text):
             seconds = float(text)
             while seconds > 1e11:  # Milliseconds, microseconds or nanoseconds.
                 seconds /= 1000

@@ -1,10 +1,12 @@
 """The one step that turns a trace's spans into a conversation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
 from typing import Any
+
+import msgspec
 
 from whatifd.traces.formats.application import (
     application_answer,
@@ -24,26 +26,49 @@ from whatifd.traces.formats.span_requests import note_later_calls, note_request
 from whatifd.traces.formats.spans import NO_TIME, ModelCall, Span, arrange, model_calls
 from whatifd.traces.formats.tool_uses import ToolUse, take_results, tool_uses
 from whatifd.traces.formats.tools import read_tools, split_tools
-from whatifd.traces.formats.values import total
+from whatifd.traces.formats.values import Record, total
 from whatifd.traces.messages import SYSTEM_ROLES, text_of
 from whatifd.traces.trace import Message, Trace
 
+SpanReader = Callable[[Iterable[Record]], Iterable[Span]]
+"""Reads one trace's rows. Of spans with the same id, the last stands."""
+
+_encode = msgspec.json.Encoder(enc_hook=str).encode
 _NO_QUESTION = "the tracer recorded no user message; content capture may be off"
 _KEPT_ELSEWHERE = "its earlier turns are kept by the model's provider, not in the trace"
 
 
 @dataclass(slots=True)
 class Recording:
-    """All that the records say about one trace. `whole` is the trace's own input and output."""
+    """All that the records say about one trace.
+
+    Attributes:
+        whole: The trace's own input and output.
+        rows: Spans as their tracer wrote them, in JSON, for `read_rows` to read if the trace is assembled.
+        start: When the first of those began.
+    """
 
     trace: Trace
     spans: dict[str, Span] = field(default_factory=dict)
     whole: Span | None = None
     scored_at: dict[str, datetime] = field(default_factory=dict)
     scored_spans: dict[str, str | None] = field(default_factory=dict)
+    rows: list[bytes] = field(default_factory=list)
+    read_rows: SpanReader | None = None
+    start: datetime | None = None
+
+    def keep(self, row: Record, start: datetime | None, read_rows: SpanReader) -> None:
+        """Put off reading a span's content, which no trace needs until it is picked."""
+        self.rows.append(_encode(row))
+        self.read_rows = read_rows
+        if start and (self.start is None or start < self.start):
+            self.start = start
 
     def assembled(self) -> Trace:
         """The trace with its conversation. The spans are let go."""
+        if self.rows and self.read_rows:
+            rows, self.rows = self.rows, []
+            self.spans = {span.id: span for span in self.read_rows(map(msgspec.json.decode, rows))}
         if self.spans or self.whole:
             _assemble(self)
             self.spans, self.whole = {}, None
@@ -76,18 +101,19 @@ class Recordings(Shelf[Recording]):
     """Recordings by trace id, in order of first appearance. Looking one up makes it."""
 
     def __getitem__(self, trace_id: str) -> Recording:
-        try:
-            return super().__getitem__(trace_id)
-        except KeyError:
-            recording = self[trace_id] = Recording(Trace(trace_id=trace_id))
+        if recording := self._held.get(trace_id):
             return recording
+        if trace_id not in self:
+            self[trace_id] = Recording(Trace(trace_id=trace_id))
+        return super().__getitem__(trace_id)
 
     def whole(self) -> Iterator[Recording]:
         """Take out each that is more than a score. Its trace has all but what its model calls show."""
         for _, recording in self.drain():
-            if recording.spans or recording.whole:
-                starts = (span.start for span in recording.spans.values() if span.start > NO_TIME)
-                recording.trace.timestamp = recording.trace.timestamp or min(starts, default=None)
+            if recording.spans or recording.rows or recording.whole:
+                if not recording.trace.timestamp:
+                    starts = (span.start for span in recording.spans.values() if span.start > NO_TIME)
+                    recording.trace.timestamp = min(starts, default=recording.start)
                 yield recording
 
 

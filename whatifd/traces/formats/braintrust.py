@@ -59,21 +59,28 @@ def read_braintrust(records: Iterable[Record]) -> Iterator[Recording]:
             version = int(text) if (text := label(row, "_xact_id") or "").isdecimal() else 0
             if version >= versions.get(key := hash((trace_id, span_id)), 0):
                 versions[key] = version
-                span = _add(recordings[trace_id], span_id, row)
-                if span.kind == "check" and span.parent_id is None:
+                _add(recordings[trace_id], span_id, row)
+                if _parent_id(row) is None and is_evaluators(row):
                     evaluators.add(trace_id)
     yield from (found for found in recordings.whole() if found.trace.trace_id not in evaluators)
 
 
-def _add(recording: Recording, span_id: str, row: Record) -> Span:
+def _parent_id(row: Record) -> str | None:
+    return next(iter(strings(row.get("span_parents"))), None)
+
+
+def _spans(rows: Iterable[Record]) -> Iterator[Span]:
+    return map(_span, rows)
+
+
+def _span(row: Record) -> Span:
     attributes, metadata, metrics = (mapping(row.get(k)) for k in ("span_attributes", "metadata", "metrics"))
-    created = moment(row.get("created"))
-    span = recording.spans[span_id] = Span(
-        id=span_id,
-        parent_id=next(iter(strings(row.get("span_parents"))), None),
+    span = Span(
+        id=label(row, "span_id", "id") or "",
+        parent_id=_parent_id(row),
         kind="check" if is_evaluators(row) else KINDS.get(word(attributes.get("type")), "other"),
         name=label(attributes, "name") or "",
-        start=moment(metrics.get("start")) or created or NO_TIME,
+        start=moment(metrics.get("start")) or moment(row.get("created")) or NO_TIME,
         inputs=[] if blank(row.get("input")) else [row["input"]],
         outputs=[] if blank(row.get("output")) else [row["output"]],
         usage=token_counts(metrics),
@@ -86,10 +93,17 @@ def _add(recording: Recording, span_id: str, row: Record) -> Span:
         span.system = metadata.get("instructions")
         if metadata.get("provider") == "anthropic":
             span.api, span.inputs = "anthropic", list(map(_system_first, span.inputs))
-    if span.parent_id is None:
+    return span
+
+
+def _add(recording: Recording, span_id: str, row: Record) -> None:
+    created, parent_id = moment(row.get("created")), _parent_id(row)
+    recording.keep(row, created or moment(dig(row, "metrics", "start")), _spans)
+    if parent_id is None:
+        metadata = mapping(row.get("metadata"))
         recording.describe(
             outranks=True,
-            name=span.name,
+            name=label(mapping(row.get("span_attributes")), "name"),
             timestamp=created,
             session_id=label(metadata, "session_id", "conversation_id", "thread_id"),
             user_id=label(metadata, "user_id"),
@@ -103,8 +117,7 @@ def _add(recording: Recording, span_id: str, row: Record) -> Span:
     for name, value in (mapping(row.get("scores")) | columns).items():
         value = number(value, decimal_comma=getattr(row, "decimal_comma", False))
         # A scorer's span hangs under the span that it scored.
-        recording.score(name, value, created, span.parent_id if span.kind == "check" else span.id)
-    return span
+        recording.score(name, value, created, parent_id if is_evaluators(row) else span_id)
 
 
 def _settings(metadata: Record) -> Record:

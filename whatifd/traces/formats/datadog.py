@@ -41,7 +41,7 @@ def _spans(record: Record) -> list[Record]:
     if span.keys() >= {"span_id", "start_ns"}:
         meta = mapping(span.get("meta"))
         kind = span.get("span_kind") or dig(meta, "span", "kind") or first(meta, "span.kind", "kind")
-        return [meta | span | {"span_kind": kind}] if kind else []
+        return [meta | span | {"span_kind": kind, "meta": None}] if kind else []
     return [span for inner in objects(first(span, "data", "spans")) for span in _spans(inner)]
 
 
@@ -69,18 +69,31 @@ def read_datadog(records: Iterable[Record]) -> Iterator[Recording]:
         for span in spans:
             if not (trace_id := label(span, "trace_id")):
                 raise SourceError("This span has no trace id. Export it again with its ids.")
-            if f"ml_app:{EVALUATORS_APP}" not in [f"ml_app:{span.get('ml_app')}", *strings(span.get("tags"))]:
-                _add(recordings[trace_id], span)
+            tags = strings(span.get("tags"))
+            if span.get("ml_app") != EVALUATORS_APP and f"ml_app:{EVALUATORS_APP}" not in tags:
+                _add(recordings[trace_id], span, tags)
     yield from recordings.whole()
 
 
-def _add(recording: Recording, row: Record) -> None:
-    kind, parent_id = KINDS.get(word(row["span_kind"]), "other"), label(row, "parent_id")
+def _parent_id(row: Record) -> str | None:
+    return None if (found := label(row, "parent_id")) == "undefined" else found
+
+
+def _named(tags: list[str]) -> Record:
+    return dict(tag.partition(":")[::2] for tag in tags)
+
+
+def _read_rows(rows: Iterable[Record]) -> Iterator[Span]:
+    return map(_span, rows)
+
+
+def _span(row: Record) -> Span:
+    kind = KINDS.get(word(row["span_kind"]), "other")
     metadata, model = mapping(row.get("metadata")), label(row, "model_name")
     reason = label(mapping(row.get("error")), "message") or "The tool failed."
     span = Span(
         id=label(row, "span_id") or "",
-        parent_id=None if parent_id == "undefined" else parent_id,
+        parent_id=_parent_id(row),
         kind=kind,
         name=label(row, "name") or "",
         start=moment(row["start_ns"]) or NO_TIME,
@@ -91,27 +104,32 @@ def _add(recording: Recording, row: Record) -> None:
         usage=token_counts({k: v for k, v in mapping(row.get("metrics")).items() if "cache" not in k}),
         error=reason if word(row.get("status")) == "error" else None,
     )
-    recording.spans[span.id] = span
-    tags = strings(row.get("tags"))
-    named = dict(tag.partition(":")[::2] for tag in tags)
     if kind == "model":  # An integration puts the request's settings there, and a person anything.
+        named = _named(strings(row.get("tags")))
         span.parameters = metadata if "integration" in named else model_parameters(metadata)
         span.api = "anthropic" if named.get("integration") == "anthropic" else None
+    return span
+
+
+def _add(recording: Recording, row: Record, tags: list[str]) -> None:
+    start, is_root = moment(row["start_ns"]), _parent_id(row) is None
+    recording.keep(row, start, _read_rows)
+    named = _named(tags if is_root else [tag for tag in tags if tag.startswith(("session_", "user_"))])
     recording.describe(
         session_id=label(row, "session_id") or label(named, "session_id"),
         user_id=label(named, "user_id", "user_handle"),
     )
-    if span.parent_id is None:
+    if is_root:
         recording.describe(
-            name=span.name,
-            timestamp=moment(row["start_ns"]),
+            name=label(row, "name"),
+            timestamp=start,
             environment=label(named, "env"),
             release=label(named, "version"),
             tags=[tag for tag in tags if not _TRACERS_TAG.fullmatch(tag)],
-            metadata={key: value for key, value in metadata.items() if key != "_dd"},
+            metadata={key: value for key, value in mapping(row.get("metadata")).items() if key != "_dd"},
         )
     for name, value in evaluations(row).items():
-        recording.score(name, value, span.start, span.id)
+        recording.score(name, value, start, label(row, "span_id"))
 
 
 def _content(side: Record, usual_role: str) -> list[Any]:

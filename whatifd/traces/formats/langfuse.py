@@ -28,6 +28,7 @@ from whatifd.traces.tables import Row
 _JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 _TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid", "comments"}
 _TRACE_COLUMNS = {"name", "userid", "sessionid", "tags", "metadata"}
+_FACTS = {"tracename", "sessionid", "userid", "environment", "release", "tags", "tracetags"}
 _TRACER_METADATA = ("attributes", "resourceAttributes", "scope")
 _NO_NUMBER = ("categorical", "text", "correction")
 EVALUATOR_ENVIRONMENTS = (
@@ -38,7 +39,9 @@ EVALUATOR_ENVIRONMENTS = (
 
 def is_evaluators(environment: str | None) -> bool:
     """Whether Langfuse keeps this environment for its own work. An experiment runs the user's prompt."""
-    is_reserved = (environment or "").startswith("langfuse-") and environment != "langfuse-prompt-experiment"
+    if not environment:
+        return False
+    is_reserved = environment.startswith("langfuse-") and environment != "langfuse-prompt-experiment"
     return is_reserved or environment in EVALUATOR_ENVIRONMENTS
 
 
@@ -95,8 +98,8 @@ def _add(recordings: Recordings, record: Record) -> None:
     elif is_evaluators(label(row, "environment")):
         return
     elif trace_id := label(row, "id" if row_type == "trace" else "traceid"):
-        (_add_trace if row_type == "trace" else _add_observation)(recordings[trace_id], row)
-        _add_score_columns(recordings[trace_id], record)
+        (_add_trace if row_type == "trace" else _add_observation)(recording := recordings[trace_id], row)
+        _add_score_columns(recording, record)
     else:
         raise SourceError("This Langfuse row has no trace id. Export it again with its ids.")
 
@@ -139,6 +142,24 @@ def _add_trace(recording: Recording, row: Record) -> None:
 
 
 def _add_observation(recording: Recording, row: Record) -> None:
+    recording.keep(row, moment(row.get("starttime")), _spans)
+    is_root = label(row, "parentobservationid") is None or truthy(row.get("isrootobservation"))
+    if is_root or not _FACTS.isdisjoint(row):
+        name = label(row, "tracename") or (label(row, "name") if is_root else None)
+        _describe(recording, row, name=name, is_root=is_root)
+
+
+def _spans(rows: Iterable[Record]) -> Iterable[Span]:
+    """An observation may be there twice, once without its content."""
+    spans: dict[str, Span] = {}
+    for span in map(_span, rows):
+        known = spans.get(span.id)
+        if not known or len(span.inputs + span.outputs) >= len(known.inputs + known.outputs):
+            spans[span.id] = span
+    return spans.values()
+
+
+def _span(row: Record) -> Span:
     failed = word(row.get("level")) == "error"
     span = Span(
         id=label(row, "id") or "",
@@ -163,17 +184,13 @@ def _add_observation(recording: Recording, row: Record) -> None:
     flat = {k.removeprefix("attributes."): v for k, v in metadata.items() if k.startswith("attributes.")}
     if attributes := mapping(metadata.get("attributes")) | flat:
         span.unread.append((attributes, []))
-    known = recording.spans.get(span.id)
-    if not known or len(span.inputs + span.outputs) >= len(known.inputs + known.outputs):
-        recording.spans[span.id] = span
-    is_root = span.parent_id is None or truthy(row.get("isrootobservation"))
-    name = label(row, "tracename") or (span.name if is_root else None)
-    _describe(recording, row, name=name, is_root=is_root)
+    return span
 
 
 def _usage(row: Record) -> dict[str, int]:
     """Langfuse counts cached and reasoning tokens apart from `input` and `output`."""
-    details = mapping(first(row, "usagedetails", "usage"))
+    if not (details := mapping(first(row, "usagedetails", "usage"))):
+        return {}
     counts = {
         f"{side}_tokens": int(sum(number(count) or 0 for key, count in details.items() if side in key))
         for side in ("input", "output")
@@ -196,7 +213,7 @@ def _score(recording: Recording, row: Record, *, decimal_comma: bool = False) ->
 def _add_score_columns(recording: Recording, record: Record) -> None:
     """A table export has a column for each score name, which holds a list of values."""
     for name, cell in record.items():
-        is_list = type(cell) is list or (type(cell) is str and cell.startswith("["))
+        is_list = cell[:1] == "[" if type(cell) is str else type(cell) is list
         if is_list and name.lower() not in ("input", "output", "tags"):
             values = decode(cell)
             if isinstance(values, list) and values and all(isinstance(v, int | float) for v in values):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 from whatifd.errors import SourceError
@@ -122,11 +123,18 @@ def _add(recording: Recording, info: Record, spans: list[Record]) -> None:
         expected=as_text(next(expected, None) or ""),
     )
     for raw in spans:
-        span = _span(raw)
-        recording.spans[span.id] = span
+        recording.keep(raw, _start(raw), _spans)
     for name, value, found in feedback(info):
         time = moment(first(found, "last_update_time", "create_time"))
         recording.score(name, value, time, label(found, "span_id"))
+
+
+def _start(raw: Record) -> datetime | None:
+    return moment(first(raw, "start_time_unix_nano", "start_time"))
+
+
+def _spans(raws: Iterable[Record]) -> Iterator[Span]:
+    return map(_span, raws)
 
 
 def _span(raw: Record) -> Span:
@@ -142,7 +150,7 @@ def _span(raw: Record) -> Span:
         parent_id=hex_id(label(raw, "parent_span_id", "parent_id")),
         kind=KINDS.get(word(own("spanType")), "other"),
         name=label(raw, "name") or "",
-        start=moment(first(raw, "start_time_unix_nano", "start_time")) or NO_TIME,
+        start=_start(raw) or NO_TIME,
         tools=own("chat.tools"),
         model=own("llm.model") or None,
         parameters=mapping(stated.get("invocation_params")),

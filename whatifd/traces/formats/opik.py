@@ -69,8 +69,12 @@ def read_opik(records: Iterable[Record]) -> Iterator[Recording]:
                 raise SourceError("This is no Opik trace or span: it has no id. Check source.format.")
             recording = recordings[trace_id]
             span_id = label(row, "id") if row.get("traceid") else None
-            (_add_span if span_id else _add_trace)(recording, row, raw)
-            _add_scores(recording, raw, span_id)
+            if span_id:
+                recording.keep(raw, moment(row.get("starttime")), _spans)
+            else:
+                _add_trace(recording, row, raw)
+            if any(key.startswith("feedbackscores") for key in row):
+                _add_scores(recording, raw, span_id)
     return recordings.whole()
 
 
@@ -96,7 +100,12 @@ def _add_trace(recording: Recording, row: Record, raw: Record) -> None:
     )
 
 
-def _add_span(recording: Recording, row: Record, raw: Record) -> None:
+def _spans(raws: Iterable[Record]) -> Iterator[Span]:
+    return map(_span, raws)
+
+
+def _span(raw: Record) -> Span:
+    row = folded(raw)
     metadata = mapping(row.get("metadata"))
     # The integrations file a call's settings in its metadata, beside its reply's fields.
     given = {key: value for key, value in metadata.items() if key not in ("created_from", "service_tier")}
@@ -117,7 +126,7 @@ def _add_span(recording: Recording, row: Record, raw: Record) -> None:
         error=label(mapping(row.get("errorinfo")), "message", "exception_type"),
     )
     span.system = span.system or dig(parameters, "config", "system_instruction")
-    recording.spans[span.id] = span
+    return span
 
 
 def _add_scores(recording: Recording, raw: Record, span_id: str | None) -> None:

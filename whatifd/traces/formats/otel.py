@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from whatifd.base.hashing import digest
@@ -36,11 +37,14 @@ _ERROR_CODES = ("2", "ERROR", "STATUS_CODE_ERROR", "STATUSCODE.ERROR")
 
 
 def _span_id(row: Record) -> str | None:
-    return _hex(
-        label(row, "spanid", "context.spanid") or label(folded(mapping(row.get("context"))), "spanid")
-    )
+    return _id(row, "spanid")
 
 
+def _id(row: Record, key: str) -> str | None:
+    return _hex(label(row, key, f"context.{key}") or label(folded(mapping(row.get("context"))), key))
+
+
+@lru_cache(maxsize=1024)
 def _hex(identifier: str | None) -> str | None:
     """An id as tracers show it. Generic protobuf JSON writes it in base64."""
     if identifier and len(identifier) in (12, 24) and identifier.endswith("="):
@@ -51,15 +55,17 @@ def _hex(identifier: str | None) -> str | None:
     return identifier and identifier.removeprefix("0x")
 
 
-def _is_span(row: Record) -> bool:
-    if row.keys().isdisjoint(("spanid", "context.spanid", "context")) or not _span_id(row):
-        return False
-    return not row.keys().isdisjoint(_DETAILS) or any(key.startswith("attributes.") for key in row)
+def _id_of_span(row: Record) -> str | None:
+    """`None` for a row that is no span."""
+    if row.keys().isdisjoint(("spanid", "context.spanid", "context")):
+        return None
+    has_details = not row.keys().isdisjoint(_DETAILS) or any(key.startswith("attributes.") for key in row)
+    return _span_id(row) if has_details else None
 
 
 def is_otel(record: Record) -> bool:
     row = folded(record)
-    if row.keys() & {"resourcespans", "resourcelogs", "resourcemetrics"} or _is_span(row):
+    if row.keys() & {"resourcespans", "resourcelogs", "resourcemetrics"} or _id_of_span(row):
         return True
     groups = (row[key] for key in _GROUPS if isinstance(row.get(key), list | dict))
     return any(is_otel(inner) for group in groups for inner in objects(items(group)[:1]))
@@ -85,8 +91,8 @@ class _Reader:
             resource = resource | attribute_pairs(stated)
         if "body" in row or "eventname" in row:
             self._add_log(row)
-        elif _is_span(row):
-            self._add_span(record, row, resource)
+        elif span_id := _id_of_span(row):
+            self._add_span(record, row, resource, span_id)
             for child in objects(first(row, "childspans", "children")):
                 self.add(child, resource)
         else:
@@ -94,17 +100,15 @@ class _Reader:
                 for inner in objects(row[key]):
                     self.add(inner, resource)
 
-    def _add_span(self, record: Record, row: Record, resource: Record) -> None:
-        context = folded(mapping(row.get("context")))
-        trace_id = _hex(label(row, "traceid", "context.traceid") or label(context, "traceid"))
-        if not trace_id:
+    def _add_span(self, record: Record, row: Record, resource: Record, span_id: str) -> None:
+        if not (trace_id := _id(row, "traceid")):
             raise SourceError("This span has no trace id. Export it again with its ids.")
         raw = attribute_pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
         attributes = resource | raw
         events = [_event(event) for event in objects(first(row, "events", "spanevents", "logs"))]
         references = [folded(reference) for reference in objects(row.get("references"))] or [{}]
         span = Span(
-            id=_span_id(row) or "",
+            id=span_id,
             parent_id=_hex(label(row, "parentspanid", "parentid") or label(references[0], "spanid")),
             kind=KINDS.get(word(row.get("spankind")), "other"),
             name=label(row, "name", "operationname", "spanname") or "",

@@ -1,6 +1,7 @@
 """What a span's attributes say about its whole trace, which is all that most filters read."""
 
 from functools import lru_cache
+from typing import Any
 
 from whatifd.traces.formats.assembly import Recording
 from whatifd.traces.formats.attributes import Attributes
@@ -16,22 +17,41 @@ _TAG_KEYS = ("tag.tags", "langfuse.trace.tags")
 _METADATA_KEYS = ("metadata", "langfuse.trace.metadata", "traceloop.association.properties")
 _SCORE_LISTS = ("evaluations", "trace.evaluations", "annotations")
 _NAMES = [*(name for names in _FACTS.values() for name in names), *_TAG_KEYS, *_METADATA_KEYS, *_SCORE_LISTS]
+_Facts = tuple[Record, list[tuple[str | None, float | None]]]
 
 
 def read_facts(recording: Recording, raw: Record, span_id: str, *, is_root: bool) -> None:
     if not (keys := list(filter(_may_hold_a_fact, raw))):
         return
-    attributes = Attributes({key: raw[key] for key in keys})
+    given = {key: raw[key] for key in keys}
+    try:
+        facts = _shared_facts(tuple(given.items()), is_root)
+    except TypeError:  # A list or an object among them
+        facts = _facts(given, is_root)
+    described, scores = facts
+    recording.describe(outranks=is_root, **described)
+    for name, value in scores:
+        recording.score(name, value, span_id=span_id)
+
+
+@lru_cache(maxsize=64)
+def _shared_facts(given: tuple[tuple[str, Any], ...], is_root: bool) -> _Facts:
+    """Most tracers repeat them on every span."""
+    return _facts(dict(given), is_root)
+
+
+def _facts(given: Record, is_root: bool) -> _Facts:
+    attributes = Attributes(given)
     stated = attributes.all(*_METADATA_KEYS) if is_root else ()
-    recording.describe(
-        outranks=is_root,
-        tags=strings(attributes.get(*_TAG_KEYS)),
-        metadata={key: value for each in stated for key, value in mapping(each).items()},
+    described = {
+        "tags": strings(attributes.get(*_TAG_KEYS)),
+        "metadata": {key: value for each in stated for key, value in mapping(each).items()},
         **{fact: attributes.label(*names) for fact, names in _FACTS.items()},
-    )
-    for entry in (entry for listed in attributes.all(*_SCORE_LISTS) for entry in objects(listed)):
-        score = mapping(first(entry, "evaluation", "annotation")) or entry
-        recording.score(label(score, "name"), number(score.get("score")), span_id=span_id)
+    }
+    entries = (entry for listed in attributes.all(*_SCORE_LISTS) for entry in objects(listed))
+    scores = (mapping(first(entry, "evaluation", "annotation")) or entry for entry in entries)
+    filled = {fact: value for fact, value in described.items() if value}
+    return filled, [(label(score, "name"), number(score.get("score"))) for score in scores]
 
 
 @lru_cache(maxsize=4096)

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -65,7 +66,12 @@ def label(record: Record, *keys: str) -> str | None:
 
 def folded(record: Record) -> Record:
     """The record with `traceId`, `trace_id` and `Trace ID` all spelled `traceid`."""
-    return dict(zip(map(plain_name, record), record.values(), strict=False)) if record else {}
+    return dict(zip(_plain_names(tuple(record)), record.values(), strict=False)) if record else {}
+
+
+@lru_cache(maxsize=1024)
+def _plain_names(keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(plain_name, keys))
 
 
 def decode(value: Any) -> Any:
@@ -135,7 +141,7 @@ def word(value: Any) -> str:
 
 
 def truthy(value: Any) -> bool:
-    return word(value) in ("true", "1")
+    return value is not None and word(value) in ("true", "1")
 
 
 def number(value: Any, *, decimal_comma: bool = False) -> float | None:
