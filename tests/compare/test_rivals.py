@@ -1,5 +1,7 @@
 """Rivals share a control, and nothing of one may stand in for another's."""
 
+import pytest
+
 from tests.compare.test_command import AGENT, project  # noqa: F401
 from tests.project import PROMPT, trace
 from tests.slips.project import Project
@@ -12,20 +14,45 @@ FUNCTION = OWN_PROMPT.replace("trace_input, config, tool_cache", "message").repl
 )
 
 
-def test_a_candidates_file_at_the_base_commit_is_not_the_control(project, anthropic):  # noqa: F811
+@pytest.fixture
+def repository(project, anthropic):  # noqa: F811
+    """Commits the files and the config. The agent reads prompt.md, and HARM spoils a fifth of its answers."""
+
     def agent(body):
         number = int(text(body["messages"][-1]["content"]).split()[-1])
         return "BAD" if "HARM" in text(body["system"]) and number % 5 == 0 else "Good"
 
+    def commit(**sections):
+        git = Project(project.folder, command=None)
+        project.traces(map(trace, range(45)))
+        reads = (
+            'config.model or "claude-haiku-4-5", "system": config.system_prompt or open("prompt.md").read()'
+        )
+        project.write("agent.py", AGENT.replace("config.model", reads))
+        project.write("prompt.md", PROMPT)
+        path = project.set(target={"runner": "python:agent:run", "concurrency": 2}, **sections)
+        git.commit()
+        return path
+
     anthropic.agent = agent
-    project.write("agent.py", FUNCTION)
+    return commit
+
+
+def test_a_candidates_file_at_the_base_commit_is_not_the_control(project, repository):  # noqa: F811
     project.write("terse.md", "HARM, and be terse.")
-    path = project.set(target={"runner": "python:agent:run"}, control={"ref": "main"})
-    Project(project.folder, command=None).commit()
+    path = repository(control={"ref": "main"})
     project.write("terse.md", "HARM, and be very terse.")
     report = run_comparison(path, prompts=["terse.md"])
-    assert {case.today.score for case in report.traces} == {1}
-    assert report.choice is None
+    assert (report.choice, {case.today.score for case in report.traces}) == (None, {1}), str(report)
+
+
+def test_an_edit_to_the_agents_prompt_file_counts_against_a_rival_too(project, repository):  # noqa: F811
+    path = repository(
+        candidates={"edited": {"system_prompt_file": "prompt.md"}, "small": {"model": "claude-small"}}
+    )
+    project.write("prompt.md", f"{PROMPT} HARM")
+    report = run_comparison(path)
+    assert (report.choice, {case.today.score for case in report.traces}) == (None, {1}), str(report)
 
 
 def test_edits_to_a_prompt_that_is_seldom_recorded_are_each_replayed(project):  # noqa: F811

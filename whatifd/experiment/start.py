@@ -200,6 +200,8 @@ async def _start_at_base(session: Session, control: Control) -> tuple[Control, C
 def _base_prompt(config: Config, control: Control) -> str | None:
     """What `change.system_prompt_file` held at the base commit, if the change edits that file."""
     file = config.change.system_prompt_file
+    if config.change in config.candidates.values():  # An earlier draft of a candidate was never production.
+        return None
     if not (file and control.mode == "ref" and control.ref and file in (control.changed or ())):
         return None
     content = git.read_at(config.folder, control.ref, file)
