@@ -208,7 +208,8 @@ def test_slips_cost_nothing(project, anthropic, arguments, message):
 
 
 def test_a_dry_run_calls_no_model(project, anthropic, cli):
-    done = cli("compare", *models("small", "big"), "--dry-run")
+    done = cli("compare", "--model", "claude-small, claude-big", "--model", "claude-big ", "--dry-run")
+    assert "cheapest of: claude-small, claude-big\n" in done.stdout
     assert (done.returncode, anthropic.requests) == (0, [])
     assert "every candidate: about 90 model calls" in done.stdout
 

@@ -16,6 +16,7 @@ MAX_LIMIT = 300
 
 def crossed(config: Config, models: Sequence[str], prompts: Sequence[str]) -> dict[str, ChangeConfig]:
     """Each model with each prompt, which is a file or else the text itself."""
+    models = [name.strip() for listed in models for name in listed.split(",")]
     if not all(map(str.strip, (*models, *prompts))):
         raise ConfigError("A --model or a --prompt is empty. Give it a value, or leave it out.")
     by_model = {model: {"model": model} for model in models}
