@@ -7,6 +7,7 @@ import gzip
 import json
 import operator
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 from tests.standins.server import Reply
 from tests.standins.tracer import Tracer, as_text, iso
@@ -17,6 +18,7 @@ PROJECT = {"id": "00000000-0000-4000-8000-000000000002", "name": "shop", "org_id
 _COMPARISONS = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "in": lambda have, wanted: have in wanted,
+    "like": lambda have, wanted: fnmatchcase(have, wanted.replace("%", "*")),
     "match": lambda have, wanted: wanted.lower() in as_text(have).lower(),
 }
 

@@ -111,7 +111,9 @@ def _matches(span, key, wanted):
     if have is None or as_text(have) in wanted:
         return have is not None
     first = next(iter(wanted))
-    return first == "*" or (first[:2] in _ORDER and _ORDER[first[:2]](have, float(first[2:])))
+    if first.startswith("*"):
+        return as_text(have).endswith(first[1:])
+    return first[:2] in _ORDER and _ORDER[first[:2]](have, float(first[2:]))
 
 
 def _evaluate(span, name, value):

@@ -32,6 +32,7 @@ _TRACE_KEYS = "projectId input output metadata tags environment release userId s
 _TESTS = {
     "=": lambda have, want: have == want,
     "contains": lambda have, want: have is not None and want in as_text(have),
+    "ends with": lambda have, want: have.endswith(want),
     "matches": lambda have, want: re.search(rf"(?i)\b{re.escape(want)}\b", as_text(have) or ""),
     "any of": lambda have, want: any(h in want for h in have) if isinstance(have, list) else have in want,
     "none of": lambda have, want: (
@@ -131,7 +132,9 @@ class Langfuse(Tracer):
         conditions = json.loads(query.get("filter", "[]"))
         if not self.text_search and any(c["operator"] == "matches" for c in conditions):
             return Reply({"message": "Invalid request data"}, 400)
-        by_id = next((c["value"] for c in conditions if c["column"] == "traceId"), None)
+        by_id = next(
+            (c["value"] for c in conditions if c["column"] == "traceId" and c["operator"] == "any of"), None
+        )
         if "io" in query.get("fields", "").split(",") and self.oversized.intersection(by_id or ()):
             return Reply({"message": "Resource limit exceeded"}, 422)
         if by_id is not None:
@@ -227,6 +230,8 @@ class Langfuse(Tracer):
             r for r in rows if all(r[key] == query[key] for key in query.keys() & {"name", "environment"})
         ]
         rows = [row for row in rows if all(tag in row["tags"] for tag in lists.get("tags", ()))]
+        for c in json.loads(query.get("filter", "[]")) if self.version >= (3, 125) else ():
+            rows = [row for row in rows if _TESTS[c["operator"]](row[c["column"]], c["value"])]
         if "operator" in query:
             sign = {">=": 1, "<=": -1}[query["operator"]]
             rows = [row for row in rows if sign * (row["value"] - float(query["value"])) >= 0]

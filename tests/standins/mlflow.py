@@ -11,6 +11,7 @@ from tests.standins.tracer import Tracer, as_text, iso
 
 TOKEN = "mlflow-token-0123456789"
 EXPERIMENT = {"experiment_id": "7", "name": "shop"}
+EVALUATION_RUN = "run-of-an-evaluation"
 _CONDITION = re.compile(r"(\w+)\.(`[^`]+`|\w+) (\S+) ('[^']*'|\((?:'[^']*'(?:, )?)+\)|-?[\d.]+)(?: AND |$)")
 _ORDER = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
 _MISSING = Reply({"error_code": "RESOURCE_DOES_NOT_EXIST"}, 404)
@@ -78,6 +79,8 @@ class MLflow(Tracer):
         if route in ("experiments/get", "experiments/get-by-name"):
             is_known = query in ({"experiment_name": ["shop"]}, {"experiment_id": ["7"]})
             return Reply({"experiment": EXPERIMENT}) if is_known else _MISSING
+        if route == "runs/search":
+            return Reply({"runs": [{"info": {"run_id": EVALUATION_RUN}}]})
         if route == "traces/search":
             return self._search(request.json)
         ids = query.get("trace_ids") or query.get("request_id", [])
@@ -120,5 +123,6 @@ def _holds(have, test, wanted):
     if test in _ORDER:
         return type(have) in (int, float) and _ORDER[test](have, float(wanted))
     if test.endswith("LIKE"):
-        return wanted.strip("'%").lower() in as_text(have).lower()
+        pattern = ".*".join(map(re.escape, wanted.strip("'").split("%")))
+        return re.fullmatch(pattern, as_text(have), re.IGNORECASE | re.DOTALL)
     return f"'{have}'" in wanted

@@ -82,6 +82,8 @@ def mlflow():
         "frame.jsonl": frame.to_json(orient="records", lines=True, default_handler=str),
     }
     mlflow.set_experiment("busy")
+    agent = mlflow.trace(lambda question: "answer")
+    mlflow.genai.evaluate([{"inputs": {"question": "A test case"}}], [checked], predict_fn=agent)
     made = [_plain_trace(mlflow, number) for number in range(120)]
     mlflow.flush_trace_async_logging()
     for trace_id in made[7::10]:

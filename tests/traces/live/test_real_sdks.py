@@ -139,8 +139,13 @@ def test_mlflow_takes_filter_text_as_text(mlflow, text):
 def test_mlflow_finds_rare_failures_beyond_the_scan(mlflow, name):
     sample = open_sample(configured(BUSY | {"max_scan": 16}, "since:7d", "score-below:0.5", score_name=name))
     assert [found.messages[0]["content"] for found in sample.take("failure", 9)] == ["question 37"]
-    times = [found.timestamp for found in sample.take("baseline", 16)]
-    assert min(times) < datetime.now(UTC) - timedelta(days=2) < max(times)
+
+
+def test_mlflow_gives_a_random_share_of_the_traffic(mlflow):
+    sample = open_sample(configured(BUSY | {"max_scan": 40}, "since:7d", score_name="quality"))
+    assert "at random" in sample.notes[-1]
+    times = [found.timestamp for found in sample.take("baseline", 40)]
+    assert min(times) < datetime.now(UTC) - timedelta(days=2.5) < max(times)
 
 
 def test_mlflow_pages_and_finds_rare_words_tools_and_tags(mlflow):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.standins.braintrust import Braintrust
 from tests.standins.datadog import Datadog
-from tests.standins.mlflow import MLflow
+from tests.standins.mlflow import EVALUATION_RUN, MLflow
 from tests.standins.provider import Provider
 from tests.standins.server import Reply
 from tests.standins.tracer import rate_limited, unavailable
@@ -168,7 +168,24 @@ def test_keys_follow_no_redirect(serve, live, adapter):
     serve().faults = {0: Reply({}, 307, {"location": elsewhere.url})}
     with pytest.raises(SourceError, match=URLS[adapter]):
         open_sample(configured(live))
-    assert elsewhere.requests == []
+    assert elsewhere.env[KEYS[adapter]] not in repr(elsewhere.requests)
+
+
+def test_a_large_page_of_braintrust_comes_from_its_storage(start):
+    storage, server = start(Braintrust()), start(Braintrust(week(3)))
+    config = configured({"adapter": "braintrust"})
+    expected = list(iter_traces(config))
+    storage.faults = {0: server.answer(server.requests[1])}
+    server.faults = {len(server.requests) + 1: Reply({}, 303, {"location": storage.url})}
+    assert list(iter_traces(config)) == expected
+    assert len(storage.requests) == 1
+
+
+def test_a_password_that_cuts_the_address_short_is_not_shown(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://localhost:123/secret@127.0.0.1")
+    with pytest.raises(SourceError, match="percent-encoded") as error:
+        source_urls(configured({"adapter": "mlflow"}))
+    assert "secret" not in str(error.value)
 
 
 def test_the_host_is_never_guessed(live, adapter):
@@ -182,7 +199,7 @@ def test_a_datadog_site_is_understood_as_people_write_it(monkeypatch, site):
     assert source_urls(configured({"adapter": "datadog"})) == ["https://api.datadoghq.eu"]
 
 
-@pytest.mark.parametrize("body", [b"<html>Sign in</html>", {"data": [1], "objects": 1}])
+@pytest.mark.parametrize("body", [b"<html>Sign in</html>", b"", {"data": [1], "objects": 1}])
 def test_another_kind_of_server_is_named_as_such(serve, live, body):
     serve().faults = dict.fromkeys(range(3), Reply(body))
     with pytest.raises(SourceError, match="did not answer as"):
@@ -200,6 +217,22 @@ def test_mlflow_reads_spans_from_artifacts_and_finds_a_judges_rare_no(start):
     config = configured({"adapter": "mlflow", "project": "7", "max_scan": 10}, "score-below:0.5")
     [found] = open_sample(config).take("baseline", 5)
     assert (found.scores, found.messages[0]["content"]) == ({"quality": 0}, "question 77")
+
+
+def test_mlflow_leaves_out_evaluations_and_running_traces_but_not_those_that_never_ended(start):
+    server = start(MLflow([trace(n, timestamp=ago(minutes=5 + 60 * n)) for n in range(5)]))
+    infos = {trace_id: found["trace_info"] for trace_id, found in server.traces.items()}
+    infos["t0"]["state"] = infos["t1"]["state"] = "IN_PROGRESS"
+    infos["t2"]["trace_metadata"]["mlflow.sourceRun"] = EVALUATION_RUN
+    infos["t3"]["trace_metadata"]["mlflow.sourceRun"] = "run-of-a-batch-job"
+    assert set(ids(iter_traces(configured({"adapter": "mlflow"})))) == {"t1", "t3", "t4"}
+
+
+def test_probes_do_not_search_a_server_that_has_stopped_giving_traces(serve, live):
+    server = serve(week(30))
+    server.oversized = {f"t{n}" for n in range(30)}
+    with pytest.raises(SourceError, match="gave none of them"), open_search(configured(live)) as search:
+        search.like(["question"], 1)
 
 
 def test_init_and_traces_work_and_write_no_key(serve, adapter, whatifd, tmp_path):

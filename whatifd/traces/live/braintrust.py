@@ -12,14 +12,14 @@ from whatifd.traces.formats.braintrust import is_evaluators
 from whatifd.traces.formats.values import Record, label, mapping
 from whatifd.traces.live import SourceRequestError
 from whatifd.traces.live.client import Client, keys, server_url, setting
-from whatifd.traces.live.service import Pages, Row, ScoreQuery, Service, iso, rows_in
+from whatifd.traces.live.service import ID_ENDING, Pages, Row, ScoreQuery, Service, iso, rows_in
 from whatifd.traces.live.windows import Window
 
 _URL = "BRAINTRUST_API_URL"
 _ADVICE = dict.fromkeys((401, 403), f"Check BRAINTRUST_API_KEY, and that {_URL} is your organization's.")
 _LIMIT_WAIT_S = "15"  # Its limit is by the minute, which five such waits outlast.
 _SCORE_FIELDS = ("id", "span_id", "root_span_id", "span_parents", "span_attributes", "created", "scores")
-_ROOT_FIELDS = (*_SCORE_FIELDS, "tags", "metadata")
+_ROOT_FIELDS = (*_SCORE_FIELDS, "tags", "metadata", "context")
 _PATHS = {
     "name": ("span_attributes", "name"),
     "environment": ("metadata", "environment"),
@@ -41,8 +41,15 @@ class Braintrust(Service):
 
     def __init__(self, project: str) -> None:
         url, [key] = base_url(), keys("BRAINTRUST_API_KEY", where="Braintrust makes one in its settings.")
-        headers = {"authorization": f"Bearer {key}"}
-        client = Client("Braintrust", url, _URL, _ADVICE, headers=headers, limit_wait=lambda _: _LIMIT_WAIT_S)
+        client = Client(
+            "Braintrust",
+            url,
+            _URL,
+            _ADVICE,
+            headers={"authorization": f"Bearer {key}"},
+            limit_wait=lambda _: _LIMIT_WAIT_S,
+            follow_redirects=True,  # A page over 4 MB comes from its storage. Another host is sent no key.
+        )
         self._project = _project(client, project)
         super().__init__(client, f"Braintrust project {self._project['name']} at {url}")
 
@@ -170,6 +177,8 @@ def _condition(term: Term) -> Record:
     if term.kind == "tag":
         tags = [{"op": "includes", "haystack": _field("tags"), "needle": _literal(v)} for v in term.values]
         return {"op": "or", "children": tags} if tags[1:] else tags[0]
+    if term.kind == ID_ENDING:
+        return _test("like", ("root_span_id",), f"%{term.values[0]}")
     if term.kind == "text":
         return _test("match", ("input",), term.values[0])
     return _test("in", _PATHS.get(term.kind) or ("metadata", *term.key.split(".")), term.values)

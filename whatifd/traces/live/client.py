@@ -35,12 +35,15 @@ def server_url(text: str, variable: str) -> str:
     """An address without its login, query or fragment."""
     try:
         url = urlsplit(text)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+        # A password with / ? or # in it ends the host early, and would be shown as a part of the address.
+        is_whole = "@" not in url.path + url.query + url.fragment
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and is_whole:
             return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}".rstrip("/")
     except ValueError:
         pass
     raise SourceError(
-        f"{variable} is not a server's URL. Set it to one that starts with https:// or http://."
+        f"{variable} is not a server's URL. Set it to one that starts with https:// or http://, with any "
+        "password in it percent-encoded."
     )
 
 
@@ -78,8 +81,10 @@ class Client:
 
     def _request(self, method: str, route: str, **request: Any) -> Record:
         reply = self._http.request(method, f"{self.url}/{route}", **request)
+        if reply.status_code != 200 and not reply.content:
+            return {}
         try:
-            return {**json_value(reply.text or "{}")}
+            return {**json_value(reply.text)}
         except (ValueError, TypeError, RecursionError):
             raise self.not_the_api() from None
 

@@ -11,7 +11,7 @@ from whatifd.traces.formats.datadog import EVALUATORS_APP, evaluations
 from whatifd.traces.formats.values import dig, mapping
 from whatifd.traces.live import SourceRequestError
 from whatifd.traces.live.client import Client, keys, server_url, setting
-from whatifd.traces.live.service import Pages, Row, ScoreQuery, Service, iso, rows_in
+from whatifd.traces.live.service import ID_ENDING, Pages, Row, ScoreQuery, Service, iso, rows_in
 from whatifd.traces.live.windows import Window
 
 _SITE = re.compile(r"(?:https://)?(?:ap[ip]\.)?((?:\w+\.)?(?:datadoghq\.(?:com|eu)|ddog-gov\.com))/?")
@@ -147,6 +147,8 @@ def _condition(term: Term) -> str | None:
         return _any(f"@meta.metadata.{term.key}", term.values) if _NAME.fullmatch(term.key) else None
     if term.kind in ("name", "tool"):
         return _any("@name", term.values)
+    if term.kind == ID_ENDING:
+        return f"@trace_id:*{term.values[0]}"
     if term.kind in _TAG_OF:
         return _any(_TAG_OF[term.kind], term.values)
     return _quoted(term.values[0]) if term.kind == "text" else None

@@ -2,7 +2,8 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -12,7 +13,7 @@ from whatifd.traces.formats.mlflow import GRADES, feedback, is_evaluators
 from whatifd.traces.formats.values import Record, dig, label, mapping, objects
 from whatifd.traces.live import SourceRequestError
 from whatifd.traces.live.client import Client, keys, server_url, setting
-from whatifd.traces.live.service import Pages, Row, ScoreQuery, Service, rows_in
+from whatifd.traces.live.service import ID_ENDING, Pages, Row, ScoreQuery, Service, rows_in
 from whatifd.traces.live.windows import Window
 
 _URI, _TOKEN = "MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_TOKEN"
@@ -20,6 +21,7 @@ _LOGIN = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
 VARIABLES = (_URI, _TOKEN, *_LOGIN, "MLFLOW_WORKSPACE")
 _ADVICE = dict.fromkeys((401, 403), f"Set {_TOKEN}, or {' and '.join(_LOGIN)}, to a login that can read it.")
 _ADVICE[404] = f"Check that {_URI} is the address of a server of MLflow 3, with no path to a page."
+_LONGEST_TRACE = timedelta(hours=1)
 # MLflow's filters have no way to escape a quote, so other text is matched here and never sent.
 _PLAIN = re.compile(r"""[^'"`\\\x00-\x1f]+""")
 
@@ -36,7 +38,7 @@ def base_url() -> str:
 def _connect() -> Client:
     url, given, where = base_url(), urlsplit(setting(_URI)), "MLflow needs both."
     headers, auth = {}, None
-    if any(map(setting, _LOGIN)) and not setting(_TOKEN):
+    if all(map(setting, _LOGIN)) or (any(map(setting, _LOGIN)) and not setting(_TOKEN)):
         auth = tuple(keys(*_LOGIN, where=where))
     elif given.username:
         auth = unquote(given.username), unquote(given.password or "")
@@ -102,6 +104,25 @@ class MLflow(Service):
         page = f"#/experiments/{quote(self._id, safe='')}/traces"
         return f"{self.client.url}/{page}?selectedEvaluationId={quote(row.trace_id, safe='')}"
 
+    def _is_finished_traffic(self, row: Row) -> bool:
+        """A trace whose root never arrives, as after a crash or behind a gateway, stays in progress."""
+        is_running = (
+            row.record.get("state") == "IN_PROGRESS" and datetime.now(UTC) - row.time < _LONGEST_TRACE
+        )
+        run = dig(row.record, "trace_metadata", "mlflow.sourceRun")
+        return not (is_running or is_evaluators(row.record) or (run and run in self._evaluations))
+
+    @cached_property
+    def _evaluations(self) -> set[str]:
+        """The ids of the runs that MLflow gives a type. Nothing else marks what the agent did in them."""
+        body = {
+            "experiment_ids": [self._id],
+            "filter": "tags.`mlflow.runType` LIKE '%'",
+            "run_view_type": "ALL",
+        }
+        reply = self.client.post("api/2.0/mlflow/runs/search", body | {"max_results": 50_000})
+        return {dig(run, "info", "run_id") for run in self.client.listed(reply.get("runs", []))}
+
     def _filed_spans(self, trace_id: str) -> Any:
         try:
             return self.client.get("ajax-api/2.0/mlflow/get-trace-artifact", request_id=trace_id).get("spans")
@@ -123,9 +144,8 @@ class MLflow(Service):
                 "api/3.0/mlflow/traces/search", body | ({"page_token": cursor} if cursor else {})
             )
             infos = self.client.listed(reply.get("traces", []))
-            done = [info for info in infos if info.get("state") != "IN_PROGRESS" and not is_evaluators(info)]
-            rows = [self.row(info.get("trace_id"), "", info.get("request_time"), info) for info in done]
-            return rows, reply.get("next_page_token")
+            rows = (self.row(info.get("trace_id"), "", info.get("request_time"), info) for info in infos)
+            return list(filter(self._is_finished_traffic, rows)), reply.get("next_page_token")
 
         return self.follow(page)
 
@@ -168,6 +188,8 @@ def _condition(term: Term) -> str | None:
             return f"tag.`{key}` = '{rest}'"
         case "metadata", _ if not is_flag and "." not in term.key:  # The value may be in a list.
             return f"metadata.`{term.key}` LIKE '%{value}%'" if value.isascii() else None
+        case kind, _ if kind == ID_ENDING:
+            return f"trace.request_id LIKE '%{value}'"
         case "name", _:
             return f"trace.name = '{value}'"
         case "tool", _:

@@ -21,6 +21,7 @@ _NOT_IN_HEADS = NEED_CONTENT | {"model"}
 _SCORE_TERMS = frozenset(["score-above", "score-below"])
 _MOST_SCORE_REQUESTS = 6
 _MOST_PHRASES = 4
+_TOO_MANY_FOR_CHANCE = 20
 
 
 class LivePool:
@@ -70,7 +71,14 @@ class LivePool:
         """Those of the traces that match the cohort's filter, whole, a request's worth at a time."""
         for chunk in chunks(ids, self._project.service.batch):
             if passing := self._passing(cohort, chunk):
-                yield self.selector.match(cohort, list(self._project.traces(passing)))
+                traces = list(self._project.traces(passing))
+                # A search that went on without them would find nothing, and the probes would pass.
+                if len(passing) >= _TOO_MANY_FOR_CHANCE and self._project.service.unread.keys() >= {*passing}:
+                    raise SourceError(
+                        f"{self.description} lists {len(passing)} traces for the probes to search, and gave "
+                        "none of them. Check the server's status, and run again with --resume."
+                    )
+                yield self.selector.match(cohort, traces)
 
     def look_up(self, cohort: str, wanted: Term, most: int) -> list[str] | None:
         """The ids that the server has for one term in the cohort's window, if it can tell."""
@@ -116,11 +124,7 @@ class LivePool:
         window, terms = self._windows[cohort], self.selector.terms[cohort]
         narrowing = self._project.narrowing(terms)
         needed = next(
-            (
-                n
-                for n in range(len(narrowing))
-                if not self._project.listing(window, narrowing[:n], most=1).ids
-            ),
+            (n for n in range(len(narrowing)) if not self._project.has_any(window, narrowing[:n])),
             len(narrowing),
         )
         times = ",".join(term.text for term in terms if term.kind in ("since", "until"))
@@ -138,6 +142,8 @@ class LivePool:
             if not listing.complete:
                 self._learn_names(window, chosen)
                 selector.observe(project.heads(listing.ids, window.start, with_scores=False))
+                first = self._in_order(listing.ids)[:IDS_PER_REQUEST]  # The newest may not be scored yet.
+                selector.observe(project.heads(first, window.start, with_scores=True))
                 continue
             if window.end == selector.now and not project.narrowing(selector.terms[cohort]):
                 project.read_scores(listing.ids, window.start)
@@ -157,12 +163,17 @@ class LivePool:
         cheap = listing.complete or not self._with_scores
         self._check(cohort, len(listing.ids) if cheap else IDS_PER_REQUEST)
         if not cheap and len(queue) * _MOST_SCORE_REQUESTS < wanted and (rare := self._rare_leads(cohort)):
-            listing = rare
-            self._leads[cohort] = self._in_order(list(set(rare.ids) - set(queue)))
+            # A part of the scored traces is no fair sample, so it comes after candidates that are one.
+            is_cheap_to_check = not self._project.service.most_read_whole
+            first = (
+                self._leads[cohort] if listing.is_random and is_cheap_to_check and not rare.complete else []
+            )
+            self._leads[cohort] = first + self._in_order(list(set(rare.ids).difference(queue, first)))
+            listing = Listing(list({*first, *rare.ids}), rare.complete)
         self._candidates[cohort] = Listing(list({*listing.ids, *queue}), listing.complete)
         while len(queue) < wanted and self._leads[cohort]:
             self._check(cohort, IDS_PER_REQUEST)
-        note = self._windows[cohort].note(scanned=len(listing.ids), complete=listing.complete)
+        note = listing.note(self._windows[cohort])
         if self._leads[cohort] or self.selector.reads & _NOT_IN_HEADS:
             note += (
                 " Candidates were checked only until the sample was full, so the count of matches is rough."

@@ -8,9 +8,11 @@ from typing import Any
 from whatifd.config.filter import Term
 from whatifd.traces import formats
 from whatifd.traces.live import SourceRequestError
-from whatifd.traces.live.even_reads import read_evenly, read_up_to
+from whatifd.traces.live.even_reads import Ask, read_evenly, read_up_to
+from whatifd.traces.live.random_reads import read_at_random
 from whatifd.traces.live.service import (
     EARLIEST,
+    ID_ENDING,
     IDS_PER_REQUEST,
     TOO_HEAVY,
     TOO_LARGE,
@@ -25,15 +27,20 @@ from whatifd.traces.live.windows import Window
 from whatifd.traces.trace import Trace
 
 SLICES = 8
+_NO_SUCH_SEARCH = (400, *TOO_HEAVY)  # The server lacks it, or gave up on it.
 _NO_SPANS = "the server lists it, but gave none of its spans"
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Trace ids, and whether they are all that were asked for."""
+    """Trace ids, whether they are all that were asked for, and if not, whether they are a fair sample."""
 
     ids: list[str]
     complete: bool
+    is_random: bool = False
+
+    def note(self, window: Window) -> str:
+        return window.note(scanned=len(self.ids), complete=self.complete, is_random=self.is_random)
 
 
 class Project:
@@ -53,29 +60,27 @@ class Project:
         """The terms that the server applies."""
         return tuple(filter(self.service.narrows, terms))
 
-    def listing(
-        self, window: Window, terms: Iterable[Term], *, slices: int = SLICES, most: int = 0
-    ) -> Listing:
-        """The window's traces, or `max_scan` of them from all over it."""
-        most = most or self.max_scan
-
-        def ask(part: Window, limit: int) -> Pages:
-            return self.service.roots(part, self.narrowing(terms), limit)
-
+    def listing(self, window: Window, terms: Iterable[Term], *, slices: int = SLICES) -> Listing:
+        """The window's traces, or up to `max_scan` of them: at random, or else from all over it."""
+        most, ask = self.max_scan, self._asking(terms)
         try:
             rows, complete = read_up_to(ask, window, most)
         except SourceRequestError as error:
             if self._fall_back(error):
-                return self.listing(window, terms, slices=slices, most=most)
+                return self.listing(window, terms, slices=slices)
             if error.status not in TOO_HEAVY:
                 raise
-            complete = False
+            rows, complete = [], False
         self._answered = True
-        if not complete:
+        at_random = None if complete else self._at_random(window, terms, rows)
+        if not (complete or at_random):
             rows, complete = read_evenly(ask, window, most=most, slices=slices)
-        found = _by_trace(rows)
+        found = _by_trace(at_random or rows)
         self._roots |= found
-        return Listing(list(found), complete)
+        return Listing(list(found), complete, is_random=bool(at_random))
+
+    def has_any(self, window: Window, terms: Iterable[Term]) -> bool:
+        return any(rows for rows, _ in self._asking(terms)(window, IDS_PER_REQUEST))
 
     def look_up(self, window: Window, terms: Iterable[Term], wanted: Term, most: int) -> list[str] | None:
         """The newest traces with one tool, text, tag or value. `None` if the server cannot tell.
@@ -86,14 +91,14 @@ class Project:
         def ask(part: Window, limit: int) -> Pages:
             if wanted.kind == "tool":
                 return self.service.calls(part, wanted.values[0], limit)
-            return self.service.roots(part, (*self.narrowing(terms), wanted), limit)
+            return self._asking(terms, wanted)(part, limit)
 
         if not self.service.finds(wanted):
             return None
         try:
             found = _by_trace(read_up_to(ask, window, most)[0])
         except SourceRequestError as error:
-            if error.status in (400, *TOO_HEAVY):  # It has no such search, or gave up on this one.
+            if error.status in _NO_SUCH_SEARCH:
                 return None
             raise
         if wanted.kind != "tool":
@@ -154,6 +159,21 @@ class Project:
                 raise
             return self.traces_by_id(ids)
         return list(self.traces([head.trace_id for head in heads]))
+
+    def _asking(self, terms: Iterable[Term], *more: Term) -> Ask:
+        return lambda window, limit: self.service.roots(window, (*self.narrowing(terms), *more), limit)
+
+    def _at_random(self, window: Window, terms: Iterable[Term], newest: list[Row]) -> list[Row] | None:
+        def read(ending: str) -> tuple[list[Row], bool]:
+            ask = self._asking(terms, Term("", ID_ENDING, values=(ending,)))
+            return read_up_to(ask, window, self.max_scan)
+
+        try:
+            return read_at_random(read, newest, self.max_scan)
+        except SourceRequestError as error:
+            if error.status in _NO_SUCH_SEARCH:
+                return None
+            raise
 
     def _roots_of(self, ids: Iterable[str]) -> list[Row]:
         return [row for trace_id in ids for row in self._roots.get(trace_id, ())]

@@ -15,6 +15,8 @@ from whatifd.traces.live.windows import Window
 IDS_PER_REQUEST = 100  # A longer URL is refused by some proxies.
 EARLIEST = datetime(2020, 1, 1, tzinfo=UTC)
 TOO_HEAVY = (413, 422)
+ID_ENDING = "id-ending"
+"""A kind of term that no filter has: the trace's id ends in these digits."""
 TOO_LARGE = "the server could not give it, as happens when a trace is too large"
 
 
@@ -71,7 +73,7 @@ class Service(ABC):
 
     @abstractmethod
     def roots(self, window: Window, terms: tuple[Term, ...], most: int) -> Pages:
-        """A light row for each trace in the window."""
+        """A light row for each trace in the window. One of the terms may be an `ID_ENDING`."""
 
     def calls(self, window: Window, tool: str, most: int) -> Pages:
         """A light row for each call of a tool, or for each trace that has one."""

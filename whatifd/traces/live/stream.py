@@ -20,6 +20,6 @@ class LiveStream(Stream):
         listing = self._project.listing(self._window, ())
         self.formats[self._project.service.format] = 0
         self.is_whole = listing.complete
-        self.note(self._window.note(scanned=len(listing.ids), complete=listing.complete))
+        self.note(listing.note(self._window))
         for chunk in chunks(listing.ids[::-1], self._project.service.batch):
             yield from ((self.description, trace) for trace in self._project.traces_by_id(chunk))

@@ -22,12 +22,13 @@ class Window:
     def __str__(self) -> str:
         return f"from {self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M} UTC"
 
-    def note(self, *, scanned: int, complete: bool) -> str:
+    def note(self, *, scanned: int, complete: bool, is_random: bool = False) -> str:
         if complete:
             return f"Traces were drawn {self}."
+        how = "picked at random from the traffic" if is_random else "from a few stretches of the time"
         return (
-            f"Traces were drawn from {scanned:,} candidates spread over the time {self}, not from all of "
-            "its traffic. source.max_scan sets the most that are scanned."
+            f"Traces were drawn from {scanned:,} candidates {how} {self}, not from all of it. "
+            "source.max_scan sets the most that are scanned."
         )
 
     def slices(self, most: int) -> list["Window"]:

@@ -1,5 +1,6 @@
 """The paged routes of a self-hosted Langfuse v3, where a trace is read whole, one to a request."""
 
+import json
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,7 +16,7 @@ from whatifd.traces.live import SourceRequestError
 from whatifd.traces.live.client import Client
 from whatifd.traces.live.langfuse.client import API
 from whatifd.traces.live.langfuse.service import Langfuse
-from whatifd.traces.live.service import TOO_HEAVY, TOO_LARGE, Pages, Row, ScoreQuery, iso
+from whatifd.traces.live.service import ID_ENDING, TOO_HEAVY, TOO_LARGE, Pages, Row, ScoreQuery, iso
 from whatifd.traces.live.windows import Window
 
 
@@ -35,7 +36,12 @@ class LegacyRoutes(Langfuse):
     def roots(self, window: Window, terms: tuple[Term, ...], most: int) -> Pages:
         names = {"tag": "tags", "environment": "environment", "name": "name"}
         query = {key: [t.values[0] for t in terms if t.kind == kind] or None for kind, key in names.items()}
-        pages = self._numbered("traces", window, fields="core,io", limit=min(most, 100), **query)
+        by_id = {"type": "string", "column": "id", "operator": "ends with"}
+        endings = [by_id | {"value": term.values[0]} for term in terms if term.kind == ID_ENDING]
+        wanted = json.dumps(endings) if endings else None
+        pages = self._numbered(
+            "traces", window, fields="core,io", limit=min(most, 100), filter=wanted, **query
+        )
         return ((self.production(rows), more) for rows, more in pages)
 
     def roots_of(self, ids: list[str], since: datetime) -> list[Row]:

@@ -12,7 +12,7 @@ from whatifd.traces.live.client import Client
 from whatifd.traces.live.langfuse.client import API
 from whatifd.traces.live.langfuse.legacy import LegacyRoutes
 from whatifd.traces.live.langfuse.service import Langfuse
-from whatifd.traces.live.service import Pages, Row, ScoreQuery, Service, chunks, iso, rows_in
+from whatifd.traces.live.service import ID_ENDING, Pages, Row, ScoreQuery, Service, chunks, iso, rows_in
 from whatifd.traces.live.windows import Window
 
 _ROOT_FIELDS = "core,basic,metadata,trace_context"
@@ -144,6 +144,8 @@ def _condition(term: Term) -> Record:
         return {"type": "stringObject", "column": "metadata", **test}
     if term.kind == "text":
         return {"type": "string", "column": "input", "operator": "matches", "value": term.values[0]}
+    if term.kind == ID_ENDING:
+        return {"type": "string", "column": "traceId", "operator": "ends with", "value": term.values[0]}
     if term.kind == "environment":
         return {"type": "stringOptions", "column": "environment", "operator": "any of", "value": term.values}
     operator = "any of" if term.kind == "tag" else "none of"
