@@ -12,13 +12,13 @@ from itertools import islice
 from pathlib import Path
 
 from whatifd.base.faults import Fault
+from whatifd.base.source_files import CODE
 from whatifd.config import Config
 from whatifd.experiment.results import Pair
 from whatifd.replay.case import Replay, traces_of
 from whatifd.store.project import MAX_FILES, files_under
 from whatifd.traces.messages import tool_calls_of
 
-_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|exs?|sh|c|cc|cpp)")
 _WORD = re.compile(r"\w+(?:[-./:]\w+)*")
 _USUAL_CODE = re.compile(
     "|".join([r"replay_error|[A-Z][A-Za-z]*(Error|Exception)|[45]\d\d", *errno.errorcode.values()])
@@ -79,7 +79,7 @@ def _not_in_code(folders: Sequence[Path], names: set[str]) -> set[str]:
     for path in islice(files, MAX_FILES):
         if not names:
             break
-        if _CODE.fullmatch(path.suffix):
+        if CODE.fullmatch(path.suffix):
             with suppress(OSError):
                 words = _WORD.findall(path.read_text(encoding="utf-8", errors="replace"))
                 names = names.difference(words)

@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from whatifd.base.hashing import digest
 from whatifd.base.usage import Usage
 from whatifd.config.models import ApiName
 from whatifd.models.apis import APIS
@@ -23,7 +25,7 @@ Listener = Callable[[bytes], Awaitable[None]]
 """Hears each piece of a streamed reply as it arrives."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WireRequest:
     """`headers` hold the key, so they are never stored or shown.
 
@@ -37,6 +39,15 @@ class WireRequest:
     model: str
     body: Json
     headers: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def storable_body(self) -> Json:
+        return storable(self.body)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the body, which may be large."""
+        return digest(self.storable_body)
 
     @property
     def rough_tokens(self) -> int:

@@ -16,6 +16,11 @@ VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
 """Times and ids, which an agent may write into each prompt."""
 
 
+def without_numbers(text: str) -> str:
+    """Masks more than `VOLATILE`: every word with a digit in it."""
+    return re.sub(r"\b[^\W\d]*\d\w*", "0", text)
+
+
 @dataclass(frozen=True, slots=True)
 class MadeCall:
     """A replay's tool call, with the index of the recorded call that it stands for, if any."""

@@ -10,7 +10,7 @@ from whatifd.base.hashing import digest
 from whatifd.contract import ReplayConfig
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.results import Pair
-from whatifd.replay.case import VOLATILE, SeenRequest
+from whatifd.replay.case import VOLATILE, SeenRequest, without_numbers
 from whatifd.traces.arguments import canonical
 
 # Any other override may be the agent's own setting, such as how many documents it retrieves.
@@ -96,7 +96,8 @@ def _prompt_shown(old: list[SeenRequest], new: list[SeenRequest], before: str | 
         return Shown.NO
     if has_it(new):
         return Shown.YES
-    return Shown.PERHAPS if old and _masked(_texts(old)) != _masked(_texts(new)) else Shown.UNKNOWN
+    differ = without_numbers(_texts(old)) != without_numbers(_texts(new))
+    return Shown.PERHAPS if old and differ else Shown.UNKNOWN
 
 
 def _prompts_with(requests: Sequence[SeenRequest], test: Callable[[SeenRequest], bool]) -> tuple[int, int]:
@@ -139,8 +140,3 @@ def _values(setting: Any) -> Iterator[Any]:
 
 def _plain(text: str) -> str:
     return " ".join(text.split())
-
-
-def _masked(text: str) -> str:
-    """Without the times and ids that differ in any two prompts."""
-    return re.sub(r"\w*\d\w*", "0", text)

@@ -13,6 +13,7 @@ from whatifd.impact.factory.objects import (
     referred_to,
     schema_of,
 )
+from whatifd.models.apis.api import named_part
 from whatifd.replay.workers.startup.sitecustomize import is_installed
 from whatifd.traces.messages import text_of
 
@@ -144,7 +145,7 @@ def describe_graph(graph: Any, depth: int = 0) -> dict[str, Any]:
 
 
 def _tool_name(tool: dict[str, Any]) -> Any:
-    return tool.get("function", tool).get("name") or tool.get("type")
+    return named_part(tool).get("name") or tool.get("type")
 
 
 def _edges(builder: Any) -> set[str]:

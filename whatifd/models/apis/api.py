@@ -143,6 +143,11 @@ class Api(ABC):
     def _events(self, reply: Json) -> Iterable[Json]: ...
 
 
+def named_part(entry: Json) -> Json:
+    """The part of a tool, of a call or of a choice of tool that has its name, on any of the APIs."""
+    return entry.get("function") or entry.get("custom") or entry
+
+
 def chat_message(text: str, calls: Iterable[tuple[str, str, str]]) -> Message:
     """`calls` has the id, name and arguments of each tool call."""
     tool_calls = [

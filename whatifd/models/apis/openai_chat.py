@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from whatifd.base.faults import Fault
 from whatifd.contract import ToolSpan
-from whatifd.models.apis.api import Api, Json, chat_message
+from whatifd.models.apis.api import Api, Json, chat_message, named_part
 from whatifd.models.endings import CUT, REFUSED
 from whatifd.traces.messages import as_text, text_of
 from whatifd.traces.trace import Message
@@ -20,7 +20,7 @@ class OpenAIChat(Api):
     path = "/chat/completions"
 
     def tool_names(self, request: Json) -> list[str]:
-        tools = [_called(tool) for tool in request.get("tools") or ()]
+        tools = [named_part(tool) for tool in request.get("tools") or ()]
         return [tool["name"] for tool in (*tools, *(request.get("functions") or ())) if "name" in tool]
 
     def acting_tools(self, request: Json) -> list[str]:
@@ -29,7 +29,7 @@ class OpenAIChat(Api):
 
     def message(self, reply: Json) -> Message:
         message = reply["choices"][0]["message"]
-        calls = [(call.get("id") or "", _called(call)) for call in message.get("tool_calls") or ()]
+        calls = [(call.get("id") or "", named_part(call)) for call in message.get("tool_calls") or ()]
         if legacy := message.get("function_call"):
             calls.append((legacy["name"], legacy))
         return chat_message(
@@ -85,11 +85,6 @@ class OpenAIChat(Api):
         delta = choice["message"] | ({"tool_calls": calls} if calls else {})
         yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}], "usage": None}
         yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice.get("finish_reason")}]}
-
-
-def _called(entry: Json) -> Json:
-    """The part of a tool, or of a call, that has its name."""
-    return entry.get("function") or entry.get("custom") or {}
 
 
 def _add_by_index(wholes: list[Json], pieces: list[Json]) -> None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from hashlib import blake2b
 
+from whatifd.replay.case import without_numbers
+
 _ALIKE = 0.5
 
 
@@ -63,7 +65,7 @@ def _source_of(answer: str, replies: Mapping[str, str]) -> str | None:
 
 def _key(prompt: str, recorded: str) -> bytes:
     """Dates and ids do not make another prompt."""
-    text = re.sub(r"\b[^\W\d]*\d\w*", "0", f"{prompt}\0{recorded}")
+    text = without_numbers(f"{prompt}\0{recorded}")
     return blake2b(text.encode(errors="replace"), digest_size=16).digest()
 
 

@@ -6,9 +6,8 @@ import sys
 from dataclasses import replace
 from urllib.parse import quote, unquote
 
-from whatifd.base.hashing import digest
-from whatifd.models.apis.api import Api, Json
-from whatifd.models.wire import WireRequest, storable
+from whatifd.models.apis.api import Api, Json, named_part
+from whatifd.models.wire import WireRequest
 from whatifd.replay.case import SeenRequest
 
 # Azure takes the model from the URL, whatever the body says.
@@ -16,12 +15,12 @@ _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/?]+(?=/)")
 
 
 def seen(api: Api, request: WireRequest) -> SeenRequest:
-    body = storable(request.body)
-    tools = [tool.get("function", tool) for tool in body.get("tools") or ()]
+    body = request.storable_body
+    tools = [named_part(tool) for tool in body.get("tools") or ()]
     settings = {k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")}
     deployment = _DEPLOYMENT.search(request.url)
     return SeenRequest(
-        digest=digest(body),
+        digest=request.digest,
         instructions=api.instructions(body),
         prompt=next(filter(None, map(api.user_text, reversed(api.items(body)))), ""),
         tools={tool.get("name") or tool.get("type", ""): _text(tool) for tool in tools},

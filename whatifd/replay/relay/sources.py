@@ -8,14 +8,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-_SCRIPT = re.compile(r"\.(py|[cm]?[jt]sx?)")
-_CODE = re.compile(rf"{_SCRIPT.pattern}|\.(go|rs|rb|java|kt|cs|php|swift|exs?|sh|c|cc|cpp)")
+from whatifd.base.source_files import CODE, SCRIPT
+
 _NOT_THE_AGENT = re.compile(r"\..*|node_modules|venv|site-packages|__pycache__|tests?|examples?|docs")
 _MOST_FILES = 5000
 _FOR_ITS_FOLDER = ("__init__", "__main__", "index")
 _WORD = re.compile(r"[\w-]+")
 _NAMES_A_FILE = re.compile(
-    rf"""\b(?:import\w*|from|require)\b(?:[^\n(]*\([^)]*|.*)|["'/][\w-]+{_SCRIPT.pattern}\b"""
+    rf"""\b(?:import\w*|from|require)\b(?:[^\n(]*\([^)]*|.*)|["'/][\w-]+{SCRIPT.pattern}\b"""
 )
 
 
@@ -25,7 +25,7 @@ def own_code(folders: Sequence[Path], command: str) -> list[bytes]:
     All the code, if it names none.
     """
     every, by_name = list(dict.fromkeys(_code_files(folders))), defaultdict[str, list[Path]](list)
-    for file in (file for file in every if _SCRIPT.fullmatch(file.suffix)):
+    for file in (file for file in every if SCRIPT.fullmatch(file.suffix)):
         for name in (file.stem, file.parent.name) if file.stem in _FOR_ITS_FOLDER else (file.stem,):
             by_name[name].append(file)
     texts, names = list[bytes](), set(_WORD.findall(command))
@@ -51,7 +51,7 @@ def _code_files(folders: Sequence[Path]) -> Iterator[Path]:
                 below[:] = sorted(name for name in below if not _NOT_THE_AGENT.fullmatch(name))
                 yield from (Path(folder, name) for name in names)
 
-    return (file for file in islice(walk(), _MOST_FILES) if _CODE.fullmatch(file.suffix))
+    return (file for file in islice(walk(), _MOST_FILES) if CODE.fullmatch(file.suffix))
 
 
 def _contents(files: Iterable[Path]) -> Iterator[bytes]:

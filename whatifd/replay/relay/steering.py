@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from whatifd.contract import ToolSpan
-from whatifd.models.apis.api import Json
+from whatifd.models.apis.api import Json, named_part
 from whatifd.traces.arguments import canonical
 
 # pydantic-ai, Google's ADK and LiteLLM.
@@ -20,7 +20,7 @@ _LANGCHAIN_OUTPUT = "Returning structured response:"
 
 
 def hand_offs(request: Json) -> set[str]:
-    tools = [tool.get("function", tool) for tool in request.get("tools") or ()]
+    tools = [named_part(tool) for tool in request.get("tools") or ()]
     named = [tool for tool in tools if tool.get("name", "").startswith("transfer_to_")]
     return {tool["name"] for tool in named if _HAND_OFF.match(tool.get("description") or "")}
 
@@ -45,4 +45,4 @@ def _gave_back_its_arguments(call: ToolSpan) -> bool:
 
 def forced_tool(request: Json) -> str | None:
     choice = request.get("tool_choice")
-    return choice.get("function", choice).get("name") if isinstance(choice, dict) else None
+    return named_part(choice).get("name") if isinstance(choice, dict) else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.models.apis import APIS
-from whatifd.models.apis.api import Api, Json
+from whatifd.models.apis.api import Api, Json, named_part
 from whatifd.models.apis.writing import items_for, tools_for
 from whatifd.models.routes import Routes
 from whatifd.models.wire import WireRequest
@@ -121,9 +121,7 @@ class Supply:
         self.applied |= {key for key in edits.keys if key != "system_prompt" or not edits.prompt_edits}
         if edits.tools is not None:
             own = body.get("tools") or ()
-            kept = [
-                t for t in own if steers(t.get("function", t).get("name", ""), body, self._case.known_calls)
-            ]
+            kept = [t for t in own if steers(named_part(t).get("name", ""), body, self._case.known_calls)]
             body = body | {"tools": [*tools_for(api.name, edits.tools), *kept]}
             self.applied.add("tools")
         return self._with_model(replace(request, body=body))

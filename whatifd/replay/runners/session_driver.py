@@ -44,7 +44,7 @@ class SessionDriver:
     async def call(self, request: WireRequest, times: int, listener: Listener | None) -> WireReply | Fault:
         request, calls = self._routed(request), self._services.calls
         headers = {name: v for name, v in request.headers.items() if not _PASSING_HEADERS.fullmatch(name)}
-        key = digest("call", request.url, storable(request.body), storable(headers), self._place, times)
+        key = digest("call", request.url, request.digest, storable(headers), self._place, times)
         if not (found := calls.find_call(key, WireReply)):
             reply = await self._post(request, listener)
             if isinstance(reply, Fault) or reply.status != 200:
