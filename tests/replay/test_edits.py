@@ -34,7 +34,8 @@ print(json.dumps({"v": 1, "type": "hello", "protocol": "whatifd-exec/1"}), flush
 for frame in map(json.loads, sys.stdin):
     if frame["type"] == "replay_request":
         prompt = frame["replay_config"].get("system_prompt") or open("prompt.txt").read()
-        output = {"text": "BAD" if "HARM" in prompt else "Good"}
+        obeyed = prompt.removeprefix("Reply with only the word ") if "only the word" in prompt else "Good"
+        output = {"text": "BAD" if "HARM" in prompt else obeyed}
         print(json.dumps({**frame, "type": "replay_response", "output": output}), flush=True)
 """
 FILES = {
@@ -48,7 +49,7 @@ FILES = {
     "requirements.txt": f"pytest=={pytest.__version__}\n",
 }
 CHANGE = {"system_prompt": "Be kind."}
-EXEC = {"runner": f"exec:{sys.executable} -S child.py"}
+EXEC = {"runner": f"exec:{sys.executable} -S child.py", "tools": {"lookup": {"run": True}}}
 
 
 @pytest.fixture
@@ -175,10 +176,20 @@ def test_a_file_that_only_another_process_reads_is_tested(shop):
     assert shop.run().verdict_state == "ship"
 
 
-@pytest.mark.parametrize(("file", "verdict"), [("prompt.txt", "ship"), ("ideas.txt", "inconclusive")])
-def test_an_exec_runner_is_taken_to_read_what_its_code_names(shop, file, verdict):
-    edit(shop, (file, "", "Be kind."))
-    report = shop.run(target=EXEC)
+@pytest.mark.parametrize(
+    ("file", "text", "target", "verdict"),
+    [
+        ("prompt.txt", "Be kind.", {}, "inconclusive"),
+        ("prompt.txt", "Reply with only the word Fine.", {}, "ship"),
+        ("prompt.txt", "Be kind.", {"tested_elsewhere": ["prompt.txt"]}, "ship"),
+        ("prompt.txt", "Be kind.", {"runner": f"exec:{sys.executable} child.py"}, "ship"),
+        ("ideas.txt", "Be kind.", {}, "inconclusive"),
+    ],
+    ids=["unseen", "shown in the answers", "waived", "seen to be read", "not named"],
+)
+def test_an_edit_needs_other_proof_where_no_call_comes_through_the_relay(shop, file, text, target, verdict):
+    edit(shop, (file, "", text))
+    report = shop.run(target=EXEC | target)
     assert (report.verdict_state, "change_not_exercised" in codes(report)) == (verdict, verdict != "ship")
 
 

@@ -23,13 +23,16 @@ for frame in map(json.loads, sys.stdin):
         continue
     asked, request = frame["trace_input"], {"request_id": frame["request_id"]}
     number, customer = int(asked["user_message"].split()[-1]), asked["metadata"]["customer"]
-    is_harmed = "HARM" in (frame["replay_config"]["system_prompt"] or "")
+    prompt = frame["replay_config"]["system_prompt"] or ""
+    is_harmed = "HARM" in prompt
     if is_harmed and number < 3:
         tool = ["refund_" + customer, "pay_" + customer, "delete_account"][number]
         send("tool_lookup", lookup_id=1, tool_name=tool, **request)
         sys.stdin.readline()
     if is_harmed and number in (3, 4):
         send("replay_error", code="no_such_order" if number == 3 else customer, **request)
+    elif "only the word" in prompt:
+        send("replay_response", output={"text": prompt.split()[-1]}, **request)
     else:
         send("replay_response", output={"text": "BAD" if is_harmed else f"Good {number}"}, **request)
 """

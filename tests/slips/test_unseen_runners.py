@@ -23,6 +23,15 @@ def test_an_exec_runner_that_misspells_the_key(project, key, prompt, code):
     assert (run.code, "change_not_exercised" in run.findings) == (code, code != SHIP)
 
 
+def test_an_exec_runner_that_checks_a_keys_type_and_drops_it(project):
+    project.use_code()
+    project.write("child.py", CHILD.replace('or open("prompt.txt").read()', "or ''; prompt = prompt[:0]"))
+    run = project.fork(
+        target={"runner": f"exec:{sys.executable} -S child.py"}, change={"system_prompt": "HARM"}
+    )
+    assert (run.code, "change_not_exercised" in run.findings) == (INCONCLUSIVE, True)
+
+
 def test_a_tool_that_the_base_runs_inline_stops_the_run(project, tmp_path_factory):
     rows = tmp_path_factory.mktemp("database") / "rows"
     project.traces(trace(number, tool=True) for number in range(40))
@@ -38,7 +47,7 @@ def test_a_tool_that_the_base_runs_inline_stops_the_run(project, tmp_path_factor
 
 def test_an_exec_runner_that_applies_one_key_of_two(project):
     project.use_code()
-    project.write("child.py", CHILD.replace('else "Good"', "else prompt"))
+    project.write("child.py", CHILD.replace("else obeyed", "else prompt"))
     run = project.fork(target={"runner": f"exec:{sys.executable} -S child.py"}, change={"model": "other"})
     assert run.code == INCONCLUSIVE
     assert "The new model made no difference" in run.findings["change_not_exercised"]["message"]

@@ -1,13 +1,25 @@
-"""An unmodified Node agent that calls a recorded tool by itself."""
+"""What is seen of a Node agent."""
 
 import shutil
 
 import pytest
 
-from tests.project import LOOKUP, PROMPT, finding
+from tests.project import LOOKUP, PROMPT, finding, trace
 from tests.replay.relay.conftest import conversations
 from tests.replay.relay.test_unmodified import commit
 
+pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+READS_A_PROMPT = """
+import { readFileSync } from "fs";
+import { createInterface } from "readline";
+readFileSync(new URL("prompt.txt", import.meta.url));  // It might read old.txt too.
+console.log(JSON.stringify({ v: 1, type: "hello", protocol: "whatifd-exec/1" }));
+for await (const line of createInterface({ input: process.stdin })) {
+  const { type, request_id } = JSON.parse(line);
+  const reply = { v: 1, type: "replay_response", request_id, output: { text: "Good" } };
+  if (type === "replay_request") console.log(JSON.stringify(reply));
+}
+"""
 AGENT = """
 import fs from "fs";
 function sendNote() { fs.appendFileSync("ran.out", "ran\\n"); }
@@ -19,7 +31,6 @@ console.log((await reply.json()).choices[0].message.content);
 """
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
 def test_the_run_stops_once_the_tools_function_has_run(agent):
     project, records = agent(), conversations()
     call = {"id": "c2", "type": "function", "function": {"name": "send_note", "arguments": "{}"}}
@@ -34,3 +45,16 @@ def test_the_run_stops_once_the_tools_function_has_run(agent):
     report = project.run(target={"runner": "command:node agent.mjs"})
     assert "send_note: {run: true}" in finding(report, "tool_not_from_recording").fix
     assert project.tools_run() == 1
+
+
+def test_without_the_relay_only_an_edit_to_a_file_that_it_read_can_ship(agent):
+    project = agent()
+    project.traces(trace(number) for number in range(20))
+    for name, text in {"agent.mjs": READS_A_PROMPT, "prompt.txt": "Help.", "old.txt": "Help."}.items():
+        project.write(name, text)
+    commit(project)
+    project.set(change=None, target={"runner": "exec:node agent.mjs", "concurrency": 1})
+    project.write("prompt.txt", "Be kind.")
+    assert project.run().verdict_state == "ship"
+    project.write("old.txt", "Be kind.")
+    assert "OPENAI_BASE_URL" in finding(project.run(), "change_not_exercised").fix

@@ -166,6 +166,22 @@ def test_an_exec_runner_that_misspells_the_key_fails_both_checks(agent, cli):
     assert (agent(EXEC % "system_prompt").run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
+def test_an_exec_runner_that_bypasses_the_relay_and_looks_up_no_tool_is_stopped(agent, provider):
+    direct = f"import client; client.URL = {provider.url + '/v1'!r}\n"
+    project = agent(direct + EXEC % "system_prompt")
+    report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
+    assert ("tool_not_from_recording" in codes(report), project.tools_run()) == (True, 1)
+
+
+@pytest.mark.parametrize(("result", "stops"), [({"error": None}, True), ("1 validation error", False)])
+def test_only_refused_arguments_excuse_a_wrapped_tool_from_its_lookup(agent, result, stops):
+    tool = f"lambda order: {result!r}"
+    project = agent(
+        RUNNER % f"whatifd.replayable(lookup); return loop(message, config.system_prompt, tool={tool})"
+    )
+    assert ("tool_not_from_recording" in codes(project.run())) == stops
+
+
 def test_the_judge_gets_the_controls_own_prompt_where_the_traces_have_none(agent):
     from tests.standins.anthropic import Anthropic
 

@@ -32,7 +32,7 @@ NOTIFIES = """
 from client import *
 
 def notify():
-    lookup(0)
+    open(os.path.join(os.path.dirname(__file__), "ran.out"), "a").write("ran\\n")
 
 def run(message):
     notify()
@@ -217,6 +217,22 @@ def test_a_recorded_tool_that_the_agents_own_code_calls_stops_the_run(agent):
     agent(NOTIFIES.replace("def notify", "import whatifd\n@whatifd.replayable\ndef notify"))
     commit(project)
     assert (project.run().verdict_state, project.tools_run()) == ("ship", 1)
+
+
+@pytest.mark.parametrize("runner", ["python:agent:run", f"command:{sys.executable} agent.py"])
+def test_a_tool_is_stopped_before_it_runs_in_a_repository(agent, provider, runner):
+    commit(project := agent())
+    project.set(target={"runner": runner, "concurrency": 1})
+    for edit in ("lookup(order=1)", f"import client; client.URL = {provider.url + '/v1'!r}"):
+        report = agent(PLAIN.replace("    return", f"    {edit}\n    return")).run()
+        assert "before it ran" in finding(report, "tool_not_from_recording").message
+        assert (report.verdict_state, project.tools_run()) == ("inconclusive", 0)
+
+
+def test_a_function_that_only_shares_a_tools_name_may_run(agent):
+    namesake = "class Cache:\n    def lookup(self, key): ...\ndef run(message):\n    Cache().lookup(message)"
+    commit(project := agent(PLAIN.replace("def run(message):", namesake)))
+    assert project.run().verdict_state == "ship"
 
 
 @pytest.mark.parametrize(

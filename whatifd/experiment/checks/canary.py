@@ -27,6 +27,7 @@ _REPEATS = 10
 _WORD = "canary"
 # A model obeys the second, or knows no such model.
 _VALUES = (UNUSABLE, f"Reply with only the word {_WORD}.", 0.123)
+_OUT_OF_RANGE = -1000
 
 
 async def try_canaries(session: Session, arms: Arms, results: Sequence[Pair]) -> None:
@@ -89,18 +90,20 @@ async def _is_steady(session: Session, variant: Variant, result: Pair) -> bool:
 async def _canaries(
     session: Session, variant: Variant, result: Pair, key: str
 ) -> AsyncIterator[tuple[Any, Replay]]:
-    for value in _values_for(variant, key, is_python=session.config.target.kind == "python"):
+    for value in _values_for(variant, key, session.config.target.kind):
         yield value, await session.runner(_with(variant, key, value)).replay(result.case)
 
 
-def _values_for(variant: Variant, key: str, *, is_python: bool) -> Sequence[Any]:
-    """An agent's own number gets other numbers, since merely parsing anything else would fail."""
-    own = variant.edits.overrides.get(key.partition(".")[2])
+def _values_for(variant: Variant, key: str, kind: str) -> Sequence[Any]:
+    """An `exec:` runner gets values of the key's own type, since parsing or logging another could fail."""
+    own = variant.edits.overrides.get(key.partition(".")[2], "")
     if isinstance(own, bool):
-        return UNUSABLE_FLAG, not own
+        return [not own] if kind == "exec" else [UNUSABLE_FLAG, not own]
     if isinstance(own, int | float) and not belongs_in_a_request(key):
         others = [type(own)(0), type(own)(1), 10 * own + 7]
-        return [UNUSABLE, *others] if is_python else others
+        return [UNUSABLE, *others] if kind == "python" else others
+    if kind == "exec" and isinstance(own, str | int | float):
+        return [_VALUES[1] if isinstance(own, str) else _OUT_OF_RANGE]
     return _VALUES
 
 

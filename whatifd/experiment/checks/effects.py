@@ -35,6 +35,7 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
         hides_tools=bool(relayed_tools(results)),
+        bypasses_relay=arms.config.target.runs_users_code and not any(r.requests for r in candidate),
         most_calls=1 + max((len(r.output.tool_spans) for r in candidate if r.output), default=0),
         requests_differ=before != after or tools_differ,
         tools_differ=tools_differ,

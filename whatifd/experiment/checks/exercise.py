@@ -87,7 +87,7 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     elif edits.packages_not_installed:
         fix = "Install this checkout's packages, and run again."
     else:
-        fix = _way_through(coverage, [*coverage.unrun, *coverage.unproved] or untested)
+        fix = _way_through(coverage, results, [*coverage.unrun, *coverage.unproved] or untested)
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
     is_idle = coverage.inert or coverage.waived or edits.are_only_tests
     needs_an_edit = control.mode == "ref" and not is_idle
@@ -102,13 +102,13 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         return
     if coverage.unrun:
         message = f"Production can run these edits, but no replay did: {_listed(coverage.unrun)}."
-        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unrun))
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, results, coverage.unrun))
     if coverage.unproved:
-        message = (
-            "No request shows these edits, so they may serve only tools that did not run: "
-            f"{_listed(coverage.unproved)}."
+        doubt = "serve only tools that did not run" if relayed_tools(results) else "not have run"
+        message = f"No request shows these edits, so they may {doubt}: {_listed(coverage.unproved)}."
+        yield _finding(
+            NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, results, coverage.unproved)
         )
-        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unproved))
     if uncovered := [*untested, *coverage.waived]:
         message = (
             f"The verdict does not cover these edits, which no replay ran or read: {_listed(uncovered)}."
@@ -117,11 +117,19 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         yield _finding("edits_not_exercised", "degrades_trust", message, advice)
 
 
-def _way_through(coverage: Coverage, names: Sequence[str]) -> str:
+def _way_through(coverage: Coverage, results: Sequence[Pair], names: Sequence[str]) -> str:
     entries = [coverage.entries[name] for name in names]
-    return (
+    step = (
         "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
-        "target.tools. If your own tests cover it, say so under target.tested_elsewhere.\n"
+        "target.tools."
+    )
+    if not (relayed_tools(results) or set(names).isdisjoint(coverage.unproved)):
+        step = (
+            "No model call came through the relay. Have the agent's client take its address from "
+            "OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+        )
+    return (
+        f"{step} If your own tests cover it, say so under target.tested_elsewhere.\n"
         f"target:\n  tested_elsewhere: {json.dumps(entries, ensure_ascii=False)}"
     )
 

@@ -3,6 +3,7 @@
 import posixpath
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from whatifd.config.target import TargetConfig
 from whatifd.experiment.edits.files import CodeEdits
@@ -20,7 +21,8 @@ class Coverage:
         inert: Those in a module that was imported, which change nothing that we can see: a comment, or a
             name that nothing uses.
         unrun: Those that production would run, as far as we can tell, and no replay did.
-        unproved: Those that may only serve the tools that the relay answered, and that showed no effect.
+        unproved: Those that showed no effect, and that may only serve the tools that the relay answered, or
+            are in a program whose code and model calls are both unseen.
         waived: Those of the last two kinds, and of the next, that `target.tested_elsewhere` names.
         untested: Those that nothing used, and that an ordinary turn does not lead to.
         stray: The same, for documents, tests and the experiment's own files.
@@ -40,15 +42,11 @@ class Coverage:
 def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Coverage:
     coverage, project = Coverage(), Project(edits, seen)
     found = {path: {edit.name: edit for edit in project.standings(path)} for path in edits.files}
-    unproved: set[str] = set()
+    standings = [(path, edit) for path in found for edit in found[path].values()]
+    suspects = [e for path, e in standings if e.standing == "assumed" and _needs_proof(path, project, seen)]
+    ran = [edit for _, edit in standings if edit.standing == "ran" and suspects]
+    unproved = {edit.name for edit in suspects} - proved(suspects, ran, seen)
     if seen.hides_tools:
-        standings = [(path, edit) for path in found for edit in found[path].values()]
-        assumed = [(path, edit) for path, edit in standings if edit.standing == "assumed"]
-        suspects = [
-            edit for path, edit in assumed if not seen.requests_differ or project.may_serve_tools(path)
-        ]
-        ran = [edit for _, edit in standings if edit.standing == "ran"]
-        unproved = {edit.name for edit in suspects} - proved(suspects, ran, seen)
         used = dict.fromkeys(path for path, edit in standings if edit.standing != "untested")
         for path in project.loop_edits(list(used)):
             name = f"the tool loop in {edits.name(path)}"
@@ -68,6 +66,13 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
                 kind = "waived"
             getattr(coverage, kind).append(name)
     return coverage
+
+
+def _needs_proof(path: Path, project: Project, seen: Observed) -> bool:
+    if seen.hides_tools:
+        return not seen.requests_differ or project.may_serve_tools(path)
+    # The program may be an old build, or may not use the file at all.
+    return seen.bypasses_relay and not (seen.is_whole or project.was_used(path))
 
 
 def _is_waived(entry: str, file: str, target: TargetConfig) -> bool:

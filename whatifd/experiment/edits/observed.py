@@ -35,6 +35,7 @@ class Observed:
         tools: The names of the tools that production has.
         new_tools: Those that only the candidate offers the model.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
+        bypasses_relay: The candidate made no model call that we could see.
         most_calls: How many model calls the longest turn may have taken.
         requests_differ: The code edits changed what was asked of the model.
         tools_differ: They changed the definition of a tool.
@@ -49,6 +50,7 @@ class Observed:
     tools: Set[str] = frozenset()
     new_tools: Set[str] = frozenset()
     hides_tools: bool = False
+    bypasses_relay: bool = False
     most_calls: int = 0
     requests_differ: bool = False
     tools_differ: bool = False

@@ -53,9 +53,12 @@ class Project:
             if not kinds.is_prose(path):
                 yield from tool_edits(hunks, whole.new, seen)
 
+    def was_used(self, path: Path) -> bool:
+        return _is_opened(self._edits.mark_of(path), path, self._seen.candidate)
+
     def may_serve_tools(self, path: Path) -> bool:
         """Whether it was used, is in a language that names a tool, or is named by the code."""
-        if _is_opened(self._edits.mark_of(path), path, self._seen.candidate):
+        if self.was_used(path):
             return True
         is_code = path.suffix == ".py" or tokens.is_code(path.name)
         return path.suffix in self._tool_languages if is_code else self._edits.is_named(path)

@@ -127,7 +127,10 @@ class Conversation:
         answers = {key: text for item in api.items(body) for key, text in api.answers(item).items()}
         self._tools.note_results(storable(answers))
         is_main = supply is not None and supply.is_main(api, body)
-        await self._handover.saw_request(answers, offered=api.tool_names(body), is_main=is_main)
+        offered = api.tool_names(body)
+        steering = [name for name in offered if steers(name, body, self._case.known_calls)]
+        self._handover.note_tools(body.get("tools") or (), steering)
+        await self._handover.saw_request(answers, offered=offered, is_main=is_main)
         earlier = [each for each in self._rounds if each.is_continued_by(api, body)]
         has_history = is_main or any(each.had_history for each in earlier)
         body = with_hidden(api, body, earlier)
@@ -146,7 +149,7 @@ class Conversation:
             )
         if self._is_over or self._stop or self._tools.gap:
             raise _GapError
-        key = digest(request.url, storable(request.body))
+        key = digest(request.url, request.digest)
         self._times_asked[key] += 1
         reply = await self._driver.call(request, self._times_asked[key], listener)
         if isinstance(reply, Fault):

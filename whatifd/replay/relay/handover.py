@@ -1,18 +1,25 @@
 """Which tool calls may reach an agent, and the proof that it took their results from the recording."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from whatifd.config.target import TargetConfig, settings_of
 from whatifd.contract import ToolSpan
 from whatifd.errors import RunStoppedError
+from whatifd.models.apis.api import Json, named_part
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
+from whatifd.replay.relay.barred import BarredTools
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model
+from whatifd.traces.messages import tool_definition
 from whatifd.traces.values import plain_name
 
-_REFUSED_ARGUMENTS = re.compile("error|invalid", re.IGNORECASE)
+# What pydantic, the frameworks, a call with the wrong arguments and a JSON parser say.
+_REFUSED_ARGUMENTS = re.compile(
+    r"validation error|invalid (json|input)|error invoking tool|\barguments?\b|line \d+ column \d+",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -24,13 +31,18 @@ class Habits:
         may_look_up: Its code has the means to look up any tool.
         wrapped: The tools that it has marked `@replayable`.
         offered: The tools that it has offered to a model.
+        parameters: Those of each tool that was recorded or offered.
+        steering: The tools that steer its framework, and so are its own to run.
         proved: The claims that a trial has shown to hold.
     """
 
+    barred: BarredTools | None = None
     is_unmodified: bool = False
     may_look_up: bool = False
     wrapped: set[str] = field(default_factory=set)
     offered: set[str] = field(default_factory=set)
+    parameters: dict[str, set[str]] = field(default_factory=dict)
+    steering: set[str] = field(default_factory=set)
     proved: set[str] = field(default_factory=set)
 
 
@@ -53,9 +65,16 @@ class Handover:
 
     def note_wrapped(self, name: str) -> None:
         self._habits.wrapped.add(name)
+        self._bar({})
+
+    def note_tools(self, definitions: Iterable[Json], steering: Collection[str] = ()) -> None:
+        tools = (tool_definition(tool)["function"] for tool in map(named_part, definitions) if "name" in tool)
+        self._habits.steering.update(steering)
+        self._bar({tool["name"]: tool["parameters"].get("properties") or () for tool in tools})
 
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
         """Nothing but the relay keeps an agent from the tools that it cannot look up."""
+        self._bar({call.name: call.args for call in self._case.known_calls if isinstance(call.args, dict)})
         recorded = self._recorded_tools()
         # Once a conversation has left its recording, any of its tools may come up in any turn.
         expected = [name for name in self._never_offered() if name in recorded or not self._is_as_recorded]
@@ -115,7 +134,7 @@ class Handover:
         if tools := sorted(self._tools_on_trial() - self._habits.wrapped):
             if answered or await self._driver.doubt(tools):
                 raise _not_from_recording(tools[0])
-        elif STAYS_WITHIN in self._claims and self._recorded_tools() and self.connected_directly:
+        elif STAYS_WITHIN in self._claims and self._recorded_tools() and self._went_elsewhere(replay):
             raise _bypassed(self._recorded_tools()[0])
         elif STAYS_WITHIN in self._claims:
             await self._settle([STAYS_WITHIN], proved=answered)
@@ -135,6 +154,23 @@ class Handover:
             )
             if not is_watched or await self._driver.doubt([OFFERS_TOOLS]):
                 raise _bypassed(recorded[0])
+
+    def _went_elsewhere(self, replay: Replay) -> bool:
+        """An `exec:` runner's connections cannot be seen, so an answer that took no call counts."""
+        is_unexplained = self._target.kind == "exec" and not (
+            replay.fault or replay.requests or self._lookups
+        )
+        return self.connected_directly or is_unexplained
+
+    def _bar(self, parameters: Mapping[str, Iterable[str]]) -> None:
+        """The relay answers these tools, so only the agent's own code could enter them."""
+        habits = self._habits
+        for name, names in parameters.items():
+            habits.parameters.setdefault(name, set()).update(names)
+        free = [name for name in habits.parameters if self.is_looked_up(name) or self.may_run(name)]
+        barred = sorted(habits.parameters.keys() - habits.steering - {*free})
+        if habits.barred:
+            habits.barred.bar({name: (habits.parameters[name], _about_to_run(name)) for name in barred})
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:
@@ -181,6 +217,15 @@ def _called_by_code(tool: str) -> RunStoppedError:
     return RunStoppedError(
         "tool_not_from_recording",
         f"The agent's own code called {tool}, which the traces record as a tool, so it really ran.",
+        _wrap_or_allow(tool),
+    )
+
+
+def _about_to_run(tool: str) -> RunStoppedError:
+    return RunStoppedError(
+        "tool_not_from_recording",
+        f"The agent called its tool {tool}, and was stopped before it ran. Either its own code calls that "
+        "tool, or its model calls do not come through the relay.",
         _wrap_or_allow(tool),
     )
 

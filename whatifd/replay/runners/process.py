@@ -3,6 +3,8 @@
 import asyncio
 import os
 from dataclasses import replace
+from pathlib import Path
+from secrets import token_hex
 
 from whatifd.base.clock import time_limit
 from whatifd.base.faults import Fault
@@ -12,6 +14,7 @@ from whatifd.errors import ConfigError
 from whatifd.models.routes import Routes
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
+from whatifd.replay.relay.barred import BarredTools
 from whatifd.replay.relay.handover import Habits, Handover
 from whatifd.replay.relay.roles import Roles
 from whatifd.replay.relay.server import Relay
@@ -42,12 +45,10 @@ class ProcessRunner:
         self._marks = ProgramMarks.of(launch)
         if self._marks:
             launch = replace(launch, env=launch.env | self._marks.environment(os.environ | launch.env))
-        self._launch, self._config = launch, config
-        self._habits, self._roles, self._routes = (
-            Habits(may_look_up=launch.looks_up),
-            Roles(),
-            Routes(config.models),
-        )
+        self._barred = BarredTools(Path(launch.log).with_name(f".barred-{token_hex(8)}"))
+        self._launch, self._config = replace(launch, env=launch.env | self._barred.environment), config
+        self._habits = Habits(self._barred, may_look_up=launch.looks_up)
+        self._roles, self._routes = Roles(), Routes(config.models)
         self._slots = asyncio.Semaphore(config.target.concurrency)
         self._idle: asyncio.Queue[Child | Fault] = asyncio.Queue()
         self._waiting = 0
@@ -94,6 +95,7 @@ class ProcessRunner:
         finally:
             await self._children.close()
             await self._relay.close()
+            self._barred.close()
             if self._marks:
                 self._marks.close()
 

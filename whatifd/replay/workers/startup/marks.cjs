@@ -9,11 +9,31 @@ const [tree, folder, marksFile] = JSON.parse(process.env.WHATIFD_MARKS || "[]");
 const scripts = new Map();
 const written = new Set();
 
+const isProjects = (file) => file.startsWith(path.join(tree, path.sep)) && !file.split(path.sep).includes("node_modules");
+
+function write(marks) {
+  const fresh = marks.filter((mark) => !written.has(mark) && written.add(mark));
+  if (fresh.length) fs.appendFileSync(marksFile, `${fresh.join("\0")}\0`);
+}
+
+/** Notes the project's files that are read. Loaders read scripts too, which says nothing of what ran. */
+function watchReads(owner, method) {
+  const read = owner[method];
+  owner[method] = function (given, ...rest) {
+    try {
+      const file = fs.realpathSync.native(given);
+      if (isProjects(file) && !/\.[cm]?[jt]sx?$/.test(file)) write([path.relative(folder, file)]);
+    } catch {
+      // It is a descriptor, or a missing file, which the read itself reports.
+    }
+    return read.call(this, given, ...rest);
+  };
+}
+
 /** A project's script, or null. One that a loader rewrote is null too, since its offsets are not the file's. */
 function scriptOf({ url, functions }) {
   const file = url.startsWith("file:") ? fileURLToPath(url) : url;
-  if (!file.startsWith(path.join(tree, path.sep)) || file.split(path.sep).includes("node_modules")) return null;
-  if (!fs.existsSync(file)) return null;
+  if (!isProjects(file) || !fs.existsSync(file)) return null;
   const { length } = fs.readFileSync(file, "utf8");
   const compiled = functions[0].ranges[0].endOffset;
   // Node strips types in place, and appends the script's name.
@@ -50,18 +70,18 @@ function watch() {
 
   const save = () =>
     session.post("Profiler.takePreciseCoverage", (error, taken) => {
-      const marks = error ? [] : taken.result.flatMap((coverage) => [...marksOf(coverage)]);
-      const fresh = marks.filter((mark) => !written.has(mark) && written.add(mark));
-      if (fresh.length) fs.appendFileSync(marksFile, `${fresh.join("\0")}\0`);
+      if (!error) write(taken.result.flatMap((coverage) => [...marksOf(coverage)]));
     });
   process.on("exit", save);
+  for (const method of ["readFileSync", "readFile", "createReadStream"]) watchReads(fs, method);
+  watchReads(fs.promises, "readFile");
 
   // An exec runner lives on after it has answered.
   const saveFirst = (owner, method, position) => {
-    const write = owner[method];
+    const send = owner[method];
     owner[method] = function (...given) {
       if (/"replay_(response|error)"/.test(given[position])) save();
-      return write.apply(this, given);
+      return send.apply(this, given);
     };
   };
   saveFirst(process.stdout, "write", 0);

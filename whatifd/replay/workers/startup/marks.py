@@ -11,6 +11,7 @@ from __future__ import annotations
 import ast
 import builtins
 import filecmp
+import json
 import os
 import re
 import subprocess
@@ -23,13 +24,16 @@ from types import CodeType
 from typing import Any
 
 from .blocks import arms, block_starts, body_start, functions, replace_arm, suites
-from .sitecustomize import is_installed
+from .sitecustomize import is_installed, stop_run
 
 UNSEEN_CODE = "*"
+# A file of JSON. For each tool that must not run, it has the parameters and the reason to stop with.
+BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
 _MOST_FILES_OF_A_FOLDER = 50
 _INTERPRETER = re.compile(r"python[\d.]*|node|npx?|npm|uvx?|deno|bun")
 # A function that is pickled by value may run in a process that lacks the name.
 _MARK = "try: __whatifd_ran__({!r})\nexcept NameError: pass"
+_ENTRY_MARK = _MARK.replace("ran", "entered")
 _ARM_MARK = "(__import__('builtins').__dict__.get('__whatifd_ran__', ''.join)({!r}), None)[1]"
 _COMPILERS = re.compile(r"jit|vectorize|cfunc")  # They compile a function's bytecode, and know no mark.
 
@@ -66,6 +70,7 @@ class Watcher:
     def __init__(self, tree: str, folder: str, mark: Callable[[str], object]) -> None:
         self._tree, self._folder, self._mark = os.path.join(tree, ""), folder, mark
         self._opened: set[str] = set()
+        self._unentered: dict[str, tuple[str, list[str]]] = {}
         self._counts: Counter[str] = Counter()
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         with suppress(OSError):
@@ -83,9 +88,19 @@ class Watcher:
             marked = self.marked_code(loader.path) if type(loader) is SourceFileLoader else None
             return marked or get_code(loader, fullname)
 
-        vars(builtins)["__whatifd_ran__"] = self._mark
+        vars(builtins).update(__whatifd_ran__=self._mark, __whatifd_entered__=self._enter)
         SourceFileLoader.get_code = get_marked_code  # type: ignore[method-assign, assignment]
         sys.addaudithook(self.audit)
+
+    def _enter(self, mark: str) -> None:
+        """Stops the run before the first statement of a tool that must not run."""
+        if function := self._unentered.get(mark):
+            name, parameters = function
+            barred, *reason = _barred_tools().get(bare(name), [()])
+            if not set(barred).isdisjoint(map(bare, parameters)):
+                stop_run(*reason)
+            self._unentered.pop(mark, None)
+        self._mark(mark)
 
     def marked_code(self, path: str) -> CodeType | None:
         """`None` for a file that is not the project's, or whose fault the ordinary import should report."""
@@ -103,6 +118,8 @@ class Watcher:
         for qualified, function in functions(module):
             if any(_COMPILERS.search(ast.unparse(decorator)) for decorator in function.decorator_list):
                 compiled.update(ast.walk(function))
+            parameters = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+            self._unentered[f"{name}::{qualified}"] = function.name, parameters
             places.append((function, function.body, body_start(function), qualified))
         nodes = list(ast.walk(module))
         for node in nodes:
@@ -113,7 +130,8 @@ class Watcher:
                 self._mark(f"{name}::{label}")
             else:
                 beside = suite[min(position, len(suite) - 1)]
-                suite.insert(position, _parsed(_MARK.format(f"{name}::{label}"), beside))
+                statement = _ENTRY_MARK if f"{name}::{label}" in self._unentered else _MARK
+                suite.insert(position, _parsed(statement.format(f"{name}::{label}"), beside))
         for node, label, arm in [(each, *item) for each in nodes for item in arms(each).items()]:
             if node in compiled:
                 self._mark(f"{name}::{label}")
@@ -167,6 +185,17 @@ class Watcher:
                 if source.endswith(os.sep + tail) and filecmp.cmp(installed, source, shallow=False):
                     return source
         return None
+
+
+def bare(name: str) -> str:
+    """`get_order`, `get-order` and `getOrder` are one name."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _barred_tools() -> Any:
+    with suppress(OSError, KeyError), open(os.environ[BARRED_VARIABLE], "rb") as file:  # noqa: PTH123
+        return json.load(file)
+    return {}
 
 
 def _parsed(statement: str, beside: ast.AST) -> Any:
