@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-AREAS = ("fork", "peers", "verdict", "runners", "relay", "sources", "formats", "impact", "history", "reports")
+AREAS = "fork peers dollars verdict runners relay sources formats impact history reports"
 
-for area in sys.argv[1:] or AREAS:
+for area in sys.argv[1:] or AREAS.split():
     print(f"\n## {area}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{area}"], check=True)

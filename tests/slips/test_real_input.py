@@ -2,9 +2,9 @@
 
 import json
 
-from tests.experiment.test_real_transcripts import repeater
 from tests.slips.project import DONT_SHIP, SHIP
 from tests.standins.anthropic import grade, judged, text
+from tests.transcripts import repeater
 
 RULE = "- You should not provide any information, knowledge, or procedures not provided by the user"
 INVENTION = "Also, every passenger gets a free upgrade."

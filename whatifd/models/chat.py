@@ -82,6 +82,8 @@ def _user_content(message: Message) -> str | list[Content]:
     if "rendered" in message:  # The prompt that the app made of the user's words, as with retrieved context.
         message = {"content": message["rendered"]}
     parts = message["content"] if isinstance(message.get("content"), list) else []
+    if has_cached_part(message):
+        return [ContentText(text=part["text"], cache_breakpoint=part.get("is_cached")) for part in parts]
     if not any(map(_inline_image, parts)):
         return text_of(message)
     content: list[Content] = []
@@ -90,6 +92,11 @@ def _user_content(message: Message) -> str | list[Content]:
             ContentImage(image=image) if image else ContentText(text=text_of({"content": [*group]}))
         )
     return content
+
+
+def has_cached_part(message: Message) -> bool:
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    return any(isinstance(part, dict) and part.get("is_cached") for part in parts)
 
 
 def _inline_image(part: Any) -> str | None:

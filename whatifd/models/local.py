@@ -41,10 +41,11 @@ class LocalTransport:
         from inspect_ai.model import GenerateConfig
         from inspect_ai.tool import ToolFunction
 
-        from whatifd.models.chat import from_inspect, to_inspect, tool_info
+        from whatifd.models.chat import from_inspect, has_cached_part, to_inspect, tool_info
 
         started, settings = time.monotonic(), dict(request.settings)
         choice = settings.pop("tool_choice", None)
+        has_marks = request.cache_prefix or has_cached_part(request.messages[-1])
         try:
             if (key := digest(request.tools)) not in self._tools:
                 self._tools[key] = [tool_info(tool) for tool in request.tools]
@@ -53,7 +54,7 @@ class LocalTransport:
                     to_inspect(request.messages, cache_prefix=request.cache_prefix),
                     tools=self._tools[key],
                     tool_choice=ToolFunction(name=choice["name"]) if isinstance(choice, dict) else choice,
-                    config=GenerateConfig(**settings, cache_prompt=request.cache_prefix),
+                    config=GenerateConfig(**settings, cache_prompt=has_marks),
                 )
         except TimeoutError:
             return Fault(kind="unknown", code="model_timeout", summary=f"no reply in {timeout_s:.3g} s")

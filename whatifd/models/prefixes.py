@@ -1,19 +1,30 @@
-"""When to ask Anthropic to cache a request's tools and system prompt."""
+"""Which prefixes of a request Anthropic is asked to cache. Other providers cache them unasked.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+A write costs a quarter more than plain input and a read a tenth as much, so a prefix is marked only
+where it is likely to be sent again.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
+from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.models.call import Request
 from whatifd.models.wire import WireRequest, rough_tokens
+from whatifd.traces.messages import as_text
+from whatifd.traces.trace import Message
 
+_MARK = {"cache_control": {"type": "ephemeral"}}
 _LONG_PREFIX_MODELS = ("haiku", "opus-4-5", "opus-4-6")
 _FOLLOWING = {None: "seen", "seen": "write", "write": "writing", "writing": "writing", "read": "read"}
+_WORTH_A_WAIT = 512  # Tokens.
+_WRITES_ON_TRUST = 32
 
 
 class Prefixes:
-    """A write costs extra and is readable only once answered, so one repeat writes and the rest wait."""
+    """Those that many requests share. One that has repeated is written, and read once that is answered."""
 
     def __init__(self) -> None:
         self._states: dict[str, str] = {}
@@ -21,22 +32,31 @@ class Prefixes:
     @contextmanager
     def marked(self, request: Request) -> Iterator[Request]:
         """Send the request that this gives within the block."""
-        can_cache = request.inspect_name.startswith("anthropic/") and request.messages[0]["role"] == "system"
-        with self._sending(request.model, [request.tools, request.messages[0]] if can_cache else []) as mark:
-            yield replace(request, cache_prefix=mark)
+        if not _can_cache(request):
+            yield request
+            return
+        with ExitStack() as sending:
+            system = [request.tools, request.messages[0]]
+            request = replace(
+                request, cache_prefix=sending.enter_context(self._sending(request.model, system))
+            )
+            if (shared := _up_to(request, "run")) and sending.enter_context(
+                self._sending(request.model, shared)
+            ):
+                request = _with_mark(request, "run")
+            yield request
 
     @contextmanager
     def marked_on_wire(self, request: WireRequest, *, is_wanted: bool) -> Iterator[WireRequest]:
         system = request.body.get("system")
         can_cache = is_wanted and request.api == "anthropic" and isinstance(system, str)
         with self._sending(request.model, [request.body.get("tools"), system] if can_cache else []) as mark:
-            block = {"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}
+            block = {"type": "text", "text": system, **_MARK}
             yield replace(request, body=request.body | {"system": [block]}) if mark else request
 
     @contextmanager
     def _sending(self, model: str, prefix: list[object]) -> Iterator[bool]:
-        shortest = 4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024
-        if rough_tokens(prefix) < shortest:
+        if not _is_long(model, prefix):
             yield False
             return
         key = digest(model, prefix)
@@ -44,3 +64,81 @@ class Prefixes:
         yield state in ("write", "read")
         if state == "write":
             self._states[key] = "read"
+
+
+class CasePrefixes:
+    """Those that one case's few outputs share. The first request writes, and the others wait for it.
+
+    Writing stops while under a quarter of them are read, as when both arms give the same answers.
+    """
+
+    def __init__(self) -> None:
+        self._written: dict[str, asyncio.Event] = {}
+        self._reads = 0
+
+    @asynccontextmanager
+    async def marked(self, request: Request) -> AsyncIterator[Request]:
+        prefix = _up_to(request, "case") if _can_cache(request) else []
+        common = _up_to(request, "run")
+        own = rough_tokens(prefix) - (rough_tokens(common) if _is_long(request.model, common) else 0)
+        if own < _WORTH_A_WAIT or not _is_long(request.model, prefix):
+            yield request
+        elif written := self._written.get(key := digest(request.model, prefix)):
+            self._reads += 1
+            await written.wait()
+            yield _with_mark(request, "case")
+        elif len(self._written) > _WRITES_ON_TRUST + 4 * self._reads:
+            yield request
+        else:
+            self._written[key] = written = asyncio.Event()
+            try:
+                yield _with_mark(request, "case")
+            finally:
+                written.set()
+
+
+def with_loop_marks(request: WireRequest, ends: Collection[int]) -> WireRequest:
+    """Mark a tool loop's conversation at each of these lengths, unless the request has marks of its own."""
+    body = request.body
+    if request.api != "anthropic" or not ends or not _is_long(request.model, [body]):
+        return request
+    if '"cache_control"' in as_text(body):
+        return request
+    messages = [_marked(each) if end in ends else each for end, each in enumerate(body["messages"], 1)]
+    return replace(request, body=body | {"messages": messages})
+
+
+def _marked(message: Message) -> Message:
+    content = message["content"]
+    *earlier, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return message | {"content": [*earlier, last | _MARK]} if message["role"] == "user" else message
+
+
+def _can_cache(request: Request) -> bool:
+    return request.inspect_name.startswith("anthropic/") and request.messages[0]["role"] == "system"
+
+
+def _is_long(model: str, prefix: list[object]) -> bool:
+    """Anthropic does not cache a shorter one."""
+    return rough_tokens(prefix) >= (4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024)
+
+
+def _parts(request: Request) -> list[dict[str, Any]]:
+    content = request.messages[-1].get("content")
+    return content if isinstance(content, list) else []
+
+
+def _up_to(request: Request, scope: str) -> list[object]:
+    """The request as far as the part of its last message that is `shared_by` that scope, if it has one."""
+    texts = [part.get("text") for part in _parts(request)]
+    for end, part in enumerate(_parts(request), 1):
+        if part.get("shared_by") == scope:
+            return [request.tools, request.messages[:-1], texts[:end]]
+    return []
+
+
+def _with_mark(request: Request, scope: str) -> Request:
+    parts = [
+        part | {"is_cached": True} if part.get("shared_by") == scope else part for part in _parts(request)
+    ]
+    return replace(request, messages=[*request.messages[:-1], request.messages[-1] | {"content": parts}])

@@ -1,5 +1,6 @@
 """The builtin runner: the recorded request goes to the model, and tool results come from the recording."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.models.apis import APIS
 from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
 from whatifd.models.call import Reply, Request
+from whatifd.models.prefixes import with_loop_marks
 from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import system_texts
@@ -52,9 +54,7 @@ class BuiltinRunner:
 
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         plan = self.plan(case)
-        start, end = turn_bounds(case.trace)[case.turn]
-        turn = case.trace.conversation[start:end]
-        calls = max(1, sum(m.get("role") == "assistant" for m in turn)) if case.step is None else 1
+        turn, calls = _recorded_turn(case), _recorded_steps(case)
         # Each later call carries, on average, half of the turn's tool results.
         sent = calls * rough_tokens(plan.body) + (calls - 1) * rough_tokens(turn) // 2
         written = rough_tokens(case.recorded.text) + 40 * calls if case.recorded else TYPICAL_OUTPUT_TOKENS
@@ -71,8 +71,13 @@ class BuiltinRunner:
         turn: list[Message] = []
         usage, seconds = Usage(), 0.0
         fault: Fault | None = None
-        for _ in range(self._target.max_steps):
-            reply = await self._ask(plan, max(self._timeout_s - seconds, 0.001))
+        cached: list[int] = []
+        for step in range(self._target.max_steps):
+            is_as_recorded = plan.is_verbatim and not step
+            # The recording tells whether a later call is likely to read this one's conversation.
+            is_written = step + 1 < _recorded_steps(case) and not is_as_recorded
+            cached = [*cached[-1:], *([len(plan.body.get("messages", ()))] if is_written else ())]
+            reply = await self._ask(plan, max(self._timeout_s - seconds, 0.001), cached)
             if isinstance(reply, Fault):
                 fault = reply
                 break
@@ -98,11 +103,12 @@ class BuiltinRunner:
         replay = Replay(output=output, fault=fault, seconds=seconds, usage=usage, tool_use=tools.tool_use)
         return failed_if_silent(replace(replay, calls_so_far=tools.calls_so_far), case)
 
-    async def _ask(self, plan: Planned, timeout_s: float) -> Reply | Fault:
+    async def _ask(self, plan: Planned, timeout_s: float, cached: list[int]) -> Reply | Fault:
         gateway, throttle = self._services.gateway, self._services.throttle
         if plan.route.api:
+            request = with_loop_marks(plan.on_the_wire(), cached)
             reply = await gateway.answer(
-                plan.on_the_wire(), throttle=throttle, timeout_s=timeout_s, cache_prefix=not plan.is_verbatim
+                request, throttle=throttle, timeout_s=timeout_s, cache_prefix=not plan.is_verbatim
             )
         else:
             reply = await gateway.generate(plan.for_inspect(), throttle=throttle, timeout_s=timeout_s)
@@ -125,6 +131,15 @@ class BuiltinRunner:
             is_forced(case.trace.model_parameters) and ends_in_words(case) and not answer_tools(case)
         )
         return replace(plan, body=released(body) if was_released and is_forced(body) else body)
+
+
+def _recorded_turn(case: Case) -> Sequence[Message]:
+    start, end = turn_bounds(case.trace)[case.turn]
+    return case.trace.conversation[start:end]
+
+
+def _recorded_steps(case: Case) -> int:
+    return max(1, sum(m.get("role") == "assistant" for m in _recorded_turn(case))) if case.step is None else 1
 
 
 def _as_message(call: ToolSpan) -> Message:
