@@ -80,7 +80,7 @@ def compare(home):
             foo = promptfoo(home, folder)
             # Each tool's command, its model calls for one trace, and the runs to take the median of.
             tools = {
-                "whatifd": (fork_command(), 5, 3),
+                "whatifd": (fork_command(), 4, 3),
                 "promptfoo -j 32": ([*foo, "-j", "32"], 4, 3),
                 "Inspect eval(), 32 connections": ([*inspect, "32"], 4, 1),
             }

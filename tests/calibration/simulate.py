@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr
@@ -11,6 +11,7 @@ from whatifd.stats import look_sizes
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import CohortPlan, Facts
 from whatifd.verdict.outcome import ArmScores, Outcome
+from whatifd.verdict.recordings import recordings_needed, tie_high
 
 PROMISE = 0.05
 HARM = 0.15
@@ -44,14 +45,18 @@ class Tally:
         return self.verdicts[verdict] / self.runs
 
 
-def run_once(outcomes, sizes, **facts):
-    """The last decision of a run that rechecks and grows as `decide` asks."""
+def run_once(outcomes, sizes, *, spares=False, **facts):
+    """The last decision of a run that rechecks and grows as `decide` asks.
+
+    With `spares`, a recording is scored only where the verdict needs it.
+    """
     drawn, seen, earlier = {outcome.trace_id: outcome for outcome in outcomes}, {}, []
+    scored = set() if spares else set(drawn)
     facts = {"can_recheck": True} | facts
     for look, size in enumerate(sizes):
         seen |= {o.trace_id: _revealed(o, 0, 0) for o in outcomes[len(seen) : size]}
         plans = {"baseline": CohortPlan(sizes, look, earlier)}
-        while (decision := decide(list(seen.values()), Facts(plans=plans, **facts))).rechecks:
+        while (decision := _decided(seen.values(), Facts(plans=plans, **facts), scored)).rechecks:
             for (case, arm), more in Counter((o.trace_id, arm) for o, arm in decision.rechecks).items():
                 scores = seen[case].scores
                 control = len(scores.control_again) + (more if arm == "control" else 0)
@@ -61,6 +66,27 @@ def run_once(outcomes, sizes, **facts):
         if not decision.undecided:
             break
     return decision
+
+
+def _decided(outcomes, facts, scored):
+    """`scored` holds the traces whose recordings have been scored, and gains those that must be."""
+    while True:
+        shown = [o if o.trace_id in scored else _waived(o, facts.policy) for o in outcomes]
+        decision = decide(shown, facts)
+        if not (needed := recordings_needed(shown, facts, decision)):
+            return decision
+        scored.update(trace_id for trace_id, *_ in needed)
+
+
+def _waived(outcome, policy):
+    def waive(scores):
+        return replace(scores, recorded=None, is_recording_waived=True)
+
+    every = [outcome.scores, *(outcome.metrics or {}).values()]
+    if outcome.scores.recorded is None or not all(tie_high(s.control + s.candidate, policy) for s in every):
+        return outcome
+    metrics = outcome.metrics and {name: waive(scores) for name, scores in outcome.metrics.items()}
+    return replace(outcome, scores=waive(outcome.scores), metrics=metrics)
 
 
 def _revealed(outcome, control, candidate):

@@ -7,7 +7,7 @@ from whatifd.compare.candidates import picks_passing_traces
 from whatifd.compare.entrant import Candidate
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
-from whatifd.experiment.preview import destinations
+from whatifd.experiment.preview import destinations, growth_of
 from whatifd.experiment.run import Run
 from whatifd.verdict.sample_size import units_to_ship
 
@@ -52,9 +52,8 @@ def _cohorts(run: Run) -> Iterator[str]:
             yield f"Cohort {name}: all {plan.sizes[0]:,} traces of the fixed set"
             continue
         among = f" of {matched[name]:,} that match" if name in matched else ""
-        growth = f", growing to {plan.sizes[-1]:,} where needed" if plan.can_grow else ""
-        yield f"Cohort {name}: {plan.sizes[0]:,} traces{among}{growth}"
-        if plan.sizes[-1] < (least := units_to_ship(name, plan.sizes, run.limits)):
+        yield f"Cohort {name}: {plan.sizes[0]:,} traces{among}{growth_of(plan)}"
+        if plan.trace_sizes[-1] < (least := units_to_ship(name, plan.sizes, run.limits)):
             yield f"Warning: with {run.rivals} candidates, the {name} cohort needs {least} traces to pass."
     if picks_passing_traces(config):
         yield (

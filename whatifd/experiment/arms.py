@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from whatifd.config import Config
 from whatifd.experiment.control import Control, Unsent
 from whatifd.replay.case import Case
 from whatifd.replay.runners.runner import Runner
 from whatifd.replay.variant import Edits, Original, Variant
+from whatifd.scoring.identity import applies_rubric
 from whatifd.verdict.outcome import Arm
 
 
@@ -31,6 +33,14 @@ class Arms:
     @property
     def original(self) -> Original:
         return self.candidate.variant.original
+
+    @cached_property
+    def spare_recordings(self) -> bool:
+        """Whether a recording may go unjudged. Whole conversations are always checked against theirs."""
+        config = self.config
+        if config.scorer.judge_recordings == "always" or config.target.fork == "conversation":
+            return False
+        return self.choice.is_replayed and any(applies_rubric(config, m) for m in config.scorer.all_metrics)
 
     def variant(self, arm: Arm) -> Variant:
         return (self.control if arm == "control" else self.candidate).variant

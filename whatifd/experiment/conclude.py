@@ -35,6 +35,7 @@ def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: floa
         runtime=runtime,
         is_sample=not (run.stop or run.options.trace_ids),
         undrawn=[name for name, plan in run.plans.items() if not plan.ran_out],
+        further_turns=run.further_turns,
         matched=run.selection.origin.matched,
     )
     contributions = [feature.contribute(ending) for feature in run.features]

@@ -12,7 +12,7 @@ from whatifd.report.data import ReportData
 from whatifd.report.result import BaseReport
 from whatifd.traces.trace import Trace
 from whatifd.types.manifest import RunManifest
-from whatifd.verdict.outcome import Outcome
+from whatifd.verdict.outcome import CaseKey, Outcome
 from whatifd.verdict.records import Finding
 
 _Report = TypeVar("_Report", bound=BaseReport)
@@ -44,6 +44,7 @@ class Ending:
         pairs: The sample's, one for each of `outcomes`.
         is_sample: The run ended, on traces that were not picked by hand.
         undrawn: The cohorts that have more traces than the run took.
+        further_turns: The cases that a revisit added, which another run of these traces may lack.
         matched: How many traces each cohort's filter matched.
     """
 
@@ -54,6 +55,7 @@ class Ending:
     runtime: RunManifest
     is_sample: bool
     undrawn: Collection[str]
+    further_turns: Collection[CaseKey] = ()
     matched: Mapping[str, int]
 
 

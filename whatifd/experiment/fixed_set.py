@@ -25,15 +25,14 @@ class FixedSetRun(Run):
             self.plans[cohort] = CohortPlan((len(traces),), ran_out=True)
             self.scores.results += results
             first = rounds_for(len(results) or 1, self.config.target.repeats)[0]
-            tasks += [self._repeats(result, first) for result in results]
+            tasks += [self.session.plan_repeats(result, self._variants, first) for result in results]
         return tasks
 
     def next_tasks(self) -> list[Task] | None:
         wanted = self._if_checked().decide().repeats
-        every = zip(self.scores.results, self.pairs, strict=True)
-        return [
-            self._repeats(result, wanted[pair.key]) for result, pair in every if pair.key in wanted
-        ] or None
+        # Repeats, since a recheck would let a reworded tool call pass.
+        results = [result for result in self.scores.results if result.key in wanted]
+        return [self.session.plan_repeats(each, self._variants, wanted[each.key]) for each in results] or None
 
     def evidence(self) -> Evidence:
         found = super().evidence()
@@ -47,12 +46,3 @@ class FixedSetRun(Run):
             recorded = Attempt(reference)
             return CaseResults(case, recorded, {"control": [recorded]})
         return result
-
-    def _repeats(self, result: CaseResults, count: int) -> Task:
-        """Bring the case up to that many. They are no rechecks, which would let a reworded tool call pass."""
-        task = self.session.plan(result, self._variants)
-        for variant in self._variants if self.arms.choice.is_replayed else self._variants[1:]:
-            attempts, runner = result.repeats[variant.name], self.session.runner(variant)
-            attempts += [task.add(result.case, runner, repeat) for repeat in range(len(attempts), count)]
-        task.find_grades()
-        return task

@@ -14,6 +14,7 @@ from whatifd.experiment.probes.cost import ProbeWork, expected_work
 from whatifd.experiment.run import Run
 from whatifd.replay.runners.launch import plan_launch
 from whatifd.scoring.metrics import uses_rubric
+from whatifd.verdict.facts import CohortPlan
 from whatifd.verdict.fallen import MOST_TRACES
 from whatifd.verdict.fixed_set.schedule import most_repeats, rounds_for
 from whatifd.verdict.gaps import MOST_RECHECKS
@@ -29,9 +30,8 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
             yield f"Cohort {name}: all {len(made):,} cases, each {max(made, default=0)} times or more"
             continue
         matched = f" of {origin.matched[name]:,} that match" if name in origin.matched else ""
-        growth = f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else ""
-        yield f"Cohort {name}: {plan.sizes[0]:,} traces{matched}{growth}"
-        small = too_small(name, plan.sizes, config.decision, config.trust_floor)
+        yield f"Cohort {name}: {plan.sizes[0]:,} traces{matched}{growth_of(plan)}"
+        small = too_small(name, plan.trace_sizes, config.decision, config.trust_floor)
         if small and not run.options.trace_ids:
             yield f"Warning: {small.message} {small.fix}"
     if origin.unreplayable:
@@ -69,6 +69,12 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         can_grow = any(plan.can_grow for plan in run.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
         yield f"At most: {most}, if {grows}many cases have to be replayed again"
+
+
+def growth_of(plan: CohortPlan) -> str:
+    more = [f"growing to {plan.trace_sizes[-1]:,}"] if len(plan.trace_sizes) > 1 else []
+    more += ["going on to their other turns and repeats"] if plan.has_revisit else []
+    return f", {' and '.join(more)} while undecided" if more else ""
 
 
 def destinations(run: Run, expected: Estimate) -> Iterator[str]:

@@ -22,6 +22,7 @@ class Attempt:
     It comes from a `replay` or the recording; a baseline run's has only `given`.
 
     `key` tells what the replay was given, and `run` is the run that made it.
+    `is_waived` marks a recording that needs no score.
     """
 
     output: ReplayOutput | None = None
@@ -30,6 +31,7 @@ class Attempt:
     given: Mapping[str, Score] | None = None
     key: str = ""
     run: str = ""
+    is_waived: bool = False
 
     @property
     def faults(self) -> list[Fault]:
@@ -46,6 +48,7 @@ class CaseResults:
     """One case's attempts, and its rechecks, by variant.
 
     `is_new` marks a case that the baseline run lacks, which stays out of the verdict.
+    With `recording_can_wait`, the recording is scored only if the variants' scores leave a need for it.
     """
 
     case: Case
@@ -53,11 +56,16 @@ class CaseResults:
     repeats: dict[str, list[Attempt]] = field(default_factory=dict)
     rechecks: defaultdict[str, list[Attempt]] = field(default_factory=lambda: defaultdict(list))
     is_new: bool = False
+    recording_can_wait: bool = False
 
     @classmethod
     def of(cls, case: Case) -> Self:
         """With only the recording, which is yet to be scored."""
         return cls(case, Attempt(case.recorded) if case.recorded else None)
+
+    @property
+    def key(self) -> CaseKey:
+        return _key(self.case)
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -89,7 +97,7 @@ class Pair:
 
     @property
     def key(self) -> CaseKey:
-        return self.case.trace.trace_id, self.case.turn, self.case.step
+        return _key(self.case)
 
     def attempts(self, *, with_rechecks: bool = False) -> Iterator[tuple[Arm, Attempt]]:
         """Each once, though the recording may serve as the control."""
@@ -105,3 +113,7 @@ class Pair:
         repeats: list[Attempt] = getattr(self, arm)
         recheck = next((attempt for attempt in self.again[arm] if attempt.output), None)
         return [recheck] * len(repeats) if recheck and not any(a.output for a in repeats) else repeats
+
+
+def _key(case: Case) -> CaseKey:
+    return case.trace.trace_id, case.turn, case.step

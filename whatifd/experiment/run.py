@@ -1,7 +1,7 @@
 """A fork so far: its looks, its rechecks, and the evidence for its verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median_high
@@ -26,6 +26,7 @@ from whatifd.experiment.features import EarlierScores, Feature
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.probes.probing import Probes
 from whatifd.experiment.results import Attempt, CaseResults, Pair
+from whatifd.experiment.revisit import visits
 from whatifd.experiment.scores import NOT_CHECKED, Scores
 from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
@@ -34,13 +35,14 @@ from whatifd.experiment.task import Task, reference_of
 from whatifd.experiment.unknown_names import UnknownNames
 from whatifd.replay.case import Case, Replay, traces_of
 from whatifd.replay.variant import Variant
-from whatifd.stats import look_sizes
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import CohortPlan, Decision, Facts
 from whatifd.verdict.observed import CacheSummary
 from whatifd.verdict.outcome import Arm, CaseKey, Outcome
+from whatifd.verdict.recordings import recordings_needed
 from whatifd.verdict.records import Finding
+from whatifd.verdict.schedule import plan_for, with_revisit
 
 # A probe may reach the edit that the sample did not, clear the slice, or find an earlier run's harm again.
 _FOR_PROBES_TO_SETTLE = (NOT_EXERCISED, "slice_suspect", HELD_BY_PROBE.code)
@@ -67,7 +69,7 @@ class Run:
     """One candidate against the control. It cannot Ship until `settle` has made every check.
 
     `signature` is stored when the run ends, and `stop` is why it could not. `rivals` is the number of
-    candidates that share the chance of a wrong Ship.
+    candidates that share the chance of a wrong Ship. `further_turns` are the cases that a revisit added.
     """
 
     session: Session
@@ -92,6 +94,8 @@ class Run:
         self._simulation = SimulationCheck(self.session, self.arms)
         self._unknown_names = UnknownNames()
         self.warnings: list[str] = []
+        self.further_turns: set[CaseKey] = set()
+        self._revisited: dict[CaseKey, int] = {}
         self._first: list[Task] = []
         self._has_spent, self._seen_by_canaries = False, 0
 
@@ -142,9 +146,9 @@ class Run:
             return True
         name, plan = next(iter(self.plans.items()))
         with self._stopping():
-            if plan.can_grow and not (self.stop or self.is_checked):
+            if plan.look + 1 < len(plan.trace_sizes) and not (self.stop or self.is_checked):
                 earlier = self.evidence().decide().cohort_results[0].looks
-                await self._finish(self._look(name, CohortPlan(plan.sizes, plan.look + 1, earlier)))
+                await self._finish(self._look(name, plan.following(earlier)))
                 return True
         return False
 
@@ -206,17 +210,16 @@ class Run:
         for cohort, limits in self.config.cohorts.items():
             self.selection.take(cohort, limits.limit)
             matched = self.selection.origin.matched.get(cohort)
-            most = (
-                limits.max_limit
-                if limits.max_limit is None or matched is None
-                else min(limits.max_limit, matched)
-            )
-            tasks += self._look(cohort, CohortPlan(look_sizes(limits.limit, most)))
+            plan = plan_for(cohort, limits.limit, limits.max_limit, matched, self.limits)
+            tasks += self._look(cohort, plan)
         return tasks
 
     def next_tasks(self) -> list[Task] | None:
         """The rechecks or the next look that the verdict asks for, or `None` once it is final."""
-        decision = self._if_checked().decide()
+        evidence = self._if_checked()
+        decision = evidence.decide()
+        if needed := recordings_needed(evidence.outcomes, evidence.facts, decision):
+            return self._score_recordings(needed)
         if decision.rechecks:
             return self._recheck([(outcome.key, arm) for outcome, arm in decision.rechecks])
         tasks = []
@@ -224,7 +227,7 @@ class Run:
             plan = self.plans[cohort.name]
             is_behind = decision.verdict_state != "dont_ship" and self.earlier.wants_more and plan.can_grow
             if cohort.name in decision.undecided or is_behind:
-                tasks += self._look(cohort.name, CohortPlan(plan.sizes, plan.look + 1, cohort.looks))
+                tasks += self._look(cohort.name, plan.following(cohort.looks))
         return tasks if tasks or decision.undecided else None
 
     async def probe(self) -> bool:
@@ -313,6 +316,7 @@ class Run:
             is_probed=self.is_probed,
             can_recheck=arms.choice.is_replayed,
             own_repeats=config.target.repeats,
+            revisited=dict(self._revisited),
             reached=reached,
             rivals=self.rivals,
             advice_on_harm=policy_advice(arms),
@@ -323,18 +327,44 @@ class Run:
         return Evidence(pairs, suite, own, outcomes, facts)
 
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
-        """The new work of one look. Where the traces run out, that look is the last."""
+        """The new work of one look. Where the traces run out, only a revisit can follow."""
+        if plan.is_revisit:
+            self.plans[cohort] = plan
+            return self._revisit(cohort, plan.sizes[-1])
         traces = self.selection.take(cohort, plan.sizes[plan.look])
         done = plan.sizes[plan.look - 1] if plan.look else 0
         if plan.look and len(traces) == done:
             plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1], ran_out=True)
         elif len(traces) < plan.sizes[plan.look]:
-            plan = replace(plan, sizes=(*plan.sizes[: plan.look], len(traces)), ran_out=True)
+            plan = CohortPlan((*plan.sizes[: plan.look], len(traces)), plan.look, plan.earlier, ran_out=True)
         elif len(traces) == self.selection.origin.matched.get(cohort):
             plan = replace(plan, ran_out=True)
-        results = [self._unplayed(case) for cases in traces[done:] for case in cases]
+        if plan.ran_out and not plan.can_grow and cohort in self.config.cohorts:
+            plan = with_revisit(cohort, plan, self.config.cohorts[cohort].max_limit, self.limits)
         self.plans[cohort] = plan
-        self.scores.results += results
+        results = [self._added(case, cohort) for cases in traces[done:] for case in cases]
+        return [self.session.plan(result, self._variants) for result in results]
+
+    def _revisit(self, cohort: str, size: int) -> list[Task]:
+        tasks, results = [], [result for result in self.scores.results if result.case.cohort == cohort]
+        for visit in list(visits(self.selection, results, size)):
+            result = visit.result or self._added(visit.case, cohort)
+            self._revisited[result.key] = repeats = visit.times * self.config.target.repeats
+            if not visit.result:
+                self.further_turns.add(result.key)
+            tasks.append(self.session.plan_repeats(result, self._variants, repeats))
+        return tasks
+
+    def _added(self, case: Case, cohort: str) -> CaseResults:
+        result = self._unplayed(case)
+        result.recording_can_wait = cohort == "baseline" and self.arms.spare_recordings
+        self.scores.results.append(result)
+        return result
+
+    def _score_recordings(self, cases: Collection[CaseKey]) -> list[Task]:
+        results = [result for result in self.scores.results if result.key in cases]
+        for result in results:
+            result.recording_can_wait = False
         return [self.session.plan(result, self._variants) for result in results]
 
     def _unplayed(self, case: Case) -> CaseResults:
@@ -353,9 +383,9 @@ class Run:
         for key, arm in wanted:
             variants[key].append(self.arms.variant(arm))
         return [
-            self.session.plan_rechecks(result, variants[pair.key])
-            for result, pair in zip(self.scores.results, self.pairs, strict=True)
-            if pair.key in variants
+            self.session.plan_rechecks(result, variants[result.key])
+            for result in self.scores.results
+            if result.key in variants
         ]
 
 

@@ -1,10 +1,12 @@
 """The traces of one run, cut into cases: from the source, an interrupted run, or an earlier report."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
+from whatifd.base.hashing import digest
 from whatifd.config import Config
 from whatifd.config.filter import has_term, parse_filter
 from whatifd.errors import ConfigError, SourceError
@@ -125,19 +127,20 @@ class Selection:
                 raise SourceError(f"No trace in the {cohort} cohort can be replayed: {self.origin.reasons}.")
         return self._taken
 
+    def further_turns(self, drawn: Sequence[Case], count: int) -> list[list[Case]]:
+        """The cases of up to that many more turns of a baseline trace, drawn as its first turn was."""
+        trace, config = drawn[0].trace, self._config
+        if trace.cohort != "baseline" or config.source.turns != "one" or config.target.fork == "conversation":
+            return []
+        left = set(self._whole_turns(trace)) - {case.turn for case in drawn}
+        in_order = sorted(left, key=lambda turn: digest(config.selection.seed, trace.trace_id, turn))
+        return list(islice(filter(None, (self.cases_at(trace, turn) for turn in in_order)), count))
+
     def rival_cases(self, trace_id: str) -> list[Case]:
         """The cases of each turn that may be the one that failed. Empty unless there is such a choice."""
         if (trace := self._open_failures.get(trace_id)) is None or len(replayable_turns(trace)) < 2:
             return []
-        fork = self._config.target.fork
-        every = cases_of(trace, turns="all", fork=fork, among=self._wanted_turns(trace))
-        # A turn that lacks a tool's result would only miss it again.
-        whole = (
-            c for c in every if fork == "step" or all(call.output is not None for call in c.recorded_calls)
-        )
-        turns = [
-            cases for turn in {case.turn: None for case in whole} if (cases := self.cases_at(trace, turn))
-        ]
+        turns = [cases for turn in self._whole_turns(trace) if (cases := self.cases_at(trace, turn))]
         return [case for cases in turns for case in cases] if len(turns) > 1 else []
 
     def settle_on(self, trace_id: str, turns: list[int]) -> list[Case]:
@@ -164,6 +167,15 @@ class Selection:
             self.unreplayable_turns[trace.trace_id, turn] = str(error)
             return []
         return cases
+
+    def _whole_turns(self, trace: Trace) -> list[int]:
+        """Not those that lack a tool's result, which a replay would only miss again."""
+        fork = self._config.target.fork
+        every = cases_of(trace, turns="all", fork=fork, among=self._wanted_turns(trace))
+        whole = (
+            c for c in every if fork == "step" or all(call.output is not None for call in c.recorded_calls)
+        )
+        return list(dict.fromkeys(case.turn for case in whole))
 
     def _check(self, cases: list[Case]) -> None:
         for case in cases:
@@ -225,7 +237,7 @@ class Selection:
     def _cases(self, trace: Trace) -> list[Case]:
         config, among = self._config, self._turns.get(trace.trace_id, [])
         turns = config.source.turns
-        if config.source.fixed_set:
+        if config.source.fixed_set or self._listed is not None:
             turns = "all" if turns == "one" else turns
         elif not among:
             scored = self._scored_turn(trace) if self._may_choose_turn(trace) else None

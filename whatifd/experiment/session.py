@@ -89,6 +89,7 @@ class Session:
         metrics = self.config.scorer.all_metrics
         self._bench = Workbench(
             metrics=metrics,
+            policy=self.config.decision,
             scorer=self.scorer,
             store=self.store,
             keys=self.keys,
@@ -126,6 +127,16 @@ class Session:
         task, repeats = Task(result, variants[0].original, self._bench), range(self.config.target.repeats)
         for runner in (self.runner(variant) for variant in variants if variant.name not in result.repeats):
             result.repeats[runner.variant.name] = [task.add(result.case, runner, n) for n in repeats]
+        task.find_grades()
+        return task
+
+    def plan_repeats(self, result: CaseResults, variants: Sequence[Variant], count: int) -> Task:
+        """Bring each variant that is replayed up to that many repeats."""
+        task = self.plan(result, variants)
+        for variant in variants:
+            attempts, runner = result.repeats[variant.name], self.runner(variant)
+            if attempts[0].key:  # A recording or a baseline run that stands for the control has none.
+                attempts += [task.add(result.case, runner, repeat) for repeat in range(len(attempts), count)]
         task.find_grades()
         return task
 

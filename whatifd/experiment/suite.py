@@ -80,8 +80,10 @@ class Suite:
     def _arms(self, result: Pair, names: Sequence[str]) -> ArmScores:
         recorded = result.recorded
         is_separate = recorded and all(attempt is not recorded for attempt in result.control)
+        is_waived = bool(recorded and recorded.is_waived)
         return ArmScores(
-            recorded=self.score(recorded, names) if recorded and is_separate else None,
+            recorded=self.score(recorded, names) if recorded and is_separate and not is_waived else None,
+            is_recording_waived=is_waived,
             control=tuple(self.score(attempt, names) for attempt in result.control),
             candidate=tuple(self.score(attempt, names) for attempt in result.candidate),
             control_again=tuple(self.score(attempt, names) for attempt in result.again["control"]),

@@ -18,6 +18,9 @@ from whatifd.replay.variant import Original
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.scorer import Scorer
 from whatifd.scoring.values import Grade
+from whatifd.types.policy import DecisionPolicy
+from whatifd.verdict.outcome import Missing
+from whatifd.verdict.recordings import tie_high
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,7 @@ class Workbench:
     """What all of a session's tasks use."""
 
     metrics: Sequence[MetricConfig]
+    policy: DecisionPolicy
     scorer: Scorer
     store: ResultStore
     keys: Keys
@@ -68,6 +72,7 @@ class Task:
             for metric in self._bench.metrics if attempt.output is not None else ():
                 if isinstance(grade := self._known_grade(metric, attempt, reference)[0], Grade):
                     attempt.grades[metric.name] = grade
+        self._waive_recording()
 
     @property
     def ungraded(self) -> list[Attempt]:
@@ -76,7 +81,8 @@ class Task:
         return [
             attempt
             for attempt in self.result.attempts
-            if id(attempt) in awaited or (attempt.output is not None and len(attempt.grades) < metrics)
+            if id(attempt) in awaited
+            or (attempt.output is not None and len(attempt.grades) < metrics and not attempt.is_waived)
         ]
 
     async def finish(self) -> None:
@@ -100,7 +106,21 @@ class Task:
             ]
             await all_of(self._grade(metric, attempt, reference) for metric in metrics)
 
-        await all_of(map(complete, self.ungraded))
+        waiting = self.result.recorded if self.result.recording_can_wait else None
+        await all_of(complete(attempt) for attempt in self.ungraded if attempt is not waiting)
+        if waiting:
+            self.find_grades()  # A replay may have said just what was recorded.
+            await all_of(complete(attempt) for attempt in self.ungraded if attempt is waiting)
+
+    def _waive_recording(self) -> None:
+        result, metrics = self.result, self._bench.metrics
+        if recorded := result.recorded:
+            replays = [attempt for repeats in result.repeats.values() for attempt in repeats]
+            recorded.is_waived = (
+                result.recording_can_wait
+                and len(recorded.grades) < len(metrics)
+                and all(_ties(metric, replays, self._bench.policy) for metric in metrics)
+            )
 
     async def _grade(self, metric: MetricConfig, attempt: Attempt, reference: ReplayOutput) -> None:
         bench = self._bench
@@ -113,6 +133,7 @@ class Task:
                 calls.keep()
             bench.store.keep(key, "score", known, reusable=bench.keys.may_reuse_scores(metric))
             rating.set_result(known)
+            self._grades[key] = known
         attempt.grades[metric.name] = known if isinstance(known, Grade) else await asyncio.shield(known)
 
     def _known_grade(
@@ -149,6 +170,14 @@ class Task:
 
     def _is_pending(self, attempt: Attempt) -> bool:
         return any(pending.attempt is attempt for pending in self.replays)
+
+
+def _ties(metric: MetricConfig, replays: Sequence[Attempt], policy: DecisionPolicy) -> bool:
+    scores = [
+        attempt.grades[metric.name].values if metric.name in attempt.grades else {} for attempt in replays
+    ]
+    parts = {part for each in scores for part in each} or {""}
+    return all(tie_high((each.get(part, Missing.UNKNOWN) for each in scores), policy) for part in parts)
 
 
 def instructions_of(attempt: Attempt) -> str | None:

@@ -95,12 +95,15 @@ def _multiplicity(facts: Facts, results: Sequence[CohortResult]) -> Iterator[str
     if facts.gates:
         yield f"The suite score and each gate metric ({len(facts.gates)}) share the second equally."
     for result in results:
-        sizes = facts.plan(result.name).sizes
-        if len(sizes) > 1:
+        plan = facts.plan(result.name)
+        if len(plan.sizes) > 1:
+            revisit = " and then at other turns and repeats of those" if plan.has_revisit else ""
             yield (
-                f"The {result.name} cohort shares both among {len(sizes)} planned looks, at "
-                f"{', '.join(map(str, sizes))} traces, and took {len(result.looks)}."
+                f"The {result.name} cohort shares both among {len(plan.sizes)} planned looks, at "
+                f"{', '.join(map(str, plan.trace_sizes))} traces{revisit}, and took {len(result.looks)}."
             )
+        if early := sum(look.only_for_harm for look in result.looks):
+            yield f"Of those, {early} had too few clusters to pass, and took no share of the first budget."
         if result.view == "C" or any(f.arm == "control" and f.kind == "error" for f in facts.failures):
             yield "Harm is also tested with errors counted as the worst score, at half the second budget."
         lower, upper = result.ci_confidence or (confidence, confidence)

@@ -54,6 +54,7 @@ class Assessment:
 
     `copies_once` holds the clusters and weights under which copies of a conversation count once, if any.
     `turns` numbers each case's turn, where the cases are steps.
+    `own_repeats` has how many of each case's repeats are this run's, where earlier runs' may follow.
     """
 
     table: Table
@@ -62,6 +63,8 @@ class Assessment:
     levels: Levels
     copies_once: tuple[Integers, Floats] | None = None
     turns: Integers | None = None
+    own_repeats: Integers | None = None
+    may_pass: bool = True
 
     @cached_property
     def scored(self) -> Rule:
@@ -111,10 +114,8 @@ class Assessment:
     @cached_property
     def this_run(self) -> "Assessment":
         """Without earlier runs' repeats, which could dilute harm that has come since."""
-        repeats = self.facts.own_repeats
-        if repeats is None or repeats >= max(self.table.control.shape[1], self.table.candidate.shape[1]):
-            return self
-        return replace(self, table=self.table.first_repeats(repeats))
+        own = self.table if self.own_repeats is None else self.table.first_repeats(self.own_repeats)
+        return self if own is self.table else replace(self, table=own)
 
     @cached_property
     def whole_turns(self) -> Sample | None:
@@ -173,10 +174,10 @@ class Assessment:
             return Standing("harmed", code, scored, levels)
         if self._with_errors and (code := self._with_errors.harm(halved.harm, growth)):
             return Standing("harmed", code, self._with_errors, halved)
-        passes = scored.passes(levels.ship, growth)
+        passes = self.may_pass and scored.passes(levels.ship, growth)
         reach = growth if passes else _ENDLESS
-        may_pass = self.table.has_gaps and scored.passes(levels.ship, reach)
-        if may_pass and (doubt := self._doubt_over_gaps(levels, reach)):
+        could_pass = self.table.has_gaps and scored.passes(levels.ship, reach)
+        if could_pass and (doubt := self._doubt_over_gaps(levels, reach)):
             return doubt
         if not passes:
             return Standing("undecided", "not_settled", scored, levels)

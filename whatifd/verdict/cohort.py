@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 
 from whatifd.base.estimate import TOLERANCE
-from whatifd.stats import numbered
+from whatifd.stats import Sample, numbered
 from whatifd.stats.intervals import Integers
 from whatifd.stats.saddlepoint import Floats
 from whatifd.verdict.assess import Assessment, Standing, State
@@ -33,7 +33,12 @@ class Cohort:
         self.groups = groups_of(outcomes, facts.reached)
         has_groups = bool(self.groups) or facts.is_probed
         self.levels = levels_for(
-            facts.policy, self.plan.sizes, len(facts.gates), has_groups=has_groups, rivals=facts.rivals
+            facts.policy,
+            self.plan.sizes,
+            len(facts.gates),
+            has_groups=has_groups,
+            rivals=facts.rivals,
+            only_for_harm=sum(look.only_for_harm for look in self.plan.earlier),
         )
         self.clusters = numbered(outcome.cluster for outcome in outcomes)
         self._weights = np.array([outcome.weight for outcome in outcomes], dtype=float)
@@ -41,6 +46,9 @@ class Cohort:
         self._turns = None
         if any(outcome.step for outcome in outcomes):
             self._turns = numbered((outcome.trace_id, outcome.turn) for outcome in outcomes)
+        self._own_repeats = None
+        if facts.own_repeats is not None:
+            self._own_repeats = np.array([facts.revisited.get(o.key, facts.own_repeats) for o in outcomes])
         self.table = self._table([outcome.scores for outcome in outcomes])
         self.suite = self._assess(self.table, Rescue if name == "failure" else NoHarm)
         self.metrics = {
@@ -52,6 +60,19 @@ class Cohort:
     @cached_property
     def traces(self) -> int:
         return len({outcome.trace_id for outcome in self.outcomes})
+
+    @cached_property
+    def is_only_for_harm(self) -> bool:
+        """Whether this is an early look at a small source, whose clusters could not pass if every case tied.
+
+        No score has a say in that, so its share of the budget for a pass can go to the later looks.
+        """
+        plan = self.plan
+        is_early = plan.has_revisit and plan.look + 1 < len(plan.trace_sizes) and self.name == "baseline"
+        if not (is_early and self.outcomes and all(look.only_for_harm for look in plan.earlier)):
+            return False
+        ties = Sample.of(np.zeros(len(self.outcomes)), self.clusters, self._weights)
+        return not ties.above(-self.facts.policy.critical_mean_drop, self.levels.ship)
 
     @cached_property
     def usable_units(self) -> int:
@@ -114,7 +135,16 @@ class Cohort:
     def _assess(self, table: Table, kind: type[Rule]) -> Assessment:
         if self.facts.control.mode in ("recorded", "baseline"):
             table = table.without_recorded()
-        return Assessment(table, kind, self.facts, self.levels, self.copies_once, self._turns)
+        return Assessment(
+            table,
+            kind,
+            self.facts,
+            self.levels,
+            self.copies_once,
+            self._turns,
+            self._own_repeats,
+            may_pass=not self.is_only_for_harm,
+        )
 
     def _metric_table(self, name: str) -> Table:
         return self._table([(o.metrics or {}).get(name, _UNSCORED) for o in self.outcomes])

@@ -15,7 +15,7 @@ from whatifd.verdict.pitfalls import pitfalls
 from whatifd.verdict.records import Finding, Severity, VerdictState
 from whatifd.verdict.results import cohort_result
 from whatifd.verdict.review import Review
-from whatifd.verdict.sample_size import settling_advice, traces_needed, units_to_ship
+from whatifd.verdict.sample_size import next_look_may_help, settling_advice, traces_needed, units_to_ship
 from whatifd.verdict.slices import group_findings, slice_results
 
 _SEVERITIES = get_args(Severity)
@@ -76,7 +76,7 @@ def _review(cohort: Cohort) -> Review:
         curable = breach.code == TOO_FEW_UNITS
         needed = _traces_for_floor(cohort) if curable else None
         result = cohort_result(cohort, slice_results(cohort, {}), floor_passed=False, traces_needed=needed)
-        wants_more = curable and cohort.plan.can_grow
+        wants_more = curable and cohort.plan.look + 1 < len(cohort.plan.trace_sizes)
         return Review(result=result, wants_more=wants_more, others=[breach])
 
     standings = cohort.open_standings or [(None, cohort.suite.standing)]
@@ -85,7 +85,8 @@ def _review(cohort: Cohort) -> Review:
         for state in ("harmed", "passes", "undecided")
     )
     is_open = not any(standing.is_final for _, standing in standings)
-    wants_more, ran_out = is_open and cohort.plan.can_grow, is_open and not cohort.plan.can_grow
+    wants_more = is_open and next_look_may_help(cohort)
+    ran_out = is_open and not wants_more
     needed = traces_needed(cohort) if ran_out else None
     others += filter(None, [explain_gaps(cohort)])
     narrow = NarrowHarm(cohort)

@@ -1,8 +1,8 @@
 """What a verdict needs besides the scores, and what it gives."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from whatifd.types.manifest import Shape
 from whatifd.types.methodology import ControlMethod
@@ -24,12 +24,27 @@ class CohortPlan:
         look: This look's index in `sizes`.
         earlier: The looks before this one.
         ran_out: The source has no more traces for this cohort.
+        has_revisit: The last look takes other turns and repeats of the same traces. Its size counts a trace
+            once for each.
     """
 
     sizes: tuple[int, ...]
     look: int = 0
     earlier: Sequence[Look] = ()
     ran_out: bool = False
+    has_revisit: bool = False
+
+    @property
+    def trace_sizes(self) -> tuple[int, ...]:
+        """The sizes of the looks that take new traces."""
+        return self.sizes[:-1] if self.has_revisit else self.sizes
+
+    @property
+    def is_revisit(self) -> bool:
+        return self.has_revisit and not self.can_grow
+
+    def following(self, looks: Sequence[Look]) -> Self:
+        return replace(self, look=self.look + 1, earlier=looks)
 
     @property
     def can_grow(self) -> bool:
@@ -63,6 +78,7 @@ class Facts:
         can_recheck: Whether the run can replay a case again, in both arms, if the verdict asks.
         accepts_gap: The user accepts a replay that fails where production did not.
         own_repeats: How many of each arm's repeats are this run's. Any after those are earlier runs'.
+        revisited: The same for each case that a revisit replayed again, where it is more.
         fixed_set: For a verdict on these very cases, how many of each one's repeats are this run's.
             `own_repeats` is then the least that each gets.
         reached: The baseline cases that each key of `change` reached, under a name such as `change.model`.
@@ -91,6 +107,7 @@ class Facts:
     can_recheck: bool = False
     accepts_gap: bool = False
     own_repeats: int | None = None
+    revisited: Mapping[CaseKey, int] = field(default_factory=dict)
     fixed_set: Mapping[CaseKey, int] | None = None
     reached: Mapping[str, Collection[CaseKey]] = field(default_factory=dict)
     is_probed: bool = False

@@ -22,14 +22,22 @@ class Levels:
 
 
 def levels_for(
-    policy: DecisionPolicy, sizes: Sequence[int], gates: int = 0, *, has_groups: bool = False, rivals: int = 1
+    policy: DecisionPolicy,
+    sizes: Sequence[int],
+    gates: int = 0,
+    *,
+    has_groups: bool = False,
+    rivals: int = 1,
+    only_for_harm: int = 0,
 ) -> Levels:
     """Looks share both budgets. Gates share only that for harm: Ship needs all to pass, but any can block.
 
-    Rivals share only that for a pass, so that a comparison finds harm as readily as a fork.
+    Rivals share only that for a pass, so that a comparison finds harm as readily as a fork. The first
+    `only_for_harm` looks could not pass, and take no share of that.
     """
     error = round(1 - policy.confidence, 12)
     harm = round(error * (1 - NARROW_SHARE), 12) if has_groups else error
     return Levels(
-        ship=look_level(tuple(sizes), error / rivals), harm=look_level(tuple(sizes), harm / (1 + gates))
+        ship=look_level(tuple(sizes[only_for_harm:]), error / rivals),
+        harm=look_level(tuple(sizes), harm / (1 + gates)),
     )

@@ -36,6 +36,7 @@ class ArmScores:
     there is a recording that could not be scored. With `delta_only`, only the difference between the
     arms is known: `control` is 0 and `candidate` is in -1..1. `control_again` and
     `candidate_again` hold the rechecks: replays that the verdict asked for, to settle a doubt.
+    With `is_recording_waived` there is a recording that was not worth scoring, and `recorded` is `None`.
     """
 
     recorded: float | Missing | None
@@ -44,6 +45,7 @@ class ArmScores:
     delta_only: bool = False
     control_again: tuple[float | Missing, ...] = ()
     candidate_again: tuple[float | Missing, ...] = ()
+    is_recording_waived: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

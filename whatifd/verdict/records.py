@@ -36,6 +36,9 @@ class Look(Record):
     ci_lower: float | None
     ci_upper: float | None
     state: Literal["passes", "harmed", "undecided"]
+    only_for_harm: bool = Field(
+        False, description="It had too few clusters to pass, even if every case tied."
+    )
 
 
 class MetricResult(Record):

@@ -17,10 +17,12 @@ def cohort_result(
     rule, view, delta = standing.rule, standing.rule.view, standing.delta
     mean, lower, upper = (delta.mean, delta.ci_lower, delta.ci_upper) if delta else (None, None, None)
     state: State = cohort.state if floor_passed else "undecided"
-    look = Look(traces=cohort.traces, mean_delta=mean, ci_lower=lower, ci_upper=upper, state=state)
+    figures = {"mean_delta": mean, "ci_lower": lower, "ci_upper": upper}
+    look = Look(traces=cohort.traces, state=state, only_for_harm=cohort.is_only_for_harm, **figures)
     improved, worsened = view.counts
     control_mean, candidate_mean = view.table.arm_means(view.cases)
     ship, harm = standing.levels.ship, standing.levels.harm
+    any_waived = any(outcome.scores.is_recording_waived for outcome in cohort.outcomes)
     return CohortResult(
         name=cohort.name,
         selected=len(cohort.outcomes),
@@ -36,7 +38,7 @@ def cohort_result(
         ci_upper=upper,
         floor_passed=floor_passed,
         state=state,
-        recorded_mean=cohort.table.mean(cohort.table.recorded, view.cases),
+        recorded_mean=None if any_waived else cohort.table.mean(cohort.table.recorded, view.cases),
         control_mean=control_mean,
         candidate_mean=candidate_mean,
         regressed=rule.regressed.estimate(harm, ship) if isinstance(rule, NoHarm) and delta else None,

@@ -41,6 +41,15 @@ def too_small(
     )
 
 
+def next_look_may_help(cohort: Cohort) -> bool:
+    """A revisit adds no cluster. It is of use only if there are enough to pass, or if the mean looks bad."""
+    plan, rule = cohort.plan, cohort.suite.scored
+    if not (plan.can_grow and plan.following(()).is_revisit):
+        return plan.can_grow
+    looks_bad = rule.has_cases and rule.delta.mean < -cohort.facts.policy.max_mean_drop
+    return looks_bad or cohort.usable_units >= units_to_ship(cohort.name, plan.sizes, cohort.facts)
+
+
 def traces_needed(cohort: Cohort) -> int | None:
     """How many traces like these would settle the cohort, or `None` if no practical number would."""
     have = cohort.traces

@@ -56,7 +56,7 @@ class Table:
     """A row for each case. A score that is missing is `ERROR` or `UNKNOWN`.
 
     Attributes:
-        recorded: NaN where a case has no separate recorded score.
+        recorded: NaN where a case has no separate recorded score, and 1 where it was waived.
         worst: The lowest score that a case's candidate can have: 0, or -1 where only a delta is known.
         causes: Why scores are missing, by row.
     """
@@ -77,8 +77,9 @@ class Table:
     ) -> Self:
         zero = np.zeros(len(scores))
         worst = zero - [s.delta_only for s in scores]
+        recorded = (1.0 if s.is_recording_waived else s.recorded for s in scores)
         return cls(
-            recorded=row_means(_matrix([() if s.recorded is None else (s.recorded,) for s in scores], zero)),
+            recorded=row_means(_matrix([() if score is None else (score,) for score in recorded], zero)),
             control=_matrix([s.control for s in scores], zero),
             candidate=_matrix([s.candidate for s in scores], worst),
             control_again=_matrix([s.control_again for s in scores], zero, may_be_empty=True),
@@ -153,8 +154,14 @@ class Table:
             causes={},
         )
 
-    def first_repeats(self, count: int) -> Self:
-        return replace(self, control=self.control[:, :count], candidate=self.candidate[:, :count])
+    def first_repeats(self, counts: Integers) -> Self:
+        """With only that many of each case's repeats. It is the same table if none has more."""
+        arms = self.control, self.candidate
+        if all((row_counts(arm) <= counts).all() for arm in arms):
+            return self
+        cut = (arm[:, : counts.max()] for arm in arms)
+        control, candidate = (np.where(np.arange(arm.shape[1]) < counts[:, None], arm, np.nan) for arm in cut)
+        return replace(self, control=control, candidate=candidate)
 
     def without_recorded(self) -> Self:
         return replace(self, recorded=np.full_like(self.recorded, np.nan))
