@@ -4,7 +4,19 @@ import json
 
 import pytest
 
-from tests.traces.formats.builders import ANSWER, ASKS, LOOP, QUESTION, SAID, TOOL, USER, completion, outline
+from tests.traces.formats.builders import (
+    ANSWER,
+    ASKS,
+    LOOP,
+    QUESTION,
+    SAID,
+    TOOL,
+    USER,
+    completion,
+    langfuse,
+    outline,
+    step,
+)
 from tests.traces.formats.samples import ORDER, RESULT, TIME, batch, bedrock
 from tests.traces.helpers import read, write_lines
 from whatifd.traces.formats.damage import CUT, HIDDEN, PRINTED
@@ -12,6 +24,7 @@ from whatifd.traces.formats.damage import CUT, HIDDEN, PRINTED
 PAIR = [("user", QUESTION), ("assistant", ANSWER)]
 PROMPT = "Be brief."
 EARLIER = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+NOTED = {"text": ANSWER, "note": "checked"}
 CALL = {"name": "lookup", "arguments": ORDER}
 
 
@@ -35,6 +48,9 @@ def replayed(trace):
         sharegpt(("human", QUESTION), ("bard", ANSWER)),
         sharegpt(("human", QUESTION), chosen={"from": "gpt", "value": ANSWER}),
         {"chat": [USER], "response": ANSWER},
+        {"contents": [{"role": "user", "parts": [{"text": QUESTION, "partMetadata": {"a": 1}}]}, SAID]},
+        bedrock("r", {"messages": [USER]}, {"output": {"message": SAID | {"content": [NOTED]}}}),
+        langfuse(step("COMPLETION_CALL", [USER], SAID, model="m"), input=QUESTION),
         {"messages": [USER], "completion": ANSWER},
         {"messages": [{"role": "user", "message": QUESTION}, {"role": "assistant", "message": ANSWER}]},
         {"trace_id": "t", "messages": [{"role": "user", "text": QUESTION}, SAID]},
@@ -155,6 +171,12 @@ def test_trials_share_a_session_whatever_their_list_is_called(traces):
     runs = [{"task_id": 0, "trial": trial, "messages": [USER, SAID]} for trial in (0, 1)]
     found = traces({"tasks": [{"id": 0}, {"id": 1}], "simulations": runs})
     assert [(trace.trace_id, trace.session_id) for trace in found] == [("0-0", "0"), ("0-1", "0")]
+
+
+def test_a_runs_table_whose_header_was_retyped(tmp_path):
+    text = f"ID,Run Type,Inputs,Outputs\nr,llm,{{'prompt': '{QUESTION}'}},{{'output': '{ANSWER}'}}"
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert replayed(*read(tmp_path)) == PAIR
 
 
 def test_a_tracers_wrapping_is_known_in_a_cell_too(tmp_path):

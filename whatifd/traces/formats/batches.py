@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
+from whatifd.traces.formats.columns import snake_cased
 from whatifd.traces.formats.values import Record, dig, first, label, mapping
 
 _NO_REQUEST = "its request is not among the files; read the batch's input file with its output file"
 
 
 def is_batch(record: Record) -> bool:
+    record = snake_cased(record)
     return "custom_id" in record and (_is_request(record) or _is_result(record))
 
 
@@ -26,7 +28,7 @@ def _is_result(record: Record) -> bool:
 def batch_logs(records: Iterable[Record]) -> Iterator[Record]:
     requests: dict[str, list[Record]] = {}
     results: dict[str, Record] = {}
-    for record in records:
+    for record in map(snake_cased, records):
         if not is_batch(record) or (name := label(record, "custom_id")) is None:
             raise SourceError("This is no request or result of a batch, by custom_id. Check source.format.")
         if _is_request(record):

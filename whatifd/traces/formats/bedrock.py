@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.chat import in_order_sent
@@ -48,6 +49,13 @@ def _logs(records: Iterable[Record]) -> Iterator[Record]:
                 yield _log(row, model)
 
 
+def _converse_message(message: Any) -> Any:
+    """Its content is always blocks, so one that we do not know is no answer in JSON."""
+    if isinstance(message, dict) and isinstance(message.get("content"), list):
+        return {"role": message.get("role"), "parts": message["content"]}
+    return message
+
+
 def _log(row: Record, model: str) -> Record:
     asked, said = mapping(row.get("input")), mapping(row.get("output"))
     body, reason = dict(mapping(asked.get("inputBodyJson"))), None
@@ -73,6 +81,10 @@ def _log(row: Record, model: str) -> Record:
     elif "any" in mapping(config.get("toolChoice")):
         body["tool_choice"] = "required"
     response = said.get("outputBodyJson")
+    if str(row.get("operation")).startswith("Converse") and isinstance(body["messages"], list):
+        body["messages"] = list(map(_converse_message, body["messages"]))
+        if message := mapping(dig(response, "output", "message")):
+            response = _converse_message(message)
     return {
         "id": label(row, "requestid"),
         "timestamp": row.get("timestamp"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS
-from whatifd.traces.formats.spans import NO_TIME, Span
+from whatifd.traces.formats.spans import NO_TIME, Kind, Span
 from whatifd.traces.formats.values import (
     Record,
     decode,
@@ -30,6 +30,7 @@ _TRACE_MARKS = {"observations", "htmlpath", "bookmarked", "public", "projectid",
 _TRACE_COLUMNS = {"name", "userid", "sessionid", "tags", "metadata"}
 _FACTS = {"tracename", "sessionid", "userid", "environment", "release", "tags", "tracetags"}
 _TRACER_METADATA = ("attributes", "resourceAttributes", "scope")
+_PLAIN_TYPES = ("span", "event", "agent", "chain", "retriever")
 _NO_NUMBER = ("categorical", "text", "correction")
 EVALUATOR_ENVIRONMENTS = (
     *("langfuse-llm-as-a-judge", "langfuse-code-eval", "langfuse-evaluation", "langfuse-topics"),
@@ -159,14 +160,21 @@ def _spans(rows: Iterable[Record]) -> Iterable[Span]:
     return spans.values()
 
 
+def _kind(row: Record) -> Kind:
+    if is_evaluators(label(row, "environment")):
+        return "check"
+    name = word(row.get("type"))
+    # Langfuse adds types now and then. One that names a model called it.
+    is_new_call = name not in _PLAIN_TYPES and label(row, "model", "providedmodelname")
+    return KINDS.get(name, "model" if is_new_call else "other")
+
+
 def _span(row: Record) -> Span:
     failed = word(row.get("level")) == "error"
     span = Span(
         id=label(row, "id") or "",
         parent_id=label(row, "parentobservationid"),
-        kind="check"
-        if is_evaluators(label(row, "environment"))
-        else KINDS.get(word(row.get("type")), "other"),
+        kind=_kind(row),
         name=label(row, "name") or "",
         start=moment(row.get("starttime")) or NO_TIME,
         inputs=_content(row.get("input")),

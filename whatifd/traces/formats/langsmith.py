@@ -7,6 +7,7 @@ from typing import Any
 from whatifd.errors import SourceError
 from whatifd.traces.formats.assembly import Recording, Recordings
 from whatifd.traces.formats.attributes import KINDS
+from whatifd.traces.formats.columns import snake_cased
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.shelf import Shelf
 from whatifd.traces.formats.spans import NO_TIME, Span
@@ -46,6 +47,7 @@ def _is_feedback(record: Record) -> bool:
 
 
 def is_langsmith(record: Record) -> bool:
+    record = snake_cased(record)
     is_run = record.keys() & {"run_type", "dotted_order"} and record.keys() & {"id", "run_id"}
     return bool(is_run) or _is_feedback(record) or any(map(is_langsmith, _inner_runs(record)[:1]))
 
@@ -53,7 +55,7 @@ def is_langsmith(record: Record) -> bool:
 def read_langsmith(records: Iterable[Record]) -> Iterator[Recording]:
     runs = _Runs()
     feedback = []
-    for record in records:
+    for record in map(snake_cased, records):
         if _is_feedback(record):
             time = moment(first(record, "modified_at", "created_at"))
             feedback.append((label(record, "key"), number(record["score"]), time, str(record["run_id"])))

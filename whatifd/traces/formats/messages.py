@@ -198,7 +198,7 @@ def _read(raw: Record) -> Iterator[Message]:
         if parts is not content or not (raw.get("parts") or all("type" in mapping(part) for part in others)):
             parts = [as_text(content)]
         elif role == "user":
-            parts = [ATTACHMENT if part in others else part for part in parts]
+            parts = [ATTACHMENT if part in others and not read_part(part) else part for part in parts]
     # Pydantic AI keeps the system prompt among the parts of the first request.
     if prompts := [p for p in parts if isinstance(p, dict) and p.get("part_kind") == "system-prompt"]:
         yield from from_parts("system", prompts)
