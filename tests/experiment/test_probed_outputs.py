@@ -1,11 +1,12 @@
 """What the scores cannot show is checked on the probes' traces too."""
 
+import json
 from collections import Counter
 
 import pytest
 
 from tests.project import PROMPT, codes, trace
-from tests.standins.anthropic import text
+from tests.standins.anthropic import text, tool_use
 
 SCORER = """
 def score(case):
@@ -38,3 +39,55 @@ def test_a_scorer_that_does_not_read_a_probes_outputs_cannot_pass_them(
     assert not {row.trace_id for row in report.traces} & {each["trace_id"] for each in traces[:6]}
     assert report.verdict_state == verdict
     assert ("change_not_scored" in codes(report)) == (answer == "BAD")
+
+
+def refund_trace(number):
+    record = trace(number, tool=True)
+    record["messages"][1]["content"] = f"refund {number}"
+    return json.loads(json.dumps(record).replace("lookup", "refund"))
+
+
+@pytest.mark.parametrize(("refunds", "is_named"), [(2, False), (6, True)])
+@pytest.mark.parametrize(
+    ("calls", "code"), [(2, "tool_calls_repeated"), (0, "change_not_scored"), (1, None)], ids=str
+)
+def test_a_write_that_is_doubled_or_dropped_only_in_the_probes_turns_cannot_ship(
+    experiment, anthropic, refunds, is_named, calls, code
+):
+    def agent(body):
+        kind, number = text(body["messages"][0]["content"]).split()
+        due = 0 if kind != "refund" else 1 if text(body["system"]) == PROMPT else calls
+        return [tool_use("refund", {"order": int(number)})] if len(body["messages"]) // 2 < due else "Good"
+
+    anthropic.agent = agent
+    experiment.traces(refund_trace(n) if n < refunds else trace(n) for n in range(600))
+    experiment.write("scorer.py", "def score(case):\n    return 'Good' in case.replayed_output.text\n")
+    report = experiment.run(
+        change={"system_prompt": f"{PROMPT}\n\nBe sure of every {'refund' if is_named else 'step'}."},
+        scorer={"score_fn": "python:scorer:score"},
+    )
+    assert not {row.trace_id for row in report.traces} & {f"t{n}" for n in range(refunds)}
+    blocks = {finding.code for finding in report.decision_findings if finding.blocks}
+    assert (report.verdict_state, code in blocks) == (("inconclusive", True) if code else ("ship", False))
+
+
+@pytest.mark.parametrize(("slips", "verdict"), [(1, "ship"), (99, "inconclusive")], ids=["once", "always"])
+def test_a_write_that_is_dropped_in_one_turn_of_the_sample_is_tried_again(
+    experiment, anthropic, slips, verdict
+):
+    dropped = []
+
+    def agent(body):
+        if text(body["messages"][-1]["content"]) != "refund 0":
+            return "Good"
+        if text(body["system"]) != PROMPT and len(dropped) < slips:
+            dropped.append(body)
+            return "Good"
+        return [tool_use("refund", {"order": 0})]
+
+    anthropic.agent = agent
+    experiment.traces([refund_trace(0), *map(trace, range(1, 30))])
+    check = {"name": "clean", "check": {"not_contains": "BAD"}}
+    report = experiment.run(scorer={"metrics": [check]}, selection={"probes": False})
+    assert dropped
+    assert (report.verdict_state, "change_not_scored" in codes(report)) == (verdict, slips > 1)

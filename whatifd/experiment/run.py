@@ -19,6 +19,7 @@ from whatifd.experiment.checks.replays import run_findings
 from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.checks.scorer import policy_advice, scorer_findings
 from whatifd.experiment.checks.simulation import SimulationCheck
+from whatifd.experiment.checks.unread_writes import UnreadWrites
 from whatifd.experiment.earlier import EarlierRuns
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE
 from whatifd.experiment.evidence import arm_stats
@@ -91,6 +92,7 @@ class Run:
         self.earlier = EarlierRuns(self.session, self.arms)
         self.probes = Probes(self.session, self.arms, self.earlier_scores)
         self._variants = self.arms.variant("control"), self.arms.variant("candidate")
+        self._unread_writes = UnreadWrites(self.session, self.arms)
         self._simulation = SimulationCheck(self.session, self.arms)
         self._unknown_names = UnknownNames()
         self.warnings: list[str] = []
@@ -179,6 +181,8 @@ class Run:
             await self._settle_sample()
             if not self.stop and await self.probe():
                 await self._settle_sample()  # The probes may have lifted a block, or left a slice to recheck.
+            if not self.stop and self._if_checked().decide().verdict_state == "ship":
+                await self._unread_writes.complete([*self.pairs, *self.probes.pairs])
             self.is_checked = not self.stop
 
     async def _settle_sample(self) -> None:
@@ -295,6 +299,7 @@ class Run:
             *run_findings(self.session, list(arm_stats(tried)) if self.probes.pairs else facts.arms),
             *of_sample,
             *of_probes,
+            *self._unread_writes.findings,
             *([] if self.stop else self._simulation.findings(pairs, suite)),
             *(finding for feature in self.features for finding in feature.findings(pairs)),
             *notes,

@@ -68,7 +68,11 @@ class Session:
         self.budget = Budget(**config.budget.model_dump())
         self.keys = Keys(config, project or Project(config))
         self.store = ResultStore(
-            self.journal, self.budget, is_on=config.scorer.cache_mode != "off", reuses_calls=reuse_replays
+            self.journal,
+            self.budget,
+            self.routes.prices,
+            is_on=config.scorer.cache_mode != "off",
+            reuses_calls=reuse_replays,
         )
         # A user's code may depend on what we cannot see, so it runs anew unless watched.
         is_known = not config.target.runs_users_code or config.target.watch is not None
