@@ -113,7 +113,8 @@ def main():
             "fixed": fixed_set.table(),
             "explain": on_real_requests(explain.table),
         }
-        broken = [fault for name in sys.argv[1:] or tables for fault in tables[name]]
+        names = sorted(sys.argv[1:] or tables, key=list(tables).index)
+        broken = [fault for name in names for fault in tables[name]]
     if not REAL:
         print("\nThe real trials are not beside the checkout, so only simulated scores were checked.")
     sys.exit("\n".join(f"BROKEN {fault}" for fault in broken) or 0)

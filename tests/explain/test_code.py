@@ -8,6 +8,7 @@ import pytest
 
 from tests.project import trace
 from tests.slips.project import Project
+from whatifd import git
 
 GAP = "\n\n\n# Kept.\n\n\n"
 PARTS = [
@@ -84,3 +85,14 @@ def test_harm_that_needs_an_ignored_file_does_not_vanish_from_the_offer(branch):
     edit(branch, "MODEL = 'large'", "MODEL = 'large'\nSPARE = 'small'")
     found = branch.fork("--explain").report["explanation"]
     assert [edit["role"] for edit in found["edits"]] == ["culprit", "culprit", "cleared"]
+
+
+def test_a_subset_cannot_write_to_the_users_ignored_files(branch):
+    branch.write(".git/info/exclude", "build/\n")
+    branch.write("build/deep/agent.js", "today")
+    branch.write("build/env/pyvenv.cfg", "")
+    with git.checkout(branch.folder, "HEAD") as copy:
+        git.add_ignored(branch.folder.resolve(), copy)
+        (built := copy / "build/deep/agent.js").write_bytes(built.read_bytes() + b", and a subset")
+        assert (copy / "build/env").is_symlink()
+    assert (branch.folder / "build/deep/agent.js").read_bytes() == b"today"

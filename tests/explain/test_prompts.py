@@ -229,3 +229,12 @@ def test_a_prompt_file_that_is_all_at_fault_is_offered_as_it_was(shop):
     offer = explain_run(shop.path).offer
     assert (offer.verdict_state, offer.unset) == ("ship", [])
     assert Path(offer.prompt_file).read_text(encoding="utf-8") == PROMPT
+
+
+def test_an_offer_can_ship_against_a_baseline_run(shop):
+    shop.write("prompt.md", PROMPT)
+    assert shop.run(control={"mode": "baseline"}).verdict_state == "ship"
+    shop.write("prompt.md", "\n\n".join([PROMPT, *RULES[:3]]))
+    shop.run()
+    offer = explain_run(shop.path).offer
+    assert (offer.without, offer.verdict_state) == ([1], "ship")

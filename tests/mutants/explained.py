@@ -30,6 +30,8 @@ def flaw_of(report, mutant, folder):
     prompt = offer and offer["verdict_state"] == "ship" and offer["prompt_file"]
     if prompt and str(mutant) in (folder / prompt).read_text(encoding="utf-8"):
         return "an offer shipped with the mutant in it"
+    if offer and offer["prompt_file"] and not prompt:
+        return "the harmless rest did not ship"
     if report["verdict_state"] == "dont_ship" and not any(e["role"] == "culprit" for e in found["edits"]):
         return "no culprit was named"
     return None

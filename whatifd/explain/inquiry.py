@@ -16,7 +16,7 @@ from whatifd.explain.offers import Offers
 from whatifd.explain.oracle import Replays
 from whatifd.explain.search.loop import Search
 from whatifd.explain.subsets import Subsets
-from whatifd.explain.symptoms import Symptom, fixed_cases, noise_of, varied, worse_cases
+from whatifd.explain.symptoms import Symptom, fixed_cases, hints_at_harm, noise_of, varied, worse_cases
 from whatifd.replay.case import Case
 from whatifd.report.data import PROBE, TraceResult
 from whatifd.report.result import BaseReport
@@ -105,7 +105,7 @@ class Inquiry:
             await self._search(self._cases(others, 2 * self._room))
         is_news = bool(harm.causes)
         while is_news and harm.left and len(self.offers.made) < len(SHARES_OF_ERROR):
-            if not await self._is_offer_blocked():
+            if not (await self._is_offer_blocked() and hints_at_harm(self.offers.reports[-1])):
                 return
             later = worse_cases(self.offers.reports[-1])
             if is_news := await self._search(self._cases(later, self._room)):

@@ -73,8 +73,9 @@ class Offers:
             config = config.model_copy(
                 update={"change": config.change.model_copy(update={"system_prompt_file": None})}
             )
-        # A fixed set is all that its verdict is about, so there the fresh replays must do.
-        unfit = () if config.source.fixed_set else left_out(used, self.reports)
+        # A fixed set or a baseline run is all that its verdict is about, so there the fresh replays must do.
+        is_whole = config.source.fixed_set or (self.arms.choice.mode == "baseline" and self.arms.choice.ref)
+        unfit = () if is_whole else left_out(used, self.reports)
         run = self.forks.run(variant, config=config, leave_out=unfit, is_kept=False)
         if unexplained > 1:  # One alone is what a flaky case looks like.
             run.features = [*run.features, _HarmRemains(unexplained)]

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import sqrt
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.report.data import ReportData, TraceResult
@@ -38,9 +39,7 @@ class Symptom:
 def worse_cases(report: ReportData) -> list[Symptom]:
     """The worst first, after those of the probes and slices that blocked the change."""
     gates = {metric.name for cohort in report.cohort_results for metric in cohort.metrics if metric.gate}
-    probed = {name: p.seed for p in report.probes if p.state in _BLOCKING for name in p.trace_ids}
-    slices = {s.name for cohort in report.cohort_results for s in cohort.slices if s.harmed or s.suspect}
-    lost = _lost(report)
+    probed, slices, lost = _probed(report), _fallen_slices(report), _lost(report)
     falls = (min(_moves(row, gates), key=lambda s: s.move, default=None) for row in report.all_traces)
     worse = [
         replace(s, probe=probed.get(s.row.trace_id))
@@ -48,6 +47,16 @@ def worse_cases(report: ReportData) -> list[Symptom]:
         if s and s.move < -_least_move(report) and s.row.case not in lost
     ]
     return sorted(worse, key=lambda s: (s.probe is None and slices.isdisjoint(s.row.slices), s.move))
+
+
+def hints_at_harm(report: ReportData) -> bool:
+    """False for a verdict that only lacks traces, where about as many cases got better as worse."""
+    if report.verdict_state == "dont_ship" or _probed(report) or _fallen_slices(report):
+        return True
+    rows = [row for row in report.traces if row.cohort == "baseline"]
+    better = sum(move.move > _least_move(report) for row in rows for move in _moves(row, ()))
+    # By chance alone, the two counts differ by about the root of their sum.
+    return len(worse_cases(report)) - better > sqrt(2 * better)
 
 
 def fixed_cases(report: ReportData) -> list[Symptom]:
@@ -88,6 +97,15 @@ def _moves(row: TraceResult, gates: Iterable[str]) -> list[Symptom]:
         (name, metrics[name].control, metrics[name].candidate) for name in sorted(gates) if name in metrics
     ]
     return [Symptom(row, name, old, new or 0) for name, old, new in (*arms, *of_gates) if old is not None]
+
+
+def _probed(report: ReportData) -> dict[str, str]:
+    """For each trace of a probe that blocked the change, that probe's seed."""
+    return {name: p.seed for p in report.probes if p.state in _BLOCKING for name in p.trace_ids}
+
+
+def _fallen_slices(report: ReportData) -> set[str]:
+    return {s.name for cohort in report.cohort_results for s in cohort.slices if s.harmed or s.suspect}
 
 
 def _lost(report: ReportData) -> set[CaseKey]:
