@@ -36,8 +36,10 @@ def test_view_opens_the_frontier_and_each_traces_outputs_as_text(compared, visit
     [private] = compared.glob(".whatifd/evidence/*")
     for arguments in ([], ["c.json"], [private.stem[-6:]], ["-c", "whatifd.config.yaml"]):
         assert viewed(*arguments) == private.resolve()
-    keep_report(compared, full_report(run_id="later"))
+    later = keep_report(compared, full_report(run_id="later"))
     assert viewed().stem == "later"
+    later.unlink()
+    assert viewed() == private.resolve()
 
     page = visit(private.read_text(encoding="utf-8"))
     assert page.locator(".plot").get_attribute("aria-label").endswith("frontier: claude-tiny, claude-small")

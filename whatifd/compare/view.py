@@ -15,7 +15,8 @@ def comparison_page(config: Path | None, run: str | None) -> Path | None:
         return _of_report(project, Path(run)) if "candidates" in read_head(Path(run)) else None
     home, name = home_of(project), config.name if config else ""
     others = [*home.glob("evidence/*.json"), *home.glob("impact/*.json")]
-    pages = [page for page in home.glob("evidence/*.html") if page.with_suffix(".json") not in others]
+    alone = (page for page in home.glob("evidence/*.html") if page.with_suffix(".json") not in others)
+    pages = [page for page in alone if mentions(page, "#candidates")]  # Else a deleted run left it.
     if run:
         named = [path for path in (*pages, *others) if path.stem.startswith(run) or path.stem.endswith(run)]
         return named[0] if len(named) == 1 and named[0] in pages else None
