@@ -34,7 +34,7 @@ def tab(browser):
     page.on("console", lambda message: problems.append(message.text))
     yield page
     page.close()
-    assert problems == []
+    assert not problems, problems
 
 
 @pytest.fixture
