@@ -21,8 +21,14 @@ AGENT = """
         connection = http.client.HTTPConnection(url.netloc)
         for number in range({calls}):
             prompt = "Be of use. " * {words}
-            messages = [dict(role="system", content=prompt), dict(role="user", content=str(number))]
-            body = json.dumps(dict(model="gpt-4o-mini", messages=messages, stream={stream}))
+            turn = [dict(role=role, content="A word. " * 110) for role in ("user", "assistant")]
+            messages = [dict(role="system", content=prompt), *turn * {turns}]
+            messages.append(dict(role="user", content=str(number)))
+            schema = dict(type="object", properties=dict.fromkeys("abcd", dict(type="string")))
+            common = dict(description="It helps. " * 30, parameters=schema)
+            tools = [dict(name=f"t{{n}}", **common) for n in range({tools})]
+            offer = dict(tools=[dict(type="function", function=tool) for tool in tools]) if tools else dict()
+            body = json.dumps(dict(model="gpt-4o-mini", messages=messages, stream={stream}, **offer))
             headers = dict(authorization="Bearer " + os.environ["OPENAI_API_KEY"])
             connection.request("POST", url.path + "/chat/completions", body, headers)
             reply = connection.getresponse()
@@ -37,6 +43,13 @@ with Provider(lambda asked: "A word. " * 100) as provider:
     sys.stdin.read()
 """
 CALLS, REPLAYS = 20, 50
+REQUESTS = {
+    "A 1 KB request": {"words": 93},
+    "A 20 KB request": {"words": 1860},
+    "A 20 KB request, streamed": {"words": 1860, "stream": True},
+    "A 200 KB request": {"words": 18600},
+    "200 KB in 200 messages and 40 tools": {"words": 93, "turns": 99, "tools": 40},
+}
 
 
 async def cpu_ms_a_call(folder):
@@ -56,15 +69,12 @@ def main():
         [sys.executable, "-c", SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as server:
         environment = json.loads(server.stdout.readline())
-        for kilobytes, stream in [(1, False), (20, False), (20, True), (200, False)]:
+        for name, shape in REQUESTS.items():
             with tempfile.TemporaryDirectory() as folder, patch.dict("os.environ", environment):
-                agent = AGENT.format(calls=CALLS, words=kilobytes * 93, stream=stream)
+                agent = AGENT.format(calls=CALLS, **{"stream": False, "turns": 0, "tools": 0} | shape)
                 write(Path(folder), {"agent.py": agent, "config.json": json.dumps(config)})
                 milliseconds = asyncio.run(cpu_ms_a_call(Path(folder)))
-            print(
-                f"| A {kilobytes} KB request{', streamed' if stream else ''} | {milliseconds:.2f} ms CPU a "
-                "call |"
-            )
+            print(f"| {name} | {milliseconds:.2f} ms CPU a call |")
 
 
 if __name__ == "__main__":

@@ -27,8 +27,9 @@ def run(trace, config, tools):
     return reply.content[0].text
 """
 _EXEC_RUNNER = f"""
-import http.client, json, os, sys
-api = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
+import http.client, json, os, sys, urllib.parse
+url = urllib.parse.urlsplit(os.environ["ANTHROPIC_BASE_URL"])
+api = http.client.HTTPConnection(url.netloc)
 key = {{"x-api-key": os.environ["ANTHROPIC_API_KEY"]}}
 def send(**frame): print(json.dumps(dict(v=1, **frame)), flush=True)
 send(type="hello", protocol="whatifd-exec/1", runner_name="bench", runner_version="1", capabilities=[])
@@ -36,7 +37,7 @@ for frame in map(json.loads, sys.stdin):
     if frame["type"] == "replay_request":
         messages = [dict(role="user", content=frame["trace_input"]["user_message"])]
         body = dict(model="{MODEL}", system=frame["replay_config"]["system_prompt"], messages=messages)
-        api.request("POST", "/v1/messages", json.dumps(body).encode(), key)
+        api.request("POST", url.path + "/v1/messages", json.dumps(body).encode(), key)
         answer = json.load(api.getresponse())["content"][0]["text"]
         send(type="replay_response", request_id=frame["request_id"], output=dict(text=answer))
 """

@@ -1,7 +1,6 @@
 """Posts a call in an API's own words, once."""
 
 import asyncio
-import json
 import re
 import ssl
 import time
@@ -14,7 +13,7 @@ from whatifd.base.credentials import with_bare_urls
 from whatifd.base.faults import Fault
 from whatifd.base.retries import is_transient
 from whatifd.base.usercode import NO_CREDIT, out_of_credit, retry_after_s
-from whatifd.models.wire import Listener, WireReply, WireRequest
+from whatifd.models.wire import Listener, WireReply, WireRequest, json_bytes
 
 if TYPE_CHECKING:
     import aiohttp
@@ -52,7 +51,7 @@ class HttpClient:
                 asyncio.timeout(timeout_s),
                 session.post(
                     request.url,
-                    data=json.dumps(request.body).encode(),
+                    data=json_bytes(request.body),
                     headers=headers,
                     proxy=proxy_for(request.url),
                     allow_redirects=False,  # A redirect could take the key to another host.

@@ -110,6 +110,22 @@ def storable(value: Json) -> Json:
     return value
 
 
+def json_bytes(value: Json) -> bytes:
+    """Half of a character is passed on as it came, which only the slower library can do."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value).encode()
+
+
+def from_json(data: bytes) -> Any:
+    """The reverse. Raises `ValueError`."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        return json.loads(data)
+
+
 def rough_tokens(value: Any) -> int:
     """A token count from length alone, for estimates."""
     return round(len(as_text(value)) / CHARACTERS_PER_TOKEN)

@@ -140,3 +140,9 @@ def test_on_azure_the_model_is_the_one_in_the_url():
     old = [request(url=url)]
     assert shown("model", old, [request(url=url, model="large")], model="large") is Shown.NO
     assert shown("model", old, [with_model(request(url=url), "large")], model="large") is Shown.YES
+
+
+def test_each_custom_tool_is_seen_under_its_own_name():
+    tools = [{"type": "custom", "custom": {"name": name}} for name in ("sql", "shell")]
+    request = WireRequest(api="openai-chat", url="", model="m", body={"messages": [], "tools": tools})
+    assert list(seen(APIS["openai-chat"], request).tools) == ["sql", "shell"]

@@ -56,6 +56,7 @@ class Conversation:
         self._tools, self._handover, self._supply = tools, handover, supply
         self._is_over = False
         self._rounds: list[Round] = []
+        self._last_tools: list[Json] = []
         self._times_asked = Counter[str]()
 
     async def answer(self, request: WireRequest, listener: Listener) -> WireReply:
@@ -89,7 +90,9 @@ class Conversation:
 
     async def _converse(self, api: Api, asked: WireRequest, listener: Listener) -> WireReply:
         try:
-            request, had_history = await self._prepared(api, asked)
+            start = outline(api, asked.body)
+            earlier = [each for each in self._rounds if each.is_continued_by(api, asked.body, start)]
+            request, had_history = await self._prepared(api, asked, earlier)
             self._refuse_unseen_tools(api, request.body)
             self.requests.append(seen(api, request))
         except (TypeError, LookupError, AttributeError):
@@ -110,7 +113,6 @@ class Conversation:
             request = replace(request, body=self._following(api, request.body, added))
         else:
             raise self._gap(too_many_steps(self._target))
-        start = outline(api, asked.body)
         self._rounds.append(
             Round(api=api, asked=start, had_history=had_history, hidden=hidden, reply=body, served=served)
         )
@@ -121,17 +123,20 @@ class Conversation:
         body = api.without_calls(body, [call.tool_call_id or "" for call in served])
         return replace(reply, text=api.stream_of(body) if reply.is_stream else json.dumps(body))
 
-    async def _prepared(self, api: Api, request: WireRequest) -> tuple[WireRequest, bool]:
+    async def _prepared(
+        self, api: Api, request: WireRequest, earlier: list[Round]
+    ) -> tuple[WireRequest, bool]:
         """The request as production would have made it, and whether it holds the history."""
         body, supply = request.body, self._supply
         answers = {key: text for item in api.items(body) for key, text in api.answers(item).items()}
         self._tools.note_results(storable(answers))
         is_main = supply is not None and supply.is_main(api, body)
         offered = api.tool_names(body)
-        steering = [name for name in offered if steers(name, body, self._case.known_calls)]
-        self._handover.note_tools(body.get("tools") or (), steering)
+        if (tools := body.get("tools") or []) != self._last_tools:
+            steering = [name for name in offered if steers(name, body, self._case.known_calls)]
+            self._handover.note_tools(tools, steering)
+            self._last_tools = tools
         await self._handover.saw_request(answers, offered=offered, is_main=is_main)
-        earlier = [each for each in self._rounds if each.is_continued_by(api, body)]
         has_history = is_main or any(each.had_history for each in earlier)
         body = with_hidden(api, body, earlier)
         for each in self._rounds:

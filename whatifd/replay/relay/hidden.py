@@ -26,11 +26,11 @@ class Round:
     reply: Json
     served: Sequence[ToolSpan]
 
-    def is_continued_by(self, api: Api, request: Json) -> bool:
-        """Whether the request has the same start, and then this reply."""
-        items = _spoken(api, request)
-        if api is not self.api or outline(api, request)[: len(self.asked)] != self.asked:
+    def is_continued_by(self, api: Api, request: Json, outlined: list[tuple[str, str]]) -> bool:
+        """Whether the request, which has that outline, has the same start and then this reply."""
+        if api is not self.api or outlined[: len(self.asked)] != self.asked:
             return False
+        items = _spoken(api, request)
         message, rest = api.message(self.reply), json.dumps(items[len(self.asked) :])
         marks = [call["id"] for call in message.get("tool_calls", ())] or [text_of(message).strip()[:80]]
         return len(items) > len(self.asked) and any(json.dumps(mark)[1:-1] in rest for mark in marks)

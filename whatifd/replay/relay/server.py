@@ -6,13 +6,13 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from secrets import compare_digest, token_urlsafe
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from whatifd.base.faults import Fault
 from whatifd.config.models import ApiName
 from whatifd.models.http import HttpClient, proxy_for
-from whatifd.models.wire import Listener, WireReply, WireRequest
+from whatifd.models.wire import Listener, WireReply, WireRequest, from_json
 from whatifd.replay.relay.bare import Address, origin_for
 from whatifd.replay.workers.addresses import HOST, child_at, endpoint_of
 
@@ -172,7 +172,7 @@ def _model_call(url: str, headers: dict[str, str], data: bytes) -> WireRequest |
     if (last := path.rpartition("/")[2]) not in _APIS:
         return None
     try:
-        body: Any = json.loads(data)
+        body = from_json(data)
     except ValueError:
         return None
     if not isinstance(body, dict) or (last == "messages" and "messages" not in body):

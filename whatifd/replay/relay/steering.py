@@ -16,12 +16,13 @@ _COMMON_OUTPUT_NAMES = ("final_answer", "json")
 _HAND_OFF = re.compile(
     r"Handoff to the .* agent|Ask agent '.*' for help|Transfer the (question|query) to another agent"
 )
+_HAND_OFF_PREFIX = "transfer_to_"
 _LANGCHAIN_OUTPUT = "Returning structured response:"
 
 
 def hand_offs(request: Json) -> set[str]:
     tools = [named_part(tool) for tool in request.get("tools") or ()]
-    named = [tool for tool in tools if tool.get("name", "").startswith("transfer_to_")]
+    named = [tool for tool in tools if tool.get("name", "").startswith(_HAND_OFF_PREFIX)]
     return {tool["name"] for tool in named if _HAND_OFF.match(tool.get("description") or "")}
 
 
@@ -32,7 +33,7 @@ def steers(name: str, request: Json, recorded: Sequence[ToolSpan]) -> bool:
     return (
         bool(_OUTPUT_NAMES.fullmatch(name))
         or (name in _COMMON_OUTPUT_NAMES and all(map(_gave_back_its_arguments, calls)))
-        or name in hand_offs(request)
+        or (name.startswith(_HAND_OFF_PREFIX) and name in hand_offs(request))
         or (is_a_schema and not calls)
         or any(str(call.output).startswith(_LANGCHAIN_OUTPUT) for call in calls)
     )
