@@ -63,6 +63,9 @@ def test_the_culprit_leads_the_comment_and_the_rest_ships_on_other_traces(shop, 
     )
     assert not any(words in page + report.to_json() for words in ("Skip billing", "question 1"))
 
+    assert cli("explain", "report.json", "--output-json", "report.json").returncode == 2
+    assert Report.load("report.json") == report
+
     calls = len(anthropic.requests)
     assert cli("explain", "--profile", "review", "--output-json", "why.json").returncode == 0
     again = json.loads(Path("why.json").read_bytes())

@@ -59,7 +59,8 @@ def command(
     path, report = find_run(config_path, run, Report)
     config = load_config(config_path or _config_of(report, path), settings=settings)
     shown, named = config.reporting.profile_for(profile), {kind: to for kind, to in outputs.items() if to}
-    check_destinations(named, [path, *filter(None, [config.path]), *config.files])
+    given = Path(run) if run else None  # `path` may be its kept, fuller copy.
+    check_destinations(named, [path, *filter(None, [given, config.path]), *config.files])
     try:
         with Progress(sys.stderr) as progress, private_output(config.folder):
             options = ExplainOptions(
