@@ -107,7 +107,12 @@ def _keep(run: Run, report: ReportData, evidence: Evidence) -> None:
     if not run.stop:
         with _or_warn(run):
             run.earlier.record(
-                report.verdict_state, evidence.own, evidence.pairs, by_probe=run.probes.found_a_fall
+                report.verdict_state,
+                evidence.own,
+                evidence.pairs,
+                probed=run.probes.pairs,
+                by_probe=run.probes.found_a_fall,
+                is_kept=run.is_kept,
             )
     if not run.is_kept:  # Its scores count all the same, or each run would be a fresh chance to pass.
         return

@@ -9,15 +9,26 @@ from dataclasses import replace
 from math import comb
 from statistics import fmean
 
+from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE, NOT_SETTLED, earlier_note, harm_left_out
 from whatifd.experiment.other_cases import move_of, passes_together
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.session import Session
+from whatifd.experiment.suite import Suite
 from whatifd.store.database import DAY_S
-from whatifd.store.repeats import ArmRepeats, CaseMove, Repeat, RunScores, earlier_scores, save_scores
-from whatifd.verdict.outcome import Arm, ArmScores, Causes, Missing, Outcome
+from whatifd.store.repeats import (
+    ArmRepeats,
+    CaseMove,
+    Fall,
+    Repeat,
+    RunScores,
+    earlier_scores,
+    save_scores,
+    scores_since_ship,
+)
+from whatifd.verdict.outcome import Arm, ArmScores, CaseKey, Causes, Missing, Outcome
 from whatifd.verdict.records import Finding, VerdictState
 
 _ARMS: tuple[Arm, Arm] = ("control", "candidate")
@@ -25,12 +36,16 @@ _ARMS: tuple[Arm, Arm] = ("control", "candidate")
 _BEYOND_CHANCE = 0.001
 # A baseline is there to catch drift from one day to the next, which earlier days' scores would dilute.
 _BASELINE_DAYS = 0.5
+_MOST_FALLS = 24
+# A case that fails only half of the time seldom fails this often in a row.
+_STEADY = 7
 
 
 class EarlierRuns:
     """Reads the earlier runs, and writes this one.
 
     `wants_more` says whether, at the last `add_to`, one that did not ship had seen harm in other cases.
+    `harmed` holds the config's runs since its last Ship in which cases got worse, whatever their experiment.
     """
 
     def __init__(self, session: Session, arms: Arms) -> None:
@@ -41,6 +56,10 @@ class EarlierRuns:
         self._place = config.folder, experiment, session.journal.run_id
         days = _BASELINE_DAYS if mode == "baseline" else config.trust_floor.max_cache_age_days
         self._records = earlier_scores(*self._place, max_age_s=days * DAY_S)
+        self.gates = [metric.name for metric in config.scorer.all_metrics if metric.gate]
+        self._series = digest(config.experiment)[:16]
+        since = scores_since_ship(config.folder, self._series, session.journal.run_id, max_age_s=days * DAY_S)
+        self.harmed = [] if self._starts_again else list(filter(_saw_harm, since))
 
     def add_to(
         self, outcomes: Sequence[Outcome], results: Sequence[Pair]
@@ -49,9 +68,7 @@ class EarlierRuns:
         if not self._records:
             return list(outcomes), []
         own, rechecks = _cases(outcomes, results), _rechecks(outcomes, results)
-        records = [record for record in self._records if _is_comparable(record.cases, own)]
-        usable = [] if self._starts_again else list(_since_restart(records))
-        alike = [record for record in usable if not any(_differs(record.cases, own, arm) for arm in _ARMS)]
+        records, usable, alike = self._sorted(own)
         pooled = [
             _with_repeats(
                 outcome,
@@ -80,13 +97,48 @@ class EarlierRuns:
             findings.append(HELD_BY_PROBE)
         return pooled, findings
 
+    def not_shown_mended(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> list[RunScores]:
+        """The `harmed` runs that do not count here, and that today's candidate does not plainly beat."""
+        own = _cases(outcomes, results)
+        return [each for each in self._unpooled(own) if not _has_risen(_by_id(each.cases), _by_id(own))]
+
+    def falls_elsewhere(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> list[list[Fall]]:
+        """For each `harmed` run that would hold this one back but for edits, its falls that this lacks."""
+        held, moves = {result.key for result in results}, self._moves(outcomes, results)
+        runs = sorted(self._unpooled(_cases(outcomes, results)), key=lambda each: not each.found_harm)
+        return [
+            falls
+            for each in runs
+            if (falls := [fall for fall in each.falls if fall.key not in held])
+            and (each.found_harm or self._passes_only_alone(moves, [each]))
+        ]
+
+    def cases_in_doubt(
+        self, runs: Sequence[RunScores], outcomes: Sequence[Outcome], results: Sequence[Pair]
+    ) -> set[CaseKey]:
+        """The cases that fell in those runs, but not one that failed steadily then and never does now."""
+        own, ids = _by_id(_cases(outcomes, results)), {result.key: _case_id(result) for result in results}
+        doubted = set()
+        for each in runs:
+            earlier = _by_id(each.cases)
+            for fall in (fall for fall in each.falls if ids.get(fall.key) in earlier):
+                before, now = (
+                    [_level([repeat], fall.score) for repeat in cases[ids[fall.key]]["candidate"]]
+                    for cases in (earlier, own)
+                )
+                if len(before) < _STEADY or max(before) >= min(now, default=-1):
+                    doubted.add(fall.key)
+        return doubted
+
     def record(
         self,
         verdict: VerdictState,
         outcomes: Sequence[Outcome],
         results: Sequence[Pair],
         *,
+        probed: Sequence[Pair] = (),
         by_probe: bool = False,
+        is_kept: bool = True,
     ) -> None:
         """`outcomes` hold only this run's repeats.
 
@@ -100,11 +152,35 @@ class EarlierRuns:
             rechecks=_rechecks(outcomes, results),
             moves=self._moves(outcomes, results),
             by_probe=by_probe,
+            falls=[] if verdict == "ship" else self._falls(outcomes, results, probed),
+            is_kept=is_kept,
         )
         last = self._records[0] if self._records else None
         # One that equals the last reused everything.
         if not last or scores != replace(last, created=scores.created, starts_again=scores.starts_again):
-            save_scores(*self._place, scores)
+            save_scores(*self._place, scores, series=self._series)
+
+    def _sorted(self, own: dict[str, ArmRepeats]) -> tuple[list[RunScores], list[RunScores], list[RunScores]]:
+        """The experiment's comparable runs, those since a restart, and those that also score alike."""
+        records = [record for record in self._records if _is_comparable(record.cases, own)]
+        usable = [] if self._starts_again else list(_since_restart(records))
+        alike = [record for record in usable if not any(_differs(record.cases, own, arm) for arm in _ARMS)]
+        return records, usable, alike
+
+    def _unpooled(self, own: dict[str, ArmRepeats]) -> list[RunScores]:
+        *_, alike = self._sorted(own)
+        return [record for record in self.harmed if record not in alike]
+
+    def _falls(
+        self, outcomes: Sequence[Outcome], results: Sequence[Pair], probed: Sequence[Pair]
+    ) -> list[Fall]:
+        suite, depths = Suite(self._config, [*results, *probed]), dict[Fall, float]()
+        for outcome in (*outcomes, *map(suite.outcome, probed)):
+            deltas = move_of(outcome, self.gates).deltas
+            name = min(deltas, key=deltas.__getitem__, default="")
+            if deltas.get(name, 0) < -self._config.decision.critical_mean_drop:
+                depths[Fall(*outcome.key, name)] = deltas[name]
+        return sorted(depths, key=depths.__getitem__)[:_MOST_FALLS]
 
     def _passes_only_alone(self, own: dict[str, CaseMove], records: list[RunScores]) -> bool:
         policy = self._config.decision
@@ -112,9 +188,8 @@ class EarlierRuns:
         return passes_together([own], policy) and not passes_together([own, *earlier], policy)
 
     def _moves(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, CaseMove]:
-        gates = [metric.name for metric in self._config.scorer.all_metrics if metric.gate]
         return {
-            _case_id(result): move_of(outcome, gates)
+            _case_id(result): move_of(outcome, self.gates)
             for outcome, result in zip(outcomes, results, strict=True)
             if outcome.cohort == "baseline" and not result.is_new
         }
@@ -135,6 +210,18 @@ def _ids(cases: dict[str, ArmRepeats]) -> set[str]:
     return {key.partition(":")[0] for key in cases}
 
 
+def _by_id(cases: dict[str, ArmRepeats]) -> dict[str, ArmRepeats]:
+    return {key.partition(":")[0]: case for key, case in cases.items()}
+
+
+def _saw_harm(record: RunScores) -> bool:
+    """It found harm, or was undecided with the suite score or a gate down."""
+    moves = record.moves.values()
+    names = {name for move in moves for name in move.deltas}
+    totals = (sum(move.weight * move.deltas.get(name, 0) for move in moves) for name in names)
+    return record.found_harm or any(total < -TOLERANCE for total in totals)
+
+
 def _is_comparable(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats]) -> bool:
     """Not where the two share cases, and each of those was replayed or scored from other inputs."""
     return not own.keys().isdisjoint(earlier) or _ids(own).isdisjoint(_ids(earlier))
@@ -153,8 +240,9 @@ def _worse_elsewhere(records: list[RunScores], own: dict[str, ArmRepeats]) -> in
     return len(worse - _ids(own))
 
 
-def _level(repeats: list[Repeat]) -> float:
-    return fmean(-1 if isinstance(score := each.scores[""], Missing) else score for each in repeats)
+def _level(repeats: list[Repeat], name: str = "") -> float:
+    scores = (each.scores.get(name, Missing.UNKNOWN) for each in repeats)
+    return fmean(-1 if isinstance(score, Missing) else score for score in scores)
 
 
 def _cases(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, ArmRepeats]:
@@ -193,9 +281,25 @@ def _since_restart(records: list[RunScores]) -> Iterator[RunScores]:
 
 def _differs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> bool:
     """A sign test of whether something outside the code, such as a variable, has changed this arm."""
+    up, down = _ups_and_downs(earlier, own, arm)
+    return _is_beyond_chance(up, down)
+
+
+def _has_risen(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats]) -> bool:
+    up, down = _ups_and_downs(earlier, own, "candidate")
+    return up > down and _is_beyond_chance(up, down)
+
+
+def _ups_and_downs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> tuple[int, int]:
+    """On as many repeats of each. One replay of a good agent mostly beats the mean of its many."""
     pairs = [(earlier[key][arm], own[key][arm]) for key in own.keys() & earlier.keys()]
-    moves = [_level(now) - _level(before) for before, now in pairs if before and now]
-    up, down = sum(move > 0 for move in moves), sum(move < 0 for move in moves)
+    moves = [
+        _level(now[: len(before)]) - _level(before[: len(now)]) for before, now in pairs if before and now
+    ]
+    return sum(move > 0 for move in moves), sum(move < 0 for move in moves)
+
+
+def _is_beyond_chance(up: int, down: int) -> bool:
     chance: float = 2 * sum(comb(up + down, count) for count in range(min(up, down) + 1)) / 2 ** (up + down)
     return chance < _BEYOND_CHANCE
 

@@ -1,8 +1,10 @@
 """What a run says of the earlier runs of its experiment."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from whatifd.store.repeats import RunScores
+from whatifd.verdict.outcome import CaseKey, case_label
 from whatifd.verdict.records import Finding
 
 _NAMES = {"ship": "Ship", "dont_ship": "Don't Ship", "inconclusive": "Inconclusive"}
@@ -35,6 +37,27 @@ def harm_left_out(count: int) -> Finding:
         "badly then.",
         fix="Mend the change, or select those traces again. If they no longer matter, start again with --set "
         "scorer.cache_mode=refresh.",
+    )
+
+
+def harm_remains(cases: Sequence[CaseKey]) -> Finding:
+    names = ", ".join(sorted(case_label(*case) for case in cases)[:5])
+    more = f" and {len(cases) - 5} more" if len(cases) > 5 else ""
+    return Finding(
+        code="earlier_harm_remains",
+        severity="blocks_ship",
+        message=f"These cases fell in an earlier run, and still do after the edits since: {names}{more}.",
+        fix="Read them in that run with whatifd view, and mend the change. If they no longer matter, start "
+        "again with --set scorer.cache_mode=refresh.",
+    )
+
+
+def more_repeats_note(runs: int) -> Finding:
+    which = "An earlier run" if runs == 1 else f"{runs} earlier runs"
+    return Finding(
+        code="repeated_after_harm",
+        severity="info",
+        message=f"{which} saw cases get worse, so this one was given more repeats, to tell a mend from luck.",
     )
 
 

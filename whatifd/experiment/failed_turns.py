@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from whatifd.experiment.after_harm import RunAfterHarm
 from whatifd.experiment.results import Attempt, CaseResults
-from whatifd.experiment.run import Run
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import Task
 from whatifd.replay.case import Case
@@ -14,7 +14,7 @@ from whatifd.verdict.outcome import Missing
 
 
 @dataclass(kw_only=True)
-class RescueRun(Run):
+class RescueRun(RunAfterHarm):
     """Replays the turn of each failure whose recording the scorer rates lowest.
 
     Until its turns are rated, a trace has a random one, which serves for the estimate and the checks.

@@ -1,17 +1,22 @@
 """A run on a fixed set: every case of the source, replayed until the verdict on them is settled."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from whatifd.experiment.after_harm import RunAfterHarm, runs_counted
 from whatifd.experiment.results import Attempt, CaseResults
-from whatifd.experiment.run import Evidence, Run
+from whatifd.experiment.run import Evidence
 from whatifd.experiment.task import Task, reference_of
 from whatifd.replay.case import Case
+from whatifd.store.repeats import RunScores
 from whatifd.verdict.facts import CohortPlan
-from whatifd.verdict.fixed_set.schedule import rounds_for
+from whatifd.verdict.fixed_set.schedule import CASE_SIZES, rounds_for
+from whatifd.verdict.outcome import CaseKey
 
 
 @dataclass(kw_only=True)
-class FixedSetRun(Run):
+class FixedSetRun(RunAfterHarm):
     """It has no probes, since the source has no other traces."""
 
     @property
@@ -38,6 +43,16 @@ class FixedSetRun(Run):
         found = super().evidence()
         made = {pair.key: len(pair.candidate) for pair in found.pairs}
         return replace(found, facts=replace(found.facts, fixed_set=made))
+
+    def _repeats_after_harm(self, runs: Sequence[RunScores], evidence: Evidence) -> dict[CaseKey, int]:
+        """A few passes in a row can clear a case that often fails, so one that fell gets more."""
+        sizes, wanted = Counter(pair.case.cohort for pair in evidence.pairs), {}
+        doubted = self.earlier.cases_in_doubt(runs, evidence.own, evidence.pairs)
+        for pair in evidence.pairs:
+            rounds = rounds_for(sizes[pair.case.cohort], self.config.target.repeats)
+            least = rounds[min(runs_counted(runs), len(rounds) - 1)]
+            wanted[pair.key] = max(least, CASE_SIZES[-2]) if pair.key in doubted else least
+        return wanted
 
     def _unplayed(self, case: Case) -> CaseResults:
         """A case that the baseline run lacks is held to its recording, so that it too is judged."""

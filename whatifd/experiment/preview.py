@@ -8,6 +8,7 @@ from pathlib import Path
 from whatifd.base.credentials import with_bare_urls
 from whatifd.base.usage import Usage
 from whatifd.errors import ConfigError
+from whatifd.experiment.after_harm import most_retries, runs_counted
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
 from whatifd.experiment.probes.cost import ProbeWork, expected_work
@@ -15,9 +16,8 @@ from whatifd.experiment.run import Run
 from whatifd.replay.runners.launch import plan_launch
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.facts import CohortPlan
-from whatifd.verdict.fallen import MOST_TRACES
+from whatifd.verdict.fallen import MOST_TRACES, MOST_TRIES
 from whatifd.verdict.fixed_set.schedule import most_repeats, rounds_for
-from whatifd.verdict.gaps import MOST_RECHECKS
 from whatifd.verdict.sample_size import too_small
 
 
@@ -48,6 +48,8 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         else ""
     )
     yield from destinations(run, expected)
+    if run.earlier.harmed:
+        yield "Cases got worse in an earlier run, so a pass may have to hold on more repeats."
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
         yield f"Estimate: {expected}{unseen}"
         return  # The same run again, which will not need more.
@@ -128,16 +130,20 @@ def _at_most(run: Run, first: Estimate) -> Estimate:
     arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
     uses, counts = list(first.by_model.items()), Counter(case.cohort for case in run.cases)
+    harmed = run.earlier.harmed
     for case in run.cases:
         sizes = run.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
-        rechecks = MOST_RECHECKS * min(MOST_TRACES, sizes[-1]) / sizes[0] if case.cohort == "baseline" else 0
+        rechecks, both = 0.0, (later + 1) * repeats * (1 + runs_counted(harmed)) - repeats
+        if case.cohort == "baseline":
+            rechecks = MOST_TRIES * min(MOST_TRACES, sizes[-1]) / sizes[0]
+            both += most_retries(harmed) / sizes[0]
         if run.config.source.fixed_set:
             made = rounds_for(counts[case.cohort], repeats)[0]
-            later, rechecks = (most_repeats(counts[case.cohort], repeats) - made) / repeats, 0
-        replays = [(arms.candidate, later * repeats)]
+            later, rechecks, both = 0, 0, most_repeats(counts[case.cohort], repeats) - made
+        replays = [(arms.candidate, both)]
         if arms.choice.is_replayed:
-            replays.append((arms.control, later * repeats + rechecks))
+            replays.append((arms.control, both + rechecks))
         for runner, times in replays:
             uses += [(model, scaled(usage, times)) for model, usage in runner.expected_use(case)]
         outputs = later + sum(times for _, times in replays)

@@ -240,8 +240,7 @@ class Run:
             return False
         evidence = self._if_checked()
         decision = evidence.decide()
-        blocks = (finding.code for finding in decision.findings if finding.severity.startswith("blocks"))
-        if any(code not in _FOR_PROBES_TO_SETTLE for code in blocks):
+        if not may_ship(decision):
             return False
         every = zip(evidence.pairs, evidence.outcomes, strict=True)
         sample = [(pair, outcome) for pair, outcome in every if outcome.cohort == "baseline"]
@@ -392,6 +391,11 @@ class Run:
             for result in self.scores.results
             if result.key in variants
         ]
+
+
+def may_ship(decision: Decision) -> bool:
+    """Whether nothing blocks it but what the probes may settle."""
+    return all(finding.code in _FOR_PROBES_TO_SETTLE for finding in decision.findings if finding.blocks)
 
 
 def _stopped(stop: RunStoppedError) -> Finding:

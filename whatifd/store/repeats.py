@@ -1,6 +1,7 @@
 """Each run's scores, kept for later runs of the same experiment.
 
-They hold no trace content, so CI keeps them.
+They hold no trace content, so CI keeps them. A file's name has its experiment, its run and its series. The
+runs of a series are those of one config, whatever was edited between them.
 """
 
 import time
@@ -11,7 +12,7 @@ import msgspec
 
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.errors import WhatifdError
-from whatifd.verdict.outcome import Arm, Missing
+from whatifd.verdict.outcome import Arm, CaseKey, Missing
 from whatifd.verdict.records import VerdictState
 
 FOLDER = "repeats"
@@ -40,6 +41,20 @@ class CaseMove:
     deltas: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Fall:
+    """A case that got worse, and the score that fell most: the suite's, as "", or a gate."""
+
+    trace_id: str
+    turn: int | None
+    step: int | None
+    score: str
+
+    @property
+    def key(self) -> CaseKey:
+        return self.trace_id, self.turn, self.step
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunScores:
     """One run's verdict, and each case's repeats.
@@ -48,6 +63,8 @@ class RunScores:
         starts_again: It sets the runs before it aside.
         rechecks: As many of a case's rechecks as both arms had.
         by_probe: A probe held it back, on cases that are not among these.
+        falls: The cases that fell furthest, the probes' too.
+        is_kept: False for one of the candidates that `compare` or `explain` tried.
     """
 
     version: int = VERSION
@@ -58,21 +75,52 @@ class RunScores:
     rechecks: dict[str, ArmRepeats] = field(default_factory=dict)
     moves: dict[str, CaseMove] = field(default_factory=dict)
     by_probe: bool = False
+    falls: list[Fall] = field(default_factory=list)
+    is_kept: bool = True
+
+    @property
+    def found_harm(self) -> bool:
+        return self.verdict == "dont_ship" or self.by_probe
 
 
-def save_scores(project: Path, experiment: str, run: str, scores: RunScores) -> None:
-    write_whole(open_home(project, FOLDER) / f"{experiment}-{run}.json", msgspec.json.encode(scores).decode())
+def save_scores(project: Path, experiment: str, run: str, scores: RunScores, *, series: str) -> None:
+    path = open_home(project, FOLDER) / f"{experiment}-{run}.{series}.json"
+    write_whole(path, msgspec.json.encode(scores).decode())
 
 
 def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float) -> list[RunScores]:
     """Those of the experiment's other runs, newest first: the last 20, and any before them that saw harm."""
     paths = (home_of(project) / FOLDER).glob(f"{experiment}-*.json")
-    every = [_read(path) for path in paths if path.stem != f"{experiment}-{run}"]
+    every = [_read(path) for path in paths if _run_of(path) != run]
     recent = [scores for scores in every if scores.created > time.time() - max_age_s]
     recent.sort(key=lambda scores: scores.created, reverse=True)
     # A run that started again is kept too, since it sets that harm aside.
-    lasting = [s for s in recent[_MOST_RUNS:] if s.verdict == "dont_ship" or s.by_probe or s.starts_again]
+    lasting = [s for s in recent[_MOST_RUNS:] if s.found_harm or s.starts_again]
     return [*recent[:_MOST_RUNS], *lasting]
+
+
+def scores_since_ship(project: Path, series: str, run: str, *, max_age_s: float) -> list[RunScores]:
+    """Those of the series' other runs since it last shipped or started again, newest first.
+
+    A comparison that had a candidate to ship is left out, since its others were meant to lose.
+    """
+    written = {path: path.stat().st_mtime for path in (home_of(project) / FOLDER).glob(f"*.{series}.json")}
+    found: list[tuple[str, RunScores]] = []
+    for path in sorted(written, key=written.__getitem__, reverse=True):
+        if _run_of(path) == run:
+            continue
+        scores = _read(path)
+        if scores.created <= time.time() - max_age_s or (scores.verdict == "ship" and scores.is_kept):
+            break
+        found.append((_run_of(path), scores))
+        if scores.starts_again:
+            break
+    shipped = {name for name, scores in found if scores.verdict == "ship"}
+    return [scores for name, scores in found if name not in shipped]
+
+
+def _run_of(path: Path) -> str:
+    return path.name.partition(".")[0].partition("-")[2]
 
 
 def _read(path: Path) -> RunScores:

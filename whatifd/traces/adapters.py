@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from whatifd.config import Config
 from whatifd.errors import SourceError
@@ -59,8 +59,13 @@ def iter_traces(config: Config, *, window_days: float | None = None) -> Iterator
     return (trace for trace in traces if trace.timestamp is None or trace.timestamp >= since)
 
 
-def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
-    """These traces, in this order. Raises `SourceError` if the source lacks any."""
+class FoundTraces(NamedTuple):
+    where: str
+    traces: dict[str, Trace]
+
+
+def find_traces(config: Config, trace_ids: Iterable[str]) -> FoundTraces:
+    """Those of these traces that the source has, whatever its window."""
     wanted = dict.fromkeys(trace_ids)
     if config.target.fork == "conversation":  # An id stands for a session, so all of it must be read.
         where, traces = "the source", [trace for trace in iter_traces(config) if trace.trace_id in wanted]
@@ -72,7 +77,13 @@ def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
     else:
         stream = open_stream(config, Window(datetime(2020, 1, 1, tzinfo=UTC), datetime.now(UTC)))
         where, traces = stream.description, [t for t in stream.traces() if t.trace_id in wanted]
-    found = {trace.trace_id: trace for trace in traces}
+    return FoundTraces(where, {trace.trace_id: trace for trace in traces})
+
+
+def fetch_traces(config: Config, trace_ids: Iterable[str]) -> list[Trace]:
+    """These traces, in this order. Raises `SourceError` if the source lacks any."""
+    wanted = dict.fromkeys(trace_ids)
+    where, found = find_traces(config, wanted)
     if missing := [trace_id for trace_id in wanted if trace_id not in found]:
         raise SourceError(
             f"{len(missing)} of the {len(wanted)} traces are not in {where}, such as {missing[0]!r}. "
