@@ -55,9 +55,11 @@ class FixedSetRun(RunAfterHarm):
         return wanted
 
     def _unplayed(self, case: Case) -> CaseResults:
-        """A case that the baseline run lacks is held to its recording, so that it too is judged."""
+        """A case that the baseline run lacks is judged too: by its recording, or else against a replay."""
         result = super()._unplayed(case)
-        if result.is_new and (reference := reference_of(case)):
-            recorded = Attempt(reference)
-            return CaseResults(case, recorded, {"control": [recorded]})
-        return result
+        if not result.is_new:
+            return result
+        if (reference := reference_of(case)) is None:
+            return CaseResults.of(case)
+        recorded = Attempt(reference)
+        return CaseResults(case, recorded, {"control": [recorded]})

@@ -13,6 +13,7 @@ from whatifd.errors import ConfigError, SourceError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.features import Affected
 from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.task import reference_of
 from whatifd.replay.case import Case
 from whatifd.replay.cases import cases_of
 from whatifd.replay.variant import UnreplayableError
@@ -178,9 +179,10 @@ class Selection:
         return list(dict.fromkeys(case.turn for case in whole))
 
     def _check(self, cases: list[Case]) -> None:
+        choice = self._arms.choice
         for case in cases:
             self._arms.candidate.job(case)
-            if self._arms.choice.is_replayed:
+            if choice.is_replayed or (choice.mode == "baseline" and reference_of(case) is None):
                 self._arms.control.job(case)
 
     def _take_whole_set(self) -> None:

@@ -25,18 +25,24 @@ def agent_is_unchanged(config: Config, project: Project, control: Control) -> bo
 
 def _settings_differ(config: Config, base: str) -> bool:
     changed = set(git.changed_files(config.folder, base))
+    # A saved case may be older than the base's fix, so going back to what it recorded is a change too.
+    is_fixed, change = config.source.fixed_set, config.change
+    named = filter(None, (change.system_prompt_file, change.tools_file))
+    if is_fixed and any(file.resolve() in changed for file in named):
+        return True
     manifest = config.impact.manifest if config.impact else None
     if manifest and any((folder / manifest).resolve() in changed for folder in config.folders):
         return True
     path = config.path and config.path.resolve()
     if not (path and path in changed and (old := git.read_at(config.folder, base, path))):
         return False
-    return _runner(old) != _runner(path.read_bytes())
+    return _settings(old, is_fixed) != _settings(path.read_bytes(), is_fixed)
 
 
-def _runner(content: bytes) -> object:
+def _settings(content: bytes, with_change: bool) -> object:
     try:
-        target = yaml.safe_load(content).get("target") or {}
-        return target.get("runner"), target.get("python")
+        written = yaml.safe_load(content)
+        target = written.get("target") or {}
+        return target.get("runner"), target.get("python"), with_change and written.get("change")
     except (yaml.YAMLError, AttributeError):
         return None

@@ -3,7 +3,6 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 from pathlib import PurePath
 
 import yaml
@@ -30,11 +29,19 @@ def data_edits(whole: Edit, hunks: Sequence[Hunk]) -> list[Edit]:
         old, new = (_READERS[path.suffix](text) for text in (whole.old, whole.new))
         if repr(old) == repr(new):
             return [Edit(whole.name, "inert")]
-        edits = list(islice(_value_edits(old, new, [], whole.name), _MOST_EDITS))
+        edits = _capped(list(_value_edits(old, new, [], whole.name)), whole.name)
     except (KeyError, ValueError, RecursionError, yaml.YAMLError):
         comment = "#" if (path.suffix or path.name) in _HAS_COMMENTS else "\n"
         edits = [hunk_edit(hunk, "assumed") for hunk in hunks if _has_words(hunk, comment)]
     return edits if len(edits) > 1 else [whole]
+
+
+def _capped(edits: list[Edit], file: str) -> list[Edit]:
+    """Those past the cap count as one."""
+    if not (rest := edits[_MOST_EDITS:]):
+        return edits
+    old, new = " ".join(edit.old for edit in rest), " ".join(edit.new for edit in rest)
+    return [*edits[:_MOST_EDITS], Edit(f"the later values in {file}", "assumed", old, new)]
 
 
 def _value_edits(old: object, new: object, keys: list[str], file: str) -> Iterator[Edit]:

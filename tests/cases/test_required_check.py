@@ -1,0 +1,96 @@
+"""A fixed set as a required check: what its file may go through, and what a pull request may do."""
+
+import json
+import re
+
+import pytest
+
+from tests.project import PROMPT, codes, trace
+from tests.slips.project import Project
+from tests.standins.anthropic import text
+from whatifd import WhatifdError
+from whatifd.cli import run
+
+LINES = [json.dumps(trace(number)) for number in range(10)]
+
+
+@pytest.fixture
+def project(experiment):
+    made = Project(experiment.folder, None)
+    check = {"metrics": [{"name": "fine", "check": {"not_contains": ["BAD"]}}]}
+    made.set(source={"fixed_set": True}, scorer=check, selection=None)
+    return made
+
+
+def fails_the_last(anthropic, when):
+    anthropic.agent = lambda body: (
+        "BAD"
+        if text(body["messages"][-1]["content"]) == "question 9" and when(text(body.get("system") or ""))
+        else "Good"
+    )
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ([LINES[9][:-20]], "not valid JSON"),
+        (["<<<<<<< HEAD", LINES[9], "=======", ">>>>>>> other"], "not valid JSON"),
+        ([json.dumps(trace(9, trace_id="t1"))], "also on a different trace"),
+        (['{"trace_id": "t9", "mesages": []}'], "case_not_replayable"),
+        ([LINES[9], LINES[9]], "case_regressed"),
+        ([json.dumps(trace(9, tags=["failure"], scores={"ok": 0}))], "case_regressed"),
+        ([json.dumps(trace(9, timestamp="2019-01-01T00:00:00Z"))], "case_regressed"),
+    ],
+    ids=["cut", "conflict", "same id", "misspelt", "twice", "failure", "old"],
+)
+def test_the_harmed_case_is_never_lost_from_the_file(project, anthropic, ending, expected):
+    fails_the_last(anthropic, lambda prompt: "kind" in prompt)
+    project.write("traces.jsonl", "\n".join([*LINES[:9], *ending]) + "\n")
+    if expected.startswith("case_"):
+        report = project.run()
+        assert (report.verdict_state != "ship", expected in codes(report)) == (True, True)
+    else:
+        with pytest.raises(WhatifdError, match=expected):
+            project.run()
+
+
+@pytest.mark.parametrize("place", ["file", "config"])
+def test_taking_a_fix_back_is_not_skipped_for_matching_the_recording(project, anthropic, place):
+    def use(prompt):
+        project.write("prompt.md", prompt if place == "file" else "")
+        given = {"system_prompt": None, "system_prompt_file": "prompt.md"}
+        project.set(change=given if place == "file" else {"system_prompt": prompt})
+
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), trace(9, tags=["must-pass"])])
+    use(PROMPT)
+    project.commit()
+    assert (run(["fork", "--if-changed"]), anthropic.requests) == (0, [])
+    use(f"{PROMPT} FIX")
+    assert run(["fork", "--if-changed"]) == 0
+    project.commit()
+    project.git("checkout", "-b", "revert")
+    use(PROMPT)
+    assert run(["fork", "--if-changed"]) == 2
+
+
+@pytest.mark.parametrize(("is_broken", "verdict"), [(True, "inconclusive"), (False, "ship")])
+def test_a_new_case_with_no_recording_must_pass_though_the_baseline_run_lacks_it(
+    project, anthropic, is_broken, verdict
+):
+    fails_the_last(anthropic, lambda prompt: is_broken)
+    cases = [{"trace_id": f"t{n}", "input": f"question {n}", "tags": ["must-pass"]} for n in range(48, 8, -1)]
+    project.set(control={"mode": "baseline"}, change={"model": "claude-haiku-4-5"})
+    project.traces(cases[:-1])
+    with pytest.raises(WhatifdError, match=r"set target\.model"):
+        project.run()
+    assert project.run(target={"model": "claude-haiku-4-5"}).verdict_state == "ship"
+    project.traces(cases)
+    report = project.run()
+    assert (report.verdict_state, "t9" in report.summary) == (verdict, is_broken)
+
+
+def test_the_estimate_covers_the_most_that_a_case_can_take(project, anthropic, capsys):
+    project.traces(map(trace, range(10)))
+    assert run(["fork", "--dry-run"]) == 0
+    assert re.search(rf"At most: \D*{10 * 64 * 2:,} model calls", capsys.readouterr().out)
