@@ -53,7 +53,7 @@ def main(*, large=False):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "traces.jsonl")
         for name, sample in list(samples())[: 1 if large else None]:
-            traces = write(path, sample, size=2e9) if large else write(path, sample, traces=10_000)
+            traces = write(path, sample, size=2e9 if large else 1e8)
             size = f"{traces:,} traces, {path.stat().st_size / 1e6:,.0f} MB"
             row(f"{name}: json.loads of {size}", timed([sys.executable, "-c", BARE, path]))
             row(f"{name}: select 200", timed([sys.executable, "-c", SELECT, path]))

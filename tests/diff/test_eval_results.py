@@ -85,6 +85,18 @@ def test_errors_and_other_checks_cannot_ship(verdict):
     assert verdict(deepeval(GOOD, evaluationModel="a"), deepeval(GOOD, evaluationModel="b")) != "ship"
 
 
+def test_tests_that_now_fail_block_though_their_scores_barely_move(verdict):
+    assert verdict(promptfoo([1] * 40), promptfoo([0.96] * 40, success=False)) == "dont_ship"
+    assert verdict(promptfoo([1] * 80), promptfoo([0.96] * 80)) == "ship"
+    assert verdict(deepeval([0.52] * 40), deepeval([0.48] * 40)) == "dont_ship"
+    for varied in (0, 1):
+
+        def more(number, varied=varied):
+            return [{"name": f"M{n}", "score": 1, "success": True} for n in range(20 + varied * number % 2)]
+
+        assert verdict(deepeval(GOOD, more=more), deepeval([0.4] * 40, more=more)) == "dont_ship"
+
+
 def test_more_toxicity_is_worse_where_a_low_score_passes(verdict):
     clean, toxic = (deepeval([score] * 40, "Toxicity", less_is_better=True) for score in (0.1, 0.9))
     assert (verdict(clean, toxic), verdict(clean, clean)) == ("dont_ship", "ship")

@@ -10,6 +10,7 @@ from whatifd.diff.metrics import Run, case_scores, metric_names
 from whatifd.diff.tables import tags_in
 from whatifd.errors import SourceError
 from whatifd.history.drift import ScoreSet
+from whatifd.history.records import CaseScores
 from whatifd.scoring.values import to_grade
 from whatifd.traces.formats.values import Record, dig, first, folded, label, mapping, number, objects
 from whatifd.traces.records import TraceFile
@@ -55,6 +56,7 @@ class _Tests:
     def __init__(self, path: Path, scale: tuple[float, float], slice_key: str | None) -> None:
         self.path, self.scale, self.key = path, scale, slice_key and slice_key.removeprefix("metadata.")
         self.runs: defaultdict[str, list[Run]] = defaultdict(list)
+        self.failed: defaultdict[str, list[bool]] = defaultdict(list)
         self.groups: dict[str, tuple[int, tuple[str, ...]]] = {}
         self._clusters: dict[str, int] = {}
 
@@ -67,16 +69,26 @@ class _Tests:
             )
         return None if grade.fault else grade.values[""]
 
-    def add(self, asked: object, checks: object, run: Run, metadata: Record) -> None:
+    def add(self, asked: object, checks: object, run: Run, metadata: Record, results: list[Record]) -> None:
         self.runs[test := digest(asked, checks)[:12]].append(run)
+        self.failed[test].append(any(number(result.get("success")) == 0 for result in results))
         tags = tags_in(first(metadata, "tags", "tag"))
         slices = slice_names(tags, (), self.key, self.key and label(metadata, self.key))
         self.groups[test] = self._clusters.setdefault(digest(asked), len(self._clusters)), slices
 
+    def _case(self, test: str, names: list[str]) -> CaseScores:
+        """A run that failed keeps half its score, since a mean of many checks barely moves when one breaks."""
+        case = case_scores(test, self.runs[test], names)
+        pairs = zip(case.scores, self.failed[test], strict=True)
+        scores = (
+            score / 2 if failed and not isinstance(score, Missing) else score for score, failed in pairs
+        )
+        return replace(case, scores=tuple(scores))
+
     def scores(self, name: str, judges: list[str]) -> ScoreSet:
         names = metric_names(self.runs.values())
         cases = [
-            replace(case_scores(test, self.runs[test], names), cluster=cluster, slices=slices)
+            replace(self._case(test, names), cluster=cluster, slices=slices)
             for test, (cluster, slices) in self.groups.items()
         ]
         return ScoreSet(
@@ -114,6 +126,7 @@ def read_promptfoo(
             checks,
             _promptfoo_run(row, tests),
             own | mapping(test.get("metadata")),
+            [row],
         )
     return tests.scores(f"{path}#{column}" if column else str(path), [])
 
@@ -123,8 +136,7 @@ def _promptfoo_run(row: Record, tests: _Tests) -> Run:
         return Missing.ERROR
     if (score := tests.scaled(row.get("score"))) is None:
         return Missing.UNKNOWN
-    # An assertion of your own may fail with full marks.
-    return {"score": 0.0 if score == 1 and not number(row.get("success")) else score}
+    return {"score": score}
 
 
 def read_deepeval(path: Path, scale: tuple[float, float], slice_key: str | None) -> ScoreSet:
@@ -142,7 +154,7 @@ def read_deepeval(path: Path, scale: tuple[float, float], slice_key: str | None)
         said = [turn.get("content") for turn in objects(case.get("turns")) if turn.get("role") == "user"]
         metadata = {"tags": case.get("tags")} | mapping(first(case, "metadata", "additionalmetadata"))
         asked = first(case, "input", "scenario") or said or case.get("name")
-        tests.add(asked, (names, case.get("expectedoutput")), run, metadata)
+        tests.add(asked, (names, case.get("expectedoutput")), run, metadata, metrics)
     judges = {judge for metric in every if (judge := label(metric, "evaluationmodel"))}
     return tests.scores(str(path), sorted(judges))
 
