@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.traces.formats.builders import ANSWER, inference, otlp, outline, span
+from tests.traces.formats.builders import ANSWER, SAID, USER, inference, otlp, outline, span
 from tests.traces.formats.scenario import RECORDED
 from tests.traces.helpers import configured, read, trace, write_lines
 from whatifd.errors import SourceError
@@ -56,6 +56,23 @@ def test_a_picked_trace_is_the_same_as_when_all_are_read(name):
     whole = {found.trace_id: found for found in read(path) if not found.why_unreplayable}
     picked = open_sample(configured(path, "all")).take("baseline", 30)
     assert {found.trace_id: found for found in picked} == whole != {}
+
+
+@pytest.mark.parametrize("last", [None, "again", "longer", "logged"])
+def test_picked_transcripts_are_the_same_as_when_all_are_read(tmp_path, last):
+    rows = [
+        {"id": n, "tags": [f"side{n % 2}"], "score": 1, "messages": [USER | {"content": f"Hi {n}"}, SAID]}
+        for n in range(9)
+    ]
+    longer = [*rows[1]["messages"], USER]
+    more = {
+        "again": [rows[1]],
+        "longer": [rows[1] | {"messages": longer}],
+        "logged": [{"messages": longer, "tags": ["side1"], "response": ANSWER}],
+    }
+    path = write_lines(tmp_path / "t.jsonl", rows + more.get(last, []))
+    picked = open_sample(configured(path, "tag:side1")).take("baseline", 30)
+    assert sorted(picked, key=lambda found: found.trace_id) == read(path)[1::2]
 
 
 def test_a_patch_may_come_before_its_run_and_lack_its_links(tmp_path):

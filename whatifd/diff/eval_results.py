@@ -77,7 +77,7 @@ class _Tests:
         self.groups[test] = self._clusters.setdefault(digest(asked), len(self._clusters)), slices
 
     def _case(self, test: str, names: list[str]) -> CaseScores:
-        """A run that failed keeps half its score, since a mean of many checks barely moves when one breaks."""
+        """A failed run keeps half its score, since a mean of many checks barely moves when one breaks."""
         case = case_scores(test, self.runs[test], names)
         pairs = zip(case.scores, self.failed[test], strict=True)
         scores = (

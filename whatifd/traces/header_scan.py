@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Any
 
 import msgspec
 
 from whatifd.base.collector import collector_paused
+from whatifd.errors import SourceError
 from whatifd.traces import formats
 from whatifd.traces.files import FileStream, placed_results, read_records, read_round
-from whatifd.traces.formats.assembly import Recording
+from whatifd.traces.formats.chat import read_head, stands_alone
+from whatifd.traces.formats.conversations import read_chats, transcripts
+from whatifd.traces.formats.values import Record
 from whatifd.traces.matching import NEED_CONTENT
 from whatifd.traces.native import NAMES, NativeReader
 from whatifd.traces.records import TraceFile
@@ -21,6 +24,7 @@ from whatifd.traces.scan import Batch, RepeatedIdsError, whole_batches
 from whatifd.traces.trace import Trace
 
 _LABELS = ("name", "environment", "release", "model")
+_Head = tuple[Trace, Callable[[], Trace]]
 
 
 def header_scanner(stream: FileStream, reads: set[str]) -> Callable[[], Iterator[Batch]] | None:
@@ -93,11 +97,11 @@ def _scan(stream: FileStream, decoders: dict[TraceFile, Callable[[bytes], Any]])
 
 
 def _scan_spans(stream: FileStream) -> Iterator[Batch]:
-    """Spans have what such filters read before they are assembled. Other formats are read whole."""
+    """Spans and transcripts have what such filters read before they are assembled."""
     reader, hashes = NativeReader({}), array("q")
     for format_name, file, records in stream.rounds(reader):
         if format_name not in ("native", "inspect"):
-            batches = _span_batches(placed_results(partial(formats.recordings, format_name), records))
+            batches = _lazy_batches(placed_results(partial(_heads, format_name), records))
         else:
             batches = whole_batches(trace for _, trace in read_round(format_name, file, records, reader))
         for batch in batches:
@@ -106,22 +110,44 @@ def _scan_spans(stream: FileStream) -> Iterator[Batch]:
     _refuse_repeats(hashes)
 
 
-def _span_batches(placed: Iterator[tuple[str, Recording]]) -> Iterator[Batch]:
-    while batch := _next_recordings(placed):
-        yield [recording.trace for recording in batch.values()], partial(_assembler, batch)
+def _heads(format_name: str, records: Iterator[Record]) -> Iterator[_Head]:
+    if format_name in formats.CHAT_FORMATS:
+        records = transcripts(records)
+        top = list(islice(records, 1))
+        records = chain(top, records)
+        if all(map(stands_alone, top)):
+            with formats.reading_errors():
+                yield from map(_transcript_head, records)
+            return
+    for recording in formats.recordings(format_name, records):
+        yield recording.trace, recording.assembled
+
+
+def _transcript_head(record: Record) -> _Head:
+    if not stands_alone(record):
+        raise RepeatedIdsError  # It may carry on a conversation that was taken to be whole.
+    return read_head(record, record), lambda: next(read_chats([record]))
+
+
+def _lazy_batches(placed: Iterator[tuple[str, _Head]]) -> Iterator[Batch]:
+    while batch := _next_heads(placed):
+        yield [head for head, _ in batch], partial(_assembler, {head.trace_id: load for head, load in batch})
 
 
 @collector_paused()
-def _next_recordings(placed: Iterator[tuple[str, Recording]]) -> dict[str, Recording]:
-    return {recording.trace.trace_id: recording for _, recording in islice(placed, 100)}
+def _next_heads(placed: Iterator[tuple[str, _Head]]) -> list[_Head]:
+    return [head for _, head in islice(placed, 100)]
 
 
-def _assembler(recordings: dict[str, Recording], head: Trace) -> Callable[[], Trace]:
-    recording = recordings[head.trace_id]
+def _assembler(loaders: dict[str, Callable[[], Trace]], head: Trace) -> Callable[[], Trace]:
+    assemble = loaders[head.trace_id]
 
     def load() -> Trace:
-        with formats.reading_errors():
-            return recording.assembled()
+        try:
+            with formats.reading_errors():
+                return assemble()
+        except SourceError as error:
+            raise SourceError(f"The trace {head.trace_id!r:.80}: {error}") from None
 
     return load
 

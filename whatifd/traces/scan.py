@@ -16,7 +16,7 @@ _order = itemgetter(0, 1)
 
 
 class RepeatedIdsError(Exception):
-    """A header scan met an id twice, so the traces must be read whole."""
+    """A header scan met an id twice, or a record that may carry another on. All must be read whole."""
 
 
 class ScanPool:

@@ -26,6 +26,7 @@ from whatifd.traces.formats.values import Record
 from whatifd.traces.trace import Trace
 
 __all__ = [
+    "CHAT_FORMATS",
     "FORMATS",
     "assemble",
     "detect",
@@ -43,6 +44,7 @@ def _chats(convert: Callable[[Iterable[Record]], Iterable[Record]]) -> _Reader:
     return lambda records: read_chats(convert(records))
 
 
+CHAT_FORMATS = ("openai", "anthropic", "sharegpt")
 _READERS: dict[str, _Reader] = {
     "langfuse": read_langfuse,
     "mlflow": read_mlflow,
@@ -53,7 +55,7 @@ _READERS: dict[str, _Reader] = {
     "langsmith": read_langsmith,
     "opik": read_opik,
     "inspect": read_inspect_records,
-    **dict.fromkeys(("openai", "anthropic", "sharegpt"), read_chats),
+    **dict.fromkeys(CHAT_FORMATS, read_chats),
     "batch": _chats(batch_logs),
     "litellm": _chats(litellm_logs),
     "bedrock": _chats(bedrock_logs),

@@ -35,6 +35,8 @@ _NATIVE_KEYS = {"trace_id", "history_length", "input", "output", "system_prompt"
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
 ANSWER_KEYS = ("response_obj", "output", "actual_output", "completion", "reply")
 EXPECTED_KEYS = ("expected", "expected_output", "expected_answer", "ideal", "ground_truth", "answer")
+_REPLY_KEYS = frozenset(("response", "response_body", *ANSWER_KEYS))
+_ID_KEYS = ("trace_id", "custom_id", "id")
 _REQUEST_KEYS = ("request", "request_body", "body", "params", "kwargs")
 
 
@@ -68,7 +70,7 @@ def in_order_sent(logs: Iterable[Record]) -> list[Record]:
 
 def session_of_message(record: Record) -> str | None:
     """The conversation of a record that is a single message."""
-    return label(record, *_SESSION_KEYS) if is_message(record) else None
+    return session if (session := label(record, *_SESSION_KEYS)) and is_message(record) else None
 
 
 def chat_format(record: Record) -> str | None:
@@ -94,6 +96,33 @@ class Snapshot:
     continues: str | None
 
 
+def stands_alone(record: Record) -> bool:
+    """Whether it is a transcript that only a record of the same id could carry on."""
+    has_reply = not record.keys().isdisjoint(_REPLY_KEYS)
+    return "messages" in record and not has_reply and label(record, *_ID_KEYS) is not None
+
+
+def read_head(record: Record, request: Record) -> Trace:
+    """What filters read of a record, without its conversation."""
+    metadata = mapping(record.get("metadata") or request.get("metadata"))
+    facts = metadata | record if metadata else record
+    scores = mapping(record.get("scores")) | {
+        key: record[key] for key in ("score", "reward") if key in record
+    }
+    return Trace(
+        trace_id=label(record, *_ID_KEYS) or "",
+        timestamp=moment(first(record, "timestamp", "created_at")),
+        session_id=label(facts, *_SESSION_KEYS),
+        user_id=label(facts, "user_id"),
+        name=label(record, "name"),
+        environment=label(facts, "environment"),
+        release=label(facts, "release"),
+        tags=strings(record.get("tags")),
+        metadata=metadata,
+        scores={name: value for name, given in scores.items() if (value := number(given)) is not None},
+    )
+
+
 def read_snapshot(record: Record) -> Snapshot | None:
     """`None` for a logged request that was no model call. The trace's id is the record's own, or empty."""
     if not (request := _request(record)):
@@ -112,10 +141,6 @@ def read_snapshot(record: Record) -> Snapshot | None:
         raise SourceError("This record's messages have no roles, such as user and assistant.")
     if reply.fault and isinstance(response, dict) and is_response(response):
         reply.fault = unknown_shape("output", "response", response)
-    metadata = mapping(record.get("metadata") or request.get("metadata"))
-    facts = metadata | record
-    scores = {name: number(value) for name, value in mapping(record.get("scores")).items()}
-    scores |= {name: number(record[name]) for name in ("score", "reward") if name in record}
     expected = first(record, *EXPECTED_KEYS)
     outer = mapping(record.get("request")) or record
     # A client's own arguments, and a body that is spread among a record's other keys, hold more than
@@ -123,31 +148,19 @@ def read_snapshot(record: Record) -> Snapshot | None:
     is_body = request is not record and "kwargs" not in record
     api = _api(outer, request, body, is_body=is_body)
     tools, provider_tools = split_tools(sent.tools)
-    trace = Trace(
-        trace_id=label(record, "trace_id", "custom_id", "id") or "",
-        history_length=min(max(int(number(record.get("history_length")) or 0), 0), len(messages)),
-        messages=messages,
-        tools=tools,
-        provider_tools=provider_tools,
-        model_api=api,
-        expected=None if expected is None else as_text(expected),
-        timestamp=moment(first(record, "timestamp", "created_at") or first(body, "created", "created_at")),
-        session_id=label(facts, *_SESSION_KEYS),
-        user_id=label(facts, "user_id"),
-        name=label(record, "name"),
-        environment=label(facts, "environment"),
-        release=label(facts, "release"),
-        tags=strings(record.get("tags")),
-        metadata=metadata,
-        scores={name: value for name, value in scores.items() if value is not None},
-        model=label(request, "model") or label(body, "model"),
-        model_parameters=(
-            body_settings(request, mapping(outer.get("headers"))) if is_body else model_parameters(request)
-        ),
-        unknown_settings=[] if is_body else unknown_settings(request, only_grouped=request is record),
-        usage=token_counts(body.get("usage") or record.get("usage")),
-        unreplayable=label(record, "unreplayable") or sent.fault or reply.fault,
-    )
+    trace = read_head(record, request)
+    trace.messages, trace.tools, trace.provider_tools, trace.model_api = messages, tools, provider_tools, api
+    trace.history_length = min(max(int(number(record.get("history_length")) or 0), 0), len(messages))
+    trace.expected = None if expected is None else as_text(expected)
+    trace.timestamp = trace.timestamp or moment(first(body, "created", "created_at"))
+    trace.model = label(request, "model") or label(body, "model")
+    if is_body:
+        trace.model_parameters = body_settings(request, mapping(outer.get("headers")))
+    else:
+        trace.model_parameters = model_parameters(request)
+        trace.unknown_settings = unknown_settings(request, only_grouped=request is record)
+    trace.usage = token_counts(body.get("usage") or record.get("usage"))
+    trace.unreplayable = label(record, "unreplayable") or sent.fault or reply.fault
     finish(trace)
     if not sent.continues:
         verbatim = model_request(api or "openai-chat", request, is_logged=is_body and api is not None)

@@ -30,7 +30,7 @@ class _Conversation:
 def read_chats(records: Iterable[Record]) -> Iterator[Trace]:
     """One trace for each conversation. A record that repeats an earlier one and goes on replaces it."""
     held = _Conversations()
-    for record in _transcripts(records):
+    for record in transcripts(records):
         held.add(record)
         while len(held.waiting) > _OPEN_TRANSCRIPTS and not held.waiting[0].logged:
             yield held.close()
@@ -38,7 +38,7 @@ def read_chats(records: Iterable[Record]) -> Iterator[Trace]:
         yield held.close()
 
 
-def _transcripts(records: Iterable[Record]) -> Iterator[Record]:
+def transcripts(records: Iterable[Record]) -> Iterator[Record]:
     """Records that are single messages, gathered by their conversation. Others pass through."""
     sessions: dict[str, Record] = {}
     key = None

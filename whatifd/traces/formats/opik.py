@@ -73,7 +73,7 @@ def read_opik(records: Iterable[Record]) -> Iterator[Recording]:
                 recording.keep(raw, moment(row.get("starttime")), _spans)
             else:
                 _add_trace(recording, row, raw)
-            if any(key.startswith("feedbackscores") for key in row):
+            if "feedbackscores" in "".join(row):
                 _add_scores(recording, raw, span_id)
     return recordings.whole()
 
