@@ -153,7 +153,7 @@ def test_the_standin_replies_as_the_sdk_expects():
     assert (reply.stop_reason, reply.content[1].input) == ("tool_use", {"order": 1})
 
 
-@pytest.mark.parametrize("name", [path.name for path in sorted(ROOT.glob("configs/[dr]*.yaml"))])
+@pytest.mark.parametrize("name", [path.name for path in sorted(ROOT.glob("configs/r*.yaml"))] + ["demo.yaml"])
 def test_each_demo_config_gives_the_verdict_in_its_name(experiment, name):
     config = experiment.write(
         name, (ROOT / "configs" / name).read_text().replace("path: ..", f"path: {ROOT}")

@@ -1,6 +1,7 @@
 """Hosted models are called from processes of their own."""
 
 import subprocess
+import threading
 from contextlib import suppress
 from importlib import import_module
 
@@ -15,13 +16,18 @@ MODEL_PROCESSES = {"whatifd.models.server", "tests.warm.fork_server"}
 def callers(anthropic):
     """Fills with the processes that are connected to the stand-in, but for the command, which replays."""
     commands, port = set(), int(anthropic.url.rpartition(":")[2])
+    one_at_a_time = threading.Lock()
+
+    def note_callers():
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if any(link.raddr and link.raddr.port == port for link in process.net_connections()):
+                    commands.update(set(process.cmdline()) & MODEL_PROCESSES)
 
     def judge(body):
-        if len(anthropic.judge_calls) >= 5 and not commands:
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if any(link.raddr and link.raddr.port == port for link in process.net_connections()):
-                        commands.update(set(process.cmdline()) & MODEL_PROCESSES)
+        with one_at_a_time:
+            if len(anthropic.judge_calls) >= 5 and not commands:
+                note_callers()
         return strict_judge(body)
 
     anthropic.judge = judge

@@ -42,7 +42,7 @@ def test_an_edit_to_the_body_of_a_recorded_tool(project):
     assert beside.code == SHIP
     for text in (beside.output, (project.folder / "report.md").read_text(encoding="utf-8")):
         assert text.index("lookup in agent") < text.index("Scored")
-        assert "README" not in text
+        assert "README" not in text[: text.index("Scored")]  # Only the list of edits has it.
 
 
 def test_a_stray_note_is_no_change_and_no_obstacle(project):

@@ -5,7 +5,7 @@ where it is likely to be sent again.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -55,7 +55,7 @@ class Prefixes:
             yield replace(request, body=request.body | {"system": [block]}) if mark else request
 
     @contextmanager
-    def _sending(self, model: str, prefix: list[object]) -> Iterator[bool]:
+    def _sending(self, model: str, prefix: Sequence[object]) -> Iterator[bool]:
         if not _is_long(model, prefix):
             yield False
             return
@@ -118,7 +118,7 @@ def _can_cache(request: Request) -> bool:
     return request.inspect_name.startswith("anthropic/") and request.messages[0]["role"] == "system"
 
 
-def _is_long(model: str, prefix: list[object]) -> bool:
+def _is_long(model: str, prefix: Sequence[object]) -> bool:
     """Anthropic does not cache a shorter one."""
     return rough_tokens(prefix) >= (4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024)
 
