@@ -80,7 +80,9 @@ def test_each_try_needs_more_luck(project, fork):
     assert fork(range(8), luck=2).verdict_state != "ship"
 
 
-def test_an_edit_and_other_traces_do_not_undo_a_block(project, fork):
+@pytest.mark.parametrize("mode", ["replay", "recorded", "baseline"])
+def test_an_edit_and_other_traces_do_not_undo_a_block(project, fork, mode):
+    project.set(control={"mode": mode})
     project.traces(trace(n, tags=["early" if n < 40 else "late"]) for n in range(80))
     early, late = ({"baseline_cohort": {"filter": f"tag:{tag}"}} for tag in ("early", "late"))
     assert fork(range(8), selection=early).verdict_state == "dont_ship"

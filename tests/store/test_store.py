@@ -156,8 +156,13 @@ def test_each_input_of_the_keys_for_watched_code(own_code, monkeypatch, edit, hi
 def test_an_edit_to_code_outside_the_project_makes_a_new_experiment(own_code, monkeypatch, tmp_path_factory):
     library = tmp_path_factory.mktemp("library")
     monkeypatch.setenv("PYTHONPATH", str(library))
-    own_code.run()
-    (library / "shared.py").write_text("x = 1")
+    monkeypatch.syspath_prepend(library)
+    (library / "shared.py").write_text("def run(trace, config, tools):\n    return 'Good'\n")
+    own_code.write("importer.py", "from shared import run\n")
+    own_code.run(target={"runner": "python:importer:run"})
+    (library / "unused.py").write_text("x = 1")
+    assert "earlier_runs" in codes(own_code.run())
+    (library / "shared.py").write_text("def run(trace, config, tools):\n    return 'Better'\n")
     assert "earlier_runs" not in codes(own_code.run())
 
 

@@ -16,7 +16,7 @@ from whatifd.experiment.other_cases import move_of
 from whatifd.experiment.results import Attempt, CaseResults
 from whatifd.experiment.run import Evidence, Run, may_ship
 from whatifd.experiment.suite import Suite
-from whatifd.experiment.task import Task
+from whatifd.experiment.task import Task, reference_of
 from whatifd.replay.case import Case
 from whatifd.stats.flips import flip_chance
 from whatifd.store.repeats import Fall, RunScores
@@ -37,6 +37,16 @@ def runs_counted(runs: Sequence[RunScores]) -> int:
 def most_retries(runs: Sequence[RunScores]) -> int:
     """The most pairs of replays that go to the cases which fell in those runs and which this one lacks."""
     return 2 * _PAIRS * runs_counted(runs)
+
+
+def with_control(result: CaseResults) -> CaseResults:
+    """A case that the baseline run lacks is judged too: by its recording, or else against a replay."""
+    if not result.is_new:
+        return result
+    if (reference := reference_of(result.case)) is None:
+        return CaseResults.of(result.case)
+    recorded = Attempt(reference)
+    return CaseResults(result.case, recorded, {"control": [recorded]})
 
 
 @dataclass(kw_only=True)
@@ -119,7 +129,7 @@ class RunAfterHarm(Run):
 
     def _pair_of(self, case: Case, repeat: int) -> Task:
         """One replay in each arm that is replayed."""
-        result = CaseResults(case, repeats=self._unplayed(case).repeats)
+        result = CaseResults(case, repeats=with_control(self._unplayed(case)).repeats)
         replayed = [variant for variant in self._variants if variant.name not in result.repeats]
         result.repeats.update({variant.name: [Attempt()] for variant in replayed})
         task = self.session.plan(result, self._variants)

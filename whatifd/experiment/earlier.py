@@ -104,7 +104,7 @@ class EarlierRuns:
 
     def falls_elsewhere(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> list[list[Fall]]:
         """For each `harmed` run that would hold this one back but for edits, its falls that this lacks."""
-        held, moves = {result.key for result in results}, self._moves(outcomes, results)
+        held, moves = {each.key for each in results if not each.is_new}, self._moves(outcomes, results)
         runs = sorted(self._unpooled(_cases(outcomes, results)), key=lambda each: not each.found_harm)
         return [
             falls

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from whatifd.experiment.after_harm import RunAfterHarm, runs_counted
-from whatifd.experiment.results import Attempt, CaseResults
+from whatifd.experiment.after_harm import RunAfterHarm, runs_counted, with_control
+from whatifd.experiment.results import CaseResults
 from whatifd.experiment.run import Evidence
-from whatifd.experiment.task import Task, reference_of
+from whatifd.experiment.task import Task
 from whatifd.replay.case import Case
 from whatifd.store.repeats import RunScores
 from whatifd.verdict.facts import CohortPlan
@@ -55,11 +55,4 @@ class FixedSetRun(RunAfterHarm):
         return wanted
 
     def _unplayed(self, case: Case) -> CaseResults:
-        """A case that the baseline run lacks is judged too: by its recording, or else against a replay."""
-        result = super()._unplayed(case)
-        if not result.is_new:
-            return result
-        if (reference := reference_of(case)) is None:
-            return CaseResults.of(case)
-        recorded = Attempt(reference)
-        return CaseResults(case, recorded, {"control": [recorded]})
+        return with_control(super()._unplayed(case))
