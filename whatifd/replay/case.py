@@ -14,6 +14,9 @@ from whatifd.traces.trace import Message, Trace
 UNSEEN_CODE = "*"
 VOLATILE = re.compile(r"\d[\d:./TZ+-]{4,}|[\da-f-]{16,}")
 """Times and ids, which an agent may write into each prompt."""
+AMOUNTS = "amounts in system_prompt"
+"""A key of `SeenRequest.value`, for the prices, limits and days that `VOLATILE` masks with the ids."""
+_AMOUNT = re.compile(r"(?<![\w:/.-])(?:\d{4}-\d\d-\d\d|\d{1,8}(?:\.\d{1,3})?)(?![\w:/-]|\.\d)")
 
 
 def without_numbers(text: str) -> str:
@@ -120,6 +123,8 @@ class SeenRequest:
 
     def value(self, key: str) -> str:
         """A hash of what it has for a key of `change`."""
+        if key == AMOUNTS:
+            return digest(_AMOUNT.findall(self.instructions))
         if key == "system_prompt":
             return digest(VOLATILE.sub("", self.instructions).split())
         return digest(self.tools if key == "tools" else self.settings.get(key.removeprefix("overrides.")))

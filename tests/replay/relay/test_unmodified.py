@@ -202,6 +202,14 @@ def test_an_edit_to_the_prompt_that_the_config_overwrites_cannot_ship(agent):
     assert project.run().verdict_state == "ship"
 
 
+def test_an_overwritten_edit_to_an_amount_cannot_ship_and_an_id_is_no_edit(agent):
+    source = PLAIN.replace("loop(message)", "loop(message, PROMPT + f' Refund up to $%s. Chat {ID}.')")
+    source = "import uuid\nID = uuid.uuid4()" + source
+    commit(agent(source % "19.99"))
+    assert "edit_overwritten" in codes(agent(source % "99.99").run())
+    assert agent(source % "19.99" + "# A note.").run().verdict_state == "ship"
+
+
 def test_a_recorded_tool_that_the_agents_own_code_calls_stops_the_run(agent):
     project, records = agent(NOTIFIES), conversations()
     for record in records:

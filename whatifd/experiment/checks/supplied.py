@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.results import Pair
-from whatifd.replay.case import Replay
+from whatifd.replay.case import AMOUNTS, Replay
 
 
 def overwritten_keys(arms: Arms, results: Sequence[Pair]) -> Iterator[str]:
@@ -16,9 +16,15 @@ def overwritten_keys(arms: Arms, results: Sequence[Pair]) -> Iterator[str]:
     edits = arms.edits
     changed = [key for key in edits.keys if key != "system_prompt" or not edits.prompt_edits]
     changed += [] if edits.tools is None else ["tools"]
+
+    def is_lost(key: str, part: str) -> bool:
+        before, after = ({pair[arm].own_values.get(part) for pair in both} for arm in (0, 1))
+        if part == AMOUNTS and (len(before), len(after)) != (1, 1):
+            return False  # They vary from turn to turn, so they need not be the code's.
+        return before != after and not (key in changed and all(_sent_its_own(new, part) for _, new in both))
+
     for key in dict.fromkeys([*changed, *_of_the_control(arms)]):
-        before, after = ({pair[arm].own_values.get(key) for pair in both} for arm in (0, 1))
-        if before != after and not (key in changed and all(_sent_its_own(new, key) for _, new in both)):
+        if is_lost(key, key) or (key == "system_prompt" and is_lost(key, AMOUNTS)):
             yield key
 
 

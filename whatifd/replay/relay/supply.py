@@ -9,7 +9,7 @@ from whatifd.models.apis.api import Api, Json, named_part
 from whatifd.models.apis.writing import items_for, tools_for
 from whatifd.models.routes import Routes
 from whatifd.models.wire import WireRequest
-from whatifd.replay.case import Case
+from whatifd.replay.case import AMOUNTS, Case
 from whatifd.replay.cases import system_texts
 from whatifd.replay.relay.roles import Roles, role_among
 from whatifd.replay.relay.seen import seen, with_model
@@ -51,6 +51,7 @@ class Supply:
         self._overrides = {**original.overrides, **edits.overrides}
         self._keys = {
             "system_prompt",
+            AMOUNTS,
             "model",
             "tools",
             *original.varied,
