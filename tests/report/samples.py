@@ -145,9 +145,8 @@ def with_everything(report, note="", label=""):
     decay = history.Decay(best_run_id="run-3", count=40, comparisons=5, flagged=True, changes=changes, **move)
     cohort = report.cohort_results[0]
     first = Look(traces=20, mean_delta=-0.2, ci_lower=-0.45, ci_upper=0.05, state="undecided")
-    last = Look(
-        traces=cohort.selected, **{name: getattr(cohort, name) for name in list(Look.model_fields)[1:]}
-    )
+    figures = cohort.model_dump(include={"mean_delta", "ci_lower", "ci_upper", "state"})
+    last = Look(traces=cohort.selected, **figures)
     return report.model_copy(
         update={
             "cohort_results": [cohort.model_copy(update={"looks": [first, last]})],
