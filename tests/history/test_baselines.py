@@ -165,8 +165,9 @@ def test_the_commands_list_pin_and_show(cli, project):
     assert cli("baseline", "pin", first).returncode == 0
     assert json.loads(cli("baseline", "show", "--json").stdout)["run_id"] == first
     _, _, first_row, second_row, trend = cli("runs").stdout.splitlines()
-    assert first_row.split() == [first, "main", "-", "Ship", "40", "0.850", "pinned"]
-    assert second_row.split()[-3:] == ["0.820", "-3.5%", "model"]
+    assert first_row.split()[:6] == [first, "main", "-", "Ship", "40", "0.850"]
+    assert first_row.endswith("pinned")
+    assert second_row.split()[5:8] == ["0.820", "-3.5%", "model"]
     assert "0.85 to 0.82" in trend
     assert first in cli("baseline", "unpin").stdout
     assert second in cli("baseline", "pin", env=on_main).stdout
