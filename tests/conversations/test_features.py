@@ -47,6 +47,7 @@ def test_compare_charges_each_candidate_for_its_turns_and_not_for_the_users(expe
     assert 0.89 < kind.saving < 0.91
     assert "conversations_compared" in {finding.code for finding in report.choice_report.decision_findings}
     page = (experiment.folder / "c.html").read_text(encoding="utf-8")
+    assert f"Simulated user:</b> {shop.CONSENT}" in page
     assert "It is cancelled. :)" in page
 
 

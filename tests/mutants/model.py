@@ -36,6 +36,8 @@ class Model(Anthropic):
             self._stalled_at = self._stalled_at or time.monotonic()
             self._released.wait()
             return None
+        if "system" not in body:  # Only explain's question about what broke has none.
+            return '{"groups": [{"description": "It answers badly.", "cases": [1, 2, 3]}]}'
         if conversations.is_for_the_user(body):
             return conversations.user(body)
         prompt, (question, steps) = text(body["system"]), _current_turn(body["messages"])
