@@ -36,6 +36,8 @@ def session_for(config: Config, options: ForkOptions, project: Project, *, purpo
     """The session of the last run that this one would resume, or a new one. A fork has no `purpose`."""
     filters = {name: cohort.filter for name, cohort in config.cohorts.items()}
     chosen = config.model_dump(include={"source": True, "change": True, "selection": {"seed", "score_name"}})
+    if not config.source.fixed_set:  # A stored run's identity may not know the key.
+        del chosen["source"]["fixed_set"]
     # Limits and reporting may differ between a run and the one that resumes it.
     experiment = digest(config.experiment, config.target.runner, chosen, filters)
     return Session(
