@@ -39,6 +39,7 @@ NO_CREDIT = re.compile(
     r"|credit balance is too low|reached your specified (\w+ )?API usage limits"
 )
 _MODEL_CLIENTS = ("openai", "anthropic", "litellm")
+_searched: set[str] = set()
 
 
 def load_object(reference: str, *, folders: list[Path], key: str) -> Any:
@@ -46,8 +47,7 @@ def load_object(reference: str, *, folders: list[Path], key: str) -> Any:
     match = REFERENCE.fullmatch(reference)
     if not match:
         raise ConfigError(f"{key}: {reference!r} is not of the form python:module:name.")
-    sys.path[:0] = [str(folder) for folder in folders if str(folder) not in sys.path]
-    importlib.invalidate_caches()
+    _search_first(folders)
     try:
         found = importlib.import_module(match["module"])
     except ModuleNotFoundError as error:
@@ -66,6 +66,21 @@ def load_object(reference: str, *, folders: list[Path], key: str) -> Any:
             raise ConfigError(f"{key}: {match['module']} has no {match['name']!r}. Check the name.")
         found = getattr(found, name)
     return found
+
+
+def _search_first(folders: list[Path]) -> None:
+    """An earlier project's modules are forgotten where this one has its own, such as another scorer.py."""
+    names = list(dict.fromkeys(map(str, folders)))
+    sys.path[:] = [*names, *(entry for entry in sys.path if entry not in names)]
+    earlier = _searched.difference(names)
+    for name, module in list(sys.modules.items()) if earlier else ():
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        home, start, rest = file.rpartition(os.sep + name.replace(".", os.sep))
+        is_theirs = home in earlier and not file.startswith(_LIBRARIES)
+        if is_theirs and any(Path(folder + start + rest).is_file() for folder in names):
+            sys.modules.pop(name, None)
+    _searched.update(names)
+    importlib.invalidate_caches()
 
 
 def describe(error: BaseException) -> str:
