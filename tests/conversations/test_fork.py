@@ -150,8 +150,12 @@ def test_an_outage_of_the_user_is_unknown_and_resume_fills_it(experiment, cast, 
 
 def test_the_estimate_and_the_budget_count_the_user(experiment, cast, cli):
     experiment.set()
-    assert "about 360 model calls" not in cli("fork", "--dry-run", "--set", "target.fork=turn").stdout
-    assert "about 360 model calls" in cli("fork", "--dry-run").stdout  # 40 times 6, and 3 of the user's.
+    assert (
+        "Estimate: about 360 model calls" not in cli("fork", "--dry-run", "--set", "target.fork=turn").stdout
+    )
+    assert (
+        "Estimate: about 360 model calls" in cli("fork", "--dry-run").stdout
+    )  # 40 times 6, and 3 of the user's.
     with pytest.raises(ConfigError, match="360 model calls"):
         experiment.run(budget={"max_model_calls": 300})
     stopped = experiment.run(budget={"max_model_calls": 365})
