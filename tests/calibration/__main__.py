@@ -1,6 +1,7 @@
 """The full calibration: prints the tables of docs/statistics.md, and exits 1 if a promise is broken.
 
-Name tables (power, harmless, harmful, narrow, probes, compare, fixed, explain, labels) to run only those.
+Name tables to run only those: power, harmless, harmful, narrow, revisit, probes, compare, fixed, explain
+and labels.
 """
 
 import multiprocessing
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import whatifd.verdict.decide
-from tests.calibration import compare, explain, fixed_set, labels, narrow, probes
+from tests.calibration import compare, explain, fixed_set, labels, narrow, probes, revisit
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.base.estimate import Estimate
@@ -108,6 +109,7 @@ def main():
             "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
             "narrow": narrow_table(pool),
+            "revisit": revisit.table(pool, DATA),
             "probes": on_real_requests(probes.table),
             "compare": compare.table(DATA),
             "fixed": fixed_set.table(),
