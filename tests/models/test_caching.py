@@ -39,7 +39,7 @@ def long_question(messages, number):
 
 def test_all_cases_share_the_policy(experiment, provider):
     experiment.traces(with_messages(lambda messages, _: [{"role": "system", "content": LONG}, *messages[1:]]))
-    report = experiment.run(scorer={"concurrency": 2})
+    report = experiment.run()
     assert report.verdict_state == "ship"
     assert {judged(body, "policy").strip() for body in provider.judge_calls} == {LONG.strip()}
     assert share_paid(provider, is_judge) < 0.3

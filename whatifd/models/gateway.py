@@ -126,7 +126,7 @@ class Gateway:
         cache_prefix: bool,
     ) -> WireReply | Fault:
         async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
-            with self._prefixes.marked_on_wire(request, is_wanted=cache_prefix) as sent:
+            async with self._prefixes.marked_on_wire(request, is_wanted=cache_prefix) as sent:
                 reply = await self.transport.post(sent, timeout_s, listener)
             if isinstance(reply, Fault):
                 if reply.code == "model_timeout":
@@ -146,7 +146,7 @@ class Gateway:
 
     async def _attempt(self, request: Request, timeout_s: float, in_replay: bool) -> Reply | Fault:
         async with self.budget.admit(request, self.routes.prices, in_replay=in_replay):
-            with self._prefixes.marked(request) as sent:
+            async with self._prefixes.marked(request) as sent:
                 reply = await self.transport.send(sent, timeout_s)
             if isinstance(reply, Fault):
                 if reply.code == "model_timeout":

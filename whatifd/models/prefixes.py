@@ -5,8 +5,8 @@ where it is likely to be sent again.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,52 +18,48 @@ from whatifd.traces.trace import Message
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
 _LONG_PREFIX_MODELS = ("haiku", "opus-4-5", "opus-4-6")
-_FOLLOWING = {None: "seen", "seen": "write", "write": "writing", "writing": "writing", "read": "read"}
 _WORTH_A_WAIT = 512  # Tokens.
 _WRITES_ON_TRUST = 32
 
 
 class Prefixes:
-    """Those that many requests share. One that has repeated is written, and read once that is answered."""
+    """Those that many requests share. The first repeat of one writes it, and later requests wait for that."""
 
     def __init__(self) -> None:
-        self._states: dict[str, str] = {}
+        self._seen: set[str] = set()
+        self._written: dict[str, asyncio.Event] = {}
 
-    @contextmanager
-    def marked(self, request: Request) -> Iterator[Request]:
+    @asynccontextmanager
+    async def marked(self, request: Request) -> AsyncIterator[Request]:
         """Send the request that this gives within the block."""
         if not _can_cache(request):
             yield request
             return
-        with ExitStack() as sending:
-            system = [request.tools, request.messages[0]]
-            request = replace(
-                request, cache_prefix=sending.enter_context(self._sending(request.model, system))
-            )
-            if (shared := _up_to(request, "run")) and sending.enter_context(
-                self._sending(request.model, shared)
-            ):
-                request = _with_mark(request, "run")
-            yield request
+        async with (
+            self._sending(request.model, [request.tools, request.messages[0]]) as marks_system,
+            self._sending(request.model, _up_to(request, "run")) as marks_part,
+        ):
+            yield replace(_with_mark(request, "run") if marks_part else request, cache_prefix=marks_system)
 
-    @contextmanager
-    def marked_on_wire(self, request: WireRequest, *, is_wanted: bool) -> Iterator[WireRequest]:
+    @asynccontextmanager
+    async def marked_on_wire(self, request: WireRequest, *, is_wanted: bool) -> AsyncIterator[WireRequest]:
         system = request.body.get("system")
         can_cache = is_wanted and request.api == "anthropic" and isinstance(system, str)
-        with self._sending(request.model, [request.body.get("tools"), system] if can_cache else []) as mark:
+        prefix = [request.body.get("tools"), system] if can_cache else []
+        async with self._sending(request.model, prefix) as mark:
             block = {"type": "text", "text": system, **_MARK}
             yield replace(request, body=request.body | {"system": [block]}) if mark else request
 
-    @contextmanager
-    def _sending(self, model: str, prefix: Sequence[object]) -> Iterator[bool]:
+    @asynccontextmanager
+    async def _sending(self, model: str, prefix: Sequence[object]) -> AsyncIterator[bool]:
         if not _is_long(model, prefix):
             yield False
-            return
-        key = digest(model, prefix)
-        self._states[key] = state = _FOLLOWING[self._states.get(key)]
-        yield state in ("write", "read")
-        if state == "write":
-            self._states[key] = "read"
+        elif (key := digest(model, prefix)) not in self._seen:
+            self._seen.add(key)
+            yield False
+        else:
+            async with _after_the_first(self._written, key):
+                yield True
 
 
 class CasePrefixes:
@@ -83,18 +79,26 @@ class CasePrefixes:
         own = rough_tokens(prefix) - (rough_tokens(common) if _is_long(request.model, common) else 0)
         if own < _WORTH_A_WAIT or not _is_long(request.model, prefix):
             yield request
-        elif written := self._written.get(key := digest(request.model, prefix)):
-            self._reads += 1
-            await written.wait()
-            yield _with_mark(request, "case")
-        elif len(self._written) > _WRITES_ON_TRUST + 4 * self._reads:
-            yield request
-        else:
-            self._written[key] = written = asyncio.Event()
-            try:
+            return
+        is_read = (key := digest(request.model, prefix)) in self._written
+        self._reads += is_read
+        if is_read or len(self._written) <= _WRITES_ON_TRUST + 4 * self._reads:
+            async with _after_the_first(self._written, key):
                 yield _with_mark(request, "case")
-            finally:
-                written.set()
+        else:
+            yield request
+
+
+@asynccontextmanager
+async def _after_the_first(written: dict[str, asyncio.Event], key: str) -> AsyncIterator[None]:
+    """The first to send a prefix goes at once. It can be read only when that request has been answered."""
+    if key in written:
+        await written[key].wait()
+    done = written.setdefault(key, asyncio.Event())
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def with_loop_marks(request: WireRequest, ends: Collection[int]) -> WireRequest:
