@@ -44,6 +44,10 @@ for frame in map(json.loads, sys.stdin):
 RUNNERS = {"builtin": "builtin", "python": "python:agent:run", "exec": f"exec:{sys.executable} child.py"}
 
 
+def question(chance, number):
+    return f"{number}: " + " ".join(chance.choices(_WORDS, k=chance.randint(20, 120)))
+
+
 def _answer(body):
     """Each prompt gets an answer of its own, so that no tool can judge two as one."""
     system, asked = text(body.get("system")), text(body["messages"][-1]["content"])
@@ -63,8 +67,8 @@ def workload(traces, latency_s):
         folder = Path(name)
         with (folder / "traces.jsonl").open("w", encoding="utf-8") as file:
             for number in range(traces):
-                question = f"{number}: " + " ".join(chance.choices(_WORDS, k=chance.randint(20, 120)))
-                turns = {"system": OLD, "user": question, "assistant": f"Recorded: {question[:300]}"}
+                asked = question(chance, number)
+                turns = {"system": OLD, "user": asked, "assistant": f"Recorded: {asked[:300]}"}
                 messages = [{"role": role, "content": content} for role, content in turns.items()]
                 print(json.dumps({"trace_id": f"t{number}", "model": MODEL, "messages": messages}), file=file)
         (folder / "agent.py").write_text(_PYTHON_RUNNER, encoding="utf-8")

@@ -198,6 +198,7 @@ def answer(system, messages, call_tool):
             return reply["content"]
         for call in reply["tool_calls"]:
             result = call_tool(call["function"]["name"], json.loads(call["function"]["arguments"]))
+            result = result if isinstance(result, str) else json.dumps(result)
             messages.append({{"role": "tool", "tool_call_id": call["id"], "content": result}})
 
 def plain(message):

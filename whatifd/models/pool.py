@@ -19,11 +19,13 @@ from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.models.http import HttpClient
+from whatifd.models.loading import key_variable
 from whatifd.models.local import LocalTransport
 from whatifd.models.server import read_frame, write_frame
 
 # Any other provider may hold a model in memory, or be registered by the user's code in this process.
 _HOSTED = ("anthropic", "openai", "openai-api", "google", "bedrock", "mistral", "grok", "groq", "openrouter")
+_NEED_ONLY_A_KEY = ("anthropic", "openai")  # Their SDKs are installed with whatifd.
 _MOST_PROCESSES = 4
 _DIED = Fault(
     kind="unknown", code="service_unavailable", summary="the model client's process died", transient=True
@@ -104,6 +106,8 @@ class ProcessTransport:
     async def check(self, model: str) -> None:
         if _is_local(model):
             await self._local.check(model)
+        elif model.partition("/")[0] in _NEED_ONLY_A_KEY and os.environ.get(key_variable(model)):
+            self.warm(model)  # Replays need not wait for the imports.
         elif await self._channel(model).ask("check", model) is _DIED:
             raise RunStoppedError(
                 "model_unavailable", f"The client for {model} did not start.", "See .whatifd/logs/models.log."

@@ -252,7 +252,7 @@ def test_the_budget_resume_and_the_cache_hold(experiment, anthropic, nodes):
     assert (report.verdict_state, report.decision_findings[0].code) == ("inconclusive", "budget_exhausted")
     assert len(anthropic.requests) == report.spend.model_calls <= 70
     resumed = experiment.run(resume=True, budget=None)
-    calls = 5 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
+    calls = 4 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
     assert (resumed.verdict_state, len(anthropic.requests)) == ("ship", calls)
     for execution in (nodes.execution, None):
         assert (experiment.run(execution=execution).verdict_state, len(anthropic.requests)) == ("ship", calls)
@@ -271,7 +271,7 @@ def test_a_scorer_that_kills_its_actor_once_costs_nothing(experiment, anthropic,
     )
     report = experiment.run(execution=nodes.execution, scorer={"score_fn": "python:scoring:score"})
     assert (flag.exists(), report.verdict_state, report.failures) == (True, "ship", [])
-    assert report.spend.model_calls == 80
+    assert report.spend.model_calls == 60
 
 
 def test_a_scorer_that_always_kills_its_actor_cannot_ship(experiment, nodes):
