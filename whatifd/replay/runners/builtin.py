@@ -29,9 +29,12 @@ class BuiltinRunner:
     def __init__(self, variant: Variant, services: Services) -> None:
         self.variant, self._services = variant, services
         self._target, self._timeout_s = services.target, services.timeouts.replay_seconds
+        self._plans: dict[int, tuple[Case, Planned]] = {}  # By `id`, which lasts as long as the case is held.
 
     def plan(self, case: Case) -> Planned:
-        return request_for(case, self.variant, self._services.gateway.routes)
+        if id(case) not in self._plans:
+            self._plans[id(case)] = case, request_for(case, self.variant, self._services.gateway.routes)
+        return self._plans[id(case)][1]
 
     def job(self, case: Case) -> Request:
         """Only for comparing and hashing: `settings` is the first request, and `messages` the rest."""
