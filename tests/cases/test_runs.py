@@ -81,7 +81,7 @@ def test_running_again_reuses_each_repeat_and_counts_it_once(experiment, anthrop
 def test_a_budget_that_ends_early_cannot_ship_and_a_resume_sees_new_cases(experiment, anthropic):
     anthropic.agent = lambda body: "BAD" if "kind" in text(body["system"]) and "3" in asked(body) else "Good"
     experiment.traces(map(trace, range(10)))
-    stopped = experiment.run(source=FIXED, scorer=CHECK, budget={"max_model_calls": 64})
+    stopped = experiment.run(source=FIXED, scorer=CHECK, budget={"max_model_calls": 104})
     assert (stopped.verdict_state, stopped.decision_findings[0].severity) == ("inconclusive", "blocks_all")
     experiment.traces(map(trace, range(11)))
     resumed = experiment.run(resume=True, budget=None)

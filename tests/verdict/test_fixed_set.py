@@ -33,7 +33,7 @@ def control(mode, *, verified=True, ref=None):
     return ControlMethod(mode=mode, verified=verified, description="", ref=ref)
 
 
-@pytest.mark.parametrize(("others", "repeats"), [(0, 30), (4, 6), (26, 3)])
+@pytest.mark.parametrize(("others", "repeats"), [(0, 30), (4, 6), (26, 5), (49, 4), (99, 3)])
 def test_a_steady_set_of_any_size_ships_at_its_first_look(others, repeats):
     decision, made = run(others=others)
     assert (reason(decision), set(made.values())) == (SHIPS, {repeats})
@@ -44,7 +44,7 @@ def test_one_case_that_reliably_got_worse_blocks_by_name(candidate):
     decision, made = run(candidate=candidate, others=49)
     assert reason(decision) == ("dont_ship", "case_regressed")
     assert "odd (1.00 to " in decision.summary
-    assert made["c0"] == 3
+    assert made["c0"] == 4
 
 
 @pytest.mark.parametrize("candidate", [arm(0, *[1] * 9), arm(0.9), arm(UNKNOWN, *[1] * 9)])
@@ -56,8 +56,13 @@ def test_a_control_that_fails_by_chance_does_not_clear_a_broken_case():
     assert reason(run(None, arm(0, 0, 0, *[1] * 60), BAD)[0]) == ("dont_ship", "case_regressed")
 
 
+def test_a_control_s_bad_start_does_not_clear_a_case_that_fails_half_of_the_time():
+    unlucky = arm(*[1, 0] * 6, *[1] * 52)
+    assert reason(run(None, unlucky, arm(0, 1))[0]) == ("dont_ship", "case_regressed")
+
+
 def test_a_small_fall_in_every_case_blocks():
-    decision, _ = settle({f"c{n}": ("baseline", 1, GOOD, arm(0.88)) for n in range(10)})
+    decision, _ = settle({f"c{n}": ("baseline", 1, GOOD, arm(0.88)) for n in range(6)})
     assert reason(decision) == ("dont_ship", "too_many_regressed")
 
 
@@ -133,7 +138,7 @@ def test_a_rescue_of_a_few_failures(failures, expected):
 
 def test_a_run_that_cannot_ship_repeats_only_what_may_be_harm():
     blocked = {"findings": [Finding(code="other", severity="blocks_ship", message="No.")]}
-    assert max(run(1, BAD, BAD, **blocked)[1].values()) == 3
+    assert max(run(1, BAD, BAD, **blocked)[1].values()) == 5
     assert run(candidate=BAD, **blocked)[0].verdict_state == "dont_ship"
 
 

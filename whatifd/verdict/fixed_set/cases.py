@@ -11,8 +11,10 @@ from whatifd.traces.matching import FAILING_BELOW
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.fallen import MOST_FALLEN
 from whatifd.verdict.fixed_set.draws import Draws
-from whatifd.verdict.fixed_set.schedule import CASE_SIZES, FEWEST_REPEATS
+from whatifd.verdict.fixed_set.schedule import CASE_SIZES, FEWEST_SCORES
 from whatifd.verdict.table import Mask, Table, row_means
+
+_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Cases:
         # A control that is never scored has a stand-in in another view.
         unsettled = ~self._is_close(draws.known) & ~np.isnan(draws.known.deltas)
         return {
-            "case_not_scored": (scored < FEWEST_REPEATS, enough),
+            "case_not_scored": (scored < FEWEST_SCORES, enough),
             "case_fails_in_both_arms": (self._fails_for_good, enough),
             "case_not_settled": (unsettled | (self.failing & (draws.counts < CASE_SIZES[0])), most),
             **{code: (~self._is_close(view), most) for code, view in draws.doubts.items()},
@@ -89,7 +91,15 @@ class Cases:
         return self._clears(view) | (is_near & (self.draws.counts >= CASE_SIZES[-1]))
 
     def _clears(self, view: Table) -> Mask:
-        """In the first few repeats, a control's bad luck excuses nothing."""
+        """In the first few repeats, a control's bad luck excuses nothing.
+
+        After them, and until the last, the noise must also be too small to hide a far larger fall.
+        """
         counts, mean = self.draws.counts, view.candidate_means
         control = np.where(counts < CASE_SIZES[1], np.fmax.reduce(view.control, axis=1), view.control_means)
-        return np.asarray(mean >= control - self._limit)
+        spread = row_means((view.control - view.control_means[:, None]) ** 2)
+        spread += row_means((view.candidate - mean[:, None]) ** 2)
+        lowest = view.deltas - _STANDARD_ERRORS * np.sqrt(spread / counts)
+        may_hide = (counts >= CASE_SIZES[1]) & (counts < CASE_SIZES[-1])
+        may_hide &= lowest < -self._limit - self.policy.max_slice_drop
+        return np.asarray((mean >= control - self._limit) & ~may_hide)

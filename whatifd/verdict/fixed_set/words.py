@@ -102,9 +102,10 @@ def _open_cases(trial: Trial, code: str, cases: Mask) -> tuple[str, str]:
         "case_not_settled": ("These scored lower with the change, but that could be chance", _READ),
         "case_fails_in_both_arms": (
             "These should pass, and fall short both with the change and without it",
-            "Mend the agent, and check that the control lacks the change. If a case is out of date, take it "
-            "out of the set. To Ship with cases that fall short of their recordings, unless they are tagged "
-            "must-pass, say so.\ncontrol:\n  accept_gap: true",
+            "Mend the agent or put back the fix that the base commit has, and check that the control lacks "
+            "the change. If a case is out of date, take it out of the set. To Ship with cases that fall "
+            "short of their recordings, unless they are tagged must-pass, say so."
+            "\ncontrol:\n  accept_gap: true",
         ),
     }[code]
     return f"{message}{_on(trial)}: {_named(trial, cases)}.", fix
