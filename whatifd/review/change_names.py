@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from whatifd.base.hashing import digest
 from whatifd.experiment.checks.effects import observe
+from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.standings import Project
 from whatifd.experiment.features import Ending
 from whatifd.replay.case import Case
@@ -22,6 +24,16 @@ def change_names(ending: Ending) -> list[str]:
     written = replace(arms.edits, system_prompt=prompt, prompt_key="")
     settings = sorted(given), (experiment, written)
     return [digest(code, each) for code in _code_names(ending) for each in settings]
+
+
+def used_files(ending: Ending, edits: CodeEdits) -> list[Path]:
+    """The edited files that the replays may have run."""
+    project = Project(edits, observe(ending.arms, ending.pairs))
+    return [
+        path
+        for path in edits.files
+        if any(edit.standing not in ("untested", "inert") for edit in project.standings(path))
+    ]
 
 
 def _given(variant: Variant, case: Case, experiment: str) -> object:
@@ -45,12 +57,10 @@ def _code_names(ending: Ending) -> Iterator[object]:
     arms, target = ending.arms, ending.arms.config.target
     if not (target.runs_users_code and (edits := arms.choice.edits)):
         return
-    project = Project(edits, observe(arms, ending.pairs))
     used = {
         edits.name(path): [(h.old.split(), h.new.split()) for h in edits.hunks_of(path)]
         or edits.version(path)
-        for path in edits.files
-        if any(edit.standing not in ("untested", "inert") for edit in project.standings(path))
+        for path in used_files(ending, edits)
     }
     if used or any(arms.differ(pair.case) for pair in ending.pairs):
         yield target.runner, used, edits.packages

@@ -8,6 +8,7 @@ from whatifd.experiment.features import Contribution, Ending, Feature
 from whatifd.experiment.results import Pair
 from whatifd.report.data import ReportData
 from whatifd.review.change_names import change_names
+from whatifd.review.change_parts import change_parts
 from whatifd.review.labelled import with_labels
 from whatifd.review.records import Labels
 from whatifd.review.store import load_labels
@@ -23,7 +24,8 @@ class LabelsFeature(Feature):
     def contribute(self, ending: Ending) -> Contribution:
         is_fixed = ending.arms.config.source.fixed_set
         steady = [digest(pair.key) for pair in ending.pairs if is_fixed and _is_steady(pair)]
-        return Contribution(sections={"labels": Labels(change=change_names(ending), steady=steady)})
+        labels = Labels(change=change_names(ending), parts=change_parts(ending), steady=steady)
+        return Contribution(sections={"labels": labels})
 
     def amend(self, report: _Report) -> _Report:
         return with_labels(report, load_labels(self._project))

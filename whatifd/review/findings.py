@@ -13,8 +13,8 @@ from whatifd.verdict.records import Finding, Severity
 
 HARM = "labels_show_harm"
 _DOUBT, _NO_GAIN, _PICKED = "labels_suggest_harm", "labels_show_no_gain", "picked_labels_disagree"
-_LEANS = "labels_lean_to_harm"
-CODES = (HARM, _DOUBT, _LEANS, _NO_GAIN, _PICKED)
+_LEANS, _UNCHECKED = "labels_lean_to_harm", "labelled_harm_not_rechecked"
+CODES = (HARM, _UNCHECKED, _DOUBT, _LEANS, _NO_GAIN, _PICKED)
 _LABEL_MORE = "Label more pairs with whatifd review, or mend the change."
 _LEANING = 0.2
 _MOST_FILES = 3
@@ -80,6 +80,19 @@ def steady_finding(steady: Sequence[LabelledPair], files: Sequence[LabelFile]) -
     return Finding(code=HARM, severity="blocks_ship", message=message, fix=_mend(files))
 
 
+def unchecked_finding(files: Sequence[LabelFile]) -> Finding | None:
+    if not files:
+        return None
+    return Finding(
+        code=_UNCHECKED,
+        severity="blocks_ship",
+        message="Blind labels showed harm in an earlier form of this change, and a part of that is still "
+        "here. Only new labels can show that it is mended.",
+        fix="Label 10 or more pairs of this run with whatifd review, and commit .whatifd/runs/labels. If the "
+        f"earlier labels are wrong, delete {_places(files)}.",
+    )
+
+
 def picked_finding(pairs: Sequence[LabelledPair]) -> Finding | None:
     missed = sum(pair.picked and pair.label < 0 <= pair.judge for pair in pairs)
     if not missed:
@@ -93,10 +106,14 @@ def picked_finding(pairs: Sequence[LabelledPair]) -> Finding | None:
     )
 
 
-def _mend(files: Sequence[LabelFile]) -> str:
+def _places(files: Sequence[LabelFile]) -> str:
     places = [file.place.as_posix() for file in files[:_MOST_FILES]]
     more = f" and {len(files) - _MOST_FILES:,} more" if len(files) > _MOST_FILES else ""
+    return ", ".join(places) + more
+
+
+def _mend(files: Sequence[LabelFile]) -> str:
     return (
         "Read those pairs in whatifd view, and mend the change. If the labels are wrong, or you have "
-        f"mended something outside the change, delete {', '.join(places)}{more}."
+        f"mended something outside the change, delete {_places(files)}."
     )

@@ -10,8 +10,16 @@ import numpy as np
 from whatifd.base.hashing import digest
 from whatifd.report.data import ReportData
 from whatifd.report.privacy import without_credentials
+from whatifd.review.after_edit import EditedHarm
 from whatifd.review.estimate import Judged
-from whatifd.review.findings import CODES, HARM, cohort_finding, picked_finding, steady_finding
+from whatifd.review.findings import (
+    CODES,
+    HARM,
+    cohort_finding,
+    picked_finding,
+    steady_finding,
+    unchecked_finding,
+)
 from whatifd.review.pairs import OutputPair, pairs_of
 from whatifd.review.records import CohortLabels, LabelCounts, LabelledPair, Labels
 from whatifd.review.store import LabelFile
@@ -46,7 +54,12 @@ def with_labels(report: _Report, files: Sequence[LabelFile]) -> _Report:
     found = {"cohorts": cohorts, "picked": LabelCounts.of(votes.picked.values()), "pairs": labelled}
     report = report.model_copy(update={"labels": section.model_copy(update=found)})
     steady = [pair for pair in labelled if digest((pair.trace_id, pair.turn, pair.step)) in section.steady]
-    for finding in filter(None, [*findings, steady_finding(steady, votes.files), picked_finding(labelled)]):
+    findings += [steady_finding(steady, votes.files), picked_finding(labelled)]
+    if not any(finding and finding.blocks for finding in findings):
+        cast, started_at = list(votes.sampled.values()), report.runtime.started_at
+        edited = EditedHarm(section=section, pairs=pairs, votes=cast, policy=policy, started_at=started_at)
+        findings.append(unchecked_finding(edited.unchecked(files)))
+    for finding in filter(None, findings):
         report = _with_finding(report, finding)
     return report
 
@@ -111,7 +124,7 @@ def _unlabelled(report: _Report) -> _Report:
             "verdict_state": section.verdict_without or report.verdict_state,
             "summary": section.summary_without or report.summary,
             "decision_findings": [each for each in report.decision_findings if each.code not in CODES],
-            "labels": Labels(change=section.change, steady=section.steady),
+            "labels": Labels(change=section.change, parts=section.parts, steady=section.steady),
         }
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Literal
 
+from whatifd.base.hashing import digest
 from whatifd.errors import WhatifdError
 from whatifd.report.data import ReportData
 from whatifd.review.labelled import labels_of
@@ -31,12 +32,14 @@ class Sitting:
     ) -> None:
         now, runtime = datetime.now(UTC), report.runtime
         self._project, self._may_undo = project, False
+        self._steady = labels_of(report).steady
         self._file = LabelFile(
             sitting=f"{now:%Y%m%d-%H%M%S}-{token_hex(3)}",
             started_at=now,
             experiment=runtime.experiment,
             run_id=runtime.run_id,
             change=labels_of(report).change,
+            parts=labels_of(report).parts,
             picked=bool(traces) or worse or _HAND_PICKED in (each.code for each in report.decision_findings),
             labels=[],
         )
@@ -84,6 +87,7 @@ class Sitting:
             trace_id=pair.row.trace_id,
             cohort=pair.row.cohort,
             cluster=pair.cluster,
+            is_steady=digest(pair.row.case) in self._steady,
         )
         self._save([*self._file.labels, label])
         self._may_undo = True

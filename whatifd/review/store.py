@@ -25,6 +25,7 @@ class Label(Record):
     trace_id: str
     cohort: str
     cluster: str
+    is_steady: bool = Field(False, description="It is a fixed set's case, whose repeats all came out alike.")
 
 
 class LabelFile(Record):
@@ -36,6 +37,7 @@ class LabelFile(Record):
     experiment: str
     run_id: str
     change: list[str] = Field(description="The hashes of the run's change.")
+    parts: list[str] = Field(default_factory=list, description="The hashes of that change's parts.")
     picked: bool = Field(description="The person chose the pairs, so they are no random sample.")
     labels: list[Label]
 

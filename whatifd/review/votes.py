@@ -18,6 +18,8 @@ class Vote:
     cluster: str
     sitting: str
     experiment: str = ""
+    trace_id: str = ""
+    is_steady: bool = False
 
 
 @dataclass
@@ -66,6 +68,8 @@ def votes_on(pairs: Sequence[OutputPair], files: Sequence[LabelFile], change: Co
                     cluster=clusters.get(label.trace_id, label.cluster),
                     sitting=file.sitting,
                     experiment=file.experiment,
+                    trace_id=label.trace_id,
+                    is_steady=label.is_steady,
                 )
         if len(votes.sampled) > before:
             votes.files.append(file)
