@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -93,4 +94,48 @@ def test_a_new_case_with_no_recording_must_pass_though_the_baseline_run_lacks_it
 def test_the_estimate_covers_the_most_that_a_case_can_take(project, anthropic, capsys):
     project.traces(map(trace, range(10)))
     assert run(["fork", "--dry-run"]) == 0
-    assert re.search(rf"At most: \D*{10 * 64 * 2:,} model calls", capsys.readouterr().out)
+    assert re.search(rf"At most: \D*{10 * 80 * 2:,} model calls", capsys.readouterr().out)
+
+
+def verdict(project, prompt):
+    report = project.run(change={"system_prompt": f"{PROMPT} {prompt}"})
+    return report.verdict_state, "t9" in report.summary
+
+
+@pytest.mark.parametrize("flags", [[], ["--trace", "t9"], ["--trace", "t9", "--turn", "0"]])
+def test_a_case_that_the_run_fixed_guards_its_fix_however_it_is_saved(project, anthropic, flags):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    assert verdict(project, "FIX")[0] == "ship"
+    assert run(["cases", "add", "cases.jsonl", *flags]) == 0
+    project.set(source={"path": "cases.jsonl"})
+    assert verdict(project, "FIX. Be brief.")[0] == "ship"
+    assert verdict(project, "Be brief.") == ("inconclusive", True)
+
+
+def failure(number):
+    record = trace(number)
+    record["messages"][-1]["content"] = "BAD"
+    return record
+
+
+@pytest.mark.parametrize("place", ["file", "config"])
+def test_a_failure_saved_before_its_fix_guards_it_once_that_is_merged(project, anthropic, place):
+    def verdict_on(prompt):
+        project.write("prompt.md", f"{PROMPT} {prompt}")
+        if place == "config":
+            return verdict(project, prompt)
+        report = project.run(change={"system_prompt": None, "system_prompt_file": "prompt.md"})
+        return report.verdict_state, "t9" in report.summary
+
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    assert verdict_on("Be calm.")[0] == "ship"
+    project.commit()
+    assert verdict_on("Be brief.")[0] == "ship"  # It is not fixed yet.
+    assert verdict_on("FIX")[0] == "ship"
+    project.commit()
+    project.git("checkout", "-b", "later")
+    shutil.rmtree(project.folder / ".whatifd")  # As in CI.
+    assert verdict_on("Be brief.") == ("inconclusive", True)
+    assert verdict_on("FIX. Be brief.")[0] == "ship"

@@ -1,8 +1,11 @@
 """After a block, an edit that leaves the harm in place is no fresh chance, and a mend ships."""
 
+from functools import partial
+
 import pytest
 
 from tests.project import codes, finding, trace
+from tests.slips.project import Project
 from whatifd.cli import run
 
 # A variable stands in for chance. Each of the candidate's replays of a listed trace fails, after its LUCK.
@@ -92,7 +95,7 @@ def test_an_edit_and_other_traces_do_not_undo_a_block(project, fork, mode):
     assert fork(range(1)).verdict_state == "ship"
 
 
-def test_three_lucky_replays_do_not_clear_a_saved_case_that_fell(project, fork):
+def test_a_few_lucky_replays_do_not_clear_a_saved_case_that_fell(project, fork):
     project.traces(trace(n) for n in range(10))
     project.set(source={"fixed_set": True}, selection=None)
     assert fork([9], luck=1).verdict_state == "dont_ship"
@@ -101,3 +104,69 @@ def test_three_lucky_replays_do_not_clear_a_saved_case_that_fell(project, fork):
     assert fork().verdict_state != "ship"  # The same code, whose scores count.
     EDITS["prompt"](project)
     assert fork().verdict_state == "ship"
+
+
+def test_fallen_traces_that_the_source_has_lost_come_from_the_store_and_stay_private(project, fork):
+    fork(range(8))
+    project.traces(map(trace, range(40, 80)))
+    EDITS["code"](project)
+    assert "t0, t1" in finding(fork(range(8)), "earlier_harm_remains").message
+    home = project.folder / ".whatifd"
+    shared = [path for name in ("repeats", "runs") for path in (home / name).rglob("*.*")]
+    assert len(shared) == 4
+    assert not [path for path in shared if "question 1" in path.read_text() or "BAD" in path.read_text()]
+    assert fork().verdict_state == "ship"
+
+
+@pytest.mark.parametrize("is_mended", [True, False])
+def test_where_the_fallen_traces_are_gone_the_sample_grows_to_find_their_like(project, fork, is_mended):
+    project.traces(map(trace, range(40)))
+    fork(range(8))
+    project.traces(map(trace, range(40, 120)))
+    EDITS["code"](project)
+    first = {row.trace_id for row in fork(scorer={"cache_mode": "read_only"}, name="other").traces}
+    for path in project.folder.glob(".whatifd/store.sqlite*"):  # As in CI.
+        path.unlink()
+    hit = [] if is_mended else [n for n in range(40, 120) if f"t{n}" not in first][:20]
+    report = fork(hit, name=None, selection={"baseline_cohort": {"max_limit": 80}})
+    assert (report.verdict_state == "ship", len(report.traces) > len(first)) == (is_mended, True)
+
+
+def switch(project, *arguments):
+    project.git("checkout", *arguments)
+
+
+@pytest.fixture
+def blocked_branch(project, fork):
+    """The branch `harm` got Don't Ship, and `main` is checked out."""
+    project.git = partial(Project.git, project)
+    Project.commit(project)
+    switch(project, "-b", "harm")
+    project.set(control={"mode": "replay"})
+    Project.commit(project)
+    assert fork(range(8)).verdict_state == "dont_ship"
+    switch(project, "main")
+
+
+def test_another_branch_does_not_pay_for_a_block_and_its_ship_does_not_lift_it(project, fork, blocked_branch):
+    switch(project, "-b", "unrelated")
+    report = fork(change={"system_prompt": "You are a calm support agent."})
+    assert (report.verdict_state, report.methodology.control.repeats) == ("ship", 1)
+    switch(project, "--force", "harm")
+    EDITS["prompt"](project)
+    assert fork(range(8), luck=1).verdict_state != "ship"
+
+
+@pytest.mark.parametrize("start", ["harm", "main"])
+def test_a_new_branch_is_no_fresh_chance(project, fork, blocked_branch, start):
+    switch(project, "-b", "again", start)
+    EDITS["prompt"](project)
+    assert fork(range(8), luck=1).verdict_state != "ship"
+
+
+def test_a_mend_is_not_blocked_by_one_old_failure_that_its_sample_lacks(project, fork):
+    project.set(control={"mode": "recorded"})
+    project.traces(trace(n, tags=["first"] * (n < 40) + ["later"] * (n > 0)) for n in range(41))
+    assert fork(range(8), selection={"baseline_cohort": {"filter": "tag:first"}}).verdict_state == "dont_ship"
+    EDITS["code"](project)
+    assert fork([0], selection={"baseline_cohort": {"filter": "tag:later"}}).verdict_state == "ship"

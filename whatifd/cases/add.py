@@ -39,12 +39,19 @@ class Added:
     with_attachments: list[str] = field(default_factory=list)
 
 
-def add_cases(path: Path, config: Config, rows: Sequence[TraceResult], *, mask: bool = False) -> Added:
+def add_cases(
+    path: Path,
+    config: Config,
+    rows: Sequence[TraceResult],
+    *,
+    mask: bool = False,
+    must_pass: Sequence[TraceResult] = (),
+) -> Added:
     """Save these cases of a run, which are read again from the config's source.
 
     Raises `WhatifdError` if the source lacks one or the file cannot take them, and leaves the file as it was.
     """
-    return add_turns(path, turns_of_run(config, rows), mask=mask, source=config.files)
+    return add_turns(path, turns_of_run(config, rows, must_pass), mask=mask, source=config.files)
 
 
 def add_turns(path: Path, turns: Iterable[Turn], *, mask: bool = False, source: Sequence[Path] = ()) -> Added:

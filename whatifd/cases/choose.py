@@ -14,7 +14,7 @@ from whatifd.report.privacy import excerpt
 from whatifd.report.wording import movement
 from whatifd.traces.adapters import fetch_traces
 from whatifd.traces.matching import FAILING_BELOW, OWN_SCORE_PREFIX
-from whatifd.traces.trace import Trace
+from whatifd.traces.trace import MUST_PASS, Trace
 from whatifd.traces.turns import replayable_turns, turns_with_text
 from whatifd.verdict.outcome import case_label
 
@@ -61,8 +61,17 @@ def got_fixed(report: ReportData) -> list[TraceResult]:
     return [row for row in better if (row.candidate or 0) >= FAILING_BELOW]
 
 
-def turns_of_run(config: Config, rows: Sequence[TraceResult]) -> list[Turn]:
+def rescued(report: ReportData) -> list[TraceResult]:
+    """The cases that failed without the change, and that a run which ships has fixed."""
+    fixed = got_fixed(report) if report.verdict_state == "ship" else []
+    return [row for row in fixed if (row.control or 0) < FAILING_BELOW]
+
+
+def turns_of_run(
+    config: Config, rows: Sequence[TraceResult], must_pass: Sequence[TraceResult] = ()
+) -> list[Turn]:
     """Each turn once, though it may have given a case for each step."""
+    required = {(row.trace_id, row.turn) for row in must_pass}
     traces = {trace.trace_id: trace for trace in fetch_traces(config, (row.trace_id for row in rows))}
     turns = {}
     for row in rows:
@@ -73,7 +82,9 @@ def turns_of_run(config: Config, rows: Sequence[TraceResult]) -> list[Turn]:
                 f"{row.trace_id!r} has changed in the source since that run. Run whatifd fork again, or use "
                 "the source that the run had."
             )
-        turns[row.trace_id, number] = Turn(trace, number)
+        turns[row.trace_id, number] = Turn(
+            trace, number, [MUST_PASS] if (row.trace_id, row.turn) in required else []
+        )
     return list(turns.values())
 
 

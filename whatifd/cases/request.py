@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from whatifd.base.home import CONFIG_NAME, home_of
-from whatifd.cases.choose import Turn, got_fixed, got_worse, turns_of_run, turns_of_source
+from whatifd.cases.choose import Turn, got_fixed, got_worse, rescued, turns_of_run, turns_of_source
 from whatifd.config import Config, load_config
 from whatifd.config.filter import parse_filter
 from whatifd.errors import WhatifdError
@@ -55,7 +55,8 @@ class Request:
             if not trace.why_unreplayable and turn not in (known := replayable_turns(trace)):
                 listed = ", ".join(map(str, known))
                 raise WhatifdError(f"{trace.trace_id!r} has no turn {turn} to replay. Use one of {listed}.")
-        return [Turn(trace, turn) for trace in traces]
+        tags = {each.trace.trace_id: each.tags for each in turns if each.number == turn}
+        return [Turn(trace, turn, tags.get(trace.trace_id, ())) for trace in traces]
 
     def matching(self, text: str, affected_of: Callable[[Config], Affected | None]) -> list[Turn]:
         config = with_filter(self._config if self.run else self._load(Path(CONFIG_NAME)), text)
@@ -72,7 +73,7 @@ class Request:
         return self._turns(rows)
 
     def _turns(self, rows: Sequence[TraceResult]) -> list[Turn]:
-        return turns_of_run(self._config, rows) if rows else []
+        return turns_of_run(self._config, rows, rescued(self._report)) if rows else []
 
     def _rows_of(self, name: str) -> list[TraceResult]:
         """With a named run the start of an id will do. Without, it may be the whole id of another trace."""

@@ -66,7 +66,7 @@ def command(
         sitting = Sitting(kept.project, kept.refresh(), count=count, traces=traces, worse=worse)
         if sitting.queue:
             config = config_path or kept.project / Path(kept.report.runtime.config_path or CONFIG_NAME).name
-            keep = partial(keep_case, cases or kept.project / "cases.jsonl", config, mask=mask)
+            keep = partial(keep_case, cases or kept.project / "cases.jsonl", config, kept.report, mask=mask)
             server = ReviewServer(sitting, port=port or 0, refresh=kept.refresh, keep_case=keep)
             click.echo(f"Label {len(sitting.queue):,} pairs of run {kept.path.stem} at {server.url}")
             click.echo("Each answer is saved at once. Press q there, or Ctrl-C here, to finish.")

@@ -11,7 +11,7 @@ from math import ceil
 import numpy as np
 
 from whatifd.base.estimate import TOLERANCE
-from whatifd.experiment.earlier_findings import harm_remains, more_repeats_note
+from whatifd.experiment.earlier_findings import FALLS_GONE, harm_remains, more_repeats_note
 from whatifd.experiment.other_cases import move_of
 from whatifd.experiment.results import Attempt, CaseResults
 from whatifd.experiment.run import Evidence, Run, may_ship
@@ -20,7 +20,6 @@ from whatifd.experiment.task import Task, reference_of
 from whatifd.replay.case import Case
 from whatifd.stats.flips import flip_chance
 from whatifd.store.repeats import Fall, RunScores
-from whatifd.traces.adapters import find_traces
 from whatifd.verdict.outcome import CaseKey
 from whatifd.verdict.records import Finding
 
@@ -64,7 +63,12 @@ class RunAfterHarm(Run):
     async def probe(self) -> bool:
         has_probed = await super().probe()
         await self._retry_falls()
-        return has_probed
+        return has_probed or FALLS_GONE.code in self._after_harm
+
+    @property
+    def _wants_more(self) -> bool:
+        """Where the cases that fell are gone, only more of today's traffic can hold others like them."""
+        return super()._wants_more or FALLS_GONE.code in self._after_harm
 
     def evidence(self) -> Evidence:
         found = super().evidence()
@@ -73,7 +77,7 @@ class RunAfterHarm(Run):
 
     def _repeats_after_harm(self, runs: Sequence[RunScores], evidence: Evidence) -> dict[CaseKey, int]:
         """How many repeats each case needs, after those runs."""
-        times, facts = 1 + runs_counted(runs), evidence.facts
+        times, facts = 1 + runs_counted(self.earlier.of_this_work(runs)), evidence.facts
         return {p.key: times * facts.revisited.get(p.key, self.config.target.repeats) for p in evidence.pairs}
 
     def _further_repeats(self) -> list[Task]:
@@ -82,7 +86,8 @@ class RunAfterHarm(Run):
         if not (runs := self.earlier.not_shown_mended(evidence.own, evidence.pairs)):
             return []
         wanted, note = self._repeats_after_harm(runs, evidence), more_repeats_note(len(runs))
-        self._after_harm[note.code] = note
+        if self.earlier.of_this_work(runs):
+            self._after_harm[note.code] = note
         return [
             self.session.plan_repeats(result, self._variants, wanted[pair.key])
             for result, pair in zip(self.scores.results, evidence.pairs, strict=True)
@@ -96,15 +101,18 @@ class RunAfterHarm(Run):
         evidence = self._if_checked()
         if not may_ship(evidence.decide()):
             return
-        for falls in self.earlier.falls_elsewhere(evidence.own, evidence.pairs)[:_MOST_RUNS]:
-            if still := await self._still_falling(falls):
+        for earlier, falls in self.earlier.falls_to_retry(evidence.own, evidence.pairs)[:_MOST_RUNS]:
+            found = list(self._cases_of(falls))
+            if 2 * len(found) <= len(falls) and self.earlier.of_this_work([earlier]):
+                self._after_harm[FALLS_GONE.code] = FALLS_GONE
+            if still := await self._still_falling(found):
                 finding = harm_remains(still)
                 self._after_harm[finding.code] = finding
+                self._after_harm.pop(FALLS_GONE.code, None)
                 return
 
-    async def _still_falling(self, falls: Sequence[Fall]) -> list[CaseKey]:
+    async def _still_falling(self, found: Sequence[tuple[Fall, Case]]) -> list[CaseKey]:
         """Nothing, unless together they fall past the limit for a slice, and beyond chance."""
-        found = list(self._cases_of(falls))
         rounds = range(_FIRST_REPEAT, _FIRST_REPEAT + ceil(_PAIRS / max(len(found), 1)))
         tries = [(fall, self._pair_of(case, repeat)) for fall, case in found for repeat in rounds]
         if not tries:
@@ -121,7 +129,7 @@ class RunAfterHarm(Run):
         return [fall.key for (fall, _), delta in zip(found, by_case, strict=True) if delta < -limit]
 
     def _cases_of(self, falls: Sequence[Fall]) -> Iterator[tuple[Fall, Case]]:
-        traces = find_traces(self.config, (fall.trace_id for fall in falls)).traces
+        traces = self.earlier.traces_of(falls)
         for fall in falls:
             if trace := traces.get(fall.trace_id):
                 cases = self.selection.cases_at(replace(trace, cohort="baseline"), fall.turn or 0)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from math import comb
 from statistics import fmean
 
+from whatifd import git
 from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
 from whatifd.experiment.arms import Arms
@@ -18,6 +19,7 @@ from whatifd.experiment.results import Attempt, Pair
 from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
 from whatifd.store.database import DAY_S
+from whatifd.store.fallen_traces import keep_traces, kept_traces
 from whatifd.store.repeats import (
     ArmRepeats,
     CaseMove,
@@ -28,6 +30,9 @@ from whatifd.store.repeats import (
     save_scores,
     scores_since_ship,
 )
+from whatifd.traces.adapters import find_traces
+from whatifd.traces.trace import Trace
+from whatifd.types.manifest import RunManifest
 from whatifd.verdict.outcome import Arm, ArmScores, CaseKey, Causes, Missing, Outcome
 from whatifd.verdict.records import Finding, VerdictState
 
@@ -48,18 +53,22 @@ class EarlierRuns:
     `harmed` holds the config's runs since its last Ship in which cases got worse, whatever their experiment.
     """
 
-    def __init__(self, session: Session, arms: Arms) -> None:
+    def __init__(self, session: Session, arms: Arms, runtime: RunManifest) -> None:
         config, mode = session.config, arms.choice.mode
         self.wants_more, self._starts_again = False, not session.journal.reads
         experiment = session.keys.experiment(arms.control, arms.candidate, mode=mode)
-        self._config = config
+        self._config, self._journal, self._is_replayed = config, session.journal, arms.choice.is_replayed
         self._place = config.folder, experiment, session.journal.run_id
         days = _BASELINE_DAYS if mode == "baseline" else config.trust_floor.max_cache_age_days
         self._records = earlier_scores(*self._place, max_age_s=days * DAY_S)
         self.gates = [metric.name for metric in config.scorer.all_metrics if metric.gate]
         self._series = digest(config.experiment)[:16]
-        since = scores_since_ship(config.folder, self._series, session.journal.run_id, max_age_s=days * DAY_S)
+        self._branch, self._commit = runtime.branch and digest(runtime.branch)[:16], runtime.commit
+        since = scores_since_ship(
+            config.folder, self._series, session.journal.run_id, max_age_s=days * DAY_S, branch=self._branch
+        )
         self.harmed = [] if self._starts_again else list(filter(_saw_harm, since))
+        self._of_other_work = [each for each in self.harmed if not self._follows(each)]
 
     def add_to(
         self, outcomes: Sequence[Outcome], results: Sequence[Pair]
@@ -102,16 +111,25 @@ class EarlierRuns:
         own = _cases(outcomes, results)
         return [each for each in self._unpooled(own) if not _has_risen(_by_id(each.cases), _by_id(own))]
 
-    def falls_elsewhere(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> list[list[Fall]]:
-        """For each `harmed` run that would hold this one back but for edits, its falls that this lacks."""
+    def of_this_work(self, runs: Sequence[RunScores]) -> list[RunScores]:
+        """Without another branch's, whose change is not in this one's history."""
+        return [each for each in runs if each not in self._of_other_work]
+
+    def falls_to_retry(
+        self, outcomes: Sequence[Outcome], results: Sequence[Pair]
+    ) -> list[tuple[RunScores, list[Fall]]]:
+        """Each `harmed` run that would hold this one back but for edits, with its falls that this lacks.
+
+        All of its falls count if it is another branch's, since that adds no repeats. So they do against a
+        control that is not replayed, where a few may be the agent's own failures.
+        """
         held, moves = {each.key for each in results if not each.is_new}, self._moves(outcomes, results)
-        runs = sorted(self._unpooled(_cases(outcomes, results)), key=lambda each: not each.found_harm)
-        return [
-            falls
-            for each in runs
-            if (falls := [fall for fall in each.falls if fall.key not in held])
-            and (each.found_harm or self._passes_only_alone(moves, [each]))
-        ]
+        found = []
+        for each in sorted(self._unpooled(_cases(outcomes, results)), key=lambda each: not each.found_harm):
+            falls = [fall for fall in each.falls if fall.key not in held or each in self._of_other_work]
+            if falls and (each.found_harm or self._passes_only_alone(moves, [each])):
+                found.append((each, falls if self._is_replayed else each.falls))
+        return found
 
     def cases_in_doubt(
         self, runs: Sequence[RunScores], outcomes: Sequence[Outcome], results: Sequence[Pair]
@@ -140,7 +158,7 @@ class EarlierRuns:
         by_probe: bool = False,
         is_kept: bool = True,
     ) -> None:
-        """`outcomes` hold only this run's repeats.
+        """`outcomes` hold only this run's repeats. The traces that fell go into the store.
 
         `by_probe` says that a probe found harm, or was left falling.
         """
@@ -154,11 +172,27 @@ class EarlierRuns:
             by_probe=by_probe,
             falls=[] if verdict == "ship" else self._falls(outcomes, results, probed),
             is_kept=is_kept,
+            branch=self._branch,
+            commit=self._commit,
         )
+        if _saw_harm(scores) and not self._config.source.fixed_set:
+            traces = {pair.case.trace.trace_id: pair.case.trace for pair in (*results, *probed)}
+            keep_traces(self._journal, self._series, (traces[fall.trace_id] for fall in scores.falls))
         last = self._records[0] if self._records else None
         # One that equals the last reused everything.
         if not last or scores != replace(last, created=scores.created, starts_again=scores.starts_again):
             save_scores(*self._place, scores, series=self._series)
+
+    def traces_of(self, falls: Sequence[Fall]) -> dict[str, Trace]:
+        """From the source, or else as the store has them."""
+        ids = dict.fromkeys(fall.trace_id for fall in falls)
+        return kept_traces(self._journal, self._series, ids) | find_traces(self._config, ids).traces
+
+    def _follows(self, earlier: RunScores) -> bool:
+        """Whether this run is on that one's branch, or on one that was made from it."""
+        if earlier.branch == self._branch or not earlier.commit:
+            return True
+        return git.is_in_history(self._config.folder, earlier.commit)
 
     def _sorted(self, own: dict[str, ArmRepeats]) -> tuple[list[RunScores], list[RunScores], list[RunScores]]:
         """The experiment's comparable runs, those since a restart, and those that also score alike."""

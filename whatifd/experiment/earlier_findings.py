@@ -27,6 +27,13 @@ HELD_BY_PROBE = Finding(
     fix="Read that run in whatifd view, and mend the change. If you have since mended something outside the "
     "code, start again with --set scorer.cache_mode=refresh.",
 )
+FALLS_GONE = Finding(
+    code="earlier_falls_gone",
+    severity="info",
+    message="Cases that fell in an earlier run can no longer be replayed, so this run took as many traces as "
+    "it may.",
+    fix="To keep such cases, save them with whatifd cases add --worse.",
+)
 
 
 def harm_left_out(count: int) -> Finding:

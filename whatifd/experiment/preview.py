@@ -9,6 +9,7 @@ from whatifd.base.credentials import with_bare_urls
 from whatifd.base.usage import Usage
 from whatifd.errors import ConfigError
 from whatifd.experiment.after_harm import most_retries, runs_counted
+from whatifd.experiment.base_change import BASE_REPEATS
 from whatifd.experiment.checks.exercise import control_method
 from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
 from whatifd.experiment.probes.cost import ProbeWork, expected_work
@@ -130,7 +131,11 @@ def _at_most(run: Run, first: Estimate) -> Estimate:
     arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
     uses, counts = list(first.by_model.items()), Counter(case.cohort for case in run.cases)
-    harmed = run.earlier.harmed
+    harmed, edits = run.earlier.harmed, arms.choice.edits
+    tries_base = (
+        run.config.source.fixed_set and not run.config.target.runs_users_code and edits and edits.base
+    )
+    at_base = BASE_REPEATS[-1] if tries_base else 0
     for case in run.cases:
         sizes = run.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
@@ -141,7 +146,7 @@ def _at_most(run: Run, first: Estimate) -> Estimate:
         if run.config.source.fixed_set:
             made = rounds_for(counts[case.cohort], repeats)[0]
             later, rechecks, both = 0, 0, most_repeats(counts[case.cohort], repeats) - made
-        replays = [(arms.candidate, both)]
+        replays = [(arms.candidate, both + at_base)]
         if arms.choice.is_replayed:
             replays.append((arms.control, both + rechecks))
         for runner, times in replays:

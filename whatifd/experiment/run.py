@@ -89,7 +89,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.config, self.scores = self.arms.config, Scores(self.arms.config)
-        self.earlier = EarlierRuns(self.session, self.arms)
+        self.earlier = EarlierRuns(self.session, self.arms, self.runtime)
         self.probes = Probes(self.session, self.arms, self.earlier_scores)
         self._variants = self.arms.variant("control"), self.arms.variant("candidate")
         self._unread_writes = UnreadWrites(self.session, self.arms)
@@ -117,6 +117,11 @@ class Run:
     @property
     def is_probed(self) -> bool:
         return self.config.selection.probes and not self.options.from_report
+
+    @property
+    def _wants_more(self) -> bool:
+        """Whether the cohorts must grow even if they pass."""
+        return self.earlier.wants_more
 
     @property
     def limits(self) -> Facts:
@@ -229,7 +234,7 @@ class Run:
         tasks = []
         for cohort in decision.cohort_results:
             plan = self.plans[cohort.name]
-            is_behind = decision.verdict_state != "dont_ship" and self.earlier.wants_more and plan.can_grow
+            is_behind = decision.verdict_state != "dont_ship" and self._wants_more and plan.can_grow
             if cohort.name in decision.undecided or is_behind:
                 tasks += self._look(cohort.name, plan.following(cohort.looks))
         return tasks if tasks or decision.undecided else None

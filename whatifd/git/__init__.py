@@ -11,7 +11,7 @@ from whatifd.git.files import (
     read_at,
     tree_of,
 )
-from whatifd.git.repository import head_commit, repo_root
+from whatifd.git.repository import head_commit, is_in_history, repo_root
 
 __all__ = [
     "add_ignored",
@@ -23,6 +23,7 @@ __all__ = [
     "files_holding",
     "head_commit",
     "in_pull_request",
+    "is_in_history",
     "may_hide_a_push",
     "patch_between",
     "patches_since",

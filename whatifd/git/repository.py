@@ -60,6 +60,11 @@ def head_commit(folder: Path) -> str | None:
     return commit_of(folder, "HEAD")
 
 
+def is_in_history(folder: Path, commit: str) -> bool:
+    """Whether the commit is the one checked out, or an ancestor that this clone has."""
+    return ask(folder, "merge-base", "--end-of-options", commit, "HEAD") == commit
+
+
 def repo_root(folder: Path) -> Path | None:
     """The top of the working tree, or `None` outside a repository."""
     root = ask(folder, "rev-parse", "--show-toplevel")

@@ -65,6 +65,7 @@ class RunScores:
         by_probe: A probe held it back, on cases that are not among these.
         falls: The cases that fell furthest, the probes' too.
         is_kept: False for one of the candidates that `compare` or `explain` tried.
+        branch: A hash of its name. With `commit`, it tells one line of work from another.
     """
 
     version: int = VERSION
@@ -77,6 +78,8 @@ class RunScores:
     by_probe: bool = False
     falls: list[Fall] = field(default_factory=list)
     is_kept: bool = True
+    branch: str | None = None
+    commit: str | None = None
 
     @property
     def found_harm(self) -> bool:
@@ -99,22 +102,30 @@ def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float
     return [*recent[:_MOST_RUNS], *lasting]
 
 
-def scores_since_ship(project: Path, series: str, run: str, *, max_age_s: float) -> list[RunScores]:
+def scores_since_ship(
+    project: Path, series: str, run: str, *, max_age_s: float, branch: str | None = None
+) -> list[RunScores]:
     """Those of the series' other runs since it last shipped or started again, newest first.
 
-    A comparison that had a candidate to ship is left out, since its others were meant to lose.
+    Only a run on this branch ends what this branch saw. A comparison that had a candidate to ship is left
+    out, since its others were meant to lose.
     """
     written = {path: path.stat().st_mtime for path in (home_of(project) / FOLDER).glob(f"*.{series}.json")}
     found: list[tuple[str, RunScores]] = []
+    has_ended_elsewhere = False
     for path in sorted(written, key=written.__getitem__, reverse=True):
         if _run_of(path) == run:
             continue
         scores = _read(path)
-        if scores.created <= time.time() - max_age_s or (scores.verdict == "ship" and scores.is_kept):
+        if scores.created <= time.time() - max_age_s:
             break
-        found.append((_run_of(path), scores))
-        if scores.starts_again:
-            break
+        is_own, has_shipped = scores.branch == branch, scores.verdict == "ship" and scores.is_kept
+        if not has_shipped and (is_own or not has_ended_elsewhere):
+            found.append((_run_of(path), scores))
+        if has_shipped or scores.starts_again:
+            if is_own:
+                break
+            has_ended_elsewhere = True
     shipped = {name for name, scores in found if scores.verdict == "ship"}
     return [scores for name, scores in found if name not in shipped]
 
