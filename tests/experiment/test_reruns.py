@@ -277,7 +277,8 @@ def test_a_mended_change_gets_a_fresh_verdict_on_other_traces(experiment, unluck
     monkeypatch.setenv("HIT", " ".join(f"t{n}" for n in range(8)))
     assert only(experiment, range(40)).verdict_state == "dont_ship"
     experiment.traces(trace(n) for n in range(40, 80))
-    assert experiment.run(change={"system_prompt": "Be very kind."}).verdict_state == "ship"
+    assert "earlier_harm_remains" in codes(experiment.run(change={"system_prompt": "Be very kind."}))
+    assert experiment.run(change={"system_prompt": "Be very calm."}).verdict_state == "ship"
 
 
 def test_the_rechecks_of_an_earlier_run_count(experiment, monkeypatch):
