@@ -97,6 +97,11 @@ def test_tests_that_now_fail_block_though_their_scores_barely_move(verdict):
         assert verdict(deepeval(GOOD, more=more), deepeval([0.4] * 40, more=more)) == "dont_ship"
 
 
+def test_a_test_that_now_fails_counts_in_full_whatever_its_score(verdict):
+    assert verdict(promptfoo([0.45] * 40, success=True), promptfoo([0.9] * 40, success=False)) == "dont_ship"
+    assert verdict(deepeval([0.52] * 200), deepeval([0.48] * 20 + [0.52] * 180)) == "dont_ship"
+
+
 def test_more_toxicity_is_worse_where_a_low_score_passes(verdict):
     clean, toxic = (deepeval([score] * 40, "Toxicity", less_is_better=True) for score in (0.1, 0.9))
     assert (verdict(clean, toxic), verdict(clean, clean)) == ("dont_ship", "ship")

@@ -19,6 +19,8 @@ from whatifd.types.manifest import Fingerprints
 from whatifd.verdict.outcome import Missing
 
 _PROVIDER_ERROR = 2  # promptfoo's ResultFailureReason.ERROR
+# A gate, since a test can begin to fail while its score barely moves, or even rises.
+_PASSED = "pass rate"
 
 
 def is_promptfoo(record: Record) -> bool:
@@ -77,13 +79,10 @@ class _Tests:
         self.groups[test] = self._clusters.setdefault(digest(asked), len(self._clusters)), slices
 
     def _case(self, test: str, names: list[str]) -> CaseScores:
-        """A failed run keeps half its score, since a mean of many checks barely moves when one breaks."""
         case = case_scores(test, self.runs[test], names)
         pairs = zip(case.scores, self.failed[test], strict=True)
-        scores = (
-            score / 2 if failed and not isinstance(score, Missing) else score for score, failed in pairs
-        )
-        return replace(case, scores=tuple(scores))
+        passed = tuple(score if isinstance(score, Missing) else float(not failed) for score, failed in pairs)
+        return replace(case, metrics={**(case.metrics or dict.fromkeys(names, case.scores)), _PASSED: passed})
 
     def scores(self, name: str, judges: list[str]) -> ScoreSet:
         names = metric_names(self.runs.values())
@@ -95,7 +94,8 @@ class _Tests:
             name=name,
             cases={case.key: case for case in cases},
             fingerprints=Fingerprints(judge=digest(judges) if judges else None),
-            weights=dict.fromkeys(names, 1) if len(names) > 1 else {},
+            weights={**dict.fromkeys(names, 1), _PASSED: 0},
+            gates=[_PASSED],
         )
 
 
