@@ -12,9 +12,10 @@ from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import is_response, read_reply, read_request
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.tools import split_tools
-from whatifd.traces.formats.values import blank, decode_repr, label, mapping, token_counts
+from whatifd.traces.formats.values import blank, decode, decode_repr, first, label, mapping, token_counts
 from whatifd.traces.messages import as_text, system_prompt_of, text_of
 from whatifd.traces.trace import Message, Trace
+from whatifd.traces.values import plain_name
 
 _REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
 
@@ -22,10 +23,10 @@ _REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
 def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool, is_cell: bool) -> None:
     """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`.
 
-    A table's cell is always text, so there a tracer's wrapping counts as the object that it was.
+    A table's cell is always text, so there it takes evidence to count as the object that it was.
     """
     value = _opened(asked)
-    if is_cell and not is_mapped and (_only_question(value) or mapping(value).keys() == {"args", "kwargs"}):
+    if is_cell and not is_mapped and _was_object(trace, asked, value, path):
         asked = value
     if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
@@ -65,7 +66,7 @@ def read_list_beside(trace: Trace, keys: list[str]) -> None:
     others = {key: trace.metadata[key] for key in keys if key in trace.metadata}
     if trace.messages or trace.input is None or not (key := list_key(others)):
         return
-    if re.search("expected|reference|gold|ideal|example|shot", key, re.I):
+    if re.search("expected|reference|gold|ideal|example|shot|judge|grade|eval", key, re.I):
         return
     listed = read_request(trace.metadata[key])
     asked = [text_of(message).strip() for message in listed.messages if message["role"] == "user"]
@@ -74,6 +75,10 @@ def read_list_beside(trace: Trace, keys: list[str]) -> None:
         if history and history[-1]["role"] == "user" and asked[-1] == trace.input.strip():
             history = history[:-1]
         trace.messages, trace.history_length = [*history, *trace.conversation], len(history)
+    elif trace.input.strip() in asked:
+        trace.messages = listed.messages
+    elif not re.search("conversation|dialog|transcript|traj|turns|thread|chat", key, re.I):
+        return  # Any other key is metadata.
     elif any(trace.input.strip() in text for text in asked):
         trace.messages = listed.messages
     else:
@@ -83,6 +88,27 @@ def read_list_beside(trace: Trace, keys: list[str]) -> None:
         )
     trace.unreplayable = trace.unreplayable or listed.fault
     give_ids(trace.messages)
+
+
+def _was_object(trace: Trace, cell: Any, value: Any, column: str) -> bool:
+    """A tracer's wrapping was one. Under `input`, so was what Python printed, and a log's words in JSON.
+
+    A column such as `question` is named for the message, and a golden set's cells are written by hand.
+    """
+    if not isinstance(value, dict | list):
+        return False
+    if _only_question(value) or mapping(value).keys() == {"args", "kwargs"}:
+        return True
+    is_printed = isinstance(decode(cell), str)
+    return plain_name(column) == "input" and (is_printed or (trace.expected is None and _has_words(value)))
+
+
+def _has_words(value: Any) -> bool:
+    if isinstance(value, dict):
+        return isinstance(first(value, *QUESTION_KEYS), str) or _has_words(list(value.values()))
+    if isinstance(value, list):
+        return any(map(_has_words, value))
+    return isinstance(value, str) and (" " in value or not value.isascii())
 
 
 def _opened(value: Any) -> Any:

@@ -15,6 +15,7 @@ from whatifd.traces import formats, values
 from whatifd.traces.checksums import checksums, drop_outdated_copies
 from whatifd.traces.envelopes import read_input, read_list_beside, read_output
 from whatifd.traces.formats.apis import api_of_body
+from whatifd.traces.formats.cuts import usage_cut
 from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.payloads import SYSTEM_KEYS, read_system
 from whatifd.traces.formats.requests import model_request, unless_repeated
@@ -212,8 +213,9 @@ class NativeReader:
         if "output" not in {*paths, *self.fields} and (key := plain.get("answer")) and key not in taken:
             paths["output"] = [(key,)]
             taken.add(key)
-        # In Alpaca's sets the model is sent the instruction, and then the input.
-        is_alpaca = plain.keys() >= {"instruction", "input", "output"} and "input" not in self.fields
+        # In Alpaca's sets the model is sent the instruction, and then the input. A trace's is metadata.
+        is_set = "traceid" not in plain and "input" not in self.fields
+        is_alpaca = is_set and plain.keys() >= {"instruction", "input", "output"}
         if is_alpaca and "input" in paths and plain["instruction"] not in taken:
             paths["input"].insert(0, (plain["instruction"],))
         # In a record that is no request, a key such as `system` may be any column.
@@ -309,6 +311,9 @@ class NativeReader:
             trace.history_length += bool(trace.history_length)
         if trace.url and not trace.url.startswith(("https://", "http://")):
             trace.url = None
+        # The counts in what whatifd wrote may be those of several calls, and it has been checked once.
+        if trace.usage and "schema_version" not in layout.paths:
+            trace.unreplayable = trace.unreplayable or usage_cut(trace.conversation, trace.usage, trace.tools)
         if written:
             drop_outdated_copies(trace, written)
         return trace

@@ -116,9 +116,23 @@ def test_a_list_beside_an_input_is_its_history_or_its_conversation(traces):
         assert (trace.messages[: trace.history_length], replayed(trace)[2:]) == (EARLIER, PAIR)
     (trace,) = traces({"question": QUESTION, "answer": "Sent", "steps": [USER, ASKS, RESULT, SAID]})
     assert (replayed(trace), trace.expected) == (LOOP, "Sent")
-    unclear = {"input": QUESTION, "output": ANSWER, "other": EARLIER}
-    assert "{messages: other}" in traces(unclear)[0].unreplayable
+    unclear = {"input": QUESTION, "output": ANSWER, "dialogue": EARLIER}
+    assert "{messages: dialogue}" in traces(unclear)[0].unreplayable
     assert replayed(*traces(unclear, fields={"input": "input"})) == PAIR
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"other": EARLIER},
+        {"review": [{"role": "user", "content": f"Grade the answer to: {QUESTION}"}, SAID]},
+        {"judge_transcript": [{"role": "user", "content": f"Grade the answer to: {QUESTION}"}, SAID]},
+        {"instruction": "You are the shop's agent."},
+    ],
+)
+def test_a_native_traces_other_keys_are_only_metadata(traces, extra):
+    (trace,) = traces({"trace_id": "t", "input": QUESTION, "output": ANSWER, **extra})
+    assert (replayed(trace), trace.metadata) == (PAIR, extra)
 
 
 def test_sharegpts_calls_keep_their_results(traces):

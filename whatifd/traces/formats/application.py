@@ -1,16 +1,26 @@
 """What the application was asked and what it answered, as opposed to what its model saw and said."""
 
+import re
 from typing import Any
 
 import msgspec
 
 from whatifd.traces.formats.damage import is_placeholder, unknown_shape
 from whatifd.traces.formats.finish import without_thinking
-from whatifd.traces.formats.messages import from_parts
+from whatifd.traces.formats.messages import from_parts, holds_object
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import Payload
 from whatifd.traces.formats.spans import ModelCall, Span, best_reply, best_request
-from whatifd.traces.formats.values import blank, decode, decode_repr, first, is_printed_object, items, mapping
+from whatifd.traces.formats.values import (
+    Record,
+    blank,
+    decode,
+    decode_repr,
+    first,
+    is_printed_object,
+    items,
+    mapping,
+)
 from whatifd.traces.messages import last_answer, text_of
 from whatifd.traces.trace import Message
 
@@ -42,6 +52,9 @@ _ANSWER_KEYS = (
     "message",
     "raw",
 )
+_NO_CONTENT = re.compile(
+    r"(?:.*_)?ids?|.*[a-z]I[dD]s?|self|cls|user(?:_?name)?|session|config|metadata|tags|callbacks|model(?:_name)?"
+)
 
 
 def outer_spans(spans: list[Span], calls: list[ModelCall]) -> list[Span]:
@@ -65,6 +78,10 @@ def application_request(outer: list[Span], calls: list[ModelCall]) -> Payload | 
         if request.fault and not request.messages:
             continue
         given = request.messages if request.structured else []
+        if prompts and any(holds_object(message) for message in given if message["role"] == "user"):
+            continue
+        if not (prompts or given) and _holds_more_than_a_question(mapping(span.inputs[0])):
+            return None  # A span further in may have been given the question alone.
         asked = [text_of(message) for message in given if message["role"] == "user"]
         # Messages that end in an answer may be only the history, with the new message beside them.
         if not given or (given[-1]["role"] != "user" and not set(asked[-1:]) & set(latest)):
@@ -77,6 +94,18 @@ def application_request(outer: list[Span], calls: list[ModelCall]) -> Payload | 
         if any(asked) and not (prompts and is_placeholder(asked[-1])):
             return request
     return None
+
+
+def _holds_more_than_a_question(body: Record) -> bool:
+    """Whether a question has other content beside it, such as a document. Ids and numbers are none."""
+    named = mapping(body.get("kwargs")) or body
+    if not isinstance(question := first(named, *QUESTION_KEYS), str):
+        return False
+    others = [item for key, item in named.items() if key != "args" and not _NO_CONTENT.fullmatch(key)]
+    return any(
+        item and item != question and not (isinstance(item, int | float) or is_printed_object(item))
+        for item in (*items(body.get("args")), *others)
+    )
 
 
 def _question(value: Any, prompts: list[str], *, whole: bool) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply
+from whatifd.traces.formats.cuts import usage_cut
 from whatifd.traces.formats.damage import unknown_shape
 from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.messages import is_message
@@ -161,6 +162,8 @@ def read_snapshot(record: Record) -> Snapshot | None:
         trace.unknown_settings = unknown_settings(request, only_grouped=request is record)
     trace.usage = token_counts(body.get("usage") or record.get("usage"))
     trace.unreplayable = label(record, "unreplayable") or sent.fault or reply.fault
+    if not sent.continues:
+        trace.unreplayable = trace.unreplayable or usage_cut(messages, trace.usage, tools)
     finish(trace)
     if not sent.continues:
         verbatim = model_request(api or "openai-chat", request, is_logged=is_body and api is not None)

@@ -3,6 +3,7 @@
 import re
 
 from whatifd.traces.formats.attachments import ATTACHMENT
+from whatifd.traces.formats.cuts import FULL_CELLS
 from whatifd.traces.formats.damage import (
     CUT,
     HIDDEN,
@@ -10,7 +11,10 @@ from whatifd.traces.formats.damage import (
     holds_placeholder,
     is_cut_envelope,
     is_placeholder,
+    unknown_shape,
 )
+from whatifd.traces.formats.messages import holds_object
+from whatifd.traces.formats.payloads import is_response
 from whatifd.traces.messages import text_of
 from whatifd.traces.trace import Message, Trace
 
@@ -24,10 +28,13 @@ def finish(trace: Trace) -> Trace:
     if trace.output:
         trace.output = without_thinking(trace.output)
     texts, asked = [], []
-    for message in trace.conversation:
+    for index, message in enumerate(trace.conversation):
         role, text = message["role"], message.get("content")
         if type(text) is not str:
             text = text_of(message)
+            if holds_object(message):
+                trace.unreplayable = trace.unreplayable or _object_fault(message, index)
+                message["content"] = text
         elif role == "assistant" and "think>" in text:
             text = without_thinking(text)
             message["content"] = text or (None if message.get("tool_calls") else "")
@@ -52,11 +59,22 @@ def without_thinking(text: str) -> str:
     return text[found.end() :] if found else text
 
 
+def _object_fault(message: Message, index: int) -> str | None:
+    """An answer or a tool's result may really be JSON. What a model is asked is text."""
+    role, content = message["role"], message["content"]
+    if role == "tool" or (role == "assistant" and not is_response(content)):
+        return None
+    field = {"user": "input", "assistant": "output"}.get(role, "system_prompt")
+    return unknown_shape(field, f"messages.{index}.content", content)
+
+
 def _fault(role: str, text: str) -> str | None:
     if is_placeholder(text):
         return HIDDEN
     # Tools do shorten their own results, and the model was then shown just that.
-    if role != "tool" and (ends_in_cut_mark(text) or (text.startswith("[{") and is_cut_envelope(text))):
+    if role != "tool" and (
+        len(text) in FULL_CELLS or ends_in_cut_mark(text) or (text.startswith("[{") and is_cut_envelope(text))
+    ):
         return CUT
     return _NOT_KEPT if role == "user" and ATTACHMENT["text"] in text else None
 

@@ -130,7 +130,8 @@ def is_message(raw: Any) -> bool:
 def read_messages(raws: list[Any], unread: list[int] | None = None) -> list[Message]:
     """The messages among `raws`. Tool calls and results that had no id have `None`.
 
-    `unread` is given the index of each item that is not understood.
+    `unread` is given the index of each item that is not understood. Content that is an object of no known
+    shape stays one, for `finish` to judge.
     """
     messages: list[Message] = []
     called: set[str] = set()
@@ -183,6 +184,9 @@ def _read(raw: Record) -> Iterator[Message]:
     if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
         # ChatGPT's exports and Mastra keep the parts one level down.
         content = content["parts"] if content.keys() & {"content_type", "format"} else content
+    if role != "tool" and isinstance(content, dict) and (inner := _message_inside(content, role)):
+        yield from _read(inner)
+        return
     if isinstance(content, str) and content.startswith(('[{"', "[{'")):
         content = _encoded_parts(content)
     parts = content if isinstance(content, list) else [content]
@@ -192,11 +196,12 @@ def _read(raw: Record) -> Iterator[Message]:
         content = raw.get("content") if content is None else content  # An empty list is a result too.
         yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
         return
+    is_object = False
     if label(raw, "role", "from") in ("function_call", "function-call"):
         raw, parts = {"tool_calls": content}, [] if objects(content) else parts
     elif others := [part for part in parts if not (isinstance(part, str | None) or is_part(part))]:
         if parts is not content or not (raw.get("parts") or all("type" in mapping(part) for part in others)):
-            parts = [as_text(content)]
+            parts, is_object = [as_text(content)], isinstance(content, dict | list)
         elif role == "user":
             parts = [ATTACHMENT if part in others and not read_part(part) else part for part in parts]
     # Pydantic AI keeps the system prompt among the parts of the first request.
@@ -204,11 +209,27 @@ def _read(raw: Record) -> Iterator[Message]:
         yield from from_parts("system", prompts)
         parts = [part for part in parts if part not in prompts]
     for message in from_parts(role, parts, _listed_calls(raw)):
+        if is_object:
+            message["content"] = content
         if isinstance(raw.get("rendered"), str):
             message["rendered"] = raw["rendered"]
         if message["role"] == role and (name := label(raw, "name")) and _NAME.fullmatch(name):
             message["name"] = name
         yield message
+
+
+def _message_inside(content: Record, role: str) -> Record | None:
+    """Some logs put a whole message, or a whole completion, where its text belongs."""
+    inner = _unwrap(next(iter(objects(content.get("choices"))), content))
+    return inner if "content" in inner and _role(inner) == role else None
+
+
+def holds_object(message: Message) -> bool:
+    """Whether its content is an object that is neither text nor parts."""
+    content = message.get("content")
+    if isinstance(content, list):
+        return not all(isinstance(part, dict) and "type" in part for part in content)
+    return isinstance(content, dict)
 
 
 def _encoded_parts(content: str) -> Any:

@@ -1,5 +1,6 @@
 """Whether what a trace's spans lost is something that its conversation needs."""
 
+from whatifd.traces.formats.cuts import attribute_cut, counted_cut
 from whatifd.traces.formats.damage import CUT, DROPPED, is_cut_json, payload_fault
 from whatifd.traces.formats.spans import ModelCall, Span
 from whatifd.traces.formats.tool_uses import ToolUse
@@ -30,9 +31,24 @@ def span_fault(
             return CUT
         if use.batch is use.span and is_cut_json(use.call["function"]["arguments"]):
             return CUT
+    return _unmarked_cut(spans, calls, messages)
+
+
+def _unmarked_cut(spans: list[Span], calls: list[ModelCall], messages: list[Message]) -> str | None:
+    texts = [*map(text_of, messages), *(message["rendered"] for message in messages if "rendered" in message)]
     # A limit on length cuts all text at the same place, and JSON that it cut shows where that is.
-    limits = {length for call in calls for length in call.cut_lengths}
-    return CUT if limits and any(len(text_of(message)) in limits for message in messages) else None
+    if {length for call in calls for length in call.cut_lengths} & set(map(len, texts)):
+        return CUT
+    for call in calls:
+        asked, usage = call.request, call.span.usage
+        said = [{"role": "assistant", "content": call.text, "tool_calls": call.tool_calls}]
+        if counted_cut(asked, usage.get("input_tokens"), call.tools) or (
+            call.text in texts and counted_cut(said, usage.get("output_tokens"))
+        ):
+            return CUT
+    # A resource's attributes, such as the process's command line, are under no limit.
+    pairs = (pair for span in spans for attributes, _ in span.unread for pair in attributes.items())
+    return attribute_cut(texts, (value for key, value in pairs if not key.startswith("process.")))
 
 
 def _needs_every_attribute(span: Span) -> bool:
