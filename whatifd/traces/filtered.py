@@ -1,7 +1,6 @@
 """All the traces of a source that one filter matches."""
 
 from datetime import UTC, datetime
-from itertools import islice
 
 from whatifd.config import Config
 from whatifd.config.filter import parse_filter
@@ -10,6 +9,7 @@ from whatifd.errors import SourceError
 from whatifd.traces.adapters import open_stream
 from whatifd.traces.live.windows import widest_window
 from whatifd.traces.matching import Affected, Selector
+from whatifd.traces.scan import in_batches
 from whatifd.traces.trace import Trace
 
 
@@ -28,7 +28,7 @@ def matching_traces(config: Config, *, affected: Affected | None) -> tuple[list[
     selector = Selector(config, now=datetime.now(UTC), affected=affected)
     stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
     traces, matched = stream.traces(), list[Trace]()
-    while batch := list(islice(traces, 100)):
+    for batch in in_batches(traces):
         selector.observe(batch)
         matched += selector.match("baseline", batch)
     selector.settle_score_name()

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from whatifd.base.collector import collector_paused
 from whatifd.errors import SourceError
 from whatifd.traces import formats
 from whatifd.traces.files import FileStream, placed_results, read_records, read_round
@@ -20,7 +19,7 @@ from whatifd.traces.formats.values import Record
 from whatifd.traces.matching import NEED_CONTENT
 from whatifd.traces.native import NAMES, NativeReader
 from whatifd.traces.records import TraceFile
-from whatifd.traces.scan import Batch, RepeatedIdsError, whole_batches
+from whatifd.traces.scan import Batch, RepeatedIdsError, in_batches, whole_batches
 from whatifd.traces.trace import Trace
 
 _LABELS = ("name", "environment", "release", "model")
@@ -130,13 +129,8 @@ def _transcript_head(record: Record) -> _Head:
 
 
 def _lazy_batches(placed: Iterator[tuple[str, _Head]]) -> Iterator[Batch]:
-    while batch := _next_heads(placed):
+    for batch in in_batches(head for _, head in placed):
         yield [head for head, _ in batch], partial(_assembler, {head.trace_id: load for head, load in batch})
-
-
-@collector_paused()
-def _next_heads(placed: Iterator[tuple[str, _Head]]) -> list[_Head]:
-    return [head for _, head in islice(placed, 100)]
 
 
 def _assembler(loaders: dict[str, Callable[[], Trace]], head: Trace) -> Callable[[], Trace]:

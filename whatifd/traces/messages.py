@@ -19,11 +19,12 @@ TOOL_OPTIONS = (
     "eager_input_streaming",
     "output_schema",
 )
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else _encode(value)
 
 
 def parse_structure(value: Any) -> Any:

@@ -18,7 +18,7 @@ def is_deeper(value: Any, limit: int) -> bool:
             item
             for each in level
             for item in (each.values() if isinstance(each, dict) else each)
-            if isinstance(item, (dict, list))
+            if type(item) is not str and isinstance(item, (dict, list))
         ]
         if not level:
             return False

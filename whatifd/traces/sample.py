@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 from whatifd.errors import SourceError
 from whatifd.traces.matching import Selector
-from whatifd.traces.records import MAX_DEPTH
+from whatifd.traces.nesting import MAX_DEPTH, is_deeper
 from whatifd.traces.trace import Trace
 
 
@@ -79,9 +79,5 @@ def why_passed_over(trace: Trace) -> str | None:
 
 
 def _too_deep(trace: Trace) -> str | None:
-    level: list[Any] = [trace.messages, trace.tools, trace.metadata, trace.model_parameters]
-    for _ in range(MAX_DEPTH):
-        below = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
-        if not (level := [item for item in below if isinstance(item, dict | list)]):
-            return None
-    return f"it is nested over {MAX_DEPTH} levels deep"
+    parts = [trace.messages, trace.tools, trace.metadata, trace.model_parameters]
+    return f"it is nested over {MAX_DEPTH} levels deep" if is_deeper(parts, MAX_DEPTH + 1) else None

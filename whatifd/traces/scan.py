@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from operator import itemgetter
+from typing import TypeVar
 
+from whatifd.base.collector import collector_paused
 from whatifd.traces.matching import Selector
 from whatifd.traces.stream import Stream
 from whatifd.traces.trace import Trace
@@ -12,6 +14,7 @@ Batch = tuple[list[Trace], Callable[[Trace], Callable[[], Trace]]]
 """Traces that may lack their content, and a function that gives a loader of the whole of one."""
 
 _Entry = tuple[int, str, Callable[[], Trace]]
+_Item = TypeVar("_Item")
 _order = itemgetter(0, 1)
 
 
@@ -84,5 +87,14 @@ class ScanPool:
 
 
 def whole_batches(traces: Iterator[Trace]) -> Iterator[Batch]:
-    while batch := list(islice(traces, 100)):
+    for batch in in_batches(traces):
         yield batch, lambda trace: lambda: trace
+
+
+def in_batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
+    while True:
+        with collector_paused():
+            batch = list(islice(items, 100))
+        if not batch:
+            return
+        yield batch

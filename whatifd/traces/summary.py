@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import islice
 
 from whatifd.config import Config
 from whatifd.config.filter import parse_filter
@@ -15,6 +14,7 @@ from whatifd.traces.matching import Affected, Selector, tools_called
 from whatifd.traces.messages import SYSTEM_ROLES
 from whatifd.traces.native import native_line
 from whatifd.traces.sample import why_passed_over
+from whatifd.traces.scan import in_batches
 from whatifd.traces.trace import Trace
 
 
@@ -77,7 +77,7 @@ def survey(config: Config, *, affected: Affected | None = None) -> Survey:
     selector = Selector(config, now=datetime.now(UTC), affected=affected)
     stream = open_stream(config, widest_window(selector.terms.values(), selector.now))
     found, traces = Survey(stream.description), stream.traces()
-    while batch := list(islice(traces, 100)):
+    for batch in in_batches(traces):
         selector.observe(batch)
         for cohort in selector.steps:
             selector.match(cohort, batch)

@@ -1,7 +1,7 @@
 """A span's attributes and events, under the GenAI, OpenInference and vendors' conventions."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from whatifd.traces.formats.apis import api_named_by
@@ -128,14 +128,19 @@ def _paths(names: tuple[str, ...]) -> list[tuple[str, list[str]]]:
     return [(top, path) for top, *path in (name.split(".") for name in names)]
 
 
-def _nest(flat: Record) -> Record:
+@lru_cache(maxsize=256)
+def _places(names: tuple[str, ...]) -> list[tuple[str, list[str], str]]:
     """Longer names go first, so that `ai.prompt.messages` is not hidden by `ai.prompt`."""
+    split = ((name, name.split(".")) for name in sorted(names, key=len, reverse=True))
+    return [(name, path, leaf) for name, (*path, leaf) in split]
+
+
+def _nest(flat: Record) -> Record:
     tree: Record = {}
-    for name in sorted(flat, key=len, reverse=True):
+    for name, path, leaf in _places(tuple(flat)):
         value = flat[name]
         if not value and blank(value):
             continue
-        *path, leaf = name.split(".")
         node = tree
         for key in path:
             if type(inner := node.get(key)) is not dict:
