@@ -46,6 +46,25 @@ def test_ids_that_cannot_be_picked_at_random_are_read_from_all_over_the_window(s
     assert "a few stretches" in sample.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("adapter", "ending", "count", "is_one_batch"),
+    [
+        ("langfuse", "-answer", 90, True),
+        ("langfuse", "-message", 90, False),
+        ("langfuse", "-answer", 300, True),
+        ("braintrust", "-answer", 90, False),
+        ("braintrust", "-message", 300, False),
+    ],
+)
+def test_older_ids_of_the_applications_own_are_drawn_too(start, adapter, ending, count, is_one_batch):
+    times = (ago(days=4.5 if is_one_batch else 4 + 2.9 * n / count) for n in range(count))
+    own = [trace(n, trace_id=f"job-{n}{ending}", timestamp=time) for n, time in enumerate(times)]
+    start(SERVERS[adapter]([*traffic(), *own]))
+    picked = (sample := sample_of(adapter)).take("baseline", 60)
+    assert "at random" in sample.notes[-1]
+    assert 3 <= sum(found.trace_id.endswith(ending) for found in picked) <= (15 if count < 100 else 32)
+
+
 @pytest.mark.parametrize("adapter", SERVERS)
 def test_scores_are_found_where_the_newest_traces_have_none_yet(start, adapter):
     traces = traffic()

@@ -72,9 +72,10 @@ class Project:
                 raise
             rows, complete = [], False
         self._answered = True
-        at_random = None if complete else self._at_random(window, terms, rows)
-        if not (complete or at_random):
+        at_random, newest = None, rows
+        if not complete:
             rows, complete = read_evenly(ask, window, most=most, slices=slices)
+            at_random = None if complete else self._at_random(window, terms, newest, rows)
         found = _by_trace(at_random or rows)
         self._roots |= found
         return Listing(list(found), complete, is_random=bool(at_random))
@@ -163,13 +164,15 @@ class Project:
     def _asking(self, terms: Iterable[Term], *more: Term) -> Ask:
         return lambda window, limit: self.service.roots(window, (*self.narrowing(terms), *more), limit)
 
-    def _at_random(self, window: Window, terms: Iterable[Term], newest: list[Row]) -> list[Row] | None:
+    def _at_random(
+        self, window: Window, terms: Iterable[Term], newest: list[Row], spread: list[Row]
+    ) -> list[Row] | None:
         def read(ending: str) -> tuple[list[Row], bool]:
             ask = self._asking(terms, Term("", ID_ENDING, values=(ending,)))
             return read_up_to(ask, window, self.max_scan)
 
         try:
-            return read_at_random(read, newest, self.max_scan)
+            return read_at_random(read, newest, spread, self.max_scan, takes_any_id=self.service.takes_any_id)
         except SourceRequestError as error:
             if error.status in _NO_SUCH_SEARCH:
                 return None

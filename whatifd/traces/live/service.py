@@ -16,7 +16,7 @@ IDS_PER_REQUEST = 100  # A longer URL is refused by some proxies.
 EARLIEST = datetime(2020, 1, 1, tzinfo=UTC)
 TOO_HEAVY = (413, 422)
 ID_ENDING = "id-ending"
-"""A kind of term that no filter has: the trace's id ends in these digits."""
+"""A kind of term that no filter has: the trace's id ends in these characters."""
 TOO_LARGE = "the server could not give it, as happens when a trace is too large"
 
 
@@ -50,6 +50,7 @@ class Service(ABC):
         format: The reader of its records.
         batch: How many traces one read may name.
         keeps_scores_apart: Whether a whole trace comes without its scores.
+        takes_any_id: Whether applications commonly make up their own trace ids.
         most_read_whole: A cap on the traces to search, where each takes a request.
         unread: The reason for each trace that it has but would not give, by id.
     """
@@ -57,6 +58,7 @@ class Service(ABC):
     format: str
     batch = IDS_PER_REQUEST
     keeps_scores_apart = False
+    takes_any_id = False
     most_read_whole: int | None = None
 
     def __init__(self, client: Client, description: str) -> None:

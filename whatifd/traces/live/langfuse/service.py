@@ -18,6 +18,7 @@ class Langfuse(Service):
 
     format = "langfuse"
     keeps_scores_apart = True
+    takes_any_id = True
 
     def __init__(self, client: Client, wanted_environments: Collection[str]) -> None:
         super().__init__(client, f"Langfuse at {client.url}")
