@@ -40,6 +40,10 @@ _NAMED_FOR_NOTES = re.compile(
     r"note|todo|prompt|polic|rubric|instruction|source|requirements|sums|manifest|(make|docker)file|\.log$",
     re.I,
 )
+_CODE_OR_PAGE = re.compile(r"\.(html?|py|[cm]?[jt]sx?)$", re.I)
+_LITERAL_CASE = re.compile(r"""\b(input|question)["']?\s*[:=]\s*["'][^"'\n]+ """)
+_CASE_COLUMN = re.compile(r"<t[hd][^>]*>\s*(input|question)\s*</t[hd]>", re.I)
+_FEWEST_LITERALS = 3
 _FEWEST_LISTED = 5
 _HEAD_BYTES = 2**14
 
@@ -48,6 +52,8 @@ def is_worth_opening(file: TraceFile) -> bool:
     """Raises `SourceError` for a file that may hold cases and cannot be read."""
     name = file.path.name
     if _NEVER_CASES.fullmatch(name):
+        if _CODE_OR_PAGE.search(name) and file.path.is_file() and _spells_out_cases(_head(file)):
+            raise _unreadable(file)
         return False
     if _KNOWN.search(name):
         return True
@@ -67,6 +73,12 @@ def is_worth_opening(file: TraceFile) -> bool:
     if is_talk or (not is_manual and (is_list or _RECORD_KEY.search(head) or _NAMED_FOR_CASES.search(name))):
         raise _unreadable(file)
     return False
+
+
+def _spells_out_cases(code: str) -> bool:
+    """A script that exports traces names the same keys, but gives them no words."""
+    has_cases = len(_LITERAL_CASE.findall(code)) >= _FEWEST_LITERALS or _CASE_COLUMN.search(code)
+    return bool(has_cases) and "whatifd" not in code  # Its own report, or a script that writes its traces.
 
 
 def _is_backup(path: Path) -> bool:

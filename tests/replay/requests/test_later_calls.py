@@ -73,6 +73,7 @@ def test_a_spans_unknown_setting_is_named_and_a_tracers_own_keys_are_not(bench):
     assert planned(bench, odd).unsent == ["bad_words", "guided_grammar"]
     transcript = {"model": "gpt-4o", "messages": ASKED, "split": "test", "extra_body": {"bad_words": ["b"]}}
     assert planned(bench, transcript).unsent == ["bad_words"]
+    assert "max_length" in planned(bench, transcript | {"max_length": 9}).unsent
 
 
 @pytest.mark.parametrize(
@@ -124,6 +125,7 @@ def test_an_empty_system_message_does_not_stand_for_the_prompt(bench):
         ("google/gemini-2.0-flash", "reasoning_effort", "low", False),
         ("google/gemini-2.5-flash", "reasoning_effort", "none", True),
         ("google/gemini-2.5-pro", "reasoning_effort", "none", False),
+        ("google/gemini-2.5-pro", "reasoning_effort", "xhigh", False),
         ("grok/grok-4", "reasoning_effort", "low", False),
         ("bedrock/meta.llama3-70b-instruct-v1:0", "reasoning_effort", "low", False),
         ("bedrock/anthropic.claude-opus-4-7", "temperature", 0, False),

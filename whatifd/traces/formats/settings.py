@@ -79,8 +79,9 @@ _NOT_FOR_THE_MODEL = re.compile(
     r"|dropparams|acompletion|extraquery|conversation|mcpservers|automaticfunctioncalling"
 )
 _NAMED_LIKE_ONE = re.compile(
-    r"(thinking|reasoning)(budget|level|effort)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
-    r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp"
+    r"(thinking|reasoning)(budget|level|effort|mode)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
+    r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp|^tfs|^max(new)?length"
+    r"|^effort|^budgettokens|^json(schema|mode)"
 )
 
 

@@ -36,7 +36,7 @@ def read_at_random(
     own = Counter(_own_ending(row) for row in (*newest, *spread) if not _RANDOM_END.search(row.trace_id))
     endings = [ending for ending, _ in own.most_common(_MOST_OWN_ENDINGS) if ending]
     endings += ascii_lowercase[6:] if takes_any_id else ()
-    listed, uncounted = [], []
+    listed, uncounted = list[Row](), list[Row]()
     for ending in dict.fromkeys(endings):
         rows, complete = read(ending)
         found = [row for row in found if not row.trace_id.endswith(ending)]
