@@ -7,6 +7,8 @@ import httpx
 import pytest
 
 from tests.project import PROMPT, codes, finding, trace
+from tests.replay.harness import commit
+from tests.replay.relay.conftest import conversations
 from tests.standins.provider import Call
 
 RUNNER = """
@@ -171,6 +173,46 @@ def test_an_exec_runner_that_bypasses_the_relay_and_looks_up_no_tool_is_stopped(
     project = agent(direct + EXEC % "system_prompt")
     report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
     assert ("tool_not_from_recording" in codes(report), project.tools_run()) == (True, 1)
+
+
+ASKS = "        return ask('lookup', order=order)\n"
+LOOKS_UP = """
+def ask(name, **args):
+    asked = {"type": "tool_lookup", "lookup_id": 1, "tool_name": name, "args": args}
+    print(json.dumps({"v": 1, "request_id": frame["request_id"], **asked}), flush=True)
+    return json.loads(sys.stdin.readline())["output"]
+"""
+
+
+def bypassing(agent, provider, tool, more=""):
+    direct = f"import client; client.URL = {provider.url + '/v1'!r}\n"
+    source = (EXEC % "system_prompt").replace("or PROMPT)", f"or PROMPT, tool={tool})")
+    return agent(direct + LOOKS_UP + more + source)
+
+
+@pytest.mark.parametrize(("flag", "most"), [("-S", 6), ("", 1)], ids=["unseen", "watched"])
+def test_an_exec_runner_that_bypasses_the_relay_and_skips_one_lookup_is_stopped(agent, provider, flag, most):
+    project = bypassing(agent, provider, "lookup")
+    commit(project.folder, {})
+    report = project.run(target={"runner": f"exec:{sys.executable} {flag} agent.py"})
+    assert "lookup: {on_miss: live}" in finding(report, "tool_not_from_recording").fix
+    assert 1 <= project.tools_run() <= most
+
+
+def test_one_that_looks_up_every_call_ships_though_a_lookup_is_edited_and_a_tool_goes_unused(agent, provider):
+    project = bypassing(agent, provider, "Shop.lookup", "class Shop:\n    def lookup(order):\n" + ASKS)
+    records = conversations()
+    call = {"id": "c2", "type": "function", "function": {"name": "think", "arguments": "{}"}}
+    for record in records[:2]:
+        record["messages"][-1:-1] = [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c2", "content": "ok"},
+        ]
+    project.traces(records)
+    commit(project.folder, {})
+    project.write("agent.py", (project.folder / "agent.py").read_text().replace("=order)", "=int(order))"))
+    report = project.run(change=None, target={"runner": f"exec:{sys.executable} agent.py", "concurrency": 2})
+    assert (report.verdict_state, project.tools_run()) == ("ship", 0)
 
 
 @pytest.mark.parametrize(("result", "stops"), [({"error": None}, True), ("1 validation error", False)])

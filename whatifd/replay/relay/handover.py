@@ -11,7 +11,7 @@ from whatifd.models.apis.api import Json, named_part
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
 from whatifd.replay.relay.barred import BarredTools
-from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model
+from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model, looks_up
 from whatifd.traces.messages import tool_definition
 from whatifd.traces.values import plain_name
 
@@ -29,6 +29,9 @@ class Habits:
     Attributes:
         is_unmodified: It is a command or a plain function, and knows nothing of whatifd.
         may_look_up: Its code has the means to look up any tool.
+        lookups: As in `Launch`.
+        looked_up: The tools that an `exec:` runner has been seen to look up.
+        doubted: Each trace in which it answered without a lookup of a recorded tool, with that tool.
         wrapped: The tools that it has marked `@replayable`.
         offered: The tools that it has offered to a model.
         parameters: Those of each tool that was recorded or offered.
@@ -39,6 +42,9 @@ class Habits:
     barred: BarredTools | None = None
     is_unmodified: bool = False
     may_look_up: bool = False
+    lookups: str = ""
+    looked_up: set[str] = field(default_factory=set)
+    doubted: set[tuple[str, str]] = field(default_factory=set)
     wrapped: set[str] = field(default_factory=set)
     offered: set[str] = field(default_factory=set)
     parameters: dict[str, set[str]] = field(default_factory=dict)
@@ -81,6 +87,8 @@ class Handover:
         claims = list(map(left_to_the_model, expected))
         if self._habits.is_unmodified and (recorded or self._case.trace.tools or has_something_to_supply):
             await self._begin([REACHES_RELAY, *([OFFERS_TOOLS] if recorded else ()), *claims])
+        elif self._habits.lookups:
+            await self._begin([*map(self._looks_up, recorded), *claims])
         elif recorded and not self._habits.may_look_up:
             await self._begin([STAYS_WITHIN, *claims])
         elif not self._is_as_recorded:
@@ -100,6 +108,7 @@ class Handover:
         shown = {REACHES_RELAY} if is_main else set()
         if offered:
             shown |= {REACHES_RELAY, OFFERS_TOOLS, STAYS_WITHIN, *map(left_to_the_model, offered)}
+            shown.update(map(self._looks_up, self._recorded_tools()))  # Now each call is seen.
         await self._settle(shown & self._claims, proved=True)
 
     async def before_handing_over(self, calls: Sequence[ToolSpan]) -> None:
@@ -114,19 +123,21 @@ class Handover:
         The name of another of its tools is no such name: the one that it was handed may have called that.
         """
         self._lookups += name in self._last_handed or name not in self._habits.offered
+        if self._target.kind == "exec":
+            self._habits.looked_up.add(name)
+            await self._settle(self._claims & {self._looks_up(name), left_to_the_model(name)}, proved=True)
         tools = self._tools_on_trial()
         await self._settle(tools if self._lookups >= len(self._last_handed) else tools & {name}, proved=True)
 
     def ran_a_tool(self, replay: Replay) -> str | None:
         """A recorded tool whose function the agent entered, though no model could have asked for it."""
-        unoffered = {plain_name(name): name for name in self._never_offered()}
-        entered = (mark.partition("::")[2].rpartition(".")[2] for mark in replay.code_ran or ())
-        return next(filter(None, map(unoffered.get, map(plain_name, entered))), None) if unoffered else None
+        return _entered(self._never_offered(), replay)
 
     async def after_replay(self, replay: Replay) -> None:
         answered, requests = replay.fault is None, len(replay.requests)
         if tool := requests and self.ran_a_tool(replay):
             raise _called_by_code(tool)
+        await self._check_lookups(replay)
         if answered and self._is_as_recorded:
             await self._settle(
                 self._claims & set(map(left_to_the_model, self._recorded_tools())), proved=True
@@ -135,11 +146,31 @@ class Handover:
             if answered or await self._driver.doubt(tools):
                 raise _not_from_recording(tools[0])
         elif STAYS_WITHIN in self._claims and self._recorded_tools() and self._went_elsewhere(replay):
-            raise _bypassed(self._recorded_tools()[0])
+            tool = self._recorded_tools()[0]
+            raise _has_no_lookups(tool) if self._target.kind == "exec" else _bypassed(tool)
         elif STAYS_WITHIN in self._claims:
             await self._settle([STAYS_WITHIN], proved=answered)
         elif answered and self._claims & {REACHES_RELAY, OFFERS_TOOLS}:
             await self._after_unproved(replay)
+
+    async def _check_lookups(self, replay: Replay) -> None:
+        """Of an `exec:` runner whose tool calls the relay did not see. Its model may just not have called."""
+        habits, trace = self._habits, self._case.trace.trace_id
+        missing = [name for name in self._recorded_tools() if self._looks_up(name) in self._claims]
+        listed = {span.name for span in replay.output.tool_spans} if replay.output else set()
+        if tool := _entered(missing, replay) or next((name for name in missing if name in listed), None):
+            raise _not_looked_up(f"The runner called {tool} and did not look it up, so it really ran.", tool)
+        for tool in dict.fromkeys(missing if replay.fault is None else ()):
+            if (trace, tool) not in habits.doubted and await self._driver.doubt([self._looks_up(tool)]):
+                raise _not_looked_up(
+                    f"Three recordings call {tool}, and the runner answered each without looking it up. It "
+                    "offered no tools through the relay, so that tool may really have run.",
+                    tool,
+                )
+            habits.doubted.add((trace, tool))
+
+    def _looks_up(self, tool: str) -> str:
+        return looks_up(tool, self._habits.lookups)
 
     async def _after_unproved(self, replay: Replay) -> None:
         """An unmodified agent answered, and has not shown that the relay stands between it and its tools."""
@@ -169,8 +200,9 @@ class Handover:
             habits.parameters.setdefault(name, set()).update(names)
         free = [name for name in habits.parameters if self.is_looked_up(name) or self.may_run(name)]
         barred = sorted(habits.parameters.keys() - habits.steering - {*free})
-        if habits.barred:
-            habits.barred.bar({name: (habits.parameters[name], _about_to_run(name)) for name in barred})
+        reason = _has_no_lookups if self._target.kind == "exec" else _about_to_run
+        if habits.barred and not habits.lookups:  # Such a function may be the one that looks its tool up.
+            habits.barred.bar({name: (habits.parameters[name], reason(name)) for name in barred})
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:
@@ -188,7 +220,7 @@ class Handover:
 
     def _never_offered(self) -> list[str]:
         names = [] if self._habits.may_look_up else self._unguarded(self._case.known_calls)
-        return [name for name in names if name not in self._habits.offered]
+        return [name for name in names if name not in self._habits.offered | self._habits.looked_up]
 
     def _recorded_tools(self) -> list[str]:
         return self._unguarded(self._case.recorded_calls)
@@ -201,6 +233,31 @@ class Handover:
     def may_run(self, name: str) -> bool:
         settings = settings_of(name, self._target.tools)
         return settings.run or settings.on_miss == "live"
+
+
+def _entered(tools: Collection[str], replay: Replay) -> str | None:
+    """One of the tools that a function which ran is named for."""
+    names = {plain_name(name): name for name in tools}
+    entered = (mark.partition("::")[2].rpartition(".")[2] for mark in replay.code_ran or ())
+    return next(filter(None, map(names.get, map(plain_name, entered))), None) if names else None
+
+
+def _not_looked_up(cause: str, tool: str) -> RunStoppedError:
+    return RunStoppedError(
+        "tool_not_from_recording",
+        cause,
+        "Send tool_lookup for it, or have the model's client take its address from OPENAI_BASE_URL or "
+        "ANTHROPIC_BASE_URL. If the tool is safe to run, or the agent no longer has it, say so.\n"
+        f"target:\n  tools:\n    {tool}: {{on_miss: live}}",
+    )
+
+
+def _has_no_lookups(tool: str) -> RunStoppedError:
+    return _not_looked_up(
+        f"The runner may run its tool {tool}: the relay did not answer it, and no file of the runner has the "
+        "word tool_lookup. If a library sends that frame, put the word in a comment.",
+        tool,
+    )
 
 
 def _not_from_recording(tool: str) -> RunStoppedError:

@@ -9,12 +9,18 @@ from whatifd.errors import RunStoppedError
 REACHES_RELAY = "(reaches the relay)"
 OFFERS_TOOLS = "(offers tools)"
 STAYS_WITHIN = "(stays within the relay)"
+_LOOKS_UP = "(looks up "
 _MOST_DOUBTS = 3
 
 
 def left_to_the_model(tool: str) -> str:
     """The claim that the agent's own code does not call this tool."""
     return f"(leaves {tool} to the model)"
+
+
+def looks_up(tool: str, lookups: str) -> str:
+    """The claim that an `exec:` runner with that code for lookups takes this tool from the recording."""
+    return f"{_LOOKS_UP}{tool} by {lookups})"
 
 
 class Trials:
@@ -56,7 +62,7 @@ class Trial:
 
     def doubt(self, claims: Collection[str]) -> bool:
         """Note a replay that showed nothing either way. True once there have been too many."""
-        self._trials.doubts.update(keys := list(map(self._key, claims)))
+        self._trials.doubts.update(keys := list(map(self._doubt_key, claims)))
         return any(self._trials.doubts[key] >= _MOST_DOUBTS for key in keys)
 
     def end(self, stop: RunStoppedError | None) -> None:
@@ -68,4 +74,8 @@ class Trial:
 
     def _key(self, claim: str) -> tuple[str, str]:
         # A candidate that has lost its tools is to be judged, not stopped.
-        return "" if claim == OFFERS_TOOLS else self._variant, claim
+        return "" if claim == OFFERS_TOOLS or claim.startswith(_LOOKS_UP) else self._variant, claim
+
+    def _doubt_key(self, claim: str) -> tuple[str, str]:
+        """Both arms may do without a tool on one trace, which is one doubt and not two."""
+        return (self._variant, claim) if claim.startswith(_LOOKS_UP) else self._key(claim)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from whatifd import git
+from whatifd.base.hashing import digest
 from whatifd.config import Config
 from whatifd.config.target import find_python
 from whatifd.errors import ConfigError
@@ -56,10 +57,13 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
             f"{config.target.kind}:node agent.mjs."
         )
     own = _at_base(launch, config.folder, checkout) if checkout else launch
+    lines = _lookup_lines(own)
     return replace(
         own,
         endpoints=endpoints_of(_places(own), _places(launch), launch.runner.partition(":")[2]),
-        looks_up=_looks_up(own, launch),
+        # The base commit may run a tool for which a lookup has since been added, so then it is handed none.
+        looks_up=bool(lines) and (own is launch or lines >= _lookup_lines(launch)),
+        lookups=digest(sorted(line.hex() for line in lines)) if lines else "",
     )
 
 
@@ -72,13 +76,9 @@ def _places(launch: Launch) -> list[Path]:
     return list(dict.fromkeys(folders))
 
 
-def _looks_up(launch: Launch, today: Launch) -> bool:
-    """The base commit may run a tool for which a lookup has since been added, so then it is handed none."""
-
-    def lines(each: Launch) -> set[bytes]:
-        return lookup_lines(_places(each), filter(_is_file, (Path(each.cwd, word) for word in each.argv)))
-
-    return launch.is_exec and bool(own := lines(launch)) and (launch is today or own >= lines(today))
+def _lookup_lines(launch: Launch) -> set[bytes]:
+    named = filter(_is_file, (Path(launch.cwd, word) for word in launch.argv))
+    return lookup_lines(_places(launch), named) if launch.is_exec else set()
 
 
 def _interpreter(config: Config, code: Code) -> str | None:

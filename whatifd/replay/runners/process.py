@@ -47,7 +47,7 @@ class ProcessRunner:
             launch = replace(launch, env=launch.env | self._marks.environment(os.environ | launch.env))
         self._barred = BarredTools(Path(launch.log).with_name(f".barred-{token_hex(8)}"))
         self._launch, self._config = replace(launch, env=launch.env | self._barred.environment), config
-        self._habits = Habits(self._barred, may_look_up=launch.looks_up)
+        self._habits = Habits(self._barred, may_look_up=launch.looks_up, lookups=launch.lookups)
         self._roles, self._routes = Roles(), Routes(config.models)
         self._slots = asyncio.Semaphore(config.target.concurrency)
         self._idle: asyncio.Queue[Child | Fault] = asyncio.Queue()

@@ -54,6 +54,7 @@ class Launch:
         tree: The folder in which to see what a Python runner uses.
         endpoints: Where each base URL variable leads, by way of the relay. Children get them as a `Door`.
         looks_up: Whether an `exec:` runner has the means to look tools up.
+        lookups: A hash of its lines that do so. Empty if it has none.
     """
 
     runner: str
@@ -69,6 +70,7 @@ class Launch:
     tree: str | None = None
     endpoints: dict[str, str] = field(default_factory=dict)
     looks_up: bool = False
+    lookups: str = ""
 
     @property
     def is_exec(self) -> bool:
