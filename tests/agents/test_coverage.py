@@ -125,7 +125,8 @@ FILES = {
     "db.py": "import pool\nHOST = 1",
     "pool.py": "SIZE = 1",
     "settings.yaml": "prompt: Say Hello to them\nname: shop\nrate: 3\n",
-    "rules.txt": "Say Hello.\n\nRefund within 30 days.\n\nBe brief and kind.\n",
+    "rules.txt": "Say Hello.\n\nRefund within 30 days.\n\nBe brief and kind.\nPay in full.\n",
+    "App.java": "class App {\n} catch (IOException e) {\n}\n",
     "Dockerfile": "FROM python",
     "prices.json": "[1]",
     "app.mjs": NODE,
@@ -309,6 +310,11 @@ def test_an_edit_that_may_only_serve_a_tool_must_show_an_effect(coverage, kind, 
             ("rules.txt", "Hello.\n\nRefund within 30 days", "Hi.\n\nRefund nothing"),
             "line 3 of rules.txt",
         ),
+        (
+            "py",
+            ("rules.txt", "Be brief and kind.\nPay in full.", "Be brief and Hi Call Store kind.\nPay half."),
+            "line 6 of rules.txt",
+        ),
         ("py", ("app.py", '"Shop"', '"Gone"'), "the definition of NAME in app.py"),
     ],
 )
@@ -415,6 +421,13 @@ def test_so_may_a_new_argument(added, is_a_limit):
         ("patience=settings.PATIENCE", True),
         ("config={'depth': 5}", True),
         ("one_shot=True", True),
+        ("patience=int(os.getenv('PATIENCE', '2'))", True),
+        ("mode='single_step'", True),
+        ("until=answered", True),
+        ("deadline=0.5", True),
+        (")\nagent.patience = 2\nprint(", True),
+        (")\nagent.name = 'Shop'\nprint(", False),
+        ("model='other', context=context", False),
         ("patience=PLENTY", False),
         ("verbose=True", False),
         ("name='Shop', tools=TOOLS", False),
@@ -432,14 +445,21 @@ def test_a_handler_may_catch_more(coverage, wider):
     assert not coverage("py", ("app.py", "OSError", wider), BESIDE["py"]).unrun
 
 
+@pytest.mark.parametrize("file", ["App.java", "app.py"])
+@pytest.mark.parametrize(("caught", "is_unrun"), [("Timeout", True), ("Exception", False)])
+def test_nor_may_one_in_unseen_code_catch_less(coverage, file, caught, is_unrun):
+    edit = file, "OSError" if file == "app.py" else "IOException", caught
+    assert bool(coverage("sh", edit, hides_tools=False).unrun) == is_unrun
+
+
 def test_a_changed_tool_definition_does_not_vouch_for_other_wording(coverage):
     edit = ("app.sh", "echo 3", "echo 3 'a b'"), ("app.sh", "when asked", "when needed")
-    assert coverage("sh", *edit, tools_differ=True).unproved == ["line 8 of app.sh"]
+    assert coverage("sh", *edit, schemas_differ=True).unproved == ["line 8 of app.sh"]
 
 
 def test_text_that_moved_within_a_prompt_shows(coverage):
     old = FILES["rules.txt"]
-    new = "Be brief and kind.\n\n" + old.removesuffix("\nBe brief and kind.\n")
+    new = "Be brief and kind.\n\n" + old.replace("\nBe brief and kind.\n", "")
     asked = {"asked_terms": set(), "asked_before": phrases_of(old), "asked_after": phrases_of(new)}
     assert not coverage("py", ("rules.txt", old, new), **asked).unproved
     assert coverage("py", ("rules.txt", old, new), asked_terms=set()).unproved

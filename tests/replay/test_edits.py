@@ -179,13 +179,14 @@ def test_a_file_that_only_another_process_reads_is_tested(shop):
 @pytest.mark.parametrize(
     ("file", "text", "target", "verdict"),
     [
-        ("prompt.txt", "Be kind.", {}, "inconclusive"),
+        ("prompt.txt", "Be kind.", {}, "ship"),
+        ("unread.json", "2", {}, "inconclusive"),
         ("prompt.txt", "Reply with only the word Fine.", {}, "ship"),
-        ("prompt.txt", "Be kind.", {"tested_elsewhere": ["prompt.txt"]}, "ship"),
+        ("unread.json", "2", {"tested_elsewhere": ["unread.json"]}, "ship"),
         ("prompt.txt", "Be kind.", {"runner": f"exec:{sys.executable} child.py"}, "ship"),
         ("ideas.txt", "Be kind.", {}, "inconclusive"),
     ],
-    ids=["unseen", "shown in the answers", "waived", "seen to be read", "not named"],
+    ids=["needed", "not needed", "shown in the answers", "waived", "seen to be read", "not named"],
 )
 def test_an_edit_needs_other_proof_where_no_call_comes_through_the_relay(shop, file, text, target, verdict):
     edit(shop, (file, "", text))

@@ -32,6 +32,15 @@ def test_an_exec_runner_that_checks_a_keys_type_and_drops_it(project):
     assert (run.code, "change_not_exercised" in run.findings) == (INCONCLUSIVE, True)
 
 
+def test_nor_does_parsing_a_list_count_as_using_it(project):
+    project.use_code()
+    parsed = "or ''; ','.join(frame['replay_config']['overrides'].get('stop', []))"
+    project.write("child.py", CHILD.replace('or open("prompt.txt").read()', parsed))
+    change = {"system_prompt": None, "overrides": {"stop": ["."]}}
+    run = project.fork(target={"runner": f"exec:{sys.executable} -S child.py"}, change=change)
+    assert (run.code, "change_not_exercised" in run.findings) == (INCONCLUSIVE, True)
+
+
 def test_a_tool_that_the_base_runs_inline_stops_the_run(project, tmp_path_factory):
     rows = tmp_path_factory.mktemp("database") / "rows"
     project.traces(trace(number, tool=True) for number in range(40))

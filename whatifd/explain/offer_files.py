@@ -11,7 +11,8 @@ from whatifd.changes.split import SplitChange
 from whatifd.errors import WhatifdError
 from whatifd.experiment.arms import Arms
 from whatifd.explain.search.readings import Subset
-from whatifd.explain.subsets import Reverts, place_file, tools_text
+from whatifd.explain.subsets import Reverts, tools_text
+from whatifd.git.files import place_file
 from whatifd.replay.case import Case
 from whatifd.replay.variant import Edits, Variant
 

@@ -1,7 +1,6 @@
 """A subset of the change's edits as a variant, with a copy of the code where it needs one."""
 
 import json
-import shutil
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,6 +13,7 @@ from whatifd.experiment.arms import Arms
 from whatifd.experiment.edits.wrapping import pair_arms
 from whatifd.experiment.session import Session
 from whatifd.explain.search.readings import Subset
+from whatifd.git.files import place_file
 from whatifd.replay.case import Case
 from whatifd.replay.code import Code
 from whatifd.replay.variant import Variant, side_by_side
@@ -89,24 +89,6 @@ def tools_text(variant: Variant, case: Case) -> str:
     """As `change.tools_file` takes them."""
     tools = [*variant.tools(case), *variant.provider_tools(case)]
     return json.dumps(tools, indent=2, ensure_ascii=False, default=str) + "\n"
-
-
-def place_file(source: Path, target: Path, text: str | None = None) -> None:
-    """Make `target` what `source` is, which may be nothing. `text` takes the place of its content."""
-    if target.is_dir() and not target.is_symlink():
-        shutil.rmtree(target)
-    elif target.is_symlink() or target.exists():
-        target.unlink()  # It may be a link that leads out of the copy.
-    if not (source.exists() or source.is_symlink()):
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if text is not None:
-        target.write_text(text, encoding="utf-8", errors="replace", newline="")
-        shutil.copymode(source, target)
-    elif source.is_dir() and not source.is_symlink():  # A submodule.
-        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-    else:
-        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _among(file: Path | None, changed: Collection[Path]) -> Path | None:

@@ -108,6 +108,24 @@ def add_ignored(root: Path, copy: Path) -> None:
                 target.symlink_to(path)
 
 
+def place_file(source: Path, target: Path, text: str | None = None) -> None:
+    """Make `target` what `source` is, which may be nothing. `text` takes the place of its content."""
+    if target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    elif target.is_symlink() or target.exists():
+        target.unlink()  # It may be a link that leads out of the copy.
+    if not (source.exists() or source.is_symlink()):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if text is not None:
+        target.write_text(text, encoding="utf-8", errors="replace", newline="")
+        shutil.copymode(source, target)
+    elif source.is_dir() and not source.is_symlink():  # A submodule.
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
 def _ignored(root: Path) -> list[Path]:
     listing = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     return _paths(root, listing)

@@ -57,4 +57,4 @@ def test_without_the_relay_only_an_edit_to_a_file_that_it_read_can_ship(agent):
     project.write("prompt.txt", "Be kind.")
     assert project.run().verdict_state == "ship"
     project.write("old.txt", "Be kind.")
-    assert "OPENAI_BASE_URL" in finding(project.run(), "change_not_exercised").fix
+    assert finding(project.run(), "change_not_exercised").message.endswith(": old.txt.")

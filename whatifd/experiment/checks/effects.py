@@ -1,5 +1,6 @@
 """What the replays of both arms show of a code edit: the code that ran, and what came out differently."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +19,7 @@ _LABELS = (
     "previous_response_id",
     "conversation",
 )
+_DESCRIPTION = re.compile(r'"description": "(?:[^"\\]|\\.)*"')
 
 
 def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
@@ -36,9 +38,10 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         new_tools=new_tools,
         hides_tools=bool(relayed_tools(results)),
         bypasses_relay=arms.config.target.runs_users_code and not any(r.requests for r in candidate),
+        needs_files={file: needs for r in candidate for file, needs in r.needs_files.items()},
         most_calls=1 + max((len(r.output.tool_spans) for r in candidate if r.output), default=0),
         requests_differ=before != after or tools_differ,
-        tools_differ=tools_differ,
+        schemas_differ=tools_differ and _schemas(candidate) != _schemas(control),
         asked_terms=changed_terms(lost, gained),
         asked_before=phrases_of(lost),
         asked_after=phrases_of(gained),
@@ -67,6 +70,10 @@ def _given(arms: Arms, results: Sequence[Pair]) -> set[str]:
 
 def _definitions(replays: Sequence[Replay]) -> set[tuple[str, str]]:
     return {tool for replay in replays for request in replay.requests for tool in request.tools.items()}
+
+
+def _schemas(replays: Sequence[Replay]) -> set[str]:
+    return {_DESCRIPTION.sub("", text) for _, text in _definitions(replays)}
 
 
 def _asked(arms: Arms, results: Sequence[Pair]) -> tuple[set[str], set[str]]:

@@ -87,12 +87,18 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     elif edits.packages_not_installed:
         fix = "Install this checkout's packages, and run again."
     else:
-        fix = _way_through(coverage, results, [*coverage.unrun, *coverage.unproved] or untested)
+        fix = _way_through(coverage, [*coverage.unrun, *coverage.unproved, *coverage.unbuilt] or untested)
     # Against earlier outputs, a run with no edits still asks whether the agent has drifted.
     is_idle = coverage.inert or coverage.waived or edits.are_only_tests
     needs_an_edit = control.mode == "ref" and not is_idle
     missed = [*coverage.unrun, *coverage.unproved, *untested]
-    if not is_tested and arms.config.target.runs_users_code and (missed or needs_an_edit):
+    if coverage.unbuilt:
+        message = (
+            "No request shows these edits, and the agent runs without their files, so it may be an old "
+            f"build: {_listed(coverage.unbuilt)}."
+        )
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unbuilt))
+    elif not is_tested and arms.config.target.runs_users_code and (missed or needs_an_edit):
         names = _listed(missed or coverage.stray or ["no file of the agent"])
         if not missed:
             fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."
@@ -102,13 +108,13 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         return
     if coverage.unrun:
         message = f"Production can run these edits, but no replay did: {_listed(coverage.unrun)}."
-        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, results, coverage.unrun))
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unrun))
     if coverage.unproved:
-        doubt = "serve only tools that did not run" if relayed_tools(results) else "not have run"
-        message = f"No request shows these edits, so they may {doubt}: {_listed(coverage.unproved)}."
-        yield _finding(
-            NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, results, coverage.unproved)
+        message = (
+            "No request shows these edits, so they may serve only tools that did not run: "
+            f"{_listed(coverage.unproved)}."
         )
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unproved))
     if uncovered := [*untested, *coverage.waived]:
         message = (
             f"The verdict does not cover these edits, which no replay ran or read: {_listed(uncovered)}."
@@ -117,17 +123,14 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
         yield _finding("edits_not_exercised", "degrades_trust", message, advice)
 
 
-def _way_through(coverage: Coverage, results: Sequence[Pair], names: Sequence[str]) -> str:
+def _way_through(coverage: Coverage, names: Sequence[str]) -> str:
     entries = [coverage.entries[name] for name in names]
     step = (
         "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
         "target.tools."
+        if set(names).isdisjoint(coverage.unbuilt)
+        else "Have the command under target.runner build what it runs, from the folder that it starts in."
     )
-    if not (relayed_tools(results) or set(names).isdisjoint(coverage.unproved)):
-        step = (
-            "No model call came through the relay. Have the agent's client take its address from "
-            "OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
-        )
     return (
         f"{step} If your own tests cover it, say so under target.tested_elsewhere.\n"
         f"target:\n  tested_elsewhere: {json.dumps(entries, ensure_ascii=False)}"
@@ -150,7 +153,7 @@ def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
             "Fetch the whole history (git fetch --unshallow; in GitHub Actions, fetch-depth: 0).",
         )
         return
-    loaded = [*coverage.ran, *coverage.unproved, *coverage.inert]
+    loaded = [*coverage.ran, *coverage.unproved, *coverage.unbuilt, *coverage.inert]
     if control.mode == "replay" and (loaded or control.lacks_runner):
         yield shares(
             f"Both arms ran today's code, with {_listed(loaded or ['a runner that the base lacks'])}",

@@ -8,7 +8,7 @@ from pathlib import Path
 from whatifd.config.target import TargetConfig
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.observed import Edit, Observed
-from whatifd.experiment.edits.proof import proved, repeats_the_change
+from whatifd.experiment.edits.proof import proved, repeats_the_change, shown
 from whatifd.experiment.edits.standings import Project
 
 
@@ -21,32 +21,38 @@ class Coverage:
         inert: Those in a module that was imported, which change nothing that we can see: a comment, or a
             name that nothing uses.
         unrun: Those that production would run, as far as we can tell, and no replay did.
-        unproved: Those that showed no effect, and that may only serve the tools that the relay answered, or
-            are in a program whose code and model calls are both unseen.
-        waived: Those of the last two kinds, and of the next, that `target.tested_elsewhere` names.
+        unproved: Those that showed no effect, and that may only serve the tools that the relay answered.
+        unbuilt: Those that showed no effect, in a file that the running program does not need.
+        waived: Those of the last three kinds, and of the next, that `target.tested_elsewhere` names.
         untested: Those that nothing used, and that an ordinary turn does not lead to.
         stray: The same, for documents, tests and the experiment's own files.
         entries: For each, what `target.tested_elsewhere` would say. It holds until the file is edited again.
+        to_try: The files that count as run only until it is known whether the program needs them.
     """
 
     ran: list[str] = field(default_factory=list)
     inert: list[str] = field(default_factory=list)
     unrun: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)
+    unbuilt: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
     stray: list[str] = field(default_factory=list)
     entries: dict[str, str] = field(default_factory=dict)
+    to_try: list[Path] = field(default_factory=list)
 
 
 def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Coverage:
     coverage, project = Coverage(), Project(edits, seen)
     found = {path: {edit.name: edit for edit in project.standings(path)} for path in edits.files}
     standings = [(path, edit) for path in found for edit in found[path].values()]
-    suspects = [e for path, e in standings if e.standing == "assumed" and _needs_proof(path, project, seen)]
-    ran = [edit for _, edit in standings if edit.standing == "ran" and suspects]
-    unproved = {edit.name for edit in suspects} - proved(suspects, ran, seen)
+    unshown = {edit.name: edits.mark_of(path) for path, edit in _unshown(standings, project, seen)}
+    doubts = {name: "unbuilt" for name, file in unshown.items() if seen.needs_files.get(file) is False}
     if seen.hides_tools:
+        assumed = [(path, edit) for path, edit in standings if edit.standing == "assumed"]
+        suspects = [e for path, e in assumed if not seen.requests_differ or project.may_serve_tools(path)]
+        ran = [edit for _, edit in standings if edit.standing == "ran" and suspects]
+        doubts |= dict.fromkeys({edit.name for edit in suspects} - proved(suspects, ran, seen), "unproved")
         used = dict.fromkeys(path for path, edit in standings if edit.standing != "untested")
         for path in project.loop_edits(list(used)):
             name = f"the tool loop in {edits.name(path)}"
@@ -54,25 +60,30 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
     for path, named in found.items():
         version = edits.version(path)
         for name, edit in named.items():
-            kind: str = (
-                "unproved" if name in unproved else "ran" if edit.standing == "assumed" else edit.standing
-            )
+            kind = doubts.get(name, "ran" if edit.standing == "assumed" else edit.standing)
             coverage.entries[name] = entry = f"{name} @{version}"
+            is_waived = _is_waived(entry, edits.name(path), target)
+            is_untried = name in unshown and unshown[name] not in seen.needs_files
+            if kind == "ran" and is_untried and not (is_waived or path in coverage.to_try):
+                coverage.to_try.append(path)
             if kind == "unrun" and repeats_the_change(edit, seen):
                 kind = "ran"
             elif kind == "untested" and edits.is_aside(path):
                 kind = "stray"
-            elif kind in ("unrun", "unproved", "untested") and _is_waived(entry, edits.name(path), target):
+            elif is_waived and (is_untried or kind not in ("ran", "inert")):
                 kind = "waived"
             getattr(coverage, kind).append(name)
     return coverage
 
 
-def _needs_proof(path: Path, project: Project, seen: Observed) -> bool:
-    if seen.hides_tools:
-        return not seen.requests_differ or project.may_serve_tools(path)
-    # The program may be an old build, or may not use the file at all.
-    return seen.bypasses_relay and not (seen.is_whole or project.was_used(path))
+def _unshown(standings: list[tuple[Path, Edit]], project: Project, seen: Observed) -> list[tuple[Path, Edit]]:
+    """The edits that would look just the same if the program were an old build."""
+    used = [(path, edit) for path, edit in standings if edit.standing in ("ran", "assumed")]
+    unseen = [(path, edit) for path, edit in used if project.may_be_built_in(path)]
+    names = shown([edit for _, edit in used], seen) if unseen else set()
+    # A build may ignore a deleted file that comes back, so edited files of its kind speak for it.
+    edited = {path.suffix for path, _ in unseen if path.exists()}
+    return [(p, e) for p, e in unseen if e.name not in names and (p.exists() or p.suffix not in edited)]
 
 
 def _is_waived(entry: str, file: str, target: TargetConfig) -> bool:

@@ -3,11 +3,12 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 import yaml
 
-from whatifd.experiment.edits.hunks import Hunk
+from whatifd.experiment.edits.hunks import Hunk, lines_of
 from whatifd.experiment.edits.observed import Edit
 from whatifd.experiment.edits.scripts import hunk_edit
 
@@ -32,8 +33,18 @@ def data_edits(whole: Edit, hunks: Sequence[Hunk]) -> list[Edit]:
         edits = _capped(list(_value_edits(old, new, [], whole.name)), whole.name)
     except (KeyError, ValueError, RecursionError, yaml.YAMLError):
         comment = "#" if (path.suffix or path.name) in _HAS_COMMENTS else "\n"
-        edits = [hunk_edit(hunk, "assumed") for hunk in hunks if _has_words(hunk, comment)]
+        parts = (part for hunk in hunks for part in _by_line(hunk))
+        edits = _capped([hunk_edit(p, "assumed") for p in parts if _has_words(p, comment)], whole.name)
     return edits if len(edits) > 1 else [whole]
+
+
+def _by_line(hunk: Hunk) -> Iterator[Hunk]:
+    """Neighbouring lines may serve different ends."""
+    if len(hunk.lines) != len(hunk.old_lines):
+        yield hunk
+        return
+    for number, old, new in zip(hunk.lines, lines_of(hunk.old), lines_of(hunk.new), strict=True):
+        yield replace(hunk, lines=range(number, number + 1), old=old, new=new)
 
 
 def _capped(edits: list[Edit], file: str) -> list[Edit]:
@@ -45,7 +56,7 @@ def _capped(edits: list[Edit], file: str) -> list[Edit]:
 
 
 def _value_edits(old: object, new: object, keys: list[str], file: str) -> Iterator[Edit]:
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and _are_records(old + new):
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and _stand_apart(old + new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
@@ -54,8 +65,9 @@ def _value_edits(old: object, new: object, keys: list[str], file: str) -> Iterat
         yield Edit(f"{'.'.join(keys)} in {file}", "assumed", _text(old), _text(new))
 
 
-def _are_records(items: list[object]) -> bool:
-    return all(isinstance(item, dict) for item in items)
+def _stand_apart(items: list[object]) -> bool:
+    """Records and sentences do."""
+    return all(isinstance(item, dict) or (isinstance(item, str) and " " in item) for item in items)
 
 
 def _text(value: object) -> str:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -36,9 +36,10 @@ class Observed:
         new_tools: Those that only the candidate offers the model.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
         bypasses_relay: The candidate made no model call that we could see.
+        needs_files: As in `Replay`.
         most_calls: How many model calls the longest turn may have taken.
         requests_differ: The code edits changed what was asked of the model.
-        tools_differ: They changed the definition of a tool.
+        schemas_differ: They changed more of a tool's definition than its descriptions.
         asked_terms: The words and numbers that they added to the requests, or took from them.
         asked_before, asked_after: The phrases of each text that they changed there, as it was and is.
         given: The system prompt and the model that `change` gives the candidate.
@@ -51,9 +52,10 @@ class Observed:
     new_tools: Set[str] = frozenset()
     hides_tools: bool = False
     bypasses_relay: bool = False
+    needs_files: Mapping[str, bool] = field(default_factory=dict)
     most_calls: int = 0
     requests_differ: bool = False
-    tools_differ: bool = False
+    schemas_differ: bool = False
     asked_terms: Set[str] = frozenset()
     asked_before: Set[Phrase] = frozenset()
     asked_after: Set[Phrase] = frozenset()

@@ -22,11 +22,15 @@ def proved(suspects: Sequence[Edit], ran: Sequence[Edit], seen: Observed) -> set
     Edits that share a new name stand together. If no edit's words show, a change in the requests proves
     only the one edit that can have made it.
     """
-    groups = _linked([*suspects, *ran])
-    shown = [group for group in groups if any(_shows(edit, seen) for edit in group)]
-    if not shown and len(groups) == 1 and seen.requests_differ:
-        shown = groups
-    return {edit.name for group in shown for edit in group}
+    edits = [*suspects, *ran]
+    is_the_only_cause = seen.requests_differ and len(_linked(edits)) == 1
+    return {edit.name for edit in edits} if is_the_only_cause else shown(edits, seen)
+
+
+def shown(edits: Sequence[Edit], seen: Observed) -> set[str]:
+    """The names of those whose own words show, or that share a new name with such an edit."""
+    groups = (group for group in _linked(edits) if any(_shows(edit, seen) for edit in group))
+    return {edit.name for group in groups for edit in group}
 
 
 def repeats_the_change(edit: Edit, seen: Observed) -> bool:
@@ -42,7 +46,7 @@ def _shows(edit: Edit, seen: Observed) -> bool:
         return True
     # Code may spell a schema in other words than the request does.
     is_wording = without_sentences(edit.old) == without_sentences(edit.new)
-    if seen.tools_differ and not is_wording and _SCHEMA.search(edit.old + edit.new):
+    if seen.schemas_differ and not is_wording and _SCHEMA.search(edit.old + edit.new):
         return True
     old, new = (" ".join(match[2] for match in _STRING.finditer(text)) for text in (edit.old, edit.new))
     if any(_most_of(changed_terms(*texts), seen.asked_terms) for texts in ((edit.old, edit.new), (old, new))):

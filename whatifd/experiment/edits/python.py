@@ -139,7 +139,8 @@ class Modules:
                 place = step.place._replace(block="deleted" if is_known else "")
                 found.append(self._at(file, place._replace(function=(new or old)[0].place.function)))
             yield from found
-            if old and "untested" in found and self._alters_recovery(file, before, after):
+            is_altered = old and "untested" in found and self._alters_recovery(file, before, after)
+            if is_altered or ("assumed" in found and _catches_less(before, after)):
                 yield "unrun"
 
     def _alters_recovery(self, file: str, before: list[Step], after: list[Step]) -> bool:
@@ -153,9 +154,8 @@ class Modules:
             for steps in (before, after)
         )
         old, new = ({text for text in texts if text.startswith("ExceptHandler(")} for texts in (was, now))
-        catches_less = any(not _catches_all_of(new, handler) for handler in old)
         has_new_exit = len(new) <= len(old) and any(text.startswith(_JUMPS) for text in now - was)
-        return catches_less or bool(was - old - now) or has_new_exit
+        return _catches_less(before, after) or bool(was - old - now) or has_new_exit
 
     def _at(self, file: str, place: Place) -> Standing:
         reach = self.reach
@@ -191,6 +191,11 @@ class Modules:
         """Whether another module may take from this one a name that it imports."""
         importers = (each for each in self.outlines.values() if imported_as(file) in each.imports)
         return any(name in each.imports or name in each.attributes for each in importers)
+
+
+def _catches_less(before: list[Step], after: list[Step]) -> bool:
+    old, new = ({s.text for s in steps if s.text.startswith("ExceptHandler(")} for steps in (before, after))
+    return any(not _catches_all_of(new, handler) for handler in old)
 
 
 def _catches_all_of(handlers: set[str], old: str) -> bool:

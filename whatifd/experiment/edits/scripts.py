@@ -19,6 +19,8 @@ _JUMP_OR_CALL = re.compile(r"\b(?:return|throw|continue|break|await)\b|\w+\(")
 _IMPORT = re.compile(r"import\b|export \{|module\.exports\b|const \{.*= require\(")
 _CONDITION = re.compile(r"\s*(\} *)?(else )?if\b")
 _CATCH = re.compile(r"\bcatch\b")
+_CAUGHT = re.compile(r"\bcatch *\(([^)]*)\)|\brescue\b(.*)")
+_ANY_ERROR = {"Exception", "Throwable", "StandardError"}
 _OPENS_CODE = re.compile(r"\b(func?|fn|function|def|sub|case|when|if|public|private|static)\b|\) *\{|=>")
 
 
@@ -177,6 +179,19 @@ def tool_edits(hunks: Sequence[Hunk], text: str, seen: Observed) -> Iterator[Edi
         headings = (without_sentences(line) for number in edited for line in enclosing(lines, number))
         if any(_OPENS_CODE.search(line) and names_tool(line, seen.tools) for line in headings):
             yield hunk_edit(hunk, "unrun")
+
+
+def catches_less(hunk: Hunk) -> bool:
+    """Whether a handler no longer takes a kind of error that it named. No ordinary turn would show that."""
+    was, now = (
+        {
+            name
+            for heading in _CAUGHT.findall(text)
+            for name in re.findall(r"\b[A-Z]\w*", "".join(heading)) or _ANY_ERROR
+        }
+        for text in (hunk.old, hunk.new)
+    )
+    return bool(was - now) and now.isdisjoint(_ANY_ERROR)
 
 
 def without_sentences(line: str) -> str:

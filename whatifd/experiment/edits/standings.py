@@ -13,7 +13,7 @@ from whatifd.experiment.edits.hunks import Hunk, lines_of
 from whatifd.experiment.edits.observed import Edit, Observed
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
-from whatifd.experiment.edits.scripts import Script, hunk_edit, script_standings, tool_edits
+from whatifd.experiment.edits.scripts import Script, catches_less, hunk_edit, script_standings, tool_edits
 from whatifd.experiment.edits.tool_loop import loop_edits
 
 
@@ -46,19 +46,32 @@ class Project:
         else:
             hunks = self._hunks(path)
             if tokens.is_code(file):
-                found = (hunk_edit(hunk, "assumed") for hunk in hunks if not tokens.only_adds_imports(hunk))
+                real = (hunk for hunk in hunks if not tokens.only_adds_imports(hunk))
+                found = (hunk_edit(hunk, "unrun" if catches_less(hunk) else "assumed") for hunk in real)
                 yield from list(found) or [Edit(shown, "inert")]
             else:
                 yield from data_edits(whole, self._hunks(path))
             if not kinds.is_prose(path):
                 yield from tool_edits(hunks, whole.new, seen)
 
-    def was_used(self, path: Path) -> bool:
-        return _is_opened(self._edits.mark_of(path), path, self._seen.candidate)
+    def may_be_built_in(self, path: Path) -> bool:
+        """Whether it was not seen in use, and so could reach the agent by way of a build, or not at all."""
+        edits, seen = self._edits, self._seen
+        marks = seen.candidate if path.exists() else seen.control
+        if seen.is_whole or _is_opened(edits.mark_of(path), path, marks):
+            return False
+        if seen.bypasses_relay:
+            return True
+        if path.suffix == ".py":
+            return not any(file.endswith(".py") for file in seen.loaded)
+        if tokens.is_script(path.name) and self._scripts:
+            scripts = ((Path(file), script.text) for file, script in self._scripts.items())
+            return any(kinds.may_be_built_from(file, text, path) for file, text in scripts)
+        return not kinds.is_data(path) or edits.is_named(path)
 
     def may_serve_tools(self, path: Path) -> bool:
         """Whether it was used, is in a language that names a tool, or is named by the code."""
-        if self.was_used(path):
+        if _is_opened(self._edits.mark_of(path), path, self._seen.candidate):
             return True
         is_code = path.suffix == ".py" or tokens.is_code(path.name)
         return path.suffix in self._tool_languages if is_code else self._edits.is_named(path)

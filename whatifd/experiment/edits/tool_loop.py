@@ -46,7 +46,18 @@ _BUILDS_AGENT = re.compile(
     r"(?i)(?<!def )\b\w*(agent|bot|assistant|runner|executor|crew|team|graph|workflow|run(_?sync|_?streamed)?"
     r"|invoke|stream(_?text)?|generate_?text|kickoff|compile|options|config|limits)(?=\()"
 )
-_PLAIN_ARGUMENT = re.compile(r"""[(,{]\s*(?:["']?(\w+)["']?\s*[=:]\s*)?([\w.]+)\s*(?=[,)}])""")
+_PLAIN_ARGUMENT = re.compile(r"""[(,{]\s*(?:["']?(\w+)["']?\s*[=:]\s*)?["']?([\w.]+)["']?\s*(?=[,)}])""")
+_SET_ON_AGENT = re.compile(
+    r"""(?im)\b\w*(?:agent|bot|assistant|runner|executor|crew|team|graph|workflow)"""
+    r"""\.([\w.]+) *= *["']?([\w.]+)["']?;?$"""
+)
+_FROM_ENVIRONMENT = re.compile(
+    r"""(?:int|float|Number|parseInt)\((?:os\.(?:getenv|environ\.get)\([^,()]+, *["']?([\d.]+)["']?\)"""
+    r"""|process\.env\.\w+ *(?:\?\?|\|\|) *["']?([\d.]+)["']?)\)"""
+)
+_WAY_OF_LOOPING = re.compile(
+    r"(?i)stop|until|mode(?!l)|strateg|behavio|limit|step|loop|single|once|first|middleware|hook|deadline"
+)
 _CONSTANT = re.compile(
     r"""(?im)^\W*(?:(?:export|const|let|var) )*(\w+)["']?\s*(?::\s*\w+\s*=|=|:)\s*(\d+|true|false)\W*$"""
 )
@@ -102,7 +113,9 @@ def _newly_passed(old: str, new: str) -> Iterator[int]:
 
 
 def _handed_over(old: str, new: str, constants: Mapping[str, str], seen: Observed) -> Iterator[int]:
-    """Each new number or switch among the arguments that build or run an agent. A switch counts as 0."""
+    """Each new number or switch among the arguments that build or run an agent. A switch counts as 0,
+    and so does any other value that is named like a way of looping.
+    """
     was, now = (Counter(_agent_arguments(text)) for text in (old, new))
     for key, value in now - was:
         if not (
@@ -110,7 +123,8 @@ def _handed_over(old: str, new: str, constants: Mapping[str, str], seen: Observe
         ):
             value = constants.get(value.rpartition(".")[2], value)
             lower = [int(each) for name, each in was if key and name == key and each.isdigit()]
-            if value.lower() in ("true", "false"):
+            is_a_rule = key and not value.isdigit() and _WAY_OF_LOOPING.search(f"{key} {value}")
+            if value.lower() in ("true", "false") or (is_a_rule):
                 yield 0
             elif _COUNT.fullmatch(value) and not any(each <= int(value) for each in lower):
                 yield int(value) // 2  # A framework may count a tool call and a model call as two steps.
@@ -118,14 +132,20 @@ def _handed_over(old: str, new: str, constants: Mapping[str, str], seen: Observe
 
 def _agent_arguments(text: str) -> Iterator[tuple[str, str]]:
     """Each one that is a single word, with its name if it has one, at any depth."""
-    code = "\n".join(map(without_sentences, _code(text).splitlines()))
+    code = "\n".join(map(without_sentences, _with_defaults(_code(text)).splitlines()))
+    yield from _SET_ON_AGENT.findall(code)
     for call in _BUILDS_AGENT.finditer(code):
         yield from _PLAIN_ARGUMENT.findall(_value(code, call.end()))
 
 
+def _with_defaults(code: str) -> str:
+    """A number from the environment is taken for its default."""
+    return _FROM_ENVIRONMENT.sub(lambda match: match[1] or match[2], code)
+
+
 def _constants(texts: list[str]) -> dict[str, str]:
     """The value of each name that stands for a whole number or a switch."""
-    return {name: value for text in texts for name, value in _CONSTANT.findall(_code(text))}
+    return {name: value for text in texts for name, value in _CONSTANT.findall(_with_defaults(_code(text)))}
 
 
 def _rules(text: str, names: set[str]) -> Iterator[str]:
