@@ -44,6 +44,8 @@ _ABOUT_THE_POLICY = (
 )
 POLICY_KEY = "agent_instructions"
 _SHARED_BY = {"policy": "run", "tool_calls": "output", "answer": "output", "conversation": "output"}
+# The start of what could pass for a block's tag: a name, and then a code, unlike the word in <policy-number>.
+_LIKE_A_TAG = r"(?i)<(?=[\s/]*(?:{names})-(?:[a-z]*\d|[a-f]{{6}}))"
 
 
 def rubric_of(rating: Rating) -> str:
@@ -119,11 +121,14 @@ def judge_messages(rating: Rating, case: ScoreCase) -> list[Message]:
 def _parts(context: dict[str, Any]) -> list[dict[str, Any]]:
     """What the run shares, then what the case's outputs share, then the output, for the provider's cache."""
     blocks: defaultdict[str, list[str]] = defaultdict(list)
+    like_a_tag = re.compile(_LIKE_A_TAG.format(names="|".join(context)))
     for name, value in context.items():
         if value is not None:
             # The code is a hash of the content, so no content can hold its own closing tag.
             tag = f"{name}-{digest(value)[:10]}"
-            blocks[_SHARED_BY.get(name, "case")].append(f"<{tag}>\n{as_text(value)}\n</{tag}>\n")
+            # A judge cannot check a hash, and one block's content may hold another block's true tag.
+            content = like_a_tag.sub("&lt;", as_text(value))
+            blocks[_SHARED_BY.get(name, "case")].append(f"<{tag}>\n{content}\n</{tag}>\n")
     return [{"type": "text", "text": "\n".join(texts), "shared_by": scope} for scope, texts in blocks.items()]
 
 
