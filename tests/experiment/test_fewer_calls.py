@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from tests.browsers import browser, tab, visit  # noqa: F401
 from tests.project import PROMPT, codes, trace
 from tests.standins.anthropic import grade, judged, obedient_agent, text
 
@@ -27,6 +28,18 @@ def test_a_steady_agent_takes_four_calls_a_trace(experiment, anthropic, forty):
     assert report.cohort_results[0].recorded_mean is None
     assert experiment.run().verdict_state == "ship"
     assert len(anthropic.requests) == 160
+
+
+def test_a_skipped_recording_does_not_look_like_a_missing_score(experiment, forty, cli, visit):  # noqa: F811
+    report = experiment.run(reporting={"profile": "review"})
+    assert (report.cohort_results[0].recordings_skipped, report.failures) == (40, [])
+    assert "| skipped |" in report.to_markdown()
+    assert "Recorded: skipped by the judge" in cli("show", "t1").stdout
+    page = visit(report.to_html())
+    assert "skipped where both arms scored high" in page.inner_text(".meter")
+    page.click(".opener")
+    assert "skipped" in page.inner_text("tr.trace")
+    assert "needed no score" in page.inner_text(".arm")
 
 
 def test_always_judges_the_rest_and_nothing_twice(experiment, anthropic, forty):

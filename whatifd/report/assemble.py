@@ -77,6 +77,7 @@ def case_row(outcome: Outcome, cluster: int | None = None, url: str | None = Non
         slices=outcome.slices,
         url=url,
         metrics={name: _metric(scores) for name, scores in (outcome.metrics or {}).items()} or None,
+        recording_skipped=outcome.scores.is_recording_waived,
     )
 
 

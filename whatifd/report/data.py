@@ -108,6 +108,7 @@ class TraceResult(Record):
     slices: tuple[str, ...] = Field((), description="The slices that the case is in.")
     url: str | None = None
     metrics: dict[str, MetricScores] | None = None
+    recording_skipped: bool = Field(False, description="Both arms scored high, so it needed no score.")
     evidence: Evidence | None = Field(None, description="Trace content: only under review and forensic.")
 
     @property

@@ -11,7 +11,7 @@ from whatifd.report.data import ARMS, ArmEvidence, Evidence, ReportData, TraceRe
 from whatifd.report.shown_calls import call_lines
 from whatifd.report.shown_turns import turn_lines
 from whatifd.report.terminal import tabulated, wrapped
-from whatifd.report.text import score, signed, terminal
+from whatifd.report.text import signed, terminal
 from whatifd.verdict.observed import Failure
 from whatifd.verdict.outcome import Arm
 
@@ -36,7 +36,10 @@ def trace_lines(report: ReportData, trace: TraceResult) -> list[str]:
         lines += ["", *turn_lines(evidence)] if is_conversation else _difference(evidence)
         calls = call_lines(evidence, {failure.arm for failure in failures if wording.is_miss(failure)})
         lines += ["", _heading("Tool calls"), *calls] if calls else []
-    rows = [[name, *(score(getattr(s, arm)) for arm in ARMS)] for name, s in (trace.metrics or {}).items()]
+    rows = [
+        [name, *(wording.arm_score(trace, arm, scores) for arm in ARMS)]
+        for name, scores in (trace.metrics or {}).items()
+    ]
     metrics = tabulated(
         wording.Table(["Metric", "Recorded", "Control", "Candidate"], rows, "lrrr"), limit=None
     )
@@ -53,7 +56,9 @@ def _section(title: str, text: str) -> list[str]:
 
 def _arm(trace: TraceResult, arm: Arm, failures: list[Failure]) -> list[str]:
     output = trace.evidence.arms.get(arm) if trace.evidence else None
-    title, parts = f"{arm.capitalize()}: {score(getattr(trace, arm))}", [_answer(output)] if output else []
+    title, parts = f"{arm.capitalize()}: {wording.arm_score(trace, arm)}", [_answer(output)] if output else []
+    if arm == "recorded" and trace.recording_skipped:
+        title += " by the judge, since both arms scored high"
     if output and output.repeats:
         title += f", the mean of {wording.repeats(output)}"
     if output and output.reasoning:

@@ -48,7 +48,7 @@ def _add_traces(suite: Element, report: ReportData, name: str) -> None:
         group = visible(f"{name}.{trace.cohort}")
         case = SubElement(suite, "testcase", classname=group, name=visible(wording.case_name(trace)))
         scores = (
-            f"recorded {score(trace.recorded)}, control {score(trace.control)}, "
+            f"recorded {wording.arm_score(trace, 'recorded')}, control {score(trace.control)}, "
             f"candidate {score(trace.candidate)}, delta {signed(trace.delta)}"
         )
         movement = wording.movement(trace, epsilon)

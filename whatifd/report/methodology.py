@@ -138,6 +138,12 @@ def _limitations(
     elif facts.control.mode == "recorded":
         yield "The recordings are the control, which takes the agent to be deterministic."
     for result in results:
+        if skipped := result.recordings_skipped:
+            yield (
+                f"The judge skipped {skipped:,} of the {result.name} cohort's recordings, where both arms "
+                "scored so high that no score of the recording could change the verdict. To score them all, "
+                "set scorer.judge_recordings to always."
+            )
         if missing := result.selected - result.scored:
             known = sum(t.delta for t in traces if t.cohort == result.name and t.delta is not None)
             yield (

@@ -70,6 +70,8 @@ def _row(trace: TraceResult, failures: list[Failure], epsilon: float) -> Row:
     row.update(
         name=wording.case_name(trace), movement=_movement(trace, failures, epsilon), loss=wording.loss(trace)
     )
+    if not trace.recording_skipped:
+        del row["recording_skipped"]
     if trace.is_screened:
         row["screened"] = True
     if trace.evidence:

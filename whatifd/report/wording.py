@@ -7,10 +7,18 @@ from typing import NamedTuple
 
 from whatifd.base.estimate import Estimate
 from whatifd.base.home import CONFIG_NAME
-from whatifd.report.data import ArmEvidence, Evidence, ReportData, TraceResult, TurnEvidence
+from whatifd.report.data import (
+    ARMS,
+    ArmEvidence,
+    Evidence,
+    MetricScores,
+    ReportData,
+    TraceResult,
+    TurnEvidence,
+)
 from whatifd.report.text import count, interval, score, signed
 from whatifd.verdict.observed import ArmStats, Failure
-from whatifd.verdict.outcome import CaseKey, case_label
+from whatifd.verdict.outcome import Arm, CaseKey, case_label
 from whatifd.verdict.probe_results import NOT_PROBED
 from whatifd.verdict.records import Finding, SliceResult
 
@@ -22,6 +30,7 @@ SEVERITIES = {
     "info": "Note",
 }
 SHAPES = {"failure_rescue": "failure rescue", "regression_check": "regression check"}
+SKIPPED = "skipped"
 _VIEWS = {"B": "missing scores counted against the change", "C": "errors counted as 0"}
 
 
@@ -86,7 +95,8 @@ def cohorts(report: ReportData) -> Table:
         [
             c.name,
             f"{c.scored:,}/{c.selected:,}",
-            *map(score, (c.recorded_mean, c.control_mean, c.candidate_mean)),
+            SKIPPED if c.recordings_skipped else score(c.recorded_mean),
+            *map(score, (c.control_mean, c.candidate_mean)),
             signed(c.mean_delta),
             interval(c.ci_lower, c.ci_upper),
             f"{c.improved_count:,}",
@@ -346,11 +356,13 @@ def request(evidence: Evidence) -> dict[str, str]:
     }
 
 
+def arm_score(trace: TraceResult, arm: Arm, metric: MetricScores | None = None) -> str:
+    """A case's score in one arm, on the suite or on one of its metrics."""
+    return SKIPPED if arm == "recorded" and trace.recording_skipped else score(getattr(metric or trace, arm))
+
+
 def traces(rows: list[TraceResult]) -> Table:
-    cells = [
-        [case_name(t), t.cohort, *map(score, (t.recorded, t.control, t.candidate)), signed(t.delta)]
-        for t in rows
-    ]
+    cells = [[case_name(t), t.cohort, *(arm_score(t, arm) for arm in ARMS), signed(t.delta)] for t in rows]
     return Table(["Trace", "Cohort", "Recorded", "Control", "Candidate", "Delta"], cells, "llrrrr")
 
 

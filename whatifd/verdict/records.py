@@ -80,6 +80,9 @@ class CohortResult(Record):
     floor_passed: bool
     state: Literal["passes", "harmed", "undecided"]
     recorded_mean: float | None = None
+    recordings_skipped: int = Field(
+        0, description="The recordings that needed no score. With any, there is no recorded_mean."
+    )
     control_mean: float | None = None
     candidate_mean: float | None = None
     regressed: Estimate | None = Field(None, description="The share made worse, net of the control.")

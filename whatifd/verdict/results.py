@@ -22,7 +22,7 @@ def cohort_result(
     improved, worsened = view.counts
     control_mean, candidate_mean = view.table.arm_means(view.cases)
     ship, harm = standing.levels.ship, standing.levels.harm
-    any_waived = any(outcome.scores.is_recording_waived for outcome in cohort.outcomes)
+    waived = sum(outcome.scores.is_recording_waived for outcome in cohort.outcomes)
     return CohortResult(
         name=cohort.name,
         selected=len(cohort.outcomes),
@@ -38,7 +38,8 @@ def cohort_result(
         ci_upper=upper,
         floor_passed=floor_passed,
         state=state,
-        recorded_mean=None if any_waived else cohort.table.mean(cohort.table.recorded, view.cases),
+        recorded_mean=None if waived else cohort.table.mean(cohort.table.recorded, view.cases),
+        recordings_skipped=waived,
         control_mean=control_mean,
         candidate_mean=candidate_mean,
         regressed=rule.regressed.estimate(harm, ship) if isinstance(rule, NoHarm) and delta else None,

@@ -1,6 +1,7 @@
 const ARMS = ["recorded", "control", "candidate"];
 
 const byArm = (arms, value) => Object.fromEntries(arms.map((arm) => [arm, value(arm)]));
+const armScore = (row, arm, scores = row) => (arm === "recorded" && row.recording_skipped ? "skipped" : score(scores[arm]));
 const alike = (values) => values.every((value) => JSON.stringify(value) === JSON.stringify(values[0]));
 const columnHeads = (titles) => el("div", { class: "arms heads" }, titles.map((title) => el("span", {}, title)));
 
@@ -37,12 +38,13 @@ function armCard(row, arm, output) {
   const repeats = row.repeats?.[arm];
   const silence = evidence?.partial ? "Stopped before an answer." : "No text.";
   return el("div", { class: "arm" },
-    el("header", {}, el("span", {}, arm), el("span", {}, repeats && arm in row && el("span", { class: "muted" }, "mean "), score(row[arm]))),
+    el("header", {}, el("span", {}, arm), el("span", {}, repeats && arm in row && el("span", { class: "muted" }, "mean "), armScore(row, arm))),
     row.repeats && el("p", { class: "repeats muted" }, repeats ?? "Not repeated."),
     evidence?.turns.length > 0
       ? el("p", { class: "muted" }, row.lengths[arm])
       : evidence && (evidence.text ? words(output) : el("p", { class: "muted" }, silence)),
     faultLines(row, arm),
+    arm === "recorded" && row.recording_skipped && el("p", { class: "muted" }, "Both arms scored high, so this needed no score."),
     evidence?.reasoning && el("div", { class: "judge" }, el("h4", {}, "Judge"), words(evidence.reasoning)));
 }
 

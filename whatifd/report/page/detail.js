@@ -1,9 +1,9 @@
-function metricTable(metrics) {
+function metricTable(row) {
   const fell = (scores) => scores.candidate !== null && scores.candidate < scores.control - DATA.epsilon;
   return isolated(el("table", {},
     el("tr", {}, el("th", {}, "Metric"), ARMS.map((arm) => el("th", { class: "r" }, arm))),
-    Object.entries(metrics).map(([name, scores]) => el("tr", {}, el("td", {}, name), ARMS.map((arm) =>
-      el("td", { class: arm === "candidate" && fell(scores) ? "r fault" : "r" }, score(scores[arm])))))));
+    Object.entries(row.metrics).map(([name, scores]) => el("tr", {}, el("td", {}, name), ARMS.map((arm) =>
+      el("td", { class: arm === "candidate" && fell(scores) ? "r fault" : "r" }, armScore(row, arm, scores)))))));
 }
 
 /** All that the report holds on one trace. */
@@ -21,7 +21,7 @@ function detail(row) {
     evidence && !row.turn_calls && el("div", { class: "speech user" }, el("h4", {}, "Input"), words(evidence.input)),
     earlier("Earlier steps of this turn", evidence?.steps),
     compared,
-    row.metrics && metricTable(row.metrics),
+    row.metrics && metricTable(row),
     metadata.length > 0 && folded("Metadata", entries(metadata)),
     el("div", { class: "controls" },
       choices.length > 0 && el("label", { class: "muted" }, "Mark the candidate's differences from ", against),

@@ -15,7 +15,7 @@ function traceLine(row) {
   const line = el("tr", { class: "trace" },
     el("td", {}, opener),
     el("td", { class: "wide muted cohort-name" }, row.cohort),
-    ARMS.map((arm) => el("td", { class: "r wide" }, score(scores[arm]))),
+    ARMS.map((arm) => el("td", { class: "r wide" }, armScore(row, arm, scores))),
     el("td", { class: "r" }, el("span", { class: `pill ${movement}` }, movement === "error" ? "error" : figure)));
   line.addEventListener("click", () => {
     opener.focus({ preventScroll: true });
