@@ -152,7 +152,8 @@ def _only_the_cause(decision: Decision, facts: Facts) -> Decision:
 
 def _runtime(run: Run, seconds: float) -> RunManifest:
     runtime, runner, change = run.runtime, run.arms.candidate, run.config.change
-    cases = sorted(run.cases, key=lambda case: (case.trace.trace_id, case.turn, case.step or 0))
+    drawn = (result.case for result in run.scores.results if result.key not in run.further_turns)
+    cases = sorted(drawn, key=lambda case: (case.trace.trace_id, case.turn, case.step or 0))
     jobs = list(map(runner.job, cases))
     files = [file.read_bytes() for file in (change.system_prompt_file, change.tools_file) if file]
     settings = change.model_dump(exclude={"model", "system_prompt_file", "tools_file"})

@@ -28,7 +28,7 @@ class RescueRun(RunAfterHarm):
 
     def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
         ratings = []
-        if cohort == "failure":
+        if cohort == "failure" and not plan.is_revisit:
             done = plan.sizes[plan.look - 1] if plan.look else 0
             for case, *_ in self.selection.take(cohort, plan.sizes[plan.look])[done:]:
                 ratings += self._rate(self.selection.rival_cases(case.trace.trace_id))

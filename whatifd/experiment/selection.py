@@ -106,6 +106,11 @@ class Selection:
             Origin("the traces of an earlier report", {}) if self._listed is not None else Origin("", {})
         )
 
+    @property
+    def listed(self) -> Counter[str]:
+        """How many traces each cohort has in the earlier report, if the run replays one."""
+        return Counter(trace.cohort for trace in self._listed or ())
+
     def take(self, cohort: str, count: int) -> list[list[Case]]:
         """The cases of each of the first `count` traces that can be replayed, or of all that there are."""
         taken, key = self._taken[cohort], f"sample:{cohort}:{len(self._taken[cohort])}"
@@ -132,6 +137,9 @@ class Selection:
         """The cases of up to that many more turns of a baseline trace, drawn as its first turn was."""
         trace, config = drawn[0].trace, self._config
         if trace.cohort != "baseline" or config.source.turns != "one" or config.target.fork == "conversation":
+            return []
+        # A baseline run has no scores for other turns, and an earlier report names the turns to replay.
+        if self._arms.choice.mode == "baseline" or self._listed is not None:
             return []
         left = set(self._whole_turns(trace)) - {case.turn for case in drawn}
         in_order = sorted(left, key=lambda turn: digest(config.selection.seed, trace.trace_id, turn))

@@ -52,7 +52,9 @@ class BaselineControl:
                 [ToolSpan(call.name, call.args, call.output, error=call.error) for call in arm.tool_calls],
             )
             for row in report.traces
-            if row.candidate is not None and row.evidence and (arm := row.evidence.candidate)
+            if row.candidate is not None and row.evidence
+            # A revisit repeats some cases, and the worst of those repeats would be too easy to match.
+            if (arm := row.evidence.first_repeat.get("candidate") or row.evidence.candidate)
         }
         # To drop only the altered outputs would leave their cases with no control, and hide harm to them.
         return {} if _REDACTED.search(repr(outputs)) else outputs

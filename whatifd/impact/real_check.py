@@ -14,6 +14,7 @@ from whatifd.experiment.control import Control, choose_control, mode_without_ref
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.features import Contribution, Ending, Feature, OpenFeatures
 from whatifd.experiment.options import ForkOptions
+from whatifd.experiment.preview import growth_of
 from whatifd.experiment.session import Session
 from whatifd.experiment.start import Forks
 from whatifd.impact.candidate import manifest_candidate
@@ -80,11 +81,7 @@ async def _replay(
         run = GroupRun(**{field.name: getattr(base, field.name) for field in fields(base) if field.init})
 
         expected = await session.estimate(run.begin())
-        sizes = (
-            f"Traces, {group}: {plan.sizes[0]:,}"
-            + (f", growing to {plan.sizes[-1]:,} while undecided" if plan.can_grow else "")
-            for group, plan in run.plans.items()
-        )
+        sizes = (f"Traces, {group}: {plan.sizes[0]:,}{growth_of(plan)}" for group, plan in run.plans.items())
         progress.note("\n".join([*sizes, f"Estimate for the first look: {expected}", *run.warnings]))
         expected.check(config.budget, session.budget.spent)
         await run.settle()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from math import sqrt
 
 from whatifd.config import Config
@@ -67,7 +68,10 @@ def _unread(
 ) -> Iterator[tuple[Pair, ReplayOutput, ReplayOutput]]:
     """The control's and the candidate's output, where no metric read `part` and the score did not fall."""
     for result in results:
-        for control, candidate in zip(result.seen("control"), result.seen("candidate"), strict=False):
+        seen = result.seen("control")
+        # A recording or a baseline run stands against each of the candidate's repeats, however many.
+        controls = seen if seen[0].key else cycle(seen)
+        for control, candidate in zip(controls, result.seen("candidate"), strict=False):
             grades = filter(None, (candidate.grades.get(metric.name) for metric in metrics))
             if any(grade.read is None or part in grade.read for grade in grades):
                 continue
