@@ -218,7 +218,7 @@ class Run:
         tasks = []
         for cohort, limits in self.config.cohorts.items():
             self.selection.take(cohort, limits.limit)
-            matched = self.selection.origin.matched.get(cohort)
+            matched = self.selection.origin.matched.get(cohort, self.selection.listed.get(cohort))
             plan = plan_for(cohort, limits.limit, limits.max_limit, matched, self.limits)
             tasks += self._look(cohort, plan)
         return tasks
@@ -234,8 +234,10 @@ class Run:
         tasks = []
         for cohort in decision.cohort_results:
             plan = self.plans[cohort.name]
-            is_behind = decision.verdict_state != "dont_ship" and self._wants_more and plan.can_grow
-            if cohort.name in decision.undecided or is_behind:
+            # The traces of an earlier report that come last may be the ones that blocked it.
+            has_listed = self.options.from_report and plan.look + 1 < len(plan.trace_sizes)
+            is_behind = has_listed or (self._wants_more and plan.can_grow)
+            if cohort.name in decision.undecided or (is_behind and decision.verdict_state != "dont_ship"):
                 tasks += self._look(cohort.name, plan.following(cohort.looks))
         return tasks if tasks or decision.undecided else None
 
