@@ -179,7 +179,7 @@ def test_resume_after_a_kill_repeats_only_what_was_in_flight(
     assert (bool(children), left) == (True, [])
 
     resumed = experiment.run(resume=True)
-    assert 100 < len(anthropic.requests) <= 100 + 4
+    assert 80 < len(anthropic.requests) <= 80 + 4
     shutil.rmtree(experiment.folder / ".whatifd")
     unbroken = experiment.run()
     own = {"runtime": True, "history": True, "arms": {"__all__": {"mean_seconds"}}}

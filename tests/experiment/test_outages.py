@@ -74,7 +74,7 @@ def test_concurrency_backs_off_to_what_the_service_takes(experiment, anthropic):
 
 def test_a_call_that_always_fails_is_tried_a_finite_number_of_times(experiment, anthropic):
     anthropic.judge = lambda body: error(503) if judged(body) == "Recorded answer 3" else strict_judge(body)
-    report = experiment.run()
+    report = experiment.run(scorer={"judge_recordings": "always"})
     assert [(f.trace_id, f.kind, f.code) for f in report.failures] == [
         ("t3", "unknown", "service_unavailable")
     ]
@@ -100,6 +100,7 @@ def test_slow_replies_time_out(experiment, anthropic):
         slow(strict_judge, "Recorded answer 14"),
     )
     experiment.traces(trace(n) for n in range(12, 16))
+    experiment.set(scorer={"judge_recordings": "always"})
     report = experiment.run(timeouts={"replay_seconds": 1.5, "score_seconds": 1.5})
     assert {(f.trace_id, f.code) for f in report.failures} == {
         ("t13", "runner_timeout"),
@@ -143,5 +144,5 @@ def test_a_budget_stops_the_run_and_keeps_its_results(experiment, anthropic, bud
     assert report.cohort_results[0].scored >= 5
     resumed = experiment.run(resume=True, budget=dict.fromkeys(budget))
     assert resumed.verdict_state == "ship"
-    paid = 5 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
+    paid = 4 * resumed.cohort_results[0].selected + 2 * len(resumed.probe_traces)
     assert len(anthropic.requests) == resumed.spend.model_calls == paid

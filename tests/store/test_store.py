@@ -13,6 +13,13 @@ from whatifd import ConfigError, WhatifdError
 FEW = {"baseline_cohort": {"limit": 2}}
 
 
+@pytest.fixture
+def experiment(experiment):
+    """The recordings' scores are stored like any others, so these tests have them all judged."""
+    experiment.set(scorer={"judge_recordings": "always"})
+    return experiment
+
+
 def calls(anthropic):
     """Agent and judge calls since the last look."""
     counts = len(anthropic.agent_calls), len(anthropic.judge_calls)
