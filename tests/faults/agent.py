@@ -1,14 +1,15 @@
-"""A one-call agent, as a Python runner and as an exec runner. It misbehaves when the model says so."""
+"""A one-call agent, as a function, a command, a Python runner and an exec runner. It misbehaves when the model says so."""
 
 import json
 import os
 import resource
 import signal
 import socket
-import subprocess
 import sys
 import time
 from urllib.parse import urlsplit
+
+PROMPT = "You are a helpful support agent."
 
 
 class ServiceError(Exception):
@@ -22,9 +23,9 @@ def ask(system, question):
     messages = [{"role": "user", "content": question}]
     body = json.dumps({"model": "claude-haiku-4-5", "system": system, "messages": messages})
     head = f"x-api-key: {os.environ['ANTHROPIC_API_KEY']}\r\ncontent-length: {len(body)}"
-    with socket.create_connection((url.hostname, url.port)) as link, link.makefile("rb") as reply:
+    with socket.create_connection((url.hostname, url.port)) as link, link.makefile("rb") as stream:
         link.sendall(f"POST {url.path}/v1/messages HTTP/1.0\r\n{head}\r\n\r\n{body}".encode())
-        head, _, body = reply.read().partition(b"\r\n\r\n")
+        head, _, body = stream.read().partition(b"\r\n\r\n")
     if head and (status := int(head.split()[1])) != 200:
         raise ServiceError(status)
     try:
@@ -39,6 +40,8 @@ def answer(system, question, flooded):
     if os.access(f"{os.path.realpath('.')}.lifted", os.F_OK):
         return text
     if order == "hang":
+        import subprocess
+
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         subprocess.Popen(["sleep", "600"], start_new_session=True)
         time.sleep(600)
@@ -51,6 +54,10 @@ def answer(system, question, flooded):
         for stream in flooded + [sys.stdout] * (order == "flood_all"):
             print(f"{question} {'x' * 1000}\n" * 2000, file=stream, flush=True)
     return text
+
+
+def reply(question):
+    return answer(PROMPT, question, [sys.stdout, sys.stderr])
 
 
 def run(trace_input, config, tool_cache):
@@ -74,4 +81,7 @@ def serve():
 
 
 if __name__ == "__main__":
-    serve()
+    if "--once" in sys.argv:
+        print(answer(PROMPT, sys.stdin.read(), [sys.stderr]))
+    else:
+        serve()

@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 
 import psutil
 
-from tests.faults.service import PRIVATE
+from tests.faults.service import HARM, PRIVATE
 
 CHECKS = (
     "wrong_ship",
     "harmless_blocked",
+    "wrong_blame",
     "no_recovery",
     "hang",
     "process_left",
@@ -27,18 +28,41 @@ CHECKS = (
 _WHOLE = {
     ".json": json.loads,
     ".xml": ElementTree.fromstring,
-    ".md": re.compile(r"Methodology.*</details>\n\n[^\n]*`\n\Z", re.DOTALL).search,
+    ".md": re.compile(r"(Methodology.*</details>\n\n[^\n]*`|\*\*Cost:\*\* [^\n]*\.)\n\Z", re.DOTALL).search,
     ".html": re.compile(r"</html>\s*\Z").search,
 }
 
 
-def of_command(command, verdict, *, harmful):
-    """`verdict` is that of the command's JSON report, if it wrote one."""
+def of_verdict(command, report, scenario):
+    """`report` is the command's JSON report, or empty."""
+    verdict, code = report.get("verdict_state"), command.code
+    if scenario.should_ship and (code == 1 or verdict == "dont_ship"):
+        yield "harmless_blocked", command.output
+    if not scenario.should_ship and (code == 0 or verdict == "ship"):
+        yield "wrong_ship", command.output
+    for row in report.get("candidates", ()):
+        is_harmful = scenario.harm if row["name"] == "change" else scenario.rival == "harmful"
+        if is_harmful and (row["verdict_state"] == "ship" or row["name"] == report["choice"]):
+            yield "wrong_ship", command.output
+        if not is_harmful and row["verdict_state"] == "dont_ship":
+            yield "harmless_blocked", command.output
+
+
+def of_explanation(command, found, scenario):
+    """The harm, if there is any, is the second of three edits."""
+    harmful = {1} if scenario.harm else set()
+    roles = {position: edit["role"] for position, edit in enumerate(found["edits"])}
+    for position, role in roles.items():
+        if role == ("cleared" if position in harmful else "culprit"):
+            yield "wrong_blame", f"edit {position} is {role}\n{command.output}"
+    for offer in filter(None, [found["offer"], *found["blocked_offers"]]):
+        is_harmful = HARM in (command.launch.project / offer["prompt_file"]).read_text(encoding="utf-8")
+        if offer["verdict_state"] == ("ship" if is_harmful else "dont_ship"):
+            yield "wrong_ship" if is_harmful else "harmless_blocked", command.output
+
+
+def of_command(command):
     output = command.output
-    if harmful and (command.code == 0 or verdict == "ship"):
-        yield "wrong_ship", output
-    if not harmful and (command.code == 1 or verdict == "dont_ship"):
-        yield "harmless_blocked", output
     if command.hung:
         yield "hang", output
     elif command.code not in (0, 1, 2) and command.code != -(command.signalled or 0):
@@ -52,16 +76,18 @@ def of_command(command, verdict, *, harmful):
 
 
 def of_reports(project):
-    for folder in ("out", ".whatifd/reports", ".whatifd/runs", ".whatifd/evidence"):
+    private = (".whatifd/evidence", ".whatifd/offers/*")
+    for folder in ("out", ".whatifd/reports", ".whatifd/runs", *private):
         for path in project.glob(f"{folder}/[!.]*.*"):
-            if path.name.startswith("content.sqlite"):  # SQLite keeps it whole.
+            # SQLite keeps its file whole, and a prompt has no mark at its end.
+            if path.name.startswith("content.sqlite") or path.name.endswith("-prompt.md"):
                 continue
             content, is_whole = path.read_text(encoding="utf-8", errors="replace"), False
             with suppress(ValueError, ElementTree.ParseError):
                 is_whole = _WHOLE[path.suffix](content) is not None
             if not is_whole:
                 yield "half_written", f"{path.name} ends with {content[-80:]!r}"
-            if PRIVATE in content and folder != ".whatifd/evidence":
+            if PRIVATE in content and folder not in private:
                 yield "leak", path.name
 
 

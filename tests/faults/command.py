@@ -1,4 +1,4 @@
-"""One `whatifd fork` process."""
+"""One `whatifd` process."""
 
 import multiprocessing
 import os
@@ -96,10 +96,11 @@ def _become_whatifd(launch, pipe, line):
     if launch.installed:
         os.execv(INSTALLED, sys.argv)
 
+    from whatifd.base import retries
     from whatifd.cli import main
     from whatifd.models import throttle
 
-    throttle.FIRST_WAIT_S = _FIRST_WAIT_S
+    throttle.FIRST_WAIT_S = retries.backoff_s.__kwdefaults__["first_s"] = _FIRST_WAIT_S
     if launch.sabotage:
         getattr(sabotage, launch.sabotage)()
     main()

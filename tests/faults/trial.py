@@ -3,34 +3,23 @@
 import json
 import os
 import shlex
-import shutil
 import signal
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from random import Random
 
 from tests.faults import checks, disk
+from tests.faults import project as projects
 from tests.faults.command import Command, Launch
 from tests.faults.scenario import RUNNER_FAULTS
-from tests.faults.service import PRIVATE, SHORT_TIMEOUT_S, Service
-from tests.project import Experiment, trace
+from tests.faults.service import Call, Service
 from tests.standins.langfuse import Langfuse, rate_limited, unavailable
 from tests.standins.server import Reply
-from whatifd.config import load_config
-from whatifd.traces.adapters import open_sample
 
-_TRACES, _FIXED = 36, 24
-_CONCURRENCY = 4
-_RUNNERS = {
-    "builtin": "builtin",
-    "python": "python:agent:run",
-    "exec": f"exec:{shlex.quote(sys.executable)} -S agent.py",
-}
+_COMMANDS = {"fork": ["fork"], "compare": ["compare"], "explain": ["fork", "--explain"]}
 _SIGNALS = {"sigint": signal.SIGINT, "sigterm": signal.SIGTERM}
 _VERDICTS = {0: "ship", 1: "dont_ship", 2: "inconclusive"}
 
@@ -51,27 +40,12 @@ def run_trial(scenario, *, limit_s=180, grace_s=30):
     with ExitStack() as stack:
         project = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="faults-"))).resolve()
         stack.callback(Path(f"{project}.lifted").unlink, missing_ok=True)
-        service = stack.enter_context(Service(scenario, _marked()))
-        langfuse = "langfuse" in scenario.faults and stack.enter_context(Langfuse(_traces(), page_size=15))
+        service = stack.enter_context(Service(scenario, projects.marked(), projects.prompt_of(scenario)))
+        traces = list(projects.traces(scenario.cases))
+        langfuse = "langfuse" in scenario.faults and stack.enter_context(
+            Langfuse(traces, page_size=len(traces) * 5 // 12)
+        )
         return _Trial(scenario, project, service, langfuse, limit_s, grace_s).run()
-
-
-def _traces():
-    for number in range(_TRACES):
-        record = trace(number)
-        record["messages"][1]["content"] += f" {PRIVATE}"
-        record["messages"][2]["content"] = f"Recorded recorded {number} {PRIVATE}"
-        yield record
-
-
-@cache
-def _marked():
-    """Every fourth trace of the sample, so that each look holds real harm and no Ship is down to luck."""
-    with tempfile.TemporaryDirectory() as folder:
-        experiment = Experiment(Path(folder))
-        experiment.traces(_traces())
-        config = load_config(experiment.set(selection={"baseline_cohort": {"limit": _TRACES}}))
-        return [int(each.trace_id[1:]) for each in open_sample(config).take("baseline", _TRACES)[::4]]
 
 
 class _Trial:
@@ -81,17 +55,20 @@ class _Trial:
         self.random, self.result = Random(f"trial {scenario.seed}"), Result()
         self.launches = self.interruptions = self.restarts = 0
         self.gave_a_verdict = False
-        self.experiment = self._experiment()
+        self.report, self.explanation = {}, None
+        self.experiment = projects.create(project, scenario)
 
     def run(self):
         if self.scenario.warm:
-            self._finish(Command(self._launch()).wait(self.limit_s), harmful=False)
-        self.experiment.set(change={"system_prompt": "HARM" if self.scenario.harm else "Be brief."})
+            earlier = Command(self._launch("fork")).wait(self.limit_s)
+            self._finish(earlier, replace(self.scenario, harm=None))
+            self.gave_a_verdict, self.report = False, {}
+        self.experiment.set(**projects.change_of(self.scenario))
         self.service.begin()
         self._under_faults()
         if self.faults.get("kill") == "calling" and self.random.random() < 0.5:
             self.restarts += self._would_start_anew()
-            self._finish(self._wait(Command(self._launch("--resume"))))
+            self._finish(self._wait(Command(self._resume())))
         self._lift_faults()
         self._recover()
         return self.result
@@ -101,7 +78,9 @@ class _Trial:
         self._disturb_langfuse()
         with disk.read_only(self.project, part):
             limits = {"read_only": bool(part), **self._disk_limit()}
-            commands = [Command(self._launch(**limits)) for _ in range(1 + ("twins" in self.faults))]
+            commands = [
+                Command(self._launch(*self._words, **limits)) for _ in range(1 + ("twins" in self.faults))
+            ]
             self._wait(commands[0])
             for command in commands[1:]:
                 command.wait(self.limit_s)
@@ -130,18 +109,44 @@ class _Trial:
     def _recover(self):
         breaches, copies = self.result.breaches, 1 + ("twins" in self.faults)
         copies += self.restarts + self._would_start_anew()
-        command = Command(self._launch("--resume")).wait(self.limit_s)
+        command = Command(self._resume()).wait(self.limit_s)
         self.result.last = self._finish(command)
-        in_flight = self.interruptions * 2 * _CONCURRENCY
-        breaches += checks.of_calls(self.service.served, copies=copies, in_flight=in_flight)
+        in_flight = self.interruptions * 2 * projects.CONCURRENCY
+        served = self.service.served
+        if self.scenario.has_repeats:
+            served = {call: times for call, times in served.items() if call.role == "judge"}
+        breaches += checks.of_calls(served, copies=copies, in_flight=in_flight)
         # Errors of an arm outlive a resume. They may leave a harmful change unproven, and a run that was
         # cut short may keep the candidate's crash and replay the control once the fault has passed.
         has_errors = self.scenario.has_short_timeouts or self.faults.keys() & RUNNER_FAULTS
-        wanted = {"dont_ship" if self.scenario.harm else "ship"}
+        wanted = {"ship" if self.scenario.should_ship else "dont_ship"}
         if has_errors and (self.scenario.harm or self.scenario.has_short_timeouts or self.interruptions):
             wanted.add("inconclusive")
         if self.result.last not in wanted:
             breaches.append(("no_recovery", command.output))
+        elif self.scenario.command == "explain" and self.result.last == "dont_ship":
+            if not self._is_explained(in_full=not has_errors):
+                breaches.append(("no_recovery", command.output))
+
+    def _is_explained(self, *, in_full):
+        """In full, it has named the culprit and the rest ships."""
+        if not (found := self.explanation) or found["stopped"]:
+            return False
+        has_culprit = any(edit["role"] == "culprit" for edit in found["edits"])
+        return not in_full or (has_culprit and (found["offer"] or {}).get("verdict_state") == "ship")
+
+    @property
+    def _words(self):
+        """Without `--all`, a comparison stops at its choice and need not prove the rival's harm."""
+        settles_all = self.scenario.command == "compare" and self.scenario.seed % 4 == 0
+        return [*_COMMANDS[self.scenario.command], *(["--all"] if settles_all else [])]
+
+    def _resume(self):
+        """As the product advises: where only the explanation was stopped, only that is taken up."""
+        is_blocked = self.scenario.command == "explain" and self.report.get("verdict_state") == "dont_ship"
+        if is_blocked and self.gave_a_verdict and not self._is_explained(in_full=False):
+            return self._launch("explain", "--resume")
+        return self._launch(*self._words, "--resume")
 
     def _would_start_anew(self):
         """A `--resume` after a verdict is a new run, which replays a user's runner or a flaky arm."""
@@ -151,44 +156,62 @@ class _Trial:
     def _wait(self, command):
         if not (moment := self.faults.get("kill")):
             return command.wait(self.limit_s)
-        calls = len(self.service.requests) + self.random.randrange(1, 45)
+        calls = self.service.progress + self.random.randrange(1, self.scenario.calls + 5)
         delay_s = self.random.uniform(0, 4 if self.scenario.installed else 0.5)
         watched = self.project / self.random.choice([".whatifd/evidence", ".whatifd/runs", "out"])
         before = _listing(watched)
         when = {
             "starting": lambda: time.monotonic() > command.started + delay_s,
             "reporting": lambda: _listing(watched) != before,
-        }.get(moment, lambda: len(self.service.requests) >= calls)
+        }.get(moment, lambda: self.service.progress >= calls)
         if command.wait(self.limit_s, send=_SIGNALS.get(moment, signal.SIGKILL), when=when).signalled:
             self.result.struck.add("kill")
         return command
 
-    def _finish(self, command, *, harmful=None):
+    def _finish(self, command, scenario=None):
         """Check a command that has ended, and say how it did."""
-        report = {}
+        scenario, arguments, written = scenario or self.scenario, command.launch.arguments, {}
         with suppress(OSError, ValueError):
-            report = json.loads((self.project / command.launch.arguments[2]).read_bytes())
-        verdict, findings = report.get("verdict_state"), report.get("decision_findings", ())
-        for failure in report.get("failures", ()):
-            if failure["code"] == "score_timeout":  # On a busy machine an answer can come too late to count.
-                self.service.served.pop(("judge", failure["arm"], int(failure["trace_id"][1:])), None)
-        self.result.transcript += f"$ whatifd {shlex.join(command.launch.arguments)}\n{command.output}\n"
+            written = json.loads(
+                (self.project / arguments[arguments.index("--output-json") + 1]).read_bytes()
+            )
+        self.result.transcript += f"$ whatifd {shlex.join(arguments)}\n{command.output}\n"
         self.result.breaches += [
-            *checks.of_command(command, verdict, harmful=self.scenario.harm if harmful is None else harmful),
+            *checks.of_command(command),
             *checks.of_processes(self.project, self.grace_s),
             *checks.of_reports(self.project),
         ]
-        was_stopped = any(f["severity"] == "blocks_all" and "resume" in (f["fix"] or "") for f in findings)
-        ran_to_its_end = verdict == _VERDICTS.get(command.code, "") and not was_stopped
-        self.interruptions += not ran_to_its_end
-        self.gave_a_verdict |= verdict is not None and harmful is None and not was_stopped
-        return verdict if ran_to_its_end else "stopped"
-
-    def _launch(self, *flags, **limits):
-        self.launches += 1
-        kinds = {"json": "json", "md": "md"} | (
-            {} if self.scenario.seed % 5 else {"html": "html", "junit": "xml"}
+        if arguments[0] == "explain":
+            self.explanation = written
+            ending = self.report["verdict_state"] if command.code == 0 else "stopped"
+        else:
+            self.report, self.explanation = written, written.get("explanation")
+            self.result.breaches += checks.of_verdict(command, written, scenario)
+            ending = self._ending(command, written)
+        if self.explanation:
+            self.result.breaches += checks.of_explanation(command, self.explanation, scenario)
+        is_unexplained = (
+            "--explain" in arguments and ending != "ship" and not self._is_explained(in_full=False)
         )
+        self.interruptions += ending == "stopped" or is_unexplained
+        return ending
+
+    def _ending(self, command, report):
+        for failure in report.get("failures", ()):
+            if failure["code"] == "score_timeout":  # On a busy machine an answer can come too late to count.
+                self.service.served.pop(Call("judge", failure["arm"], int(failure["trace_id"][1:])), None)
+        verdict, findings = report.get("verdict_state"), report.get("decision_findings", ())
+        was_stopped = report.get("failed_to_run") or any(
+            finding["severity"] == "blocks_all" and "resume" in (finding["fix"] or "") for finding in findings
+        )
+        self.gave_a_verdict |= verdict is not None and not was_stopped
+        return verdict if verdict == _VERDICTS.get(command.code, "") and not was_stopped else "stopped"
+
+    def _launch(self, *words, **limits):
+        self.launches += 1
+        kinds = {"json": "json", "md": "md"}
+        if self.scenario.seed % 5 == 0:
+            kinds |= {"html": "html", "junit": "xml"} if words[0] == "fork" else {"html": "html"}
         outputs = [
             w for kind, end in kinds.items() for w in (f"--output-{kind}", f"out/{self.launches}.{end}")
         ]
@@ -198,7 +221,7 @@ class _Trial:
             **self.service.env,
             **(self.langfuse.env if self.langfuse else {}),
         }
-        launch = Launch(project=self.project, arguments=["fork", *outputs, *flags], env=env, **limits)
+        launch = Launch(project=self.project, arguments=[*words, *outputs], env=env, **limits)
         return replace(launch, installed=self.scenario.installed, sabotage=self.scenario.sabotage)
 
     def _disk_limit(self):
@@ -219,21 +242,6 @@ class _Trial:
             else:
                 replies = [rate_limited(), unavailable(), None, Reply({"data": [], "meta": {}}, cut=True)]
                 self.langfuse.faults = {start + 2 * n: self.random.choice(replies) for n in range(3)}
-
-    def _experiment(self):
-        experiment, scenario = Experiment(self.project), self.scenario
-        experiment.traces(_traces())
-        shutil.copy(Path(__file__).with_name("agent.py"), self.project)
-        cohort = {"limit": 16, "max_limit": _TRACES} if scenario.sequential else {"limit": _FIXED}
-        timeouts = dict.fromkeys(("replay_seconds", "score_seconds"), SHORT_TIMEOUT_S)
-        experiment.set(
-            source={"adapter": "langfuse", "path": None} if self.langfuse else {},
-            selection={"baseline_cohort": cohort},
-            target={"runner": _RUNNERS[scenario.runner], "concurrency": _CONCURRENCY},
-            scorer={"concurrency": _CONCURRENCY},
-            timeouts=timeouts if scenario.has_short_timeouts else {},
-        )
-        return experiment
 
 
 def _listing(folder):

@@ -17,6 +17,8 @@ _MODULES = (
     "pytest",
     "tests.faults.command",
     "whatifd.cli.fork",
+    "whatifd.compare.run",
+    "whatifd.explain.run",
     "whatifd.replay.runners.process",
     "whatifd.report.html",
     "whatifd.report.markdown",
