@@ -109,7 +109,14 @@ def _working_in(project):
                 yield process
 
 
-def of_calls(served, *, copies, in_flight):
-    """Each result is paid for once by each of `copies` runs, but for the calls that a stop cut short."""
-    if (again := sum(max(0, times - copies) for times in served.values())) > in_flight:
+def of_calls(served, replays, *, copies, in_flight):
+    """Each result is paid for once by each of `copies` runs, but for the calls that a stop cut short.
+
+    Repeats of a case are alike, so with a count of `replays` only the total of their calls is held to it.
+    """
+    single = [times for call, times in served.items() if replays is None or call.role == "judge"]
+    again = sum(max(0, times - copies) for times in single)
+    if replays is not None:
+        again += max(0, sum(n for call, n in served.items() if call.role == "agent") - copies * replays)
+    if again > in_flight:
         yield "results_lost", f"{again} answered calls were made again, with at most {in_flight} in flight"

@@ -60,7 +60,7 @@ def change_of(scenario):
     change = {"system_prompt": prompt_of(scenario)}
     if scenario.command != "compare":
         return {"change": change}
-    rival = f"{PROMPT} Be exact, and give your reasons. {HARM if scenario.rival == 'harmful' else ''}"
+    rival = f"{PROMPT} {'Be exact, and give your reasons. ' * 8}{HARM if scenario.rival == 'harmful' else ''}"
     return {"candidates": {"change": change, "rival": {"system_prompt": rival.strip()}}}
 
 

@@ -1,6 +1,7 @@
 """One run of the suite: a command under faults, then the faults are lifted and it is resumed."""
 
 import json
+import math
 import os
 import shlex
 import signal
@@ -20,6 +21,7 @@ from tests.standins.langfuse import Langfuse, rate_limited, unavailable
 from tests.standins.server import Reply
 
 _COMMANDS = {"fork": ["fork"], "compare": ["compare"], "explain": ["fork", "--explain"]}
+_RETRIED_FALLS = 48  # An offer also replays the cases that fell, and does not count those.
 _SIGNALS = {"sigint": signal.SIGINT, "sigterm": signal.SIGTERM}
 _VERDICTS = {0: "ship", 1: "dont_ship", 2: "inconclusive"}
 
@@ -112,10 +114,9 @@ class _Trial:
         command = Command(self._resume()).wait(self.limit_s)
         self.result.last = self._finish(command)
         in_flight = self.interruptions * 2 * projects.CONCURRENCY
-        served = self.service.served
-        if self.scenario.has_repeats:
-            served = {call: times for call, times in served.items() if call.role == "judge"}
-        breaches += checks.of_calls(served, copies=copies, in_flight=in_flight)
+        if self.explanation:  # Two subsets may give one answer at once, and each has it judged.
+            in_flight += projects.CONCURRENCY
+        breaches += checks.of_calls(self.service.served, self._replays(), copies=copies, in_flight=in_flight)
         # Errors of an arm outlive a resume. They may leave a harmful change unproven, and a run that was
         # cut short may keep the candidate's crash and replay the control once the fault has passed.
         has_errors = self.scenario.has_short_timeouts or self.faults.keys() & RUNNER_FAULTS
@@ -127,6 +128,17 @@ class _Trial:
         elif self.scenario.command == "explain" and self.result.last == "dont_ship":
             if not self._is_explained(in_full=not has_errors):
                 breaches.append(("no_recovery", command.output))
+
+    def _replays(self):
+        """Where a case is replayed many times, the most calls to the agent that the last reports account for."""
+        if not self.scenario.has_repeats:
+            return None
+        if not (counts := self.report.get("cache_summary")):  # A comparison does not count them.
+            return math.inf
+        replays = counts["replay_hits"] + counts["replay_misses"]
+        if found := self.explanation:
+            replays += found["search_replays"] + found["verdict_replays"] + _RETRIED_FALLS
+        return replays * (2 if self.scenario.cases == "conversations" else 1)
 
     def _is_explained(self, *, in_full):
         """In full, it has named the culprit and the rest ships."""
