@@ -65,6 +65,17 @@ class ResultStore:
         self.write(key, "call", reply, reusable=self._reuses_calls)
         return self.journal.run_id
 
+    def find_turn(self, key: str) -> Replay | None:
+        found = self._read(key, Replay, reuse=False)
+        if found and found.value.usage and key not in self._counted:  # As the unbroken run would have.
+            self._counted.add(key)
+            self._budget.charge(found.value.usage)
+        return found.value if found else None
+
+    def keep_turn(self, key: str, turn: Replay) -> None:
+        self._counted.add(key)
+        self.write(key, "call", turn, reusable=False)
+
     def withdraw_flaky_variants(self, *, most: float) -> None:
         """Errors and redacted outputs are replayed again, so reusing the rest would show fewer in each run.
 

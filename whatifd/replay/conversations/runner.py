@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from whatifd.base.faults import Fault
+from whatifd.base.hashing import digest
 from whatifd.base.usage import Served, Usage
 from whatifd.contract import ReplayConfig, ReplayOutput, Turn
 from whatifd.models.call import Request
@@ -61,9 +62,11 @@ class ConversationRunner:
         turns, replays = list[Turn](), list[Replay]()
         simulated_from: int | None = None
         said: Said | Fault = Said(None)
+        key = self._key(case)
         while True:
-            replay = await self._inner.replay(
-                replace(turn, so_far=so_far, repeat=case.repeat, matches_loosely=case.matches_loosely)
+            replay = await self._replay_turn(
+                replace(turn, so_far=so_far, repeat=case.repeat, matches_loosely=case.matches_loosely),
+                key and digest(key, turns, text_asked(turn)),
             )
             replays.append(replay)
             turns.append(done := turn_of(turn, replay.output or ReplayOutput(tool_spans=replay.calls_made)))
@@ -94,6 +97,25 @@ class ConversationRunner:
             so_far = SoFar(case.recorded_calls, replay.calls_so_far, is_as_recorded)
         whole = _joined(replays, turns)
         return replace(whole, fault=fault, simulated_from=simulated_from, user_usage=user.usage)
+
+    def _key(self, case: Case) -> str | None:
+        """Of this one replay. A user's agent needs none, since the relay stores each of its calls."""
+        target, timeouts = self._services.target, self._services.timeouts
+        if target.runs_users_code:
+            return None
+        place = case.trace.trace_id, self.variant.draws, case.repeat, case.matches_loosely
+        settings = target.model_dump(include={"tools"}), timeouts.replay_seconds
+        return digest("turn", place, settings, self.job(case), self.surroundings(case))
+
+    async def _replay_turn(self, turn: Case, key: str | None) -> Replay:
+        """Each is stored as it ends, so that a conversation which is cut short goes on where it was."""
+        calls = self._services.calls
+        if key and (found := calls.find_turn(key)):
+            return found
+        replay = await self._inner.replay(turn)
+        if key and not replay.fault:
+            calls.keep_turn(key, replay)
+        return replay
 
     def _limit(self, case: Case) -> int:
         return max(self._services.target.max_turns or 2 * len(case.turns) + 4, len(case.turns))

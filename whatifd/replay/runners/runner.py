@@ -58,13 +58,19 @@ class Runner(Protocol):
 
 
 class StoredCalls(Protocol):
-    """The replies that users' agents got through the relay, and those of the simulated user."""
+    """The replies that users' agents got through the relay, the simulated user's, and single turns."""
 
     def find_call(self, key: str, shape: type[AnyReply]) -> tuple[AnyReply, str] | None:
         """A reply, and the run that paid for it."""
 
     def keep_call(self, key: str, reply: WireReply | Reply) -> str:
         """Gives this run's id."""
+
+    def find_turn(self, key: str) -> Replay | None:
+        """A turn of a conversation that this run began, and may not have finished."""
+
+    def keep_turn(self, key: str, turn: Replay) -> None:
+        """No other run reuses it."""
 
 
 class Services:
