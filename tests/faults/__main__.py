@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.faults.checks import CHECKS
-from tests.faults.scenario import FAULTS, draw
+from tests.faults.scenario import FAULTS, KINDS, draw
 from tests.faults.trial import run_trial
 
 _ENDINGS = ("ship", "dont_ship", "inconclusive", "stopped")
@@ -37,18 +37,26 @@ def main():
 
 
 def _tables(runs):
-    yield from _head("Fault", "Runs", "Took effect")
+    yield from _head("Fault", "Runs", "Took effect", *KINDS)
     for fault in FAULTS:
-        results = [result for scenario, result in runs if fault in scenario.faults]
-        yield _row(fault, len(results), sum(fault in result.struck for result in results))
+        struck = [scenario for scenario, result in runs if fault in result.struck]
+        kinds = Counter(kind for scenario in struck for kind in scenario.kinds)
+        drawn = sum(fault in scenario.faults for scenario, _ in runs)
+        yield _row(fault, drawn, len(struck), *(kinds[kind] for kind in KINDS))
     yield from _head("Change", "When", "Ship", "Don't Ship", "Inconclusive", "Stopped")
-    for name, harmful in (("harmful", True), ("harmless", False)):
+    for name in ("harmful", "harmless", "one of each, compared"):
         for when, attribute in (("under faults", "first"), ("after `--resume`", "last")):
-            ends = Counter(getattr(r, attribute) for s, r in runs if bool(s.harm) == harmful)
+            ends = Counter(getattr(r, attribute) for s, r in runs if _change(s) == name)
             yield _row(name, when, *(ends[ending] for ending in _ENDINGS))
     yield from _head("Check", "Runs that failed it")
     for check in CHECKS:
         yield _row(check, sum(check in dict(result.breaches) for _, result in runs))
+
+
+def _change(scenario):
+    if not scenario.harm:
+        return "harmless"
+    return "one of each, compared" if scenario.should_ship else "harmful"
 
 
 def _head(*names):

@@ -1,4 +1,4 @@
-"""A one-call agent, as a function, a command, a Python runner and an exec runner. It misbehaves when the model says so."""
+"""A one-call agent, for each kind of runner. It misbehaves when the model says so."""
 
 import json
 import os

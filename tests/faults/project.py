@@ -78,6 +78,8 @@ def create(folder, scenario):
         scorer={"concurrency": CONCURRENCY},
         timeouts=timeouts if scenario.has_short_timeouts else {},
     )
+    if scenario.command == "compare":  # Its default would go on to repeats of these few traces.
+        experiment.set(selection={"baseline_cohort": {"max_limit": _TRACES}})
     if scenario.cases == "conversations":
         experiment.set(target={"fork": "conversation"})
     if scenario.cases == "fixed_set":

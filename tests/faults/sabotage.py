@@ -1,4 +1,4 @@
-"""Ways to break the product, one for each check. Each runs in the command's process, before it starts."""
+"""Ways to break the product, so that each check fails. Each runs in the command, before it starts."""
 
 import os
 import subprocess
@@ -23,6 +23,26 @@ def ignore_the_judge():
 
 def fail_the_candidate():
     _score_everything(lambda answer: float("candidate" not in answer))
+
+
+def pass_only_the_harm():
+    _score_everything(lambda answer: float("other" not in answer))
+
+
+def ship_the_wrong_offer():
+    """The search takes the first edit for the harmful one, and the offer ships whatever its verdict."""
+    from whatifd.explain import offers
+    from whatifd.explain.oracle import Replays
+
+    ask = Replays.__call__
+
+    async def swapped(self, asks):
+        return await ask(
+            self, [(frozenset({0: 1, 1: 0}.get(n, n) for n in kept), case) for kept, case in asks]
+        )
+
+    Replays.__call__, offer = swapped, offers.Offer
+    offers.Offer = lambda **fields: offer(**fields | {"verdict_state": "ship"})
 
 
 def raise_a_bug():

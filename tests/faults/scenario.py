@@ -96,6 +96,8 @@ def draw(seed):
     cases = kind if kind in ("conversations", "fixed_set") else "sample"
     if command != "fork" and random.random() < 0.2:
         cases = random.choice(["conversations", "fixed_set"])
+    if cases == "fixed_set" and faults.pop("langfuse", None):  # Only a file can be a fixed set.
+        faults.setdefault("kill", "calling")
     rival = random.choice(["harmless", "harmless", "harmful"]) if harm else "harmless"
     return Scenario(
         seed=seed,

@@ -38,7 +38,8 @@ class Result:
     transcript: str = ""
 
 
-def run_trial(scenario, *, limit_s=180, grace_s=30):
+def run_trial(scenario, *, limit_s=180, grace_s=30, until=None):
+    """`until` is a check. If the first command fails it, nothing is resumed."""
     with ExitStack() as stack:
         project = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="faults-"))).resolve()
         stack.callback(Path(f"{project}.lifted").unlink, missing_ok=True)
@@ -47,7 +48,7 @@ def run_trial(scenario, *, limit_s=180, grace_s=30):
         langfuse = "langfuse" in scenario.faults and stack.enter_context(
             Langfuse(traces, page_size=len(traces) * 5 // 12)
         )
-        return _Trial(scenario, project, service, langfuse, limit_s, grace_s).run()
+        return _Trial(scenario, project, service, langfuse, limit_s, grace_s).run(until)
 
 
 class _Trial:
@@ -55,19 +56,21 @@ class _Trial:
         self.scenario, self.project, self.service, self.langfuse = scenario, project, service, langfuse
         self.faults, self.limit_s, self.grace_s = scenario.faults, limit_s, grace_s
         self.random, self.result = Random(f"trial {scenario.seed}"), Result()
-        self.launches = self.interruptions = self.restarts = 0
+        self.launches = self.interruptions = self.restarts = self.replays = 0
         self.gave_a_verdict = False
         self.report, self.explanation = {}, None
         self.experiment = projects.create(project, scenario)
 
-    def run(self):
+    def run(self, until):
         if self.scenario.warm:
             earlier = Command(self._launch("fork")).wait(self.limit_s)
             self._finish(earlier, replace(self.scenario, harm=None))
-            self.gave_a_verdict, self.report = False, {}
+            self.gave_a_verdict, self.report, self.replays = False, {}, 0
         self.experiment.set(**projects.change_of(self.scenario))
         self.service.begin()
         self._under_faults()
+        if until in dict(self.result.breaches):
+            return self.result
         if self.faults.get("kill") == "calling" and self.random.random() < 0.5:
             self.restarts += self._would_start_anew()
             self._finish(self._wait(Command(self._resume())))
@@ -116,29 +119,31 @@ class _Trial:
         in_flight = self.interruptions * 2 * projects.CONCURRENCY
         if self.explanation:  # Two subsets may give one answer at once, and each has it judged.
             in_flight += projects.CONCURRENCY
-        breaches += checks.of_calls(self.service.served, self._replays(), copies=copies, in_flight=in_flight)
+        replays = self.replays if self.scenario.has_repeats else None
+        breaches += checks.of_calls(self.service.served, replays, copies=copies, in_flight=in_flight)
         # Errors of an arm outlive a resume. They may leave a harmful change unproven, and a run that was
         # cut short may keep the candidate's crash and replay the control once the fault has passed.
         has_errors = self.scenario.has_short_timeouts or self.faults.keys() & RUNNER_FAULTS
         wanted = {"ship" if self.scenario.should_ship else "dont_ship"}
         if has_errors and (self.scenario.harm or self.scenario.has_short_timeouts or self.interruptions):
             wanted.add("inconclusive")
-        if self.result.last not in wanted:
+        is_to_explain = self.scenario.command == "explain" and self.result.last == "dont_ship"
+        if self.result.last not in wanted or (
+            is_to_explain and not self._is_explained(in_full=not has_errors)
+        ):
             breaches.append(("no_recovery", command.output))
-        elif self.scenario.command == "explain" and self.result.last == "dont_ship":
-            if not self._is_explained(in_full=not has_errors):
-                breaches.append(("no_recovery", command.output))
 
-    def _replays(self):
-        """Where a case is replayed many times, the most calls to the agent that the last reports account for."""
-        if not self.scenario.has_repeats:
-            return None
-        if not (counts := self.report.get("cache_summary")):  # A comparison does not count them.
-            return math.inf
-        replays = counts["replay_hits"] + counts["replay_misses"]
-        if found := self.explanation:
-            replays += found["search_replays"] + found["verdict_replays"] + _RETRIED_FALLS
-        return replays * (2 if self.scenario.cases == "conversations" else 1)
+    def _count_replays(self):
+        """Where a case is replayed many times, note how many calls to the agent the reports account for."""
+        counts, found = self.report.get("cache_summary"), self.explanation
+        # Lost results lead to other replays, which only a fork's own report counts.
+        is_off_course = self.service.struck and (not counts or self.scenario.command == "explain")
+        if is_off_course or self.scenario.command == "compare":
+            self.replays = math.inf
+        elif counts:
+            replays = counts["replay_hits"] + counts["replay_misses"]
+            replays += found["search_replays"] + found["verdict_replays"] + _RETRIED_FALLS if found else 0
+            self.replays = max(self.replays, replays * (2 if self.scenario.cases == "conversations" else 1))
 
     def _is_explained(self, *, in_full):
         """In full, it has named the culprit and the rest ships."""
@@ -205,7 +210,9 @@ class _Trial:
         is_unexplained = (
             "--explain" in arguments and ending != "ship" and not self._is_explained(in_full=False)
         )
-        self.interruptions += ending == "stopped" or is_unexplained
+        lost_a_candidate = any(row["state"] == "failed" for row in written.get("candidates", ()))
+        self.interruptions += ending == "stopped" or is_unexplained or lost_a_candidate
+        self._count_replays()
         return ending
 
     def _ending(self, command, report):

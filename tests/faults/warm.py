@@ -13,6 +13,7 @@ from tests.standins.anthropic import Anthropic
 from tests.warm import redirect, start_fork_server
 
 _MODULES = (
+    "aiohttp.web",
     "langfuse.api.client",
     "pytest",
     "tests.faults.command",
@@ -21,8 +22,10 @@ _MODULES = (
     "whatifd.explain.run",
     "whatifd.replay.runners.process",
     "whatifd.report.html",
+    "whatifd.report.junit",
     "whatifd.report.markdown",
     "whatifd.report.terminal",
+    "whatifd.report.view",
     "whatifd.traces.live.pool",
     "whatifd.traces.live.services",
 )
