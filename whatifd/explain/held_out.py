@@ -1,9 +1,10 @@
 """What makes an offer's verdict fair, though the offer was fitted to some of the traces."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from math import ceil, log
 from statistics import fmean
 
+from whatifd.base.estimate import TOLERANCE
 from whatifd.config import Config
 from whatifd.report.data import ReportData
 
@@ -37,15 +38,22 @@ def left_out(used: Collection[str], reports: Sequence[ReportData]) -> set[str]:
     """
     controls: dict[str, dict[str, list[float]]] = {}
     for row in (row for report in reports for row in report.all_traces if not row.is_screened):
-        cohort = controls.setdefault("failure" if row.cohort == "failure" else "baseline", {})
-        cohort.setdefault(row.trace_id, []).append(row.control or 0)
+        controls.setdefault(row.cohort, {}).setdefault(row.trace_id, []).append(row.control or 0)
     out = set(used)
     for cohort in controls.values():
-        scores = {trace_id: fmean(each) for trace_id, each in cohort.items()}
-        rest, mean = (
-            sorted(scores.keys() - out, key=lambda name: (-scores[name], name)),
-            fmean(scores.values()),
-        )
-        while rest and fmean(map(scores.__getitem__, rest)) < mean - 1e-9:
-            out.add(rest.pop())
+        out.update(_balancing({trace_id: fmean(each) for trace_id, each in cohort.items()}, used))
     return out
+
+
+def _balancing(scores: Mapping[str, float], used: Collection[str]) -> Iterator[str]:
+    """Low traces, each soon after the used ones that it makes up for, since a look takes only the first."""
+    mean, surplus, passed = fmean(scores.values()), 0.0, []
+    for trace_id, score in scores.items():
+        if trace_id in used or (score < mean and surplus > TOLERANCE):
+            surplus += score - mean
+            yield trace_id
+        elif score < mean:
+            passed.append(trace_id)
+    while passed and surplus > TOLERANCE:
+        surplus += scores[passed[-1]] - mean
+        yield passed.pop()

@@ -133,8 +133,13 @@ class Inquiry:
         spent = harm.readings.cases - unexplained - harm.without_edits
         used = {self.replays.cases[number][0].row.trace_id for number in spent}
         self._note(f"Judging what is left: {count(len(harm.left), 'edit')}.")
+        # One case alone may only be flaky.
+        is_harmed = len(unexplained) > 1 or any([await harm.is_steady(case) for case in unexplained])
+        is_proved = any(test.is_proof for cause in harm.causes for test in cause.tests)
         try:
-            offer = await self.offers.judge(harm.left, used=used, unexplained=len(unexplained))
+            offer = await self.offers.judge(
+                harm.left, used=used, unexplained=len(unexplained) if is_harmed else 0, is_proved=is_proved
+            )
         except RunStoppedError:
             raise
         except WhatifdError as error:

@@ -1,8 +1,9 @@
 """What can ship: the change without its culprits, with a whole verdict of its own."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 
 from whatifd.base.home import write_whole
@@ -10,10 +11,9 @@ from whatifd.changes.split import SplitChange
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.change import candidate_of
 from whatifd.experiment.conclude import conclude
-from whatifd.experiment.features import Feature
-from whatifd.experiment.results import Pair
 from whatifd.experiment.start import Forks
 from whatifd.explain.held_out import config_for_offer, left_out
+from whatifd.explain.known_harm import BlockedBefore, HarmRemains
 from whatifd.explain.offer_files import is_one_change, shown, write_offer
 from whatifd.explain.records import Offer
 from whatifd.explain.search.readings import Subset
@@ -22,23 +22,7 @@ from whatifd.replay.case import Case
 from whatifd.report import wording
 from whatifd.report.privacy import apply_profile
 from whatifd.report.result import BaseReport
-from whatifd.verdict.records import Finding
-
-
-class _HarmRemains(Feature):
-    """The sample lacks the traces that the search used, so it may miss harm that those still show."""
-
-    def __init__(self, cases: int) -> None:
-        self._cases = cases
-
-    def findings(self, pairs: Sequence[Pair]) -> Iterable[Finding]:
-        yield Finding(
-            code="harm_not_explained",
-            severity="blocks_ship",
-            message=f"{self._cases} of the cases that got worse still do, and no edit was found to cause it.",
-            fix="Read them in whatifd view. For a verdict on all the traces, apply this and run whatifd "
-            "fork.",
-        )
+from whatifd.store.repeats import RunScores, earlier_scores
 
 
 @dataclass(kw_only=True)
@@ -59,9 +43,10 @@ class Offers:
         dropped = self.subsets.everything - kept
         return is_one_change([self.split.edits_without(dropped, case) for case in self.cases])
 
-    async def judge(self, kept: Subset, *, used: Collection[str], unexplained: int) -> Offer:
+    async def judge(self, kept: Subset, *, used: Collection[str], unexplained: int, is_proved: bool) -> Offer:
         """`used` are the search's traces, of whose cases that many stay `unexplained`.
 
+        `is_proved` says that fresh replays showed an edit that it lacks to do harm.
         Raises `RunStoppedError` where the verdict could not be finished.
         """
         started, number, case = time.monotonic(), len(self.made), self.cases[0]
@@ -77,8 +62,13 @@ class Offers:
         is_whole = config.source.fixed_set or (self.arms.choice.mode == "baseline" and self.arms.choice.ref)
         unfit = () if is_whole else left_out(used, self.reports)
         run = self.forks.run(variant, config=config, leave_out=unfit, is_kept=False)
-        if unexplained > 1:  # One alone is what a flaky case looks like.
-            run.features = [*run.features, _HarmRemains(unexplained)]
+        if unexplained:
+            run.features = [*run.features, HarmRemains(unexplained)]
+        if self.forks.session.journal.reads:
+            run.features = [*run.features, BlockedBefore(type(self.reports[0]))]
+        if is_proved:  # A run after harm adds replays to tell a mend from luck, which the search has done.
+            explained = self._explained_runs()
+            run.earlier.harmed = [each for each in run.earlier.harmed if each not in explained]
         try:
             await run.settle()
         finally:
@@ -116,6 +106,14 @@ class Offers:
         self.reports.append(report)
         self.made.append(offer)
         return offer
+
+    def _explained_runs(self) -> list[RunScores]:
+        """The whole change's runs, but for one with fallen cases that the search could not know of."""
+        session, arms = self.forks.session, self.arms
+        experiment = session.keys.experiment(arms.control, arms.candidate, mode=arms.choice.mode)
+        runs = earlier_scores(arms.config.folder, experiment, session.journal.run_id, max_age_s=inf)
+        known = {row.case for row in self.reports[0].all_traces}
+        return [each for each in runs if all(fall.key in known for fall in each.falls)]
 
     def _restores_a_recording(self, position: int) -> bool:
         edit = self.split.edits[position]

@@ -14,6 +14,7 @@ _SHOWS, _PROMISING, _GONE = 0.85, 0.55, 0.1
 _AT_ONCE, _MOST_LOOKS, _TRIES = 4, 8, 2
 _MOST_REPLAYS, _MORE_FOR_EACH_EDIT = 300, 4
 _MOST_TOGETHER = 4
+_STEADY, _OUT_OF = 9, 12
 _SHARES_OF_LATER_EDITS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
@@ -85,6 +86,15 @@ class Search:
                 self._stuck, self._tries[case] = [], 0
         if not self.left:
             self._open, self._stuck = {}, []
+
+    async def is_steady(self, case: int) -> bool:
+        """Whether it nearly always shows the effect on fresh replays. One with no score does not clear it."""
+        absent, others, enough = 0, 0, _OUT_OF - _STEADY + 1
+        while absent < enough and others < _STEADY:
+            found = await self.readings.read([(self.left, case)] * min(enough - absent, _STEADY - others))
+            absent += found.count(Reading.ABSENT)
+            others += len(found) - found.count(Reading.ABSENT)
+        return others >= _STEADY
 
     async def _next_case(self) -> int | None:
         """One that shows the effect with the edits that are left. Those that do not are closed."""
