@@ -73,6 +73,7 @@ class Inquiry:
             made=[],
         )
         self.notes: list[str] = []
+        self.harm_remains = False
         self.stop: RunStoppedError | None = None
 
     @property
@@ -134,12 +135,11 @@ class Inquiry:
         used = {self.replays.cases[number][0].row.trace_id for number in spent}
         self._note(f"Judging what is left: {count(len(harm.left), 'edit')}.")
         # One case alone may only be flaky.
-        is_harmed = len(unexplained) > 1 or any([await harm.is_steady(case) for case in unexplained])
+        self.harm_remains = len(unexplained) > 1 or any([await harm.is_steady(n) for n in unexplained])
+        remaining = len(unexplained) if self.harm_remains else 0
         is_proved = any(test.is_proof for cause in harm.causes for test in cause.tests)
         try:
-            offer = await self.offers.judge(
-                harm.left, used=used, unexplained=len(unexplained) if is_harmed else 0, is_proved=is_proved
-            )
+            offer = await self.offers.judge(harm.left, used=used, unexplained=remaining, is_proved=is_proved)
         except RunStoppedError:
             raise
         except WhatifdError as error:

@@ -16,7 +16,8 @@ def is_rest_clear(inquiry: Inquiry) -> bool:
         return True
     last = offers.made[-1] if offers.made else None
     is_still_harmed = last and last.verdict_state == "dont_ship" and is_current(inquiry)
-    return bool(harm.causes) and len(harm.unexplained) <= (0 if inquiry.stop else 1) and not is_still_harmed
+    flaky = 0 if inquiry.stop or inquiry.harm_remains else 1
+    return bool(harm.causes) and len(harm.unexplained) <= flaky and not is_still_harmed
 
 
 def is_current(inquiry: Inquiry) -> bool:

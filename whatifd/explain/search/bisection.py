@@ -11,8 +11,7 @@ from itertools import accumulate, pairwise
 from whatifd.explain.search.order import Order
 from whatifd.explain.search.readings import Reading, Readings, Subset
 
-_SURE, _BEST_GUESS = 0.9, 0.4
-_AT_ONCE = 2
+_SURE, _BEST_GUESS = 0.95, 0.4
 _NEAR_THE_MEDIAN = 0.2
 
 
@@ -54,7 +53,7 @@ async def find_start(
         near = [n for n, offset in enumerate(offsets) if offset <= _NEAR_THE_MEDIAN]
         # Between commits before between files, and between files before within one.
         count = min(near, key=lambda n: (kinships[n], offsets[n]), default=offsets.index(min(offsets)))
-        if Reading.BROKEN in await readings.read([(subsets[count], case)] * _AT_ONCE) and not base:
+        if Reading.BROKEN in await readings.read([(subsets[count], case)]) and not base:
             return Start(count, is_broken=True)
 
 

@@ -10,7 +10,7 @@ from whatifd.explain.search.confirmation import Test, confirm
 from whatifd.explain.search.order import Order
 from whatifd.explain.search.readings import Oracle, Reading, Readings, Subset, union
 
-_SHOWS, _PROMISING, _GONE = 0.85, 0.55, 0.1
+_SHOWS, _PROMISING, _GONE = 0.97, 0.55, 0.1
 _AT_ONCE, _MOST_LOOKS, _TRIES = 4, 8, 2
 _MOST_REPLAYS, _MORE_FOR_EACH_EDIT = 300, 4
 _MOST_TOGETHER = 4
