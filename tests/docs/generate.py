@@ -1,6 +1,7 @@
 """Writes the reference pages and the JSON Schemas from the code: `nox -s docs`."""
 
 import json
+import re
 from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
@@ -58,7 +59,9 @@ def _default(field):
 def _sections(model, key=""):
     rows, below = [], []
     for name, field in model.model_fields.items():
-        if inner := list(_models_in(field.annotation)):
+        if name == "candidates":
+            rows.append(f"| `{name}` |  | For `compare`: names, each with the keys of [`change`](#change). |")
+        elif inner := list(_models_in(field.annotation)):
             below += _sections(inner[0][0], f"{key}.{name}{inner[0][1]}".lstrip("."))
         else:
             choices = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
@@ -73,7 +76,8 @@ def _helps(command, parent=None, name="whatifd"):
         command, parent, name, terminal_width=110, max_content_width=110, **command.context_settings
     )
     if parent:
-        yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```\n"
+        text = re.sub(r"(\n\nOptions:)?\n  -h, --help .*", "", command.get_help(context))
+        yield f"## {context.command_path}\n\n```text\n{text}\n```\n"
     for sub in command.list_commands(context) if isinstance(command, click.Group) else ():
         yield from _helps(command.get_command(context, sub), context, sub)
 
