@@ -82,5 +82,12 @@ def write_half_reports():
     publish.write_whole = write
 
 
+def do_three_wrongs():
+    """None of these hides another, so one run shows them all."""
+    print_the_answers()
+    leave_a_process()
+    write_half_reports()
+
+
 def refuse_to_resume():
     sys.argv += ["--set", "budget.max_model_calls=0", "--set", "target.repeats=2"] * ("--resume" in sys.argv)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -12,33 +13,42 @@ from tests.faults.trial import run_trial
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it uses capabilities and /proc")
 
 SCENARIOS = [
-    Scenario(faults={"429": "passing", "cut": "passing", "reset": "passing"}, runner="function", harm=None),
+    Scenario(
+        faults={"429": "passing", "cut": "passing", "reset": "passing"}, runner="function", harm=None, seed=1
+    ),
     Scenario(faults={"529": "outage", "damage": "scores"}, cases="fixed_set", harm="slight", seed=1),
     Scenario(faults={"reset": "harmed_traces"}, command="compare", rival="harmless", sequential=True, seed=2),
-    Scenario(faults={"malformed": "harmed_outputs", "slow": "passing"}, seed=3),
+    Scenario(faults={"malformed": "harmed_outputs", "slow": "passing"}, sequential=True, seed=3),
     Scenario(faults={"hang": "both_arms", "segfault": "harmed_outputs"}, runner="python", seed=4),
-    Scenario(faults={"flood": "harmed_outputs", "kill": "sigterm"}, runner="exec", seed=5),
-    Scenario(faults={"langfuse": "outage"}, harm="gross", seed=6),
-    Scenario(faults={"kill": "calling"}, installed=True, seed=17),
+    Scenario(
+        faults={"flood": "harmed_outputs", "kill": "sigterm"},
+        runner="exec",
+        harm="gross",
+        sequential=True,
+        seed=5,
+    ),
+    Scenario(faults={"langfuse": "outage"}, harm="gross", sequential=True, seed=6),
+    Scenario(faults={"kill": "calling"}, installed=True, harm="gross", sequential=True, seed=17),
     Scenario(faults={"kill": "calling"}, cases="conversations", harm="gross", sequential=True, seed=16),
     Scenario(faults={"kill": "sigint"}, command="explain", late=True, seed=14),
     Scenario(faults={"full_disk": "tmpfs"}, harm=None, seed=8),
-    Scenario(faults={"full_disk": "file_size", "twins": "together"}, harm="gross", seed=9),
+    Scenario(faults={"full_disk": "file_size", "twins": "together"}, harm="gross", sequential=True, seed=9),
     Scenario(faults={"read_only": "store", "damage": "columns"}, harm="gross", warm=True, seed=11),
-    Scenario(faults={"read_only": "project"}, harm="gross", seed=12),
+    Scenario(faults={"read_only": "project"}, harm="gross", sequential=True, seed=12),
     Scenario(faults={"read_only": "home"}, harm="gross", warm=True, seed=13),
 ]
+_THREE_WRONGS = Scenario(sabotage="do_three_wrongs")
 SABOTAGE = {
     "wrong_ship": Scenario(sabotage="ignore_the_judge"),
     "harmless_blocked": Scenario(sabotage="fail_the_candidate", harm=None),
     "no_recovery": Scenario(sabotage="refuse_to_resume"),
     "hang": Scenario(sabotage="hang"),
-    "process_left": Scenario(sabotage="leave_a_process"),
+    "process_left": _THREE_WRONGS,
     "results_lost": Scenario(sabotage="store_nothing", faults={"kill": "reporting"}),
-    "half_written": Scenario(sabotage="write_half_reports"),
+    "half_written": _THREE_WRONGS,
     "traceback": Scenario(sabotage="crash_at_the_start"),
     "unexpected_error": Scenario(sabotage="raise_a_bug"),
-    "leak": Scenario(sabotage="print_the_answers"),
+    "leak": _THREE_WRONGS,
 }
 
 
@@ -62,9 +72,16 @@ def test_a_run_under_faults_breaks_no_promise(scenario):
 
 @pytest.mark.parametrize("check", [check for check in CHECKS if check != "wrong_blame"])
 def test_each_check_fails_on_a_broken_product(check):
+    assert check in _failed_checks(SABOTAGE[check].sabotage)
+
+
+@cache
+def _failed_checks(sabotage):
+    check, scenario = next(each for each in SABOTAGE.items() if each[1].sabotage == sabotage)
     limits = {"hang": {"limit_s": 0.2}, "process_left": {"grace_s": 0.2}}.get(check, {})
-    scenario = replace(SABOTAGE[check], seed=1)  # With no HTML report, which is slow to make.
-    assert check in dict(run_trial(scenario, until=check, **limits).breaches)
+    # The fewest traces that give the verdict, and no HTML report.
+    small = replace(scenario, seed=1, harm=scenario.harm and "gross", sequential=check != "wrong_ship")
+    return dict(run_trial(small, until=check, **limits).breaches)
 
 
 def test_the_checks_see_a_harmful_choice():

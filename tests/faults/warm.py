@@ -38,6 +38,6 @@ for name in _MODULES:
 with Anthropic() as service, tempfile.TemporaryDirectory() as folder, chdir(folder):
     os.environ.clear()
     os.environ.update(service.env)
-    Experiment(Path(folder)).run(selection={"baseline_cohort": {"limit": 6}})
+    Experiment(Path(folder)).run(selection={"baseline_cohort": {"limit": 6}}).to_html()
 gc.freeze()
 gc.enable()
