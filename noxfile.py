@@ -17,7 +17,14 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo u
 def tests(session):
     """The default tests: no key, network or GPU."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-n", "auto", "-m", "not external and not slow", *session.posargs)
+
+
+@nox.session
+def slow(session):
+    """The rest of the tests that need no key, network or GPU."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-n", "auto", "-m", "slow and not external", *session.posargs)
 
 
 @nox.session

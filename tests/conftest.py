@@ -10,6 +10,7 @@ from subprocess import CompletedProcess
 import pytest
 
 from tests.project import Experiment
+from tests.slow import SLOW
 from tests.standins.anthropic import Anthropic
 from tests.warm import redirect, start_fork_server
 from whatifd.cli import run
@@ -39,6 +40,13 @@ def _no_real_services(monkeypatch):
     for name in list(os.environ):
         if name == "CI" or name.startswith(_OUTSIDE):
             monkeypatch.delenv(name)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.relative_to(ROOT / "tests").as_posix() in SLOW:
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():

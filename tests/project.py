@@ -62,6 +62,9 @@ class Experiment:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
+        # Python would take it for the old file, if that had the same size and was written in the same second.
+        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+            compiled.unlink(missing_ok=True)
         return path
 
     def traces(self, records):

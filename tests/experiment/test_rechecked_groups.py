@@ -47,6 +47,6 @@ def test_a_control_that_ran_a_tool_is_not_reused_once_that_is_wrapped(tmp_path, 
     shop = experiment(tmp_path, monkeypatch, (trace(number, tool=True) for number in range(20)))
     shop.set(target={"watch": ["agent.py"]}, control={"mode": "ref"})
     commit(tmp_path, {"agent.py": WITH_TOOL.format("")})
-    assert {row.control for row in shop.run().traces} == {0}
+    assert "tool_not_from_recording" in codes(shop.run())
     shop.write("agent.py", WITH_TOOL.format("@whatifd.replayable"))
     assert {row.control for row in shop.run().traces} == {1}

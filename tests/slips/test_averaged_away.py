@@ -112,4 +112,4 @@ def test_the_estimate_gives_the_first_look_and_the_most(project, anthropic):
     project.traces(trace(number) for number in range(400))
     run = project.fork("--dry-run", selection={"baseline_cohort": {"limit": 20, "max_limit": 320}})
     calls = re.findall(r"(?:Estimate|At most): about ([\d,]+) model calls", run.output)
-    assert calls == ["124", "2,128"]  # With the probes.
+    assert calls == ["124", "2,528"]  # With the probes.

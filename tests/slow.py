@@ -1,0 +1,27 @@
+"""The test files that take longest. `nox -s slow` runs them, and CI does too."""
+
+SLOW = {
+    "agents/test_coverage.py",
+    "agents/test_unmodified.py",
+    "calibration/test_quick.py",
+    "conversations/test_airline.py",
+    "conversations/test_features.py",
+    "conversations/test_fork.py",
+    "experiment/test_after_harm.py",
+    "experiment/test_command.py",
+    "experiment/test_reruns.py",
+    "faults/test_short.py",
+    "init/test_starter.py",
+    "judge_check/test_judge_check.py",
+    "models/test_endings.py",
+    "mutants/test_short.py",
+    "probes/test_runners.py",
+    "replay/relay/test_builds.py",
+    "replay/relay/test_runners.py",
+    "replay/relay/test_unmodified.py",
+    "replay/test_edits.py",
+    "report/test_airline_page.py",
+    "report/test_page.py",
+    "review/test_after_edit.py",
+    "store/test_store.py",
+}
