@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from whatifd.cli.options import DEFAULT_CONFIG, config_option, field_mapping, fields_option
+from whatifd.init.additions import plan_additions
 from whatifd.init.files import write_new
 from whatifd.init.live import live_source
 from whatifd.init.plan import plan_starter
@@ -44,7 +45,8 @@ def command(
 ) -> None:
     """Write a config for the traces in PATH, or else for the tracing service in the environment.
 
-    Overwrites nothing, and calls no model.
+    Overwrites nothing, and calls no model. Where the config exists, --agent, --runner and --workflow write
+    what is new, and print the lines to put in it.
     """
     if paths and (service or project):
         raise click.UsageError("--from and --project are for a service. Leave them out, or leave out PATH.")
@@ -54,16 +56,20 @@ def command(
         raise click.UsageError(
             '--agent takes a program, as in "command:node agent.js", or a function, as in python:app:answer.'
         )
-    source: dict[str, Any] = (
-        {"adapter": "file", "path": list(paths)} if paths else live_source(service, project)
-    )
-    source |= {"fields": field_mapping(fields)} if fields else {}
-    starter = plan_starter(source, config_path, agent=agent, with_runner=runner, with_workflow=workflow)
+    if config_path.exists() and (agent or runner or workflow):
+        starter = plan_additions(config_path, agent=agent, with_runner=runner, with_workflow=workflow)
+    else:
+        source: dict[str, Any] = (
+            {"adapter": "file", "path": list(paths)} if paths else live_source(service, project)
+        )
+        source |= {"fields": field_mapping(fields)} if fields else {}
+        starter = plan_starter(source, config_path, agent=agent, with_runner=runner, with_workflow=workflow)
     write_new(starter.files)
     flag = "" if config_path == DEFAULT_CONFIG else f" -c {shlex.quote(str(config_path))}"
     lines = [
         *(f"Wrote {path}" for path in starter.files),
         *(f"Note: {note}" for note in starter.notes),
+        *(["", *starter.config_lines] if starter.config_lines else ()),
         "",
         f"{starter.first_step}. Then:",
     ]

@@ -33,12 +33,13 @@ from whatifd.init.sections import (
 from whatifd.models.routes import Route
 from whatifd.traces.adapters import iter_traces
 
-_TRACES_READ = 500
+TRACES_READ = 500
+RUNNER = "python:whatifd_runner:run"
 _ENOUGH_TO_SHIP = 19
 _OWN_PYTHON = ["# python: .venv/bin/python  # If the agent has an environment of its own."]
 _OFFER = (
     "This tests the recorded requests. To test your agent's code as it is, run init with --agent "
-    '"command:python app.py" or --agent python:app:answer, or put either under target.runner.'
+    '"command:python app.py" or --agent python:app:answer.'
 )
 
 
@@ -53,7 +54,7 @@ def plan_starter(
     probe = load_config(
         {"source": source | ({"max_scan": 200} if is_live else {}), "target": {"runner": agent or "builtin"}}
     )
-    read = list(islice(iter_traces(probe), _TRACES_READ))
+    read = list(islice(iter_traces(probe), TRACES_READ))
     if not (traces := [trace for trace in read if not trace.why_unreplayable]):
         reason = f"none can be replayed: {read[0].why_unreplayable}" if read else "there are none"
         raise SourceError(
@@ -70,7 +71,7 @@ def plan_starter(
     if agent:
         target = [f"runner: {as_yaml(agent)}", *(_OWN_PYTHON if agent.startswith("python:") else ())]
     elif with_runner:
-        target, routes = ["runner: python:whatifd_runner:run"], []
+        target, routes = [f"runner: {RUNNER}"], []
         starter.files[folder / "whatifd_runner.py"] = runner(judge)
     else:
         target, control = builtin_lines(starter, recorded, judge)
@@ -96,26 +97,40 @@ def plan_starter(
     if with_workflow:
         providers = dict.fromkeys([judge.provider, *map(provider_of, routes)])
         variables = [name for provider in providers for name in variables_of(provider)]
-        variables += service_variables(source["adapter"])
         watched = ["**/*.py"] if with_runner else []
         watched += [path.as_posix() for path in starter.files if path.suffix != ".py"]
-        text = workflow(
-            config_path.as_posix(),
-            None if agent else watched,
-            variables,
-            has_runner=bool(agent or with_runner),
-            has_langfuse=source["adapter"] == "langfuse",
+        has_runner = bool(agent or with_runner)
+        add_workflow(
+            starter, config_path, source["adapter"], variables, None if agent else watched, has_runner
         )
-        starter.files[Path(".github/workflows/whatifd.yml")] = text
-        if "OWNER/" in text:
-            starter.notes.append("In the workflow, put whatifd's repository in place of OWNER/whatifd.")
-        if secrets := re.findall(r"secrets\.(\w+)", text):
-            starter.notes.append(f"The workflow needs these secrets: {', '.join(secrets)}.")
     starter.files[config_path] = "\n".join(lines) + "\n"
     starter.notes += _advice(len(traces), recorded, judge)
     if not (agent or with_runner):
         starter.notes.append(_OFFER)
     return starter
+
+
+def add_workflow(
+    starter: Starter,
+    config_path: Path,
+    adapter: str,
+    variables: list[str],
+    watched: list[str] | None,
+    has_runner: bool,
+) -> None:
+    """`variables` are those of the models."""
+    text = workflow(
+        config_path.as_posix(),
+        watched,
+        list(dict.fromkeys([*variables, *service_variables(adapter)])),
+        has_runner=has_runner,
+        has_langfuse=adapter == "langfuse",
+    )
+    starter.files[Path(".github/workflows/whatifd.yml")] = text
+    if "OWNER/" in text:
+        starter.notes.append("In the workflow, put whatifd's repository in place of OWNER/whatifd.")
+    if secrets := re.findall(r"secrets\.(\w+)", text):
+        starter.notes.append(f"The workflow needs these secrets: {', '.join(secrets)}.")
 
 
 def _advice(replayable: int, recorded: dict[str, Route | None], judge: Judge) -> Iterator[str]:

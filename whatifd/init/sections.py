@@ -31,6 +31,7 @@ class Starter:
 
     files: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    config_lines: list[str] = field(default_factory=list)
     first_step: str = ""
 
 
