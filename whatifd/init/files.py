@@ -34,7 +34,10 @@ def copy_demo(folder: Path) -> Path:
     """Copy the demo's files that the folder lacks, and return its config."""
     patterns = ("configs/*.yaml", "examples/support_agent/*.*", "examples/support_agent/prompts/*")
     names = [path.relative_to(_BUNDLE) for pattern in patterns for path in _BUNDLE.glob(pattern)]
-    write_new({folder / name: bundled(str(name)) for name in names if not (folder / name).exists()})
+    files = {folder / name: bundled(str(name)) for name in names if not (folder / name).exists()}
+    # In a git repository, the agent would otherwise be an edit, and each branch of it a part of the change.
+    made = [path for path in (folder, folder / "examples" / "support_agent") if not path.exists()]
+    write_new(files | {path / ".gitignore": "*\n" for path in made[:1]})
     return folder / "configs" / "demo.yaml"
 
 
