@@ -14,6 +14,8 @@ from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS, unknown_price
 from whatifd.models.prices import Prices
 from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case
+from whatifd.replay.recorded_use import recorded_use
+from whatifd.replay.variant import Variant
 from whatifd.report.wording import dollars
 from whatifd.scoring.metrics import score_case
 from whatifd.scoring.prompt import judge_messages
@@ -84,6 +86,20 @@ def estimate(
     return replace(
         summed(uses, judged, prices or Prices()), optional=scorer.judge_model if is_optional else None
     )
+
+
+def agents_use(variant: Variant, case: Case, prices: Prices) -> list[tuple[str, Usage]]:
+    """The calls that a user's agent would make, if they are like the recorded ones.
+
+    Empty where the recording lacks the system prompt, or names no model that has a price.
+    """
+    settings = variant.settings(case)
+    model = settings.model or case.trace.model or variant.original.spare_model
+    prompt = settings.system_prompt or case.system_prompt
+    if not (model and prompt) or prices.cost_usd(model, Usage(input_tokens=1)) is None:
+        return []
+    tools = variant.tools(case)
+    return [(model, recorded_use(turn, [prompt, turn.messages, tools])) for turn in case.turns or [case]]
 
 
 def summed(uses: Iterable[tuple[str, Usage]], judged: Sequence[str], prices: Prices) -> Estimate:

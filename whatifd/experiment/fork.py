@@ -36,7 +36,7 @@ async def fork(
             return ForkResult(lines=[_SKIPPED])
 
         expected = await session.estimate(tasks, load_scorers=options.dry_run)
-        lines = [*preview(run, expected), *run.warnings]
+        lines = [*preview(run, tasks, expected), *run.warnings]
         if not options.dry_run:
             session.progress.note("\n".join(lines))
         expected.check(config.budget, session.budget.spent)

@@ -1,8 +1,9 @@
 """What a run says of itself before it spends anything."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from whatifd.base.credentials import with_bare_urls
@@ -10,19 +11,32 @@ from whatifd.base.usage import Usage
 from whatifd.errors import ConfigError
 from whatifd.experiment.after_harm import most_retries, runs_counted
 from whatifd.experiment.base_change import BASE_REPEATS
-from whatifd.experiment.checks.exercise import control_method
-from whatifd.experiment.estimate import Estimate, judge_use, scaled, summed
+from whatifd.experiment.checks.exercise import control_method, has_no_edit
+from whatifd.experiment.estimate import Estimate, agents_use, judge_use, scaled, summed
 from whatifd.experiment.probes.cost import ProbeWork, expected_work
 from whatifd.experiment.run import Run
+from whatifd.experiment.task import Task
+from whatifd.replay.case import Case
 from whatifd.replay.runners.launch import plan_launch
+from whatifd.replay.runners.runner import Runner
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.facts import CohortPlan
 from whatifd.verdict.fallen import MOST_TRACES, MOST_TRIES
 from whatifd.verdict.fixed_set.schedule import most_repeats, rounds_for
 from whatifd.verdict.sample_size import too_small
 
+_Use = Callable[[Runner, Case], list[tuple[str, Usage]]]
+_UNSEEN = ", besides your agent's own calls"
+_AS_RECORDED = ", with your agent's own calls as recorded"
+_NO_EDIT = "Warning: no file of the agent differs from the base commit, so this run cannot Ship."
+_ONLY_DRIFT = (
+    "Warning: no file of the agent differs from the base commit, so this run tests no change. "
+    "It only compares the agent with its recordings."
+)
 
-def preview(run: Run, expected: Estimate) -> Iterator[str]:
+
+def preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[str]:
+    """`expected` is what the tasks would cost, without the calls of a user's agent."""
     config, arms, origin = run.config, run.arms, run.selection.origin
     yield f"Source: {origin.description}"
     for name, plan in run.plans.items():
@@ -43,17 +57,22 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
     yield f"Control: {control.mode}{'' if control.verified else ' (unverified)'}. {control.description}"
     if arms.are_alike(run.cases):
         yield "Warning: both arms have the same code and requests, so this run cannot Ship."
-    unseen = (
-        ", besides your agent's own calls, which are counted as it makes them"
-        if arms.config.target.runs_users_code
-        else ""
-    )
+    elif has_no_edit(arms, run.cases):
+        yield _NO_EDIT if arms.choice.is_replayed else _ONLY_DRIFT
+    unseen = _UNSEEN if config.target.runs_users_code else ""
     yield from destinations(run, expected)
     if run.earlier.harmed:
         yield "Cases got worse in an earlier run, so a pass may have to hold on more repeats."
     if run.session.journal.last_finished == run.signature and not expected.total.model_calls:
         yield f"Estimate: {expected}{unseen}"
         return  # The same run again, which will not need more.
+    use_of: _Use = _our_use
+    if unseen and all(
+        _agents_use(run, r, case) for r in (arms.control, arms.candidate) for case in run.cases
+    ):
+        unseen, use_of = _AS_RECORDED, partial(_whole_use, run)
+        own = [use for task in tasks for p in task.replays for use in _agents_use(run, p.runner, p.case)]
+        expected = summed([*expected.by_model.items(), *own], expected.judged, run.session.routes.prices)
     work = ProbeWork(0, 0)
     if run.is_probed:
         sample = [pair for pair in run.pairs if pair.case.cohort == "baseline"]
@@ -61,17 +80,17 @@ def preview(run: Run, expected: Estimate) -> Iterator[str]:
         work = expected_work(arms, sample, traces and traces - len(origin.unreplayable))
         more = f"about {work.screened:,} more traces" if work.screened else "repeats of what got worse"
         yield f"Probes: {more}, if the sample passes"
-    expected = _with_probes(run, expected, candidate=work.screened * config.target.repeats, control=0)
+    expected = _with_probes(run, expected, use_of, candidate=work.screened * config.target.repeats, control=0)
     yield f"Estimate: {expected}{unseen}"
-    most = _at_most(run, expected)
+    most = _at_most(run, expected, use_of)
     followed = work.followed * config.target.repeats
     most = _with_probes(
-        run, most, candidate=followed, control=followed + work.screened * config.target.repeats
+        run, most, use_of, candidate=followed, control=followed + work.screened * config.target.repeats
     )
     if most.total.model_calls > expected.total.model_calls:
         can_grow = any(plan.can_grow for plan in run.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
-        yield f"At most: {most}, if {grows}many cases have to be replayed again"
+        yield f"At most: {most}{unseen}, if {grows}many cases have to be replayed again"
 
 
 def growth_of(plan: CohortPlan) -> str:
@@ -108,7 +127,19 @@ def _agents_destinations(run: Run) -> Iterator[str]:
             yield f"Model: {run.session.routes.of(name)}"
 
 
-def _with_probes(run: Run, first: Estimate, *, candidate: int, control: int) -> Estimate:
+def _our_use(runner: Runner, case: Case) -> list[tuple[str, Usage]]:
+    return runner.expected_use(case)
+
+
+def _agents_use(run: Run, runner: Runner, case: Case) -> list[tuple[str, Usage]]:
+    return agents_use(runner.variant, case, run.session.routes.prices)
+
+
+def _whole_use(run: Run, runner: Runner, case: Case) -> list[tuple[str, Usage]]:
+    return [*_our_use(runner, case), *_agents_use(run, runner, case)]
+
+
+def _with_probes(run: Run, first: Estimate, use_of: _Use, *, candidate: int, control: int) -> Estimate:
     """With that many more replays in each arm, of turns like those of the baseline's sample."""
     arms, scorer = run.arms, run.config.scorer
     metrics = [metric for metric in scorer.all_metrics if metric.name in first.judged]
@@ -117,16 +148,14 @@ def _with_probes(run: Run, first: Estimate, *, candidate: int, control: int) -> 
     replays = [(arms.candidate, candidate), *([(arms.control, control)] if arms.choice.is_replayed else ())]
     uses = list(first.by_model.items())
     for runner, times in replays if candidate else ():
-        own = summed(
-            (use for case in cases for use in runner.expected_use(case)), (), run.session.routes.prices
-        )
+        own = summed((use for case in cases for use in use_of(runner, case)), (), run.session.routes.prices)
         uses += [(model, scaled(usage, times / turns)) for model, usage in own.by_model.items()]
     judged = sum((judge_use(metric, case) for case in cases for metric in metrics if candidate), Usage())
     uses.append((scorer.judge_model, scaled(judged, (candidate + control) / max(turns, 1))))
     return summed(uses, first.judged, run.session.routes.prices)
 
 
-def _at_most(run: Run, first: Estimate) -> Estimate:
+def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
     """The cost of every look and of the control's rechecks, if later traces are like the first."""
     arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
@@ -150,7 +179,7 @@ def _at_most(run: Run, first: Estimate) -> Estimate:
         if arms.choice.is_replayed:
             replays.append((arms.control, both + rechecks))
         for runner, times in replays:
-            uses += [(model, scaled(usage, times)) for model, usage in runner.expected_use(case)]
+            uses += [(model, scaled(usage, times)) for model, usage in use_of(runner, case)]
         outputs = later + sum(times for _, times in replays)
         uses += [(scorer.judge_model, scaled(judge_use(metric, case), outputs)) for metric in metrics]
     return summed(uses, first.judged, run.session.routes.prices)

@@ -10,6 +10,7 @@ from whatifd.experiment.checks.effects import observe, relayed_tools
 from whatifd.experiment.edits.coverage import Coverage, coverage_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
+from whatifd.replay.case import Case
 from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.records import Finding, Severity
 
@@ -39,6 +40,15 @@ def exercise_findings(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
             "tools, the code that handles their results and the limits of the tool loop did not run."
         )
         yield _finding("tools_not_run", "info", message)
+
+
+def has_no_edit(arms: Arms, cases: Sequence[Case]) -> bool:
+    """Whether it is plain before any replay that neither the agent nor its settings were edited."""
+    control, edits = arms.choice, arms.choice.edits
+    is_compared = control.mode == "ref" or (control.mode == "recorded" and not control.is_named)
+    if not (is_compared and edits and edits.base) or arms.config.control.python or edits.are_only_tests:
+        return False
+    return all(map(edits.is_aside, edits.files)) and not (edits.may_matter() or any(map(arms.differ, cases)))
 
 
 def control_method(arms: Arms, results: Sequence[Pair]) -> ControlMethod:
