@@ -84,3 +84,28 @@ def test_an_edit_in_the_code_is_caught_and_its_twin_ships(tmp_path, whatifd, kin
         write(*harmless)
         run = project.fork(env=provider.env)
         assert run.code == 0, run.output
+
+
+@pytest.mark.parametrize("unsent", ["", "\n\n---\nParcels go by air."], ids=["all sent", "part unsent"])
+def test_an_edit_to_a_prompt_file_is_probed_once(tmp_path, whatifd, unsent):
+    project = Project(tmp_path, whatifd)
+    project.traces(request(number, model="gpt-4o-mini") for number in range(400))
+    reads = 'open("policy.md").read().partition("---")[0]'
+    project.write(
+        "agent.py", (AGENT % ("", 30)).replace('bytes.fromhex("").decode()', reads) + MAINS["command"]
+    )
+    project.write("policy.md", PROMPT + unsent)
+    project.write("scorer.py", SCORER)
+    project.set(
+        change=None,
+        target={"runner": f"command:'{sys.executable}' -S agent.py"},
+        scorer={"score_fn": "python:scorer:score"},
+        selection={"seed": 1, "baseline_cohort": {"limit": 20}},
+    )
+    project.commit()
+    project.write("policy.md", HARMFUL + unsent.replace("air", "sea"))
+    with Provider(model) as provider:
+        run = project.fork(env=provider.env)
+    seeds = [probe["seed"] for probe in run.report["probes"] if probe["kind"] == "edit"]
+    assert run.code == 1 and "prompt line 4 (removed)" in seeds
+    assert any(seed.startswith("policy.md") for seed in seeds) == bool(unsent)

@@ -18,7 +18,7 @@ class FileChange:
     def __init__(self, code: CodeEdits, path: Path) -> None:
         self.path, name = path, code.name(path)
         old, self._new = code.text(path, at_base=True), code.text(path)
-        self.is_prose = path.suffix in (".md", ".txt", ".rst", ".prompt")
+        self.is_prose = path.suffix in kinds.PROSE
         self._spans: list[Span] = []
         is_text = old and self._new and "\ufffd" not in old + self._new and not path.is_symlink()
         if is_text and len(old + self._new) <= _LONGEST_SPLIT and not kinds.is_test(Path(name)):

@@ -34,6 +34,10 @@ def may_be_built_from(script: Path, text: str, source: Path) -> bool:
     return bool(is_named or is_typed or _BUILT_PATH.search(script.as_posix()) or _BUILT_TEXT.search(text))
 
 
+PROSE = (".md", ".txt", ".rst", ".prompt")
+"""The suffixes of files whose edits are sentences, as a prompt's are."""
+
+
 def is_prose(path: Path) -> bool:
     """A text that no program reads unless it is told to."""
     return path.suffix in (".txt", ".md", ".rst") and not _INSTRUCTIONS.search(path.as_posix())

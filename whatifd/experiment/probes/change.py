@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import filterfalse
 from pathlib import PurePosixPath
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.kinds import PROSE
+from whatifd.experiment.probes.prompt_diff import prompt_edits
 from whatifd.experiment.probes.seeds import Plan, Seed, changed_tool_seed, prompt_seeds, tool_seeds
 from whatifd.experiment.results import Pair
 from whatifd.replay.case import Case, SeenRequest
@@ -32,8 +36,8 @@ def plan_for(arms: Arms, sample: Sequence[Pair]) -> Plan:
         *prompt_seeds((old.instructions, new.instructions) for old, new in requests),
         *prompt_seeds(((old.prompt, new.prompt) for old, new in requests), "the agent's message,"),
         *(seed for old, new in requests for seed in _relayed_tool_seeds(old, new)),
-        *(_code_seeds(code) if code else ()),
     ]
+    seeds = _with_code_seeds(seeds, code) if code else seeds
     has_packages = bool(arms.config.control.python or (code and code.packages))
     has_settings = bool(edits.model or edits.overrides) or any(a.settings != b.settings for a, b in requests)
     return Plan.capped(seeds, is_blind=has_packages or has_settings)
@@ -59,11 +63,24 @@ def hunk_seeds(hunk: Hunk, file: Sequence[str]) -> Iterator[Seed]:
                 )
 
 
-def _code_seeds(code: CodeEdits) -> Iterator[Seed]:
-    for path in code.files:
-        if not code.is_aside(path):
-            lines = lines_of(code.text(path))
-            yield from (seed for hunk in code.hunks_of(path) for seed in hunk_seeds(hunk, lines))
+def _with_code_seeds(seeds: list[Seed], code: CodeEdits) -> list[Seed]:
+    """A prompt file whose edits all have their seeds already only lends them its name."""
+    sent = {text for seed in seeds for text in seed.texts[:1]}
+    names, of_hunks = dict[str, str](), list[Seed]()
+    for path in filterfalse(code.is_aside, code.files):
+        old, new = code.text(path, at_base=True), code.text(path)
+        texts = {edit.text for edit in prompt_edits(old, new)} if sent and path.suffix in PROSE else set()
+        if texts and texts <= sent:
+            names |= dict.fromkeys(texts, path.stem)
+        else:
+            lines = lines_of(new)
+            of_hunks += [seed for hunk in code.hunks_of(path) for seed in hunk_seeds(hunk, lines)]
+
+    def named(seed: Seed) -> Seed:
+        more = [f"{names[text]} {text}" for text in seed.texts[:1] if text in names]
+        return replace(seed, texts=(*seed.texts, *more))
+
+    return [*map(named, seeds), *of_hunks]
 
 
 def _enclosing(hunk: Hunk, file: Sequence[str]) -> list[str]:

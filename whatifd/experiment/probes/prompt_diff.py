@@ -31,6 +31,10 @@ class PromptEdit:
     own_words: str = field(compare=False)
 
     @property
+    def text(self) -> str:
+        return f"{self.old} {self.new}".strip()
+
+    @property
     def place(self) -> str:
         return (
             f"line {self.line} ({'changed' if self.old and self.new else 'removed' if self.old else 'added'})"

@@ -69,7 +69,7 @@ def prompt_seeds(prompts: Iterable[tuple[str, str]], name: str = "prompt") -> li
     shared = [edit for edit, count in cases.items() if count > 1]
     own = {edit.place: edit for edit, count in cases.items() if count == 1}
     return [
-        Seed("edit", f"{name} {edit.place}", _texts(f"{edit.old} {edit.new}", edit.context, edit.own_words))
+        Seed("edit", f"{name} {edit.place}", _texts(edit.text, edit.context, edit.own_words))
         for edit in (*shared, *own.values())
     ]
 
