@@ -6,7 +6,7 @@ import pytest
 
 from tests.explain.test_code import branch, edit  # noqa: F401
 from tests.explain.test_prompts import RULES, agent, number_of, shop  # noqa: F401
-from tests.project import codes, trace
+from tests.project import PROMPT, codes, trace
 from tests.review.people import sit
 from tests.standins.anthropic import text
 from whatifd import Report, explain_run
@@ -75,3 +75,15 @@ def test_one_case_that_still_does_badly_blocks_unless_it_is_flaky(shop, anthropi
     report = offered(shop)
     assert report.verdict_state == verdict
     assert ("harm_not_explained" in codes(report)) is (verdict != "ship")
+
+
+def test_the_replays_of_an_earlier_runs_fallen_cases_are_counted(shop, anthropic):
+    """The offer's sample lacks the cases that fell under another prompt, so it replays them."""
+    whole = shop.folder.joinpath("prompt.md").read_text(encoding="utf-8")
+    shop.write("prompt.md", f"{PROMPT}\n\n{RULES[1]}\n")
+    assert shop.run(selection={"seed": 7}).verdict_state == "dont_ship"
+    shop.write("prompt.md", whole)
+    shop.run(selection={"seed": 8})
+    found = explain_run(shop.path)
+    assert found.search_replays + found.verdict_replays >= found.spend.model_calls
+    assert found.verdict_replays >= 2 * found.offer.traces + 48

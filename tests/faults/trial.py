@@ -21,7 +21,6 @@ from tests.standins.langfuse import Langfuse, rate_limited, unavailable
 from tests.standins.server import Reply
 
 _COMMANDS = {"fork": ["fork"], "compare": ["compare"], "explain": ["fork", "--explain"]}
-_RETRIED_FALLS = 48  # An offer also replays the cases that fell, and does not count those.
 _SIGNALS = {"sigint": signal.SIGINT, "sigterm": signal.SIGTERM}
 _VERDICTS = {0: "ship", 1: "dont_ship", 2: "inconclusive"}
 
@@ -142,7 +141,7 @@ class _Trial:
             self.replays = math.inf
         elif counts:
             replays = counts["replay_hits"] + counts["replay_misses"]
-            replays += found["search_replays"] + found["verdict_replays"] + _RETRIED_FALLS if found else 0
+            replays += found["search_replays"] + found["verdict_replays"] if found else 0
             self.replays = max(self.replays, replays * (2 if self.scenario.cases == "conversations" else 1))
 
     def _is_explained(self, *, in_full):

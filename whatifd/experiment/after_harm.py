@@ -13,7 +13,7 @@ import numpy as np
 from whatifd.base.estimate import TOLERANCE
 from whatifd.experiment.earlier_findings import FALLS_GONE, harm_remains, more_repeats_note
 from whatifd.experiment.other_cases import move_of
-from whatifd.experiment.results import Attempt, CaseResults
+from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.run import Evidence, Run, may_ship
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import Task, reference_of
@@ -53,6 +53,12 @@ class RunAfterHarm(Run):
     """Where no earlier run saw harm, it is a plain `Run`."""
 
     _after_harm: dict[str, Finding] = field(default_factory=dict, init=False)
+    _retried: list[CaseResults] = field(default_factory=list, init=False)
+
+    @property
+    def replayed(self) -> list[Pair]:
+        names = [variant.name for variant in self._variants]
+        return [*super().replayed, *(result.pair(*names) for result in self._retried)]
 
     async def _settle_sample(self) -> None:
         await super()._settle_sample()
@@ -117,6 +123,7 @@ class RunAfterHarm(Run):
         tries = [(fall, self._pair_of(case, repeat)) for fall, case in found for repeat in rounds]
         if not tries:
             return []
+        self._retried += [task.result for _, task in tries]
         await self.session.finish([task for _, task in tries])
         pairs = [task.result.pair(*(variant.name for variant in self._variants)) for _, task in tries]
         suite = Suite(self.config, [*self.pairs, *pairs])

@@ -115,6 +115,11 @@ class Run:
         return [*self.pairs, *self.probes.reaching]
 
     @property
+    def replayed(self) -> list[Pair]:
+        """Every pair that was replayed to be scored, whether or not it is among the results."""
+        return [*self.pairs, *self.probes.pairs]
+
+    @property
     def is_probed(self) -> bool:
         return self.config.selection.probes and not self.options.from_report
 

@@ -72,9 +72,8 @@ class Offers:
         try:
             await run.settle()
         finally:
-            tried = [*run.pairs, *run.probes.pairs]
             self.replays += sum(
-                bool(a.replay) for pair in tried for _, a in pair.attempts(with_rechecks=True)
+                bool(a.replay) for pair in run.replayed for _, a in pair.attempts(with_rechecks=True)
             )
         if run.stop:
             raise run.stop
