@@ -1,8 +1,9 @@
 """What was not replayed as recorded, and the state of the store."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from whatifd.base.usage import Served
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.exercise import control_limitations
 from whatifd.experiment.results import Pair
@@ -14,13 +15,20 @@ from whatifd.verdict.records import Finding, Severity
 
 
 def run_findings(session: Session, arms: Sequence[ArmStats]) -> Iterator[Finding]:
-    if substitutes := [text for stats in arms if (text := _not_recorded(stats))]:
+    if substitutes := _calls_served(arms, ["missed", "live", "simulated", "fixed"]):
         yield _finding(
             "tools_not_from_recording",
             "degrades_trust",
-            f"Some tool calls had no recorded result: {'; '.join(substitutes)}.",
+            f"Some tool calls had no recorded result: {substitutes}.",
             "Where only an argument such as a timestamp differs, list it under "
             "target.tools.<tool>.ignore_args.",
+        )
+    if repeats := _calls_served(arms, ["repeated"]):
+        yield _finding(
+            "tool_results_reused",
+            "degrades_trust",
+            f"Some tool calls were made more often than recorded, and got the same result again: {repeats}.",
+            "In production each of those calls runs. Check that the agent needs them.",
         )
     if stale := session.store.counts["stale_hits"]:
         yield _finding(
@@ -67,11 +75,15 @@ def limitations(session: Session, arms: Arms, results: Sequence[Pair]) -> Iterat
         yield "Replays taken from the store keep the latency of the run that made them."
 
 
-def _not_recorded(stats: ArmStats) -> str | None:
+def _calls_served(arms: Sequence[ArmStats], ways: Collection[Served]) -> str:
+    return "; ".join(text for stats in arms if (text := _served_in(stats, ways)))
+
+
+def _served_in(stats: ArmStats, ways: Collection[Served]) -> str | None:
     tools: dict[str, Counter[str]] = {}
     for tool, counts in stats.tool_use.items():
         for how, times in counts.items():
-            if how != "recorded":
+            if how in ways:
                 tools.setdefault(how, Counter())[tool] = times
     parts = [
         f"{t.total():,} {how} ({', '.join(name for name, _ in t.most_common(5))})" for how, t in tools.items()

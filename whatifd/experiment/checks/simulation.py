@@ -13,6 +13,7 @@ from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.conversations.runner import TURN_LIMIT
 from whatifd.replay.transcript import mean_turns, simulated_turn_share
+from whatifd.report.text import count
 from whatifd.stats.signs import is_apart
 from whatifd.verdict.outcome import Arm, CaseKey, Missing
 from whatifd.verdict.records import Finding, Severity
@@ -116,7 +117,7 @@ class SimulationCheck:
         self, met: list[_Met], suite: Suite, total: int, whose: str, *, is_made: bool
     ) -> Iterator[Finding]:
         policy, whole = self._arms.config.decision, [each for each in met if each.is_whole]
-        subject = f"{whose} {len(met):,} conversations with the simulated user"
+        subject = f"{whose} {count(len(met), 'conversation')} with the simulated user"
         if len(met) - len(whole) > max(len(whole), total * policy.max_mean_drop):
             message = (
                 f"Only {len(whole):,} of {subject} came to an end, too few to compare with the recordings."
@@ -186,7 +187,8 @@ def _summary(pairs: Sequence[Pair], suite: Suite, made: int) -> str:
         old, new = map(fmean, zip(*scores, strict=True))
         parts.append(f"The control scored {new:.2f}, against {old:.2f} as recorded.")
     if made:
-        parts.append(f"To check the simulated user, the control had {made:,} extra conversations with it.")
+        extra = count(made, "extra conversation")
+        parts.append(f"To check the simulated user, the control had {extra} with it.")
     return " ".join(parts)
 
 
