@@ -1,6 +1,5 @@
 """The builtin runner: the recorded request goes to the model, and tool results come from the recording."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,18 +7,17 @@ from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
 from whatifd.contract import ReplayOutput, ToolSpan
 from whatifd.models.apis import APIS
-from whatifd.models.budget import TYPICAL_OUTPUT_TOKENS
 from whatifd.models.call import Reply, Request
 from whatifd.models.prefixes import with_loop_marks
-from whatifd.models.wire import rough_tokens
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.cases import system_texts
 from whatifd.replay.forced import answer_among, answer_tools, ends_in_words, is_forced, released
+from whatifd.replay.recorded_use import recorded_steps, recorded_use
 from whatifd.replay.request import Planned, request_for
 from whatifd.replay.runners.runner import Services, failed_if_silent
 from whatifd.replay.tool_log import ToolLog, too_many_steps
 from whatifd.replay.variant import Variant
-from whatifd.traces.messages import as_text, last_answer, tool_calls_of, turn_bounds
+from whatifd.traces.messages import as_text, last_answer, tool_calls_of
 from whatifd.traces.trace import Message
 
 
@@ -57,11 +55,7 @@ class BuiltinRunner:
 
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         plan = self.plan(case)
-        turn, calls = _recorded_turn(case), _recorded_steps(case)
-        # Each later call carries, on average, half of the turn's tool results.
-        sent = calls * rough_tokens(plan.body) + (calls - 1) * rough_tokens(turn) // 2
-        written = rough_tokens(case.recorded.text) + 40 * calls if case.recorded else TYPICAL_OUTPUT_TOKENS
-        return [(plan.route.model, Usage(model_calls=calls, input_tokens=sent, output_tokens=written))]
+        return [(plan.route.model, recorded_use(case, plan.body))]
 
     async def start(self) -> None:
         """There is nothing to load."""
@@ -78,7 +72,7 @@ class BuiltinRunner:
         for step in range(self._target.max_steps):
             is_as_recorded = plan.is_verbatim and not step
             # The recording tells whether a later call is likely to read this one's conversation.
-            is_written = step + 1 < _recorded_steps(case) and not is_as_recorded
+            is_written = step + 1 < recorded_steps(case) and not is_as_recorded
             cached = [*cached[-1:], *([len(plan.body.get("messages", ()))] if is_written else ())]
             reply = await self._ask(plan, max(self._timeout_s - seconds, 0.001), cached)
             if isinstance(reply, Fault):
@@ -134,15 +128,6 @@ class BuiltinRunner:
             is_forced(case.trace.model_parameters) and ends_in_words(case) and not answer_tools(case)
         )
         return replace(plan, body=released(body) if was_released and is_forced(body) else body)
-
-
-def _recorded_turn(case: Case) -> Sequence[Message]:
-    start, end = turn_bounds(case.trace)[case.turn]
-    return case.trace.conversation[start:end]
-
-
-def _recorded_steps(case: Case) -> int:
-    return max(1, sum(m.get("role") == "assistant" for m in _recorded_turn(case))) if case.step is None else 1
 
 
 def _as_message(call: ToolSpan) -> Message:
