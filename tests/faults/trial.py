@@ -160,7 +160,10 @@ class _Trial:
     def _resume(self):
         """As the product advises: where only the explanation was stopped, only that is taken up."""
         is_blocked = self.scenario.command == "explain" and self.report.get("verdict_state") == "dont_ship"
-        if is_blocked and self.gave_a_verdict and not self._is_explained(in_full=False):
+        is_kept = is_blocked and any(
+            self.project.glob(f".whatifd/evidence/{self.report['runtime']['run_id']}.json")
+        )
+        if is_kept and self.gave_a_verdict and not self._is_explained(in_full=False):
             return self._launch("explain", "--resume")
         return self._launch(*self._words, "--resume")
 
