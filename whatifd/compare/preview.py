@@ -47,7 +47,7 @@ def preview(candidates: Sequence[Candidate], racing: Sequence[Run], first: Estim
 
 def _cohorts(run: Run) -> Iterator[str]:
     config, matched = run.config, run.selection.origin.matched
-    for name, plan in run.plans.items():
+    for name, plan in run.looks.plans.items():
         if config.source.fixed_set:
             yield f"Cohort {name}: all {plan.sizes[0]:,} traces of the fixed set"
             continue

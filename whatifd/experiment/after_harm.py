@@ -57,13 +57,12 @@ class RunAfterHarm(Run):
 
     @property
     def replayed(self) -> list[Pair]:
-        names = [variant.name for variant in self._variants]
-        return [*super().replayed, *(result.pair(*names) for result in self._retried)]
+        return [*super().replayed, *map(self.looks.pair, self._retried)]
 
     async def _settle_sample(self) -> None:
         await super()._settle_sample()
         while not self.stop and (tasks := self._further_repeats()):
-            await self._finish(tasks)
+            await self.looks.finish(tasks)
             await super()._settle_sample()
 
     async def probe(self) -> bool:
@@ -95,8 +94,8 @@ class RunAfterHarm(Run):
         if self.earlier.of_this_work(runs):
             self._after_harm[note.code] = note
         return [
-            self.session.plan_repeats(result, self._variants, wanted[pair.key])
-            for result, pair in zip(self.scores.results, evidence.pairs, strict=True)
+            self.session.plan_repeats(result, self.looks.variants, wanted[pair.key])
+            for result, pair in zip(self.looks.results, evidence.pairs, strict=True)
             if len(pair.candidate) < wanted[pair.key]
         ]
 
@@ -125,7 +124,7 @@ class RunAfterHarm(Run):
             return []
         self._retried += [task.result for _, task in tries]
         await self.session.finish([task for _, task in tries])
-        pairs = [task.result.pair(*(variant.name for variant in self._variants)) for _, task in tries]
+        pairs = [self.looks.pair(task.result) for _, task in tries]
         suite = Suite(self.config, [*self.pairs, *pairs])
         moves = [move_of(suite.outcome(pair), self.earlier.gates).deltas for pair in pairs]
         deltas = np.array([move.get(fall.score, 0) for (fall, _), move in zip(tries, moves, strict=True)])
@@ -144,10 +143,10 @@ class RunAfterHarm(Run):
 
     def _pair_of(self, case: Case, repeat: int) -> Task:
         """One replay in each arm that is replayed."""
-        result = CaseResults(case, repeats=with_control(self._unplayed(case)).repeats)
-        replayed = [variant for variant in self._variants if variant.name not in result.repeats]
+        result = CaseResults(case, repeats=with_control(self.looks.unplayed(case)).repeats)
+        replayed = [variant for variant in self.looks.variants if variant.name not in result.repeats]
         result.repeats.update({variant.name: [Attempt()] for variant in replayed})
-        task = self.session.plan(result, self._variants)
+        task = self.session.plan(result, self.looks.variants)
         for variant in replayed:
             result.repeats[variant.name] = [task.add(case, self.session.runner(variant), repeat)]
         task.find_grades()

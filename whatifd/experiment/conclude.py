@@ -34,8 +34,8 @@ def conclude(run: Run, kind: type[AnyReport], profile: Profile, *, seconds: floa
         outcomes=evidence.outcomes,
         runtime=runtime,
         is_sample=not (run.stop or run.options.trace_ids),
-        undrawn=[name for name, plan in run.plans.items() if not plan.ran_out],
-        further_turns=run.further_turns,
+        undrawn=[name for name, plan in run.looks.plans.items() if not plan.ran_out],
+        further_turns=run.looks.further_turns,
         matched=run.selection.origin.matched,
     )
     contributions = [feature.contribute(ending) for feature in run.features]
@@ -137,7 +137,7 @@ def _or_warn(run: Run) -> Iterator[None]:
 
 def may_resume(run: Run, report: ReportData) -> bool:
     """A run that is unsettled with results lost to an outage has work left."""
-    attempts = (attempt for result in run.scores.results for attempt in result.attempts)
+    attempts = (attempt for result in run.looks.results for attempt in result.attempts)
     probed = (attempt for pair in run.probes.pairs for _, attempt in pair.attempts())
     return report.verdict_state == "inconclusive" and any(each.is_lost for each in (*attempts, *probed))
 
@@ -152,7 +152,7 @@ def _only_the_cause(decision: Decision, facts: Facts) -> Decision:
 
 def _runtime(run: Run, seconds: float) -> RunManifest:
     runtime, runner, change = run.runtime, run.arms.candidate, run.config.change
-    drawn = (result.case for result in run.scores.results if result.key not in run.further_turns)
+    drawn = (result.case for result in run.looks.results if result.key not in run.looks.further_turns)
     cases = sorted(drawn, key=lambda case: (case.trace.trace_id, case.turn, case.step or 0))
     jobs = list(map(runner.job, cases))
     files = [file.read_bytes() for file in (change.system_prompt_file, change.tools_file) if file]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from whatifd.experiment.after_harm import RunAfterHarm, runs_counted, with_control
 from whatifd.experiment.base_change import BASE_REPEATS, base_candidate
+from whatifd.experiment.looks import Looks
 from whatifd.experiment.results import Attempt, CaseResults
 from whatifd.experiment.run import Evidence, may_ship
 from whatifd.experiment.suite import Suite
@@ -25,31 +26,41 @@ from whatifd.verdict.outcome import CaseKey, Missing, Outcome
 _FIXED_SHARE = 0.75
 
 
+class FixedLooks(Looks):
+    """One look, at every case."""
+
+    def first(self) -> list[Task]:
+        tasks = []
+        for cohort, traces in self.selection.take_all().items():
+            results = [self.unplayed(case) for cases in traces for case in cases]
+            self.plans[cohort] = CohortPlan((len(traces),), ran_out=True)
+            self.results += results
+            first = rounds_for(len(results) or 1, self.config.target.repeats)[0]
+            tasks += [self.session.plan_repeats(result, self.variants, first) for result in results]
+        return tasks
+
+    def unplayed(self, case: Case) -> CaseResults:
+        return with_control(super().unplayed(case))
+
+
 @dataclass(kw_only=True)
 class FixedSetRun(RunAfterHarm):
     """It has no probes, since the source has no other traces."""
 
+    _looks_type = FixedLooks
     _fixed_at_base: set[CaseKey] = field(default_factory=set, init=False)
 
     @property
     def is_probed(self) -> bool:
         return False
 
-    def first_look(self) -> list[Task]:
-        tasks = []
-        for cohort, traces in self.selection.take_all().items():
-            results = [self._unplayed(case) for cases in traces for case in cases]
-            self.plans[cohort] = CohortPlan((len(traces),), ran_out=True)
-            self.scores.results += results
-            first = rounds_for(len(results) or 1, self.config.target.repeats)[0]
-            tasks += [self.session.plan_repeats(result, self._variants, first) for result in results]
-        return tasks
-
     def next_tasks(self) -> list[Task] | None:
         wanted = self._if_checked().decide().repeats
         # Repeats, since a recheck would let a reworded tool call pass.
-        results = [result for result in self.scores.results if result.key in wanted]
-        return [self.session.plan_repeats(each, self._variants, wanted[each.key]) for each in results] or None
+        results = [result for result in self.looks.results if result.key in wanted]
+        return [
+            self.session.plan_repeats(each, self.looks.variants, wanted[each.key]) for each in results
+        ] or None
 
     def evidence(self) -> Evidence:
         found = super().evidence()
@@ -102,9 +113,6 @@ class FixedSetRun(RunAfterHarm):
             least = rounds[min(runs_counted(self.earlier.of_this_work(runs)), len(rounds) - 1)]
             wanted[pair.key] = max(least, CASE_SIZES[-2]) if pair.key in doubted else least
         return wanted
-
-    def _unplayed(self, case: Case) -> CaseResults:
-        return with_control(super()._unplayed(case))
 
 
 def _share_passing(scores: Sequence[float | Missing]) -> float:

@@ -39,7 +39,7 @@ def preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[str
     """`expected` is what the tasks would cost, without the calls of a user's agent."""
     config, arms, origin = run.config, run.arms, run.selection.origin
     yield f"Source: {origin.description}"
-    for name, plan in run.plans.items():
+    for name, plan in run.looks.plans.items():
         if config.source.fixed_set:
             made = [len(pair.candidate) for pair in run.pairs if pair.case.cohort == name]
             yield f"Cohort {name}: all {len(made):,} cases, each {max(made, default=0)} times or more"
@@ -88,7 +88,7 @@ def preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[str
         run, most, use_of, candidate=followed, control=followed + work.screened * config.target.repeats
     )
     if most.total.model_calls > expected.total.model_calls:
-        can_grow = any(plan.can_grow for plan in run.plans.values())
+        can_grow = any(plan.can_grow for plan in run.looks.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
         yield f"At most: {most}{unseen}, if {grows}many cases have to be replayed again"
 
@@ -166,7 +166,7 @@ def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
     )
     at_base = BASE_REPEATS[-1] if tries_base else 0
     for case in run.cases:
-        sizes = run.plans[case.cohort].sizes
+        sizes = run.looks.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
         rechecks, both = 0.0, (later + 1) * repeats * (1 + runs_counted(harmed)) - repeats
         if case.cohort == "baseline":

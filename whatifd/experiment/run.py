@@ -1,12 +1,11 @@
-"""A fork so far: its looks, its rechecks, and the evidence for its verdict."""
+"""A fork so far: the steps that its verdict asks for, and the evidence for that verdict."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import median_high
+from typing import ClassVar
 
-from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError, SourceError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.applied import NOT_EXERCISED
@@ -24,30 +23,27 @@ from whatifd.experiment.earlier import EarlierRuns
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE
 from whatifd.experiment.evidence import arm_stats
 from whatifd.experiment.features import EarlierScores, Feature
+from whatifd.experiment.looks import Looks
 from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.probes.probing import Probes
-from whatifd.experiment.results import Attempt, CaseResults, Pair
-from whatifd.experiment.revisit import visits
+from whatifd.experiment.results import CaseResults, Pair
 from whatifd.experiment.scores import NOT_CHECKED, Scores
 from whatifd.experiment.selection import Selection
 from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
-from whatifd.experiment.task import Task, reference_of
+from whatifd.experiment.task import Task
 from whatifd.experiment.unknown_names import UnknownNames
-from whatifd.replay.case import Case, Replay, traces_of
-from whatifd.replay.variant import Variant
+from whatifd.replay.case import Case, traces_of
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.decide import decide
-from whatifd.verdict.facts import CohortPlan, Decision, Facts
+from whatifd.verdict.facts import Decision, Facts
 from whatifd.verdict.observed import CacheSummary
-from whatifd.verdict.outcome import Arm, CaseKey, Outcome
+from whatifd.verdict.outcome import Outcome
 from whatifd.verdict.recordings import recordings_needed
 from whatifd.verdict.records import Finding
-from whatifd.verdict.schedule import plan_for, with_revisit
 
 # A probe may reach the edit that the sample did not, clear the slice, or find an earlier run's harm again.
 _FOR_PROBES_TO_SETTLE = (NOT_EXERCISED, "slice_suspect", HELD_BY_PROBE.code)
-_NO_RECORDING = Fault(kind="unknown", code="no_recording", summary="no recorded output or expected answer")
 
 
 @dataclass(frozen=True)
@@ -70,8 +66,10 @@ class Run:
     """One candidate against the control. It cannot Ship until `settle` has made every check.
 
     `signature` is stored when the run ends, and `stop` is why it could not. `rivals` is the number of
-    candidates that share the chance of a wrong Ship. `further_turns` are the cases that a revisit added.
+    candidates that share the chance of a wrong Ship.
     """
+
+    _looks_type: ClassVar[type[Looks]] = Looks
 
     session: Session
     options: ForkOptions
@@ -81,33 +79,33 @@ class Run:
     earlier_scores: EarlierScores | None
     runtime: RunManifest
     signature: str
-    plans: dict[str, CohortPlan] = field(default_factory=dict)
     stop: RunStoppedError | None = None
     is_kept: bool = True
     is_checked: bool = False
     rivals: int = 1
 
     def __post_init__(self) -> None:
-        self.config, self.scores = self.arms.config, Scores(self.arms.config)
+        self.config = self.arms.config
+        self.looks = self._new_looks()
         self.earlier = EarlierRuns(self.session, self.arms, self.runtime)
         self.probes = Probes(self.session, self.arms, self.earlier_scores)
-        self._variants = self.arms.variant("control"), self.arms.variant("candidate")
         self._unread_writes = UnreadWrites(self.session, self.arms)
         self._simulation = SimulationCheck(self.session, self.arms)
         self._unknown_names = UnknownNames()
         self.warnings: list[str] = []
-        self.further_turns: set[CaseKey] = set()
-        self._revisited: dict[CaseKey, int] = {}
         self._first: list[Task] = []
         self._has_spent, self._seen_by_canaries = False, 0
 
+    def _new_looks(self) -> Looks:
+        return self._looks_type(self.session, self.arms, self.selection, self.earlier_scores, self.limits)
+
     @property
     def pairs(self) -> list[Pair]:
-        return self.scores.pairs(*self._variants)
+        return list(map(self.looks.pair, self.looks.results))
 
     @property
     def cases(self) -> list[Case]:
-        return [result.case for result in self.scores.results]
+        return [result.case for result in self.looks.results]
 
     @property
     def exercising(self) -> list[Pair]:
@@ -138,8 +136,8 @@ class Run:
 
         Raises `ConfigError` for a change that cannot mean what it says.
         """
-        self.scores.results, self._first = [], []
-        self._first = self.first_look()
+        self.looks, self._first = self._new_looks(), []
+        self._first = self.looks.first()
         self.warnings = preflight(self.arms, self.selection.origin, self.cases)
         return self._first
 
@@ -148,7 +146,7 @@ class Run:
         tasks = [task for task in self.begin() if task.result.case.cohort == "baseline"]
         first = {trace.trace_id for trace in traces_of(task.result.case for task in tasks)[:traces]}
         tasks = [task for task in tasks if task.result.case.trace.trace_id in first]
-        self.scores.results, self._first = [task.result for task in tasks], []
+        self.looks.results, self._first = [task.result for task in tasks], []
         with self._stopping():
             await self.session.finish(tasks)
 
@@ -156,11 +154,11 @@ class Run:
         """As `look`, but the first cohort takes its next look even if the verdict needs none."""
         if await self.look():
             return True
-        name, plan = next(iter(self.plans.items()))
+        name, plan = next(iter(self.looks.plans.items()))
         with self._stopping():
-            if plan.look + 1 < len(plan.trace_sizes) and not (self.stop or self.is_checked):
+            if plan.has_more_traces and not (self.stop or self.is_checked):
                 earlier = self.evidence().decide().cohort_results[0].looks
-                await self._finish(self._look(name, plan.following(earlier)))
+                await self.looks.finish(self.looks.take(name, plan.following(earlier)))
                 return True
         return False
 
@@ -176,12 +174,9 @@ class Run:
                 for feature in self.features:
                     feature.prepare()
             if tasks is not None:
-                await self._finish(tasks)
+                await self.looks.finish(tasks)
                 return True
         return False
-
-    async def _finish(self, tasks: Sequence[Task]) -> None:
-        await self.session.finish(tasks)
 
     async def settle(self) -> None:
         """Do all that the verdict asks for. If that is cut short, as by the budget, `stop` says why."""
@@ -219,31 +214,22 @@ class Run:
                 raise
             self.stop = RunStoppedError("source_failed", str(error), "Then run whatifd fork --resume.")
 
-    def first_look(self) -> list[Task]:
-        tasks = []
-        for cohort, limits in self.config.cohorts.items():
-            self.selection.take(cohort, limits.limit)
-            matched = self.selection.origin.matched.get(cohort, self.selection.listed.get(cohort))
-            plan = plan_for(cohort, limits.limit, limits.max_limit, matched, self.limits)
-            tasks += self._look(cohort, plan)
-        return tasks
-
     def next_tasks(self) -> list[Task] | None:
         """The rechecks or the next look that the verdict asks for, or `None` once it is final."""
         evidence = self._if_checked()
         decision = evidence.decide()
         if needed := recordings_needed(evidence.outcomes, evidence.facts, decision):
-            return self._score_recordings(needed)
+            return self.looks.score_recordings(needed)
         if decision.rechecks:
-            return self._recheck([(outcome.key, arm) for outcome, arm in decision.rechecks])
+            return self.looks.recheck([(outcome.key, arm) for outcome, arm in decision.rechecks])
         tasks = []
         for cohort in decision.cohort_results:
-            plan = self.plans[cohort.name]
+            plan = self.looks.plans[cohort.name]
             # The traces of an earlier report that come last may be the ones that blocked it.
-            has_listed = self.options.from_report and plan.look + 1 < len(plan.trace_sizes)
+            has_listed = self.options.from_report and plan.has_more_traces
             is_behind = has_listed or (self._wants_more and plan.can_grow)
             if cohort.name in decision.undecided or (is_behind and decision.verdict_state != "dont_ship"):
-                tasks += self._look(cohort.name, plan.following(cohort.looks))
+                tasks += self.looks.take(cohort.name, plan.following(cohort.looks))
         return tasks if tasks or decision.undecided else None
 
     async def probe(self) -> bool:
@@ -267,7 +253,7 @@ class Run:
     async def _replay_probes_control(self) -> None:
         """Probes skip the control where the candidate scores well, but it may have the same habits."""
         lone = [(p, CaseResults(p.case)) for p in self.probes.pairs if not p.control[0].replay]
-        await self.session.finish([self.session.plan(result, self._variants[:1]) for _, result in lone])
+        await self.session.finish([self.session.plan(result, self.looks.variants[:1]) for _, result in lone])
         for pair, result in lone:
             pair.control[:] = result.repeats["control"]
 
@@ -291,7 +277,7 @@ class Run:
         if config.target.runs_users_code:
             self._unknown_names.hide(config, tried)
         suite = Suite(config, pairs)
-        own, facts = list(map(suite.outcome, pairs)), self.scores.facts(pairs, suite)
+        own, facts = list(map(suite.outcome, pairs)), Scores(config).facts(pairs, suite)
         of_sample = self._output_findings(pairs, suite)
         # Apart, since the sample would dilute what only the probes' traces show.
         of_probes = [
@@ -322,7 +308,7 @@ class Run:
         )
         facts = replace(
             facts,
-            plans=dict(self.plans),
+            plans=dict(self.looks.plans),
             control=control_method(arms, self.exercising).model_copy(update={"repeats": repeats}),
             cache=CacheSummary(mode=config.scorer.cache_mode, **self.session.store.counts),
             production_scores={
@@ -332,7 +318,7 @@ class Run:
             is_probed=self.is_probed,
             can_recheck=arms.choice.is_replayed,
             own_repeats=config.target.repeats,
-            revisited=dict(self._revisited),
+            revisited=dict(self.looks.revisited),
             reached=reached,
             rivals=self.rivals,
             advice_on_harm=policy_advice(arms),
@@ -341,68 +327,6 @@ class Run:
         if not self.stop:
             facts = self.probes.add_to(facts, self.selection.unreplayable_turns)
         return Evidence(pairs, suite, own, outcomes, facts)
-
-    def _look(self, cohort: str, plan: CohortPlan) -> list[Task]:
-        """The new work of one look. Where the traces run out, only a revisit can follow."""
-        if plan.is_revisit:
-            self.plans[cohort] = plan
-            return self._revisit(cohort, plan.sizes[-1])
-        traces = self.selection.take(cohort, plan.sizes[plan.look])
-        done = plan.sizes[plan.look - 1] if plan.look else 0
-        if plan.look and len(traces) == done:
-            plan = CohortPlan(plan.sizes[: plan.look], plan.look - 1, plan.earlier[:-1], ran_out=True)
-        elif len(traces) < plan.sizes[plan.look]:
-            plan = CohortPlan((*plan.sizes[: plan.look], len(traces)), plan.look, plan.earlier, ran_out=True)
-        elif len(traces) == self.selection.origin.matched.get(cohort):
-            plan = replace(plan, ran_out=True)
-        if plan.ran_out and not plan.can_grow and cohort in self.config.cohorts:
-            plan = with_revisit(cohort, plan, self.config.cohorts[cohort].max_limit, self.limits)
-        self.plans[cohort] = plan
-        results = [self._added(case, cohort) for cases in traces[done:] for case in cases]
-        return [self.session.plan(result, self._variants) for result in results]
-
-    def _revisit(self, cohort: str, size: int) -> list[Task]:
-        tasks, results = [], [result for result in self.scores.results if result.case.cohort == cohort]
-        for visit in list(visits(self.selection, results, size)):
-            result = visit.result or self._added(visit.case, cohort)
-            self._revisited[result.key] = repeats = visit.times * self.config.target.repeats
-            if not visit.result:
-                self.further_turns.add(result.key)
-            tasks.append(self.session.plan_repeats(result, self._variants, repeats))
-        return tasks
-
-    def _added(self, case: Case, cohort: str) -> CaseResults:
-        result = self._unplayed(case)
-        result.recording_can_wait = cohort == "baseline" and self.arms.spare_recordings
-        self.scores.results.append(result)
-        return result
-
-    def _score_recordings(self, cases: Collection[CaseKey]) -> list[Task]:
-        results = [result for result in self.scores.results if result.key in cases]
-        for result in results:
-            result.recording_can_wait = False
-        return [self.session.plan(result, self._variants) for result in results]
-
-    def _unplayed(self, case: Case) -> CaseResults:
-        """The case's results before any replay. A control that is not replayed is among them."""
-        choice, reference = self.arms.choice, reference_of(case)
-        if self.earlier_scores:
-            attempts = self.earlier_scores.attempts(case)
-            return CaseResults(case, repeats={"control": attempts or [Attempt()]}, is_new=attempts is None)
-        if choice.is_replayed or (reference is None and choice.mode == "baseline"):
-            return CaseResults.of(case)
-        recorded = Attempt(reference, None if reference else Replay(fault=_NO_RECORDING))
-        return CaseResults(case, recorded, {"control": [recorded] * self.config.target.repeats})
-
-    def _recheck(self, wanted: Iterable[tuple[CaseKey, Arm]]) -> list[Task]:
-        variants: defaultdict[CaseKey, list[Variant]] = defaultdict(list)
-        for key, arm in wanted:
-            variants[key].append(self.arms.variant(arm))
-        return [
-            self.session.plan_rechecks(result, variants[result.key])
-            for result in self.scores.results
-            if result.key in variants
-        ]
 
 
 def may_ship(decision: Decision) -> bool:

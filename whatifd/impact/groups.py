@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from whatifd.config.source import CohortConfig
 from whatifd.errors import SourceError
+from whatifd.experiment.looks import Looks
 from whatifd.experiment.run import Evidence, Run
 from whatifd.experiment.selection import Origin, Selection
 from whatifd.experiment.task import Task
@@ -165,23 +166,28 @@ def _worst(decisions: list[Decision]) -> Decision:
     )
 
 
-@dataclass(kw_only=True)
-class GroupRun(Run):
-    """A fork's looks, rechecks and checks, with groups for cohorts."""
-
+class GroupLooks(Looks):
     selection: GroupSelection
 
-    def first_look(self) -> list[Task]:
+    def first(self) -> list[Task]:
         tasks, limits = [], self.selection.limits
         for group, matched in self.selection.origin.matched.items():
             most = min(limits.max_limit or limits.limit, matched)
             if self.selection.take(group, 1):
-                tasks += self._look(group, CohortPlan(look_sizes(min(limits.limit, most), most)))
+                tasks += self.take(group, CohortPlan(look_sizes(min(limits.limit, most), most)))
             elif matched and group == _AFFECTED:  # The other groups say nothing of these.
                 raise SourceError(f"No affected trace can be replayed: {self.selection.origin.reasons}.")
         if not tasks:
             raise SourceError(f"No trace can be replayed: {self.selection.origin.reasons}.")
         return tasks
+
+
+@dataclass(kw_only=True)
+class GroupRun(Run):
+    """A fork's looks, rechecks and checks, with groups for cohorts."""
+
+    _looks_type = GroupLooks
+    selection: GroupSelection
 
     async def probe(self) -> bool:
         """The groups already hold the traces that are nearest to the change."""

@@ -81,7 +81,9 @@ async def _replay(
         run = GroupRun(**{field.name: getattr(base, field.name) for field in fields(base) if field.init})
 
         expected = await session.estimate(run.begin())
-        sizes = (f"Traces, {group}: {plan.sizes[0]:,}{growth_of(plan)}" for group, plan in run.plans.items())
+        sizes = (
+            f"Traces, {group}: {plan.sizes[0]:,}{growth_of(plan)}" for group, plan in run.looks.plans.items()
+        )
         progress.note("\n".join([*sizes, f"Estimate for the first look: {expected}", *run.warnings]))
         expected.check(config.budget, session.budget.spent)
         await run.settle()

@@ -18,7 +18,7 @@ from inspect_ai.tool import ToolCall, ToolCallError, ToolInfo, ToolParams
 
 from whatifd.contract import ToolSpan
 from whatifd.models.apis.writing import NO_RESULT
-from whatifd.traces.messages import SYSTEM_ROLES, as_text, text_of, tool_calls_of
+from whatifd.traces.messages import SYSTEM_ROLES, as_text, parts_of, text_of, tool_calls_of
 from whatifd.traces.trace import Message
 
 # Holds a live reply whole, since a provider wants its own thinking back within a turn.
@@ -81,13 +81,13 @@ def _user_content(message: Message) -> str | list[Content]:
     """Only inline images are kept: Inspect would fetch a URL or read a path that a trace names."""
     if "rendered" in message:  # The prompt that the app made of the user's words, as with retrieved context.
         message = {"content": message["rendered"]}
-    parts = message["content"] if isinstance(message.get("content"), list) else []
+    parts = parts_of(message)
     if has_cached_part(message):
         return [ContentText(text=part["text"], cache_breakpoint=part.get("is_cached")) for part in parts]
     if not any(map(_inline_image, parts)):
         return text_of(message)
     content: list[Content] = []
-    for image, group in groupby(parts, _inline_image):
+    for image, group in groupby(message["content"], _inline_image):
         content.append(
             ContentImage(image=image) if image else ContentText(text=text_of({"content": [*group]}))
         )
@@ -95,8 +95,7 @@ def _user_content(message: Message) -> str | list[Content]:
 
 
 def has_cached_part(message: Message) -> bool:
-    parts = message["content"] if isinstance(message.get("content"), list) else []
-    return any(isinstance(part, dict) and part.get("is_cached") for part in parts)
+    return any(part.get("is_cached") for part in parts_of(message))
 
 
 def _inline_image(part: Any) -> str | None:

@@ -9,7 +9,7 @@ from whatifd.models.apis import APIS
 from whatifd.models.budget import Budget
 from whatifd.models.call import Reply, Request, Transport
 from whatifd.models.http import outage
-from whatifd.models.prefixes import Prefixes
+from whatifd.models.prefixes import CasePrefixes, Prefixes
 from whatifd.models.refusals import fault_of_refusal, stop_if_all_would_fail
 from whatifd.models.routes import Routes
 from whatifd.models.throttle import Throttle
@@ -22,7 +22,7 @@ class Gateway:
 
     def __init__(self, transport: Transport, budget: Budget, routes: Routes | None = None) -> None:
         self.transport, self.budget, self.routes = transport, budget, routes or Routes({})
-        self._prefixes = Prefixes()
+        self._prefixes, self._case_prefixes = Prefixes(), CasePrefixes()
 
     def warm(self, model: str) -> None:
         """Start loading what the model needs, without waiting. A native route needs nothing."""
@@ -50,10 +50,12 @@ class Gateway:
     ) -> Reply | Fault:
         """`timeout_s` is for each attempt, and does not count queueing or back-off."""
         request = replace(request, route=self.routes.for_inspect(request.model))
-        return await throttle.run(
-            lambda: self._attempt(request, timeout_s, in_replay),
-            lambda r: r if isinstance(r, Fault) else None,
-        )
+        # Outside the throttle, so that a request which waits for its prefix takes no place in flight.
+        async with self._case_prefixes.marked(request) as marked:
+            return await throttle.run(
+                lambda: self._attempt(marked, timeout_s, in_replay),
+                lambda r: r if isinstance(r, Fault) else None,
+            )
 
     async def post(
         self,

@@ -8,12 +8,11 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any
 
 from whatifd.base.hashing import digest
 from whatifd.models.call import Request
 from whatifd.models.wire import WireRequest, rough_tokens
-from whatifd.traces.messages import as_text
+from whatifd.traces.messages import as_text, parts_of
 from whatifd.traces.trace import Message
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -127,15 +126,10 @@ def _is_long(model: str, prefix: Sequence[object]) -> bool:
     return rough_tokens(prefix) >= (4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024)
 
 
-def _parts(request: Request) -> list[dict[str, Any]]:
-    content = request.messages[-1].get("content")
-    return content if isinstance(content, list) else []
-
-
 def _up_to(request: Request, scope: str) -> list[object]:
     """The request as far as the part of its last message that is `shared_by` that scope, if it has one."""
-    texts = [part.get("text") for part in _parts(request)]
-    for end, part in enumerate(_parts(request), 1):
+    texts = [part.get("text") for part in parts_of(request.messages[-1])]
+    for end, part in enumerate(parts_of(request.messages[-1]), 1):
         if part.get("shared_by") == scope:
             return [request.tools, request.messages[:-1], texts[:end]]
     return []
@@ -143,6 +137,7 @@ def _up_to(request: Request, scope: str) -> list[object]:
 
 def _with_mark(request: Request, scope: str) -> Request:
     parts = [
-        part | {"is_cached": True} if part.get("shared_by") == scope else part for part in _parts(request)
+        part | {"is_cached": True} if part.get("shared_by") == scope else part
+        for part in parts_of(request.messages[-1])
     ]
     return replace(request, messages=[*request.messages[:-1], request.messages[-1] | {"content": parts}])

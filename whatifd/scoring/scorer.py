@@ -10,7 +10,6 @@ from whatifd.config.scorer import MetricConfig
 from whatifd.contract import ScoreCase
 from whatifd.models.call import Reply, Request
 from whatifd.models.gateway import Gateway
-from whatifd.models.prefixes import CasePrefixes
 from whatifd.models.throttle import Throttle
 from whatifd.scoring.judge import Ask
 from whatifd.scoring.metrics import Raters, uses_rubric
@@ -33,7 +32,6 @@ class Scorer:
         )
         self._function_calls = Throttle(config.scorer.concurrency, service="A service that score_fn calls")
         self._judged: list[str] | None = None
-        self._prefixes = CasePrefixes()
 
     async def start(self) -> list[str]:
         """Import the user's scorers, and name the metrics that seem to call the judge."""
@@ -69,6 +67,4 @@ class Scorer:
 
     async def ask(self, request: Request) -> Reply | Fault:
         """One call to the judge, within its limits."""
-        route = self._gateway.routes.for_inspect(request.model)
-        async with self._prefixes.marked(replace(request, route=route)) as marked:
-            return await self._gateway.generate(marked, throttle=self._judge_calls, timeout_s=self._timeout_s)
+        return await self._gateway.generate(request, throttle=self._judge_calls, timeout_s=self._timeout_s)

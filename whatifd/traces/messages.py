@@ -45,10 +45,15 @@ def text_of(message: Message) -> str:
     return "" if content is None else as_text(content)
 
 
+def parts_of(message: Message) -> list[dict[str, Any]]:
+    """A message's content parts. One whose content is plain text has none."""
+    content = message.get("content")
+    return [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+
+
 def attachments_of(message: Message) -> list[dict[str, Any]]:
     """A message's images, files and audio, as OpenAI chat parts."""
-    parts = content if isinstance(content := message.get("content"), list) else ()
-    return [p for p in parts if isinstance(p, dict) and p.get("type") in ("image_url", "file", "input_audio")]
+    return [p for p in parts_of(message) if p.get("type") in ("image_url", "file", "input_audio")]
 
 
 def system_prompt_of(messages: Sequence[Message]) -> str | None:

@@ -68,7 +68,7 @@ class Cohort:
         No score has a say in that, so its share of the budget for a pass can go to the later looks.
         """
         plan = self.plan
-        is_early = plan.has_revisit and plan.look + 1 < len(plan.trace_sizes) and self.name == "baseline"
+        is_early = plan.has_revisit and plan.has_more_traces and self.name == "baseline"
         if not (is_early and self.outcomes and all(look.only_for_harm for look in plan.earlier)):
             return False
         ties = Sample.of(np.zeros(len(self.outcomes)), self.clusters, self._weights)

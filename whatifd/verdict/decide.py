@@ -76,7 +76,7 @@ def _review(cohort: Cohort) -> Review:
         curable = breach.code == TOO_FEW_UNITS
         needed = _traces_for_floor(cohort) if curable else None
         result = cohort_result(cohort, slice_results(cohort, {}), floor_passed=False, traces_needed=needed)
-        wants_more = curable and cohort.plan.look + 1 < len(cohort.plan.trace_sizes)
+        wants_more = curable and cohort.plan.has_more_traces
         return Review(result=result, wants_more=wants_more, others=[breach])
 
     standings = cohort.open_standings or [(None, cohort.suite.standing)]

@@ -40,6 +40,11 @@ class CohortPlan:
         return self.sizes[:-1] if self.has_revisit else self.sizes
 
     @property
+    def has_more_traces(self) -> bool:
+        """Whether a later look takes new traces."""
+        return self.look + 1 < len(self.trace_sizes)
+
+    @property
     def is_revisit(self) -> bool:
         return self.has_revisit and not self.can_grow
 
