@@ -115,7 +115,9 @@ class _Trial:
         copies += self.restarts + self._would_start_anew()
         command = Command(self._resume()).wait(self.limit_s)
         self.result.last = self._finish(command)
-        in_flight = self.interruptions * 2 * projects.CONCURRENCY
+        # The agent, the judge and the simulated user each have a limit of their own.
+        callers = 3 if self.scenario.cases == "conversations" else 2
+        in_flight = self.interruptions * callers * projects.CONCURRENCY
         if self.explanation:  # Two subsets may give one answer at once, and each has it judged.
             in_flight += projects.CONCURRENCY
         replays = self.replays if self.scenario.has_repeats else None
