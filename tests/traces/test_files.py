@@ -115,7 +115,10 @@ def test_folders_and_globs_resolve_from_the_config_and_name_what_they_pass_over(
     assert ids(iter_traces(config("[data/inner, 'data/*']"))) == ["t1", "t0"]
     sample = open_sample(config("data"))
     assert (sample.description, sample.matched) == ("data", {"baseline": 2})
-    assert sample.notes == ["Passed over, as they hold no traces: data/tools.json."]
+    assert sample.notes == [
+        "Not read, as they look like notes or backups, or are not text: data/notes.md.",
+        "Passed over, as they hold no traces: data/tools.json.",
+    ]
     with pytest.raises(SourceError, match=r"data/tools\.json.*source\.fields"):
         open_sample(config("data/tools.json"))
     with pytest.raises(SourceError, match="no trace files at 'dtaa'"):

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from tests.traces.helpers import CONVERSATION, ids, read, trace, write_lines
+from tests.traces.helpers import CONVERSATION, configured, ids, read, trace, write_lines
 from whatifd.errors import SourceError
 from whatifd.traces import json_text
+from whatifd.traces.adapters import open_pool
 from whatifd.traces.endings import is_worth_opening
 from whatifd.traces.records import TraceFile
 
@@ -47,6 +48,10 @@ CASES = {
     "questions.txt": "Cancel my order\n",
     "week2.txt": "".join(f"Cancel order {number}\n" for number in range(5)),
     "faq.md": "- Where is my order?\n- Can I pay later?\n",
+    "monday.txt": "Cancel my order.\nSend a new card.\n",
+    "extra": "Storno\n",
+    "tiny.json": {"frage": "Storno"},
+    "tiny.yaml": "u: refund\n",
     "talk.txt": "User: Cancel it\nAgent: Done\n",
     "app.log": f"09:00 INFO {json.dumps(trace(1))}\n",
     "pointer.csv": "version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 12\n",
@@ -66,6 +71,9 @@ OTHERS = {
     "about.json": {"name": "June support chats", "description": "Chats from the help desk"},
     "scores.csv": "trace_id,model,passed,cost\nt1,gpt-4o,yes,0.1\nt2,claude,no,0.2\n",
     "config.yaml": "source: {path: .}\nscorer: {rubric: Is the answer right?}\n",
+    "ids.txt": "t1\nt2\n",
+    "system.txt": "You are a support agent.\n",
+    "run.json": {"model": "claude", "rows": 3},
     "ids.json": ["t1", "t2", "t3"],
     "ids.yaml": "# The ones to look at\n- t1\n- t2\n",
     "export.json": {"note": "Exported from the staging project"},
@@ -89,11 +97,13 @@ def test_cases_in_an_unknown_shape_are_refused(tmp_path, name):
 def test_other_files_are_passed_over(tmp_path, name):
     beside(tmp_path, name, OTHERS[name])
     assert ids(read(tmp_path)) == ["t0"]
+    is_named = name in " ".join(open_pool(configured(tmp_path)).notes)
+    assert is_named == (name not in ("README.md", "README", "Pipfile.lock", "package-lock.json"))
 
 
 def test_cases_with_a_file_each_are_refused(tmp_path):
     for name in "bc":
-        beside(tmp_path, f"{name}.json", {"frage": "Storno"})
+        beside(tmp_path, f"{name}.json", {"description": "Storno"})
     with pytest.raises(SourceError, match=r"source\.fields"):
         read(tmp_path)
 

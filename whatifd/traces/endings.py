@@ -7,6 +7,7 @@ from pathlib import Path
 from whatifd.errors import SourceError
 from whatifd.traces.native import NativeReader
 from whatifd.traces.records import SYNTAXES, TraceFile
+from whatifd.traces.strays import is_named_for_notes, is_wording
 
 LEAVE_OUT = "If this file holds no traces, move it, or leave it out of source.path."
 
@@ -36,22 +37,22 @@ _NAMED_FOR_CASES = re.compile(
     r"(?<![a-z])(case|question|trace|conversation|chat|querie|ticket|request|input|transcript|utterance)s|golden",
     re.I,
 )
-_NAMED_FOR_NOTES = re.compile(
-    r"note|todo|prompt|polic|rubric|instruction|source|requirements|sums|manifest|(make|docker)file|\.log$",
-    re.I,
-)
 _CODE_OR_PAGE = re.compile(r"\.(html?|py|[cm]?[jt]sx?)$", re.I)
 _LITERAL_CASE = re.compile(r"""\b(input|question)["']?\s*[:=]\s*["'][^"'\n]+ """)
 _CASE_COLUMN = re.compile(r"<t[hd][^>]*>\s*(input|question)\s*</t[hd]>", re.I)
 _FEWEST_LITERALS = 3
-_FEWEST_LISTED = 5
 _HEAD_BYTES = 2**14
+
+
+def is_boilerplate(file: TraceFile) -> bool:
+    """Whether it is a README, code, a lock file or the like, which goes without saying."""
+    return bool(_NEVER_CASES.fullmatch(file.path.name))
 
 
 def is_worth_opening(file: TraceFile) -> bool:
     """Raises `SourceError` for a file that may hold cases and cannot be read."""
     name = file.path.name
-    if _NEVER_CASES.fullmatch(name):
+    if is_boilerplate(file):
         if _CODE_OR_PAGE.search(name) and file.path.is_file() and _spells_out_cases(_head(file)):
             raise _unreadable(file)
         return False
@@ -69,7 +70,7 @@ def is_worth_opening(file: TraceFile) -> bool:
         return True
     is_talk = 2 * sum(bool(_SAID.search(line[:30] + line[-10:])) for line in lines) >= len(lines)
     is_manual = name.lower().endswith(".md")  # It may describe the cases, and show one.
-    is_list = len(lines) >= _FEWEST_LISTED and not _NAMED_FOR_NOTES.search(name)
+    is_list = any(map(is_wording, lines)) and not is_named_for_notes(name)
     if is_talk or (not is_manual and (is_list or _RECORD_KEY.search(head) or _NAMED_FOR_CASES.search(name))):
         raise _unreadable(file)
     return False

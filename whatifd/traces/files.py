@@ -13,7 +13,7 @@ from whatifd.traces.endings import LEAVE_OUT
 from whatifd.traces.formats.listed import listed_format
 from whatifd.traces.native import NativeReader
 from whatifd.traces.nesting import TOO_DEEP
-from whatifd.traces.paths import find_files, shown_path
+from whatifd.traces.paths import look_in, shown_path
 from whatifd.traces.records import NotARecordError, Placed, TraceFile
 from whatifd.traces.stream import Stream
 from whatifd.traces.tables import Row
@@ -30,7 +30,8 @@ class FileStream(Stream):
         shown = (shown_path(config.folder / path, config.folders) for path in config.source.path)
         super().__init__(", ".join(shown))
         self.source = config.source
-        self.files = find_files(config.source.path, config.folders)
+        self.files, unread = look_in(config.source.path, config.folders)
+        self._name("Not read, as they look like notes or backups, or are not text", unread)
         self._passed_over: dict[TraceFile, SourceError] = {}
         self._documents: defaultdict[frozenset[str], set[str]] = defaultdict(set)
 
@@ -56,12 +57,14 @@ class FileStream(Stream):
                 yield format_name, file, records
         if self._passed_over and not self.formats:
             raise next(iter(self._passed_over.values()))
-        if self._passed_over:
-            names = [file.name for file in self._passed_over]
-            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            self.note(f"Passed over, as they hold no traces: {', '.join(names[:5])}{more}.")
+        self._name("Passed over, as they hold no traces", list(self._passed_over))
         if self.formats:
             reader.check_mapping()
+
+    def _name(self, fate: str, files: list[TraceFile]) -> None:
+        if files:
+            more = f" and {len(files) - 5} more" if len(files) > 5 else ""
+            self.note(f"{fate}: {', '.join(file.name for file in files[:5])}{more}.")
 
     def _records_of(
         self, wanted: str, opened: Iterable[tuple[TraceFile, str, Iterator[Placed]]], others: list[TraceFile]
@@ -124,7 +127,9 @@ class FileStream(Stream):
         if strays.has_words(document):
             alike.add(file.path.name)  # One name in many folders is a note on each.
         items = [item for _, item in next(_lists_in(*top[0]), [])]
-        return len(alike) >= strays.FEWEST_ALIKE or strays.document_holds_cases(document, items)
+        return len(alike) >= strays.FEWEST_ALIKE or strays.document_holds_cases(
+            document, items, file.path.name
+        )
 
     def recognise(self, top: list[Placed], reader: NativeReader) -> str | None:
         if self.source.format not in (None, "native"):

@@ -31,6 +31,11 @@ _BOOKKEEPING = re.compile(
 _ASKING = re.compile(
     r"ask|question|quer|text|message|msg|utter|input|prompt|request|said|content|body|ticket"
 )
+_NAMED_FOR_NOTES = re.compile(
+    r"note|todo|prompt|polic|rubric|instruction|source|requirements|sums|manifest|(make|docker|proc)file|\.log$"
+    r"|(?<![a-z])(system|about|info|meta(data)?|settings?|config|params|version|(code)?owners|authors)(?![a-z])",
+    re.I,
+)
 _HEAD_BYTES = 2**16
 _MOST_VALUES = 1000
 
@@ -47,24 +52,31 @@ def hold_cases(records: Sequence[dict[str, Any]]) -> bool:
     return bool(records) and not is_own(records[0]) and sum(map(has_words, records)) >= len(records) / 2
 
 
-def document_holds_cases(document: dict[str, Any], items: Sequence[dict[str, Any]]) -> bool:
+def document_holds_cases(document: dict[str, Any], items: Sequence[dict[str, Any]], name: str) -> bool:
     """Whether a file's only record is a case, or wraps cases in its list of `items` or by their ids."""
     if isinstance(document, Row):
         return has_words(document)
     values = [value for value in islice(document.values(), _MOST_VALUES) if isinstance(value, dict)]
     are_alike = len(values) >= FEWEST_ALIKE and set(values[0]).intersection(*values)
-    return (
-        _is_one_case(document) or hold_cases(items[:_MOST_VALUES]) or bool(are_alike and hold_cases(values))
-    )
+    is_case = _is_one_case(document, any_word=not is_named_for_notes(name))
+    return is_case or hold_cases(items[:_MOST_VALUES]) or bool(are_alike and hold_cases(values))
+
+
+def is_named_for_notes(name: str) -> bool:
+    """Whether a file's name says that it holds notes, a prompt or settings."""
+    return bool(_NAMED_FOR_NOTES.search(name))
+
+
+def is_wording(text: str) -> bool:
+    """Whether somebody could have said it, unlike an id, a path or a number."""
+    return bool(_SENTENCE.search(text)) or _is_wordy(text)
 
 
 def text_holds_cases(file: TraceFile) -> bool:
     """For a file that starts with something other than an object: whether objects or words follow."""
     with file.open() as stream:
         head = re.sub(r"(?m)^ *(#.*|- )", "", stream.read(_HEAD_BYTES).decode("utf-8-sig", errors="ignore"))
-    return "{" in head or any(
-        _SENTENCE.search(part) or _is_wordy(part) for part in re.split(r'[",\n[\]]', head)
-    )
+    return "{" in head or any(map(is_wording, re.split(r'[",\n[\]]', head)))
 
 
 def has_words(record: dict[str, Any]) -> bool:
@@ -77,11 +89,12 @@ def has_words(record: dict[str, Any]) -> bool:
     )
 
 
-def _is_one_case(record: dict[str, Any]) -> bool:
+def _is_one_case(record: dict[str, Any], *, any_word: bool = False) -> bool:
     """Alone, a record may as well be settings, or a note on the export, so its keys must not say that."""
     is_ticket = not {"title", "subject"}.isdisjoint(record) and {"name", "version"}.isdisjoint(record)
     return any(
-        _SENTENCE.search(text) or (_ASKING.search(key) and not _BOOKKEEPING.search(key) and _is_wordy(text))
+        _SENTENCE.search(text)
+        or ((any_word or _ASKING.search(key)) and not _BOOKKEEPING.search(key) and _is_wordy(text))
         for key, text in _texts(record)
         if not (_REMARK.search(key) or key == "name") and (is_ticket or not _ABOUT.search(key))
     )
