@@ -12,22 +12,16 @@ from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import is_response, read_reply, read_request
 from whatifd.traces.formats.settings import model_parameters
 from whatifd.traces.formats.tools import split_tools
-from whatifd.traces.formats.values import blank, decode, decode_repr, first, label, mapping, token_counts
+from whatifd.traces.formats.values import blank, decode_repr, label, mapping, token_counts
 from whatifd.traces.messages import as_text, system_prompt_of, text_of
 from whatifd.traces.trace import Message, Trace
-from whatifd.traces.values import plain_name
 
 _REQUEST_SIGNS = {"model", "system", "instructions", "system_prompt"}
 
 
-def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool, is_cell: bool) -> None:
-    """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`.
-
-    A table's cell is always text, so there it takes evidence to count as the object that it was.
-    """
-    value = _opened(asked)
-    if is_cell and not is_mapped and _was_object(trace, asked, value, path):
-        asked = value
+def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
+    """Give a trace without messages its input. Text stays text, and so does an object that `is_mapped`."""
+    value = opened(asked)
     if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
     elif isinstance(value, dict | list) and (messages := _request(trace, value, path)):
@@ -42,7 +36,7 @@ def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool, is_cell:
 
 def read_output(trace: Trace, said: Any, path: str, *, is_mapped: bool) -> None:
     """A response gives its messages. Any other JSON is the answer itself."""
-    value = _opened(said)
+    value = opened(said)
     if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
     reply = read_reply(value) if is_response(value) else None
@@ -90,28 +84,8 @@ def read_list_beside(trace: Trace, keys: list[str]) -> None:
     give_ids(trace.messages)
 
 
-def _was_object(trace: Trace, cell: Any, value: Any, column: str) -> bool:
-    """A tracer's wrapping was one. Under `input`, so was what Python printed, and a log's words in JSON.
-
-    A column such as `question` is named for the message, and a golden set's cells are written by hand.
-    """
-    if not isinstance(value, dict | list):
-        return False
-    if _only_question(value) or mapping(value).keys() == {"args", "kwargs"}:
-        return True
-    is_printed = isinstance(decode(cell), str)
-    return plain_name(column) == "input" and (is_printed or (trace.expected is None and _has_words(value)))
-
-
-def _has_words(value: Any) -> bool:
-    if isinstance(value, dict):
-        return isinstance(first(value, *QUESTION_KEYS), str) or _has_words(list(value.values()))
-    if isinstance(value, list):
-        return any(map(_has_words, value))
-    return isinstance(value, str) and (" " in value or not value.isascii())
-
-
-def _opened(value: Any) -> Any:
+def opened(value: Any) -> Any:
+    """The object or the list that text spells out, in JSON or as Python prints it."""
     return decode_repr(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 

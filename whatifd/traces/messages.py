@@ -41,7 +41,7 @@ def text_of(message: Message) -> str:
     """A message's text, without its images, thinking or tool calls."""
     content = message.get("content")
     if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
-        return "\n".join(p["text"] for p in content if isinstance(p.get("text"), str))
+        return "\n".join(as_text(p["text"]) for p in content if p.get("text") is not None)
     return "" if content is None else as_text(content)
 
 

@@ -13,7 +13,7 @@ from whatifd.config.models import ApiName
 from whatifd.errors import SourceError
 from whatifd.traces import formats, values
 from whatifd.traces.checksums import checksums, drop_outdated_copies
-from whatifd.traces.envelopes import read_input, read_list_beside, read_output
+from whatifd.traces.envelopes import opened, read_input, read_list_beside, read_output
 from whatifd.traces.formats.apis import api_of_body
 from whatifd.traces.formats.cuts import usage_cut
 from whatifd.traces.formats.finish import finish
@@ -27,6 +27,10 @@ from whatifd.traces.values import plain_name
 
 SCHEMA_VERSION = 1
 _AS_WRITTEN = "as whatifd traces --jsonl wrote it, or left out"
+_OBJECT_AFTER_INSTRUCTION = (
+    "its input is an object of no known shape; to send it as JSON after the instruction, write "
+    "source.fields: {input: [instruction, input]}"
+)
 
 
 class _Function(msgspec.Struct, gc=False):
@@ -71,9 +75,12 @@ def _tools(value: Any) -> dict[str, Any]:
     return {"tools": functions} | ({"provider_tools": list(map(without_secrets, own))} if own else {})
 
 
-def _system_prompt(value: Any) -> str | None:
-    is_text = isinstance(value, str) and not value.startswith("[{")
-    return value if is_text else system_prompt_of(read_system(value))
+def _system_prompt(value: Any, *, is_mapped: bool) -> Any:
+    """The content of a system message. An object that `is_mapped` is sent as JSON."""
+    if isinstance(value, str) and not value.startswith("[{"):
+        return value
+    messages = read_system(value)
+    return messages[0]["content"] if messages and not is_mapped else system_prompt_of(messages)
 
 
 def _shaped(shape: Any, rule: str) -> Callable[[Any], Any]:
@@ -90,10 +97,9 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("trace_id", "session_id", "user_id", "name", "environment", "release"), values.label),
     **dict.fromkeys(("model", "url", "unreplayable", "saved_from"), values.label),
     "expected": as_text,
-    "system_prompt": _system_prompt,
     **dict.fromkeys(("metadata", "model_parameters"), values.mapping),
     **dict.fromkeys(("history_length", "schema_version"), values.count),
-    **dict.fromkeys(("input", "output"), lambda value: value),
+    **dict.fromkeys(("input", "output", "system_prompt"), lambda value: value),
     "messages": _messages,
     "tools": _tools,
     "provider_tools": _shaped(list[dict[str, Any]], 'a list of tools, such as [{"type": "web_search"}]'),
@@ -174,11 +180,13 @@ class NativeReader:
                         self._store(found, field, path, value, record)
                     except ValueError as error:
                         raise SourceError(f"{'.'.join(path).strip()} {error}") from None
-        trace = finish(self._build(found, layout, is_row=isinstance(record, Row)))
+        trace = finish(self._build(found, layout, is_row=isinstance(record, Row)), record)
         if not trace.trace_id:
             base = digest(trace.conversation or record, trace.expected)[:16]
             # One conversation with other scores or times is numbered; exact repeats share an id.
-            versions, version = self._versions.get(base, ()), hash(digest(trace))
+            # A trace that cannot be replayed may lack the very part in which two records differ.
+            version = hash(digest(trace, trace.unreplayable and record))
+            versions = self._versions.get(base, ())
             if version not in versions:
                 self._versions[base] = versions = (*versions, version)
             number = versions.index(version) + 1
@@ -280,12 +288,18 @@ class NativeReader:
         elif field == "messages":
             found[field] += _messages(value)
         else:
+            if field not in self.fields and isinstance(value, dict | list):
+                found.setdefault("unreplayable", _OBJECT_AFTER_INSTRUCTION)
             found[field] = f"{as_text(found[field])}\n\n{as_text(value)}"
 
     def _build(self, found: dict[str, Any], layout: Layout, *, is_row: bool) -> Trace:
         if found.pop("schema_version", SCHEMA_VERSION) > SCHEMA_VERSION:
             raise SourceError("a newer whatifd wrote this trace. Upgrade whatifd.")
         prompt, asked, said = (found.pop(field, None) for field in ("system_prompt", "input", "output"))
+        if is_row:  # A table has no other way to hold an object than as text.
+            prompt = prompt if "system_prompt" in self.fields else opened(prompt)
+            asked = asked if "input" in self.fields else opened(asked)
+        prompt = _system_prompt(prompt, is_mapped="system_prompt" in self.fields)
         body = {"messages": found.pop("given_messages", None)}
         written = found.pop("request_checksums", None)
         trace = Trace(trace_id=found.pop("trace_id", ""), **found)
@@ -296,7 +310,7 @@ class NativeReader:
             trace.input = as_text(asked)
         elif asked is not None:
             is_mapped = "input" in self.fields
-            read_input(trace, asked, layout.name_of("input"), is_mapped=is_mapped, is_cell=is_row)
+            read_input(trace, asked, layout.name_of("input"), is_mapped=is_mapped)
             if trace.messages and "history_length" not in found:
                 users = (n for n, message in enumerate(trace.messages) if message["role"] == "user")
                 trace.history_length = max(users, default=0)

@@ -35,7 +35,11 @@ def test_an_object_under_content(trace, holder):
     def found(asked, said=ANSWER):
         return trace(HOLDERS[holder]([USER | {"content": asked}, SAID | {"content": said}]))
 
-    assert "{input: messages.0.content.ticket}" in found(TICKET).unreplayable
+    key = "input" if holder == "input" else "messages"
+    assert f"{{input: {key}.0.content.ticket}}" in found(TICKET).unreplayable
+    assert "no known shape" in found([{"type": "text", "text": TICKET}]).unreplayable
+    assert "no known shape" in found(["See this.", [TICKET]]).unreplayable
+    assert replayed(found(QUESTION, [{"type": "text", "text": TICKET}]))[1][1] == json.dumps(TICKET)
     assert "no known shape" in found([TICKET]).unreplayable
     text = json.dumps(TICKET)
     assert replayed(found(text, TICKET)) == [("user", text), ("assistant", text)]
@@ -58,23 +62,90 @@ def test_the_models_copy_stands_where_the_applications_is_an_object(trace):
     assert replayed(trace(record)) == PAIR
 
 
-@pytest.mark.parametrize(
-    ("columns", "cell", "is_message"),
-    [
-        (("Input", "Output"), json.dumps(TICKET), False),
-        (("input", "output"), json.dumps({"query": "refunds", "document": "terms.pdf"}), False),
-        (("input", "expected"), str(TICKET), False),
-        (("input", "expected"), json.dumps(TICKET), True),
-        (("user_message", "output"), json.dumps(TICKET), True),
-        (("input", "output"), json.dumps({"order": 7}), True),
-    ],
-)
-def test_an_object_in_a_cell(tmp_path, columns, cell, is_message):
-    with (tmp_path / "t.csv").open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([columns, (cell, ANSWER)])
-    (found,) = read(tmp_path)
-    assert found.input == cell if is_message else "no known shape" in found.unreplayable
-    assert read(tmp_path, fields={"input": columns[0]})[0].input == cell
+def test_the_reason_has_the_path_of_a_text_parts_object(trace):
+    record = {
+        "trace_id": "t",
+        "system": "Be brief.",
+        "messages": [USER | {"content": [{"type": "text", "text": TICKET}]}],
+    }
+    assert "{input: messages.0.content.0.text.ticket}" in trace(record).unreplayable
+    assert trace(record, fields={"input": "messages.0.content.0.text.ticket"}).input == QUESTION
+
+
+def test_pydantic_ais_listed_prompt_is_its_words_and_attachments(trace):
+    def found(*content):
+        parts = [{"part_kind": "user-prompt", "content": content}]
+        return trace({"messages": [{"kind": "request", "parts": parts}]})
+
+    linked = {"kind": "image-url", "url": "https://example.com/a.png"}
+    inline = {"kind": "binary", "media_type": "image/png", "data": "a-_A"}
+    assert found(QUESTION, linked, {"kind": "cache-point"}, inline).messages[0]["content"] == [
+        {"type": "text", "text": QUESTION},
+        {"type": "image_url", "image_url": {"url": linked["url"]}},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,a+/A"}},
+    ]
+    assert "no known shape" in found(QUESTION, TICKET).unreplayable
+
+
+SYSTEMS = {
+    "native": lambda system: {"trace_id": "t", "system_prompt": system, "input": QUESTION},
+    "transcript": lambda system: {"system": system, "messages": [USER]},
+    "input": lambda system: {"input": {"system": system, "messages": [USER]}},
+    "model call": lambda system: langfuse(step("GENERATION", {"system": system, "messages": [USER]}, SAID)),
+}
+
+
+@pytest.mark.parametrize("holder", SYSTEMS)
+def test_a_system_prompt_that_is_given_apart(trace, holder):
+    persona, text = {"persona": "Be brief."}, "Be brief."
+    for unknown in (persona, [persona], [{"type": "rule", "rule": text}], {"content": [text], "tone": "dry"}):
+        assert "{system_prompt: " in trace(SYSTEMS[holder](unknown)).unreplayable
+    message, part = {"role": "system", "content": text}, {"type": "text", "text": text}
+    for known in (message, [message], part, [part], {"parts": {"text": text}}):
+        assert replayed(trace(SYSTEMS[holder](known)))[0] == ("system", text)
+    assert replayed(trace(SYSTEMS[holder](json.dumps(persona))))[0] == ("system", json.dumps(persona))
+
+
+def test_a_mapping_mends_a_system_prompt(trace):
+    record = {"trace_id": "t", "system": {"persona": "Be brief."}, "messages": [USER]}
+    assert "{system_prompt: system.persona}" in trace(record).unreplayable
+    assert replayed(trace(record, fields={"system_prompt": "system.persona"}))[0][1] == "Be brief."
+    assert replayed(trace(record, fields={"system_prompt": "system"}))[0][1] == json.dumps(record["system"])
+    assert replayed(trace(record, fields={"metadata.system": "system"})) == PAIR[:1]
+
+
+def test_objects_with_the_same_answer_are_each_counted(tmp_path):
+    records = [{"input": {"ticket": number}, "output": ANSWER} for number in (1, 2, 2)]
+    assert len(read(write_lines(tmp_path / "t.jsonl", records))) == 2
+
+
+def test_an_object_after_alpacas_instruction(trace):
+    record = {"instruction": "Reply.", "input": TICKET, "output": ANSWER}
+    assert "{input: [instruction, input]}" in trace(record).unreplayable
+    assert trace(record, fields={"input": ["instruction", "input"]}).why_unreplayable is None
+
+
+def table(path, *rows, **source):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return read(path, **source)[0]
+
+
+@pytest.mark.parametrize("columns", [("Input", "Output"), ("input", "expected"), ("question", "output")])
+@pytest.mark.parametrize("cell", [json.dumps(TICKET), str(TICKET), json.dumps([{"order": 7}])])
+def test_an_object_in_a_cell(tmp_path, columns, cell):
+    path = tmp_path / "t.csv"
+    assert "no known shape" in table(path, columns, (cell, ANSWER)).unreplayable
+    assert table(path, columns, (cell, ANSWER), fields={"input": columns[0]}).input == cell
+    assert table(path, columns, (f"{cell} is late", ANSWER)).input == f"{cell} is late"
+
+
+def test_an_object_in_a_system_prompts_cell(tmp_path):
+    def found(system):
+        return table(tmp_path / "t.csv", ("system_prompt", "input"), (json.dumps(system), QUESTION))
+
+    assert "{system_prompt: system_prompt.persona}" in found({"persona": "Be brief."}).unreplayable
+    assert replayed(found({"parts": [{"text": "Be brief."}]}))[0] == ("system", "Be brief.")
 
 
 @pytest.mark.parametrize(

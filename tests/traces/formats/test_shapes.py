@@ -197,9 +197,9 @@ def test_a_tracers_wrapping_is_known_in_a_cell_too(tmp_path):
     cells = [{"question": QUESTION}, {"args": [1], "kwargs": {}}, ORDER]
     rows = ['"' + json.dumps(cell).replace('"', '""') + f'",{ANSWER}' for cell in cells]
     (tmp_path / "t.csv").write_text("\n".join(["input,output", *rows]), encoding="utf-8")
-    known, unknown, own = read(tmp_path)
-    assert (replayed(known), own.input) == (PAIR, json.dumps(ORDER))
-    assert "no known shape" in unknown.unreplayable
+    known, *unknown = read(tmp_path)
+    assert replayed(known) == PAIR
+    assert ["no known shape" in trace.unreplayable for trace in unknown] == [True, True]
 
 
 @pytest.mark.parametrize(

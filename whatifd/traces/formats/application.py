@@ -7,7 +7,7 @@ import msgspec
 
 from whatifd.traces.formats.damage import is_placeholder, unknown_shape
 from whatifd.traces.formats.finish import without_thinking
-from whatifd.traces.formats.messages import from_parts, holds_object
+from whatifd.traces.formats.messages import from_parts, object_in
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import Payload
 from whatifd.traces.formats.spans import ModelCall, Span, best_reply, best_request
@@ -78,7 +78,7 @@ def application_request(outer: list[Span], calls: list[ModelCall]) -> Payload | 
         if request.fault and not request.messages:
             continue
         given = request.messages if request.structured else []
-        if prompts and any(holds_object(message) for message in given if message["role"] == "user"):
+        if prompts and any(object_in(message) for message in given if message["role"] == "user"):
             continue
         if not (prompts or given) and _holds_more_than_a_question(mapping(span.inputs[0])):
             return None  # A span further in may have been given the question alone.
@@ -113,7 +113,8 @@ def _question(value: Any, prompts: list[str], *, whole: bool) -> str | None:
     if isinstance(value, str):
         return None if prompts and is_printed_object(value) else value
     if isinstance(value, int | float) or (isinstance(value, list) and all(map(is_part, value))):
-        return (text_of(next(from_parts("user", items(value)))) or None) if whole else None
+        message = next(from_parts("user", items(value)))
+        return (text_of(message) or None) if whole and not object_in(message) else None
     body = mapping(value)
     named = mapping(body.get("kwargs")) or body
     if isinstance(question := first(named, *QUESTION_KEYS), str):

@@ -112,11 +112,15 @@ def text_fault(text: str) -> str | None:
     return PRINTED if _PRINTED.match(text) else envelope_fault(text)
 
 
+def is_plain_name(key: Any) -> bool:
+    """Whether a reason may quote this key. Any other may be content."""
+    return re.fullmatch(r"[A-Za-z_]{1,30}", str(key)) is not None
+
+
 def unknown_shape(field: str, path: str, value: Record | list[Any]) -> str:
     """The reason for an object at `path` that should have given the input or the output."""
     entries = value.items() if isinstance(value, dict) else ()
-    # Keys that are no plain names may be content.
-    texts = (key for key, item in entries if isinstance(item, str) and re.fullmatch(r"[A-Za-z_]{1,30}", key))
+    texts = (key for key, item in entries if isinstance(item, str) and is_plain_name(key))
     return (
         f"its {path} is an object of no known shape; name the text in it with source.fields, such as "
         f"{{{field}: {path}.{next(texts, 'KEY')}}}, or write {{{field}: {path}}} if all of it is the text"

@@ -1,6 +1,7 @@
 """The last step of every reader: thinking is taken out, and a damaged conversation is marked."""
 
 import re
+from typing import Any
 
 from whatifd.traces.formats.attachments import ATTACHMENT
 from whatifd.traces.formats.cuts import FULL_CELLS
@@ -11,10 +12,12 @@ from whatifd.traces.formats.damage import (
     holds_placeholder,
     is_cut_envelope,
     is_placeholder,
+    is_plain_name,
     unknown_shape,
 )
-from whatifd.traces.formats.messages import holds_object
+from whatifd.traces.formats.messages import object_in
 from whatifd.traces.formats.payloads import is_response
+from whatifd.traces.formats.values import Record, decode_repr
 from whatifd.traces.messages import text_of
 from whatifd.traces.trace import Message, Trace
 
@@ -24,7 +27,8 @@ _NOT_KEPT = "the user sent an attachment that the trace does not hold"
 _EMPTY = "its user's messages are empty; put the text of each under content"
 
 
-def finish(trace: Trace) -> Trace:
+def finish(trace: Trace, record: Record | None = None) -> Trace:
+    """`record` is what the trace was read from, where a reason can name a path in it."""
     if trace.output:
         trace.output = without_thinking(trace.output)
     texts, asked = [], []
@@ -32,8 +36,8 @@ def finish(trace: Trace) -> Trace:
         role, text = message["role"], message.get("content")
         if type(text) is not str:
             text = text_of(message)
-            if holds_object(message):
-                trace.unreplayable = trace.unreplayable or _object_fault(message, index)
+            if object_in(message):
+                trace.unreplayable = trace.unreplayable or object_fault(message, index, record)
                 message["content"] = text
         elif role == "assistant" and "think>" in text:
             text = without_thinking(text)
@@ -59,13 +63,26 @@ def without_thinking(text: str) -> str:
     return text[found.end() :] if found else text
 
 
-def _object_fault(message: Message, index: int) -> str | None:
-    """An answer or a tool's result may really be JSON. What a model is asked is text."""
-    role, content = message["role"], message["content"]
-    if role == "tool" or (role == "assistant" and not is_response(content)):
+def object_fault(message: Message, index: int, record: Record | None = None) -> str | None:
+    """An answer may really be JSON. What a model is asked is text."""
+    role, found = message["role"], object_in(message)
+    if not found or (role == "assistant" and not is_response(found)):
         return None
     field = {"user": "input", "assistant": "output"}.get(role, "system_prompt")
-    return unknown_shape(field, f"messages.{index}.content", content)
+    return unknown_shape(field, _path_to(found, record) or f"messages.{index}.content", found)
+
+
+def _path_to(wanted: Any, record: Record | None) -> str | None:
+    """The shortest path, as `source.fields` spells it."""
+    waiting: list[tuple[str, Any]] = [("", record)]
+    for path, value in waiting:
+        if (value := decode_repr(value)) == wanted:
+            return path[1:]
+        if isinstance(value, dict):
+            waiting += [(f"{path}.{key}", item) for key, item in value.items() if is_plain_name(key)]
+        elif isinstance(value, list):
+            waiting += [(f"{path}.{index}", item) for index, item in enumerate(value)]
+    return None
 
 
 def _fault(role: str, text: str) -> str | None:

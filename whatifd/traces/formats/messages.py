@@ -9,14 +9,15 @@ from whatifd.traces.formats.attachments import ATTACHMENT
 from whatifd.traces.formats.parts import (
     CALL_TYPES,
     RESULT_TYPES,
-    call_and_result,
     is_part,
+    pieces,
     read_part,
+    text_part,
     tool_call,
     tool_result,
 )
 from whatifd.traces.formats.values import Record, blank, decode_repr, dig, first, label, mapping, objects
-from whatifd.traces.messages import as_text, exchanges
+from whatifd.traces.messages import SYSTEM_ROLES, exchanges, parts_of
 from whatifd.traces.trace import Message
 
 ROLES = {
@@ -130,8 +131,8 @@ def is_message(raw: Any) -> bool:
 def read_messages(raws: list[Any], unread: list[int] | None = None) -> list[Message]:
     """The messages among `raws`. Tool calls and results that had no id have `None`.
 
-    `unread` is given the index of each item that is not understood. Content that is an object of no known
-    shape stays one, for `finish` to judge.
+    `unread` is given the index of each item that is not understood. An object of no known shape becomes
+    the `text` of a part, where `finish` finds it.
     """
     messages: list[Message] = []
     called: set[str] = set()
@@ -196,12 +197,12 @@ def _read(raw: Record) -> Iterator[Message]:
         content = raw.get("content") if content is None else content  # An empty list is a result too.
         yield from results or [tool_result({**raw, "content": content, "tool_call_id": call_id})]
         return
-    is_object = False
     if label(raw, "role", "from") in ("function_call", "function-call"):
         raw, parts = {"tool_calls": content}, [] if objects(content) else parts
     elif others := [part for part in parts if not (isinstance(part, str | None) or is_part(part))]:
-        if parts is not content or not (raw.get("parts") or all("type" in mapping(part) for part in others)):
-            parts, is_object = [as_text(content)], isinstance(content, dict | list)
+        are_parts = parts is content and (raw.get("parts") or all("type" in mapping(part) for part in others))
+        if not are_parts or role in SYSTEM_ROLES:
+            parts = [text_part(content)]
         elif role == "user":
             parts = [ATTACHMENT if part in others and not read_part(part) else part for part in parts]
     # Pydantic AI keeps the system prompt among the parts of the first request.
@@ -209,8 +210,6 @@ def _read(raw: Record) -> Iterator[Message]:
         yield from from_parts("system", prompts)
         parts = [part for part in parts if part not in prompts]
     for message in from_parts(role, parts, _listed_calls(raw)):
-        if is_object:
-            message["content"] = content
         if isinstance(raw.get("rendered"), str):
             message["rendered"] = raw["rendered"]
         if message["role"] == role and (name := label(raw, "name")) and _NAME.fullmatch(name):
@@ -224,12 +223,11 @@ def _message_inside(content: Record, role: str) -> Record | None:
     return inner if "content" in inner and _role(inner) == role else None
 
 
-def holds_object(message: Message) -> bool:
-    """Whether its content is an object that is neither text nor parts."""
-    content = message.get("content")
-    if isinstance(content, list):
-        return not all(isinstance(part, dict) and "type" in part for part in content)
-    return isinstance(content, dict)
+def object_in(message: Message) -> Record | list[Any] | None:
+    """The object of no known shape that a message has where its text belongs."""
+    return next(
+        (part["text"] for part in parts_of(message) if isinstance(part.get("text"), (dict, list))), None
+    )
 
 
 def _encoded_parts(content: str) -> Any:
@@ -246,11 +244,11 @@ def _listed_calls(raw: Record) -> list[Record]:
 
 def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -> Iterator[Message]:
     """The tool results among the parts, and one message for the rest."""
-    parts = [part for raw in raws for piece in call_and_result(raw) if (part := read_part(piece))]
+    parts = [part for raw in raws for piece in pieces(raw) if (part := read_part(piece))]
     results = [part for part in parts if "role" in part]
     calls = listed or [part for part in parts if "function" in part]
     shown = [part for part in parts if "role" not in part and "function" not in part]
-    all_text = all(part["type"] == "text" for part in shown)
+    all_text = all(isinstance(part.get("text"), str) for part in shown)
     message: Message = {"role": role, "content": "\n".join(p["text"] for p in shown) if all_text else shown}
     if calls and results and shown and role == "assistant" and parts[-1] is shown[-1]:
         # One message of a chat window holds a whole turn: the calls, their results and then the answer.

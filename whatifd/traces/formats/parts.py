@@ -28,12 +28,13 @@ _CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _PYDANTIC_AI_TYPES = {"tool-return": "tool-result", "user-prompt": "text", "system-prompt": "text"}
+_PYDANTIC_AI_MEDIA = {f"{kind}-url": kind for kind in ("image", "audio", "video", "document")}
 
 
 def read_part(raw: Any) -> Record | None:
     """An OpenAI content part, tool call or tool message. `None` for thinking and the like."""
     if not isinstance(raw, dict):
-        return None if blank(raw) else {"type": "text", "text": as_text(raw)}
+        return None if blank(raw) else text_part(raw)
     if len(raw) == 2 and raw.get("type") == "text" and type(text := raw.get("text")) is str:  # The commonest
         return {"type": "text", "text": text} if text else None
     if guarded := raw.get("guardContent"):  # Bedrock's mark on the text that a guardrail reads
@@ -54,16 +55,44 @@ def read_part(raw: Any) -> Record | None:
         text = None if raw.get("thought") else first(raw, "text", "content", "refusal")
         if isinstance(text, dict) and text.keys() == {"value", "annotations"}:  # The Assistants API
             text = text["value"]
-        return None if text is None else {"type": "text", "text": as_text(text)}
+        return None if text is None else text_part(text)
     if kind in _MEDIA_TYPES or kind in ("document", "input_audio") or first(raw, *_MEDIA_KEYS):
         return attachment(raw, kind)
     return None
 
 
-def call_and_result(raw: Any) -> list[Any]:
-    """The AI SDK's chat window keeps a call with its result in one part. Others come back alone."""
-    if not isinstance(raw, dict) or not ("state" in raw or "toolInvocation" in raw):
+def text_part(value: Any) -> Record:
+    """An object stays one, for `finish` to judge."""
+    return {"type": "text", "text": value if isinstance(value, (str, dict, list)) else as_text(value)}
+
+
+def pieces(raw: Any) -> list[Any]:
+    """The parts that one part holds. Most come back alone."""
+    if not isinstance(raw, dict):
         return [raw]
+    if "state" in raw or "toolInvocation" in raw:
+        return _call_and_result(raw)
+    if raw.get("part_kind") == "user-prompt" and isinstance(raw.get("content"), list):
+        return list(map(_prompt_item, raw["content"]))
+    return [raw]
+
+
+def _prompt_item(item: Any) -> Record | None:
+    """Pydantic AI lists a user's words with their attachments, and writes bytes in URL-safe base64."""
+    kind = label(item, "kind") if isinstance(item, dict) else None
+    if kind == "binary":
+        return {
+            **item,
+            "type": "blob",
+            "data": (label(item, "data") or "").replace("-", "+").replace("_", "/"),
+        }
+    if kind in _PYDANTIC_AI_MEDIA:
+        return {**item, "type": _PYDANTIC_AI_MEDIA[kind]}
+    return None if kind == "cache-point" or item is None else text_part(item)
+
+
+def _call_and_result(raw: Record) -> list[Record]:
+    """The AI SDK's chat window keeps a call with its result in one part."""
     use = mapping(raw.get("toolInvocation")) or raw
     if "toolCallId" not in use or (kind := str(raw.get("type"))) in RESULT_TYPES:
         return [raw]

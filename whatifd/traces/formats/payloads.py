@@ -6,7 +6,7 @@ from typing import Any
 
 from whatifd.traces.formats.damage import CUT, is_cut_envelope, payload_fault, unknown_shape
 from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
-from whatifd.traces.formats.parts import is_part
+from whatifd.traces.formats.parts import is_part, text_part
 from whatifd.traces.formats.tools import SCHEMA_KEYS, read_tools, remote_servers
 from whatifd.traces.formats.values import (
     Record,
@@ -125,13 +125,23 @@ def is_definition(raw: Any) -> bool:
 
 
 def read_system(value: Any) -> list[Message]:
+    """A system prompt that is given apart: text, parts, or messages that hold them."""
     if blank(value):
         return []
-    parts = decode(value)
-    if isinstance(parts, dict):
-        parts = first(parts, "parts", "content")
-    is_parts = isinstance(parts, list) and all(isinstance(part, str) or is_part(part) for part in parts)
-    return read_messages([{"role": "system", "content": parts if is_parts else as_text(value)}])
+    given = decode(value)
+    parts = [] if isinstance(given, str) else [part for each in items(given) for part in _system_parts(each)]
+    is_parts = not isinstance(given, str) and all(isinstance(part, str) or is_part(part) for part in parts)
+    return list(from_parts("system", parts if is_parts else [text_part(value)]))
+
+
+def _system_parts(raw: Any) -> list[Any]:
+    if not isinstance(raw, dict) or is_part(raw):
+        return [raw]
+    filled = {key for key, value in raw.items() if value}
+    if not (filled <= {"parts", "content"} or (is_message(raw) and filled & {"parts", "content"})):
+        return [raw]
+    inner = first(raw, "parts", "content")
+    return [inner] if isinstance(inner, str) else items(inner)
 
 
 def read_reply(value: Any) -> Payload:

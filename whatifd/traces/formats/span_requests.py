@@ -7,6 +7,7 @@ from typing import Any
 
 from whatifd.config.models import ApiName
 from whatifd.traces.formats.apis import api_named_by, api_of_body, api_of_reply, api_of_tool, are_tools_of
+from whatifd.traces.formats.finish import object_fault
 from whatifd.traces.formats.payloads import is_definition
 from whatifd.traces.formats.requests import first_call, model_request, unless_repeated
 from whatifd.traces.formats.settings import model_parameters, unknown_settings
@@ -53,6 +54,9 @@ def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses
         places = (n for n, m in enumerate(trace.messages) if asked and asked[0] in m.get("tool_calls", ()))
         if (after := next(places, None)) is None:
             continue
+        if call.system != lead.system:
+            faults = (object_fault(m, n) for n, m in enumerate(call.request) if m["role"] in SYSTEM_ROLES)
+            trace.unreplayable = trace.unreplayable or next(filter(None, faults), None)
         last = last or first_call(trace)
         settings = last.settings
         if call.span.parameters:  # Otherwise the tracer did not record them.
