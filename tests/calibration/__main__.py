@@ -1,7 +1,7 @@
 """The full calibration: prints the tables of docs/statistics.md, and exits 1 if a promise is broken.
 
-Name tables to run only those: power, harmless, harmful, narrow, revisit, probes, compare, fixed, explain
-and labels.
+Name tables to run only those: power, harmless, harmful, pipeline, narrow, revisit, probes, compare, fixed,
+explain and labels.
 """
 
 import multiprocessing
@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import whatifd.verdict.decide
-from tests.calibration import compare, explain, fixed_set, labels, narrow, probes, revisit
+from tests.calibration import compare, explain, fixed_set, labels, narrow, pipeline, probes, revisit
 from tests.calibration.scenarios import ONLY_PASSES, SIMULATED, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, tally
 from whatifd.base.estimate import Estimate
@@ -94,6 +94,11 @@ def on_real_requests(table):
         yield from table(DATA)
 
 
+def pipeline_table():
+    skip_what_is_only_shown()
+    yield from pipeline.table(REAL)
+
+
 def labels_tables():
     print("\nLabels\n")
     if REAL:
@@ -108,6 +113,7 @@ def main():
             "power": power_table(pool),
             "harmless": promise_table(pool, "Don't Ship, for a change that does nothing", 0),
             "harmful": promise_table(pool, f"Ship, for a change that lowers the mean by {HARM}", HARM),
+            "pipeline": pipeline_table(),
             "narrow": narrow_table(pool),
             "revisit": revisit.table(pool, DATA),
             "probes": on_real_requests(probes.table),

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.calibration import narrow
+from tests.calibration import narrow, pipeline
 from tests.calibration.scenarios import SIMULATED, Scenario, coin, real_trials
 from tests.calibration.simulate import FIXED, HARM, SEQUENTIAL, Tally, tally
 from whatifd.types.policy import DecisionPolicy
@@ -62,3 +62,10 @@ def test_harm_to_one_group_blocks_and_noise_does_not(row):
     for result in filter(None, narrow.tallies(row, runs=15, most_runs=0)):
         assert not result.clearly_broken
         assert result.drop or result.share("ship") >= 0.7
+
+
+@pytest.mark.parametrize("row", pipeline.ROWS, ids=lambda row: row[0].name)
+def test_run_pipeline_tells_a_broken_control_from_noise(row):
+    result = pipeline.tally(*row, 200, replays=True, runs=10)
+    assert not result.clearly_broken
+    assert result.drop or result.share("ship") >= 0.7

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -291,3 +292,36 @@ def test_a_run_loads_no_heavy_library():
         "print({'scipy', 'inspect_ai', 'anthropic', 'rich'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def noisy(stays_fallen):
+    """Of 400 traces, both arms fail 76, and each alone fails 52. The control recovers but in those given."""
+    calls = Counter()
+
+    def score(trace):
+        number = int(trace.trace_id.removeprefix("baseline"))
+        calls[number] += 1
+        control = number >= 128 or (calls[number] > 1 and number not in stays_fallen)
+        return Scores(recorded=1, control=control, candidate=76 <= number < 128 or number >= 180)
+
+    return score, calls
+
+
+def test_a_noisy_control_that_is_broken_where_the_harm_is_cannot_ship():
+    score, calls = noisy(stays_fallen=range(68))
+    blocker = run_pipeline(traces(400), score).decision_findings[0]
+    assert (blocker.code, max(calls.values())) == ("control_could_hide_harm", 8)
+    assert "accept_gap=True" in blocker.fix
+
+
+def test_the_same_first_scores_ship_if_the_control_recovers_or_is_trusted():
+    score, calls = noisy(stays_fallen=())
+    assert (run_pipeline(traces(400), score).verdict_state, calls.total()) == ("ship", 440)
+    score, calls = noisy(stays_fallen=range(400))
+    assert (run_pipeline(traces(400), score, accept_gap=True).verdict_state, calls.total()) == ("ship", 400)
+
+
+def test_a_further_call_that_fails_clears_nothing_and_is_no_failure_of_the_change():
+    stored = iter([Scores(recorded=1, control=n > 7, candidate=n > 7) for n in range(40)])
+    report = run_pipeline(traces(), lambda trace: next(stored))
+    assert (report.decision_findings[0].code, report.failures) == ("control_could_hide_harm", [])

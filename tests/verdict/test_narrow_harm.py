@@ -50,7 +50,7 @@ def test_a_slice_of_many_cases_in_few_sessions():
 
 
 def test_a_fall_that_the_cohorts_noise_explains_is_only_suspect():
-    decision = decide(refunds([BROKEN] * 3, (SAME, BROKEN, (1, 0, 1)) * 80), Facts())
+    decision = decide(refunds([BROKEN] * 3, (SAME, BROKEN, (1, 0, 1)) * 80), Facts(accepts_gap=True))
     assert reason(decision) == SHIP
     assert "tag:refund" in [each.name for each in decision.cohort_results[0].slices if each.suspect]
 

@@ -44,7 +44,11 @@ def test_many_small_regressions_block_though_the_mean_holds():
 
 
 def test_drift_that_the_control_shares_is_neither_harm_nor_a_fix():
-    assert check([(1, 0, 0)] * 10 + [(1, 0, 1), (1, 1, 0)] * 7 + [SAME] * 56).verdict_state == "ship"
+    drifted = [(1, 0, 0)] * 10 + [(1, 0, 1), (1, 1, 0)] * 7 + [SAME] * 56
+    assert [check(drifted, accepts_gap=each).verdict_state for each in (False, True)] == [
+        "inconclusive",
+        "ship",
+    ]
     assert reason(rescue([(0, 1, 1)] * 24 + [STUCK] * 16)) == ("dont_ship", "failures_not_fixed")
 
 

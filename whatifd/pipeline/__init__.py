@@ -4,7 +4,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -14,7 +13,7 @@ from whatifd.base.record import Record
 from whatifd.behaviour.moves import behaviour_of
 from whatifd.errors import ConfigError
 from whatifd.pipeline.calls import call_on_each
-from whatifd.pipeline.scores import ScoreReader
+from whatifd.pipeline.scores import ScoreReader, control_of
 from whatifd.pipeline.traces import TraceSource, read_traces
 from whatifd.report.assemble import build_report
 from whatifd.report.privacy import apply_profile
@@ -24,6 +23,7 @@ from whatifd.traces.trace import Trace
 from whatifd.types.manifest import RunManifest, Shape
 from whatifd.types.methodology import ControlMethod, JudgeMethod, Methodology
 from whatifd.types.policy import DecisionPolicy, TrustFloor
+from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import Facts
 from whatifd.verdict.observed import CacheSummary
 from whatifd.verdict.outcome import Outcome, Scores
@@ -51,6 +51,7 @@ def run_pipeline(
     methodology: Methodology | JudgeMethod | Mapping[str, Any] | None = None,
     cache_summary: CacheSummary | Mapping[str, Any] | None = None,
     concurrency: int = 1,
+    accept_gap: bool = False,
 ) -> Report:
     """Decide on a change from scores that you compute. Writes nothing, and works inside an event loop.
 
@@ -58,11 +59,13 @@ def run_pipeline(
         trace_source: Traces, or an object with `iter_traces()`. Exact copies count once.
         delta_fn: Sync or async. Returns `Scores`, or the candidate's score minus the control's in -1..1.
             If it raises or exits, that is the candidate's error. `None`, NaN and values out of range
-            leave the trace unscored. Both count against the change.
+            leave the trace unscored. Both count against the change. Before a Ship, it is called up to 7
+            more times on a trace whose control is far below its recording, and only `control` is read.
         runtime: Without an `experiment_shape`, the run is a failure rescue if any trace's cohort is
             `failure`, and a regression check otherwise.
         methodology: Only its `judge` and `limitations` are used. The rest is derived from the run.
         concurrency: Calls of `delta_fn` in flight: threads if it is sync, tasks if it is async.
+        accept_gap: Trust a control that fails where production did not, and make no such further calls.
 
     Returns:
         A report with no trace content and no exception text.
@@ -71,7 +74,7 @@ def run_pipeline(
         WhatifdError: An argument or a trace is not valid. `delta_fn` has not been called.
     """
     started = time.perf_counter()
-    _check_calls(delta_fn, concurrency)
+    _check_calls(delta_fn, concurrency, accept_gap)
     floor, policy = _checked("floor", TrustFloor, floor), _checked("policy", DecisionPolicy, policy)
     cache, disclosure = _checked("cache_summary", CacheSummary, cache_summary), _disclosure(methodology)
     manifest = _checked("runtime", RunManifest, runtime)
@@ -86,18 +89,35 @@ def run_pipeline(
         if warning := too_small(cohort, (size,), policy, floor):
             logging.getLogger("whatifd").warning(warning.message)
     tagged = left_out + sum("failure" in trace.tags for trace in traces)
-    facts = Facts(
-        shape=shape, policy=policy, floor=floor, seed=manifest.seed, cache=cache, tagged_failures=tagged
-    )
-
     results = call_on_each(delta_fn, traces, concurrency)
-    manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
     with collector_paused():
         reader = ScoreReader(results)
         outcomes = [_outcome(*pair, reader, policy) for pair in zip(traces, results, strict=True)]
+        facts = Facts(
+            shape=shape,
+            policy=policy,
+            floor=floor,
+            seed=manifest.seed,
+            cache=cache,
+            tagged_failures=tagged,
+            accepts_gap=accept_gap,
+            control=_control(reader),
+            failures=reader.failures,
+        )
+        decision = decide(outcomes, facts)
+    while decision.rechecks:
+        fallen = {outcome.trace_id: outcome.scores for outcome, _ in decision.rechecks}
+        again = [trace for trace in traces if str(trace.trace_id) in fallen]
+        for trace, result in zip(again, call_on_each(delta_fn, again, concurrency), strict=True):
+            fallen[str(trace.trace_id)].control_again += (control_of(result),)
+        decision = decide(outcomes, facts)
+
+    manifest = manifest.model_copy(update={"seconds": manifest.seconds or time.perf_counter() - started})
+    with collector_paused():
         report = build_report(
             outcomes,
-            replace(facts, control=_control(reader), failures=reader.failures),
+            facts,
+            decision=decision,
             kind=Report,
             runtime=manifest,
             judge=disclosure.judge,
@@ -120,11 +140,13 @@ def _outcome(trace: Trace, result: object, reader: ScoreReader, policy: Decision
     )
 
 
-def _check_calls(delta_fn: object, concurrency: object) -> None:
+def _check_calls(delta_fn: object, concurrency: object, accept_gap: object) -> None:
     if not callable(delta_fn):
         raise ConfigError(f"delta_fn is a {type(delta_fn).__name__}. Give a function that takes a Trace.")
     if not isinstance(concurrency, int) or concurrency < 1:
         raise ConfigError(f"concurrency is {concurrency!r}. Give a whole number from 1 up.")
+    if not isinstance(accept_gap, bool):
+        raise ConfigError(f"accept_gap is {accept_gap!r}. Give True or False.")
 
 
 def _checked(name: str, kind: type[_Settings], value: object) -> _Settings:

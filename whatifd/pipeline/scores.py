@@ -81,3 +81,10 @@ class ScoreReader:
             Failure(trace_id=trace_id, arm=arm, stage=stage, code=code, kind=kind, summary=summary)
         )
         return Missing(kind)
+
+
+def control_of(result: object) -> float | Missing:
+    """The control's score in a further call on a trace. One that fails is no failure of the change."""
+    if isinstance(result, Scores) and result.control is not None:
+        return ScoreReader([result]).read("", result).control[0]
+    return Missing.UNKNOWN

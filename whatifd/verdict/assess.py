@@ -135,8 +135,7 @@ class Assessment:
             return None
         if self.this_run._recordings.scored.passes(self.levels.ship):
             return None
-        drop = self.facts.policy.critical_mean_drop
-        return Fallen(self.this_run.table, drop, can_recheck=self.facts.can_recheck)
+        return Fallen(self.this_run.table, self.facts.policy.critical_mean_drop)
 
     @cached_property
     def with_control_mended(self) -> Sample | None:

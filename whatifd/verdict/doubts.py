@@ -32,7 +32,11 @@ def _partly_fallen(subject: str, cohort: Cohort, assessment: Assessment) -> tupl
 
 def _mend_control(cohort: Cohort) -> str:
     if not cohort.facts.has_config:
-        return "Make the control what production ran, or leave out the recorded scores."
+        return (
+            "Make the control what production ran, and have delta_fn replay it at each call: a case that is "
+            "only hard passes in the end, which one stored score cannot show. If you know that the control "
+            "is sound, pass accept_gap=True."
+        )
     return (
         "Check that the control lacks the change (name a good commit under control.ref), and that it has "
         "production's files, settings and model. If the agent has changed since these traces, say "

@@ -19,19 +19,12 @@ _STEADY = 0.8
 MOST_TRIES = 7
 """How often a fallen case is replayed again. The share is judged after the first two."""
 
-# With nothing but the candidate for a second replay, it explains this times the rate of noise for each that
-# recovers, up to 3. Even noise would need little over 1, but in those trials some cases fail far more often.
-_UNEVENNESS, _MOST_EXPLAINED = 16, 3
-
 
 class Fallen:
-    """The cases whose control scored over `drop` below the recording. Up to 40 such traces are checked.
+    """The cases whose control scored over `drop` below the recording. Up to 40 such traces are checked."""
 
-    Where no case can be replayed again, the candidate stands for a second replay.
-    """
-
-    def __init__(self, table: Table, drop: float, *, can_recheck: bool) -> None:
-        self._table, self._can_recheck = table, can_recheck
+    def __init__(self, table: Table, drop: float) -> None:
+        self._table = table
         self._limit = table.recorded - drop - TOLERANCE
         first = table.control[:, 0]
         first = np.where(np.isfinite(first), first, table.control_means)
@@ -52,7 +45,7 @@ class Fallen:
 
     def rechecks(self, tries: int) -> Mask:
         """The cases that may yet recover within that many."""
-        return np.asarray(self._stayed_for(tries) & (row_counts(self._later) < tries) & self._can_recheck)
+        return np.asarray(self._stayed_for(tries) & (row_counts(self._later) < tries))
 
     @cached_property
     def mended(self) -> Table | None:
@@ -74,8 +67,6 @@ class Fallen:
             return False
         table, stayed = self._table, self._stayed_for(MOST_RECHECKS).astype(float)
         steadiness = table.sample(stayed, self._fell, low=0)
-        if not self._can_recheck:
-            return steadiness.above(_STEADY, level)
         return steadiness.mean >= _STEADY or table.sample(stayed, self._checked, low=0).above(
             MOST_FALLEN, level
         )
@@ -86,19 +77,12 @@ class Fallen:
 
         A hard case seldom has a good recording, so doubling the replays at least halves the fallen share.
         """
-        stayed = self._stayed_for(MOST_TRIES)
-        if self._can_recheck:
-            return self._weight(self._stayed_for(MOST_TRIES // 2) & ~stayed)
-        recovered = self._fell & ~stayed
-        noise = self._table.mean(recovered.astype(float), self._checked & ~stayed) or 0.0
-        return min(_UNEVENNESS * noise, _MOST_EXPLAINED) * self._weight(recovered)
+        return self._weight(self._stayed_for(MOST_TRIES // 2) & ~self._stayed_for(MOST_TRIES))
 
     @cached_property
     def _later(self) -> Floats:
         """Each case's further replays, in the order that they were made."""
         table = self._table
-        if not self._can_recheck:
-            return table.candidate_means[:, None]
         later = np.hstack([table.control[:, 1:], table.control_again])
         return np.take_along_axis(later, np.argsort(np.isnan(later), axis=1, kind="stable"), axis=1)
 
