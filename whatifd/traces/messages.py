@@ -39,7 +39,8 @@ def parse_structure(value: Any) -> Any:
 
 def text_of(message: Message) -> str:
     """A message's text, without its images, thinking or tool calls."""
-    content = message.get("content")
+    if type(content := message.get("content")) is str:
+        return content
     if isinstance(content, list) and all(isinstance(p, dict) and "type" in p for p in content):
         return "\n".join(as_text(p["text"]) for p in content if p.get("text") is not None)
     return "" if content is None else as_text(content)

@@ -59,12 +59,10 @@ _NO_CONTENT = re.compile(
 
 def outer_spans(spans: list[Span], calls: list[ModelCall]) -> list[Span]:
     """The spans that enclose all of the agent's work, outermost first."""
-    chains = [call.span.ancestors() for call in calls]
+    chains = [call.span.ancestors for call in calls]
     if not chains:
         return [
-            span
-            for span in spans
-            if span.kind == "other" and all(s.kind == "other" for s in span.ancestors())
+            span for span in spans if span.kind == "other" and all(s.kind == "other" for s in span.ancestors)
         ]
     return [span for span in reversed(chains[0]) if all(span in chain for chain in chains)]
 

@@ -1,9 +1,9 @@
 """The one step that turns a trace's spans into a conversation."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -34,12 +34,12 @@ SpanReader = Callable[[Iterable[Record]], Iterable[Span]]
 """Reads one trace's rows. Of spans with the same id, the last stands."""
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
+_trace_values = attrgetter(*Trace.__slots__)
 _NO_QUESTION = "the tracer recorded no user message; content capture may be off"
 _KEPT_ELSEWHERE = "its earlier turns are kept by the model's provider, not in the trace"
 
 
-@dataclass(slots=True)
-class Recording:
+class Recording(msgspec.Struct):
     """All that the records say about one trace.
 
     Attributes:
@@ -49,13 +49,17 @@ class Recording:
     """
 
     trace: Trace
-    spans: dict[str, Span] = field(default_factory=dict)
+    spans: dict[str, Span] = {}
     whole: Span | None = None
-    scored_at: dict[str, datetime] = field(default_factory=dict)
-    scored_spans: dict[str, str | None] = field(default_factory=dict)
-    rows: list[bytes] = field(default_factory=list)
+    scored_at: dict[str, datetime] = {}
+    scored_spans: dict[str, str | None] = {}
+    rows: list[bytes] = []
     read_rows: SpanReader | None = None
     start: datetime | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the names of the trace's fields, which take most of the time on the shelf."""
+        return _unshelved, (_trace_values(self.trace), *msgspec.structs.astuple(self)[1:])
 
     def keep(self, row: Record, start: datetime | None, read_rows: SpanReader) -> None:
         """Put off reading a span's content, which no trace needs until it is picked."""
@@ -97,15 +101,20 @@ class Recording:
             self.scored_spans[name] = span_id
 
 
+def _unshelved(trace_values: tuple[Any, ...], *rest: Any) -> Recording:
+    return Recording(Trace(**dict(zip(Trace.__slots__, trace_values, strict=True))), *rest)
+
+
 class Recordings(Shelf[Recording]):
     """Recordings by trace id, in order of first appearance. Looking one up makes it."""
 
     def __getitem__(self, trace_id: str) -> Recording:
         if recording := self._held.get(trace_id):
             return recording
-        if trace_id not in self:
-            self[trace_id] = Recording(Trace(trace_id=trace_id))
-        return super().__getitem__(trace_id)
+        if trace_id in self._places:
+            return super().__getitem__(trace_id)
+        self[trace_id] = recording = Recording(Trace(trace_id=trace_id))
+        return recording
 
     def whole(self) -> Iterator[Recording]:
         """Take out each that is more than a score. Its trace has all but what its model calls show."""

@@ -61,6 +61,8 @@ def _may_be_cut(text: str) -> bool:
 
 
 def _ends_at_a_limit(text: str) -> bool:
+    if len(text) < _SHORTEST:
+        return False
     if text.endswith(("...", "\u2026")):
         kept = text.removesuffix("...").removesuffix("\u2026")
         return len(text) in _USUAL_LIMITS or len(kept) in _USUAL_LIMITS

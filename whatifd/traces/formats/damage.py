@@ -24,6 +24,7 @@ _INSIDE = re.compile(
     rf'(?:^|": ?")(?:{_TRACERS})(?:$|")|litellm_truncated (?:skipped )?\d+ chars|truncated by litellm, this',
     re.M,
 )
+_SIGNS = ("litellm", "__RED", "[Scrubbed", "<truncated", "<omitted", "<fully masked", "[This value")
 _WHOLE = re.compile(
     rf"{_TRACERS}|(?-i:REDACTED|MASKED)|\[object Object\]|\[Filtered\]|<(?:not |un)serializable[^>]*>"
     r"|\*{3,}|\[Circular\]|@@@langfuseMedia:[^@]*@@@"
@@ -65,8 +66,7 @@ def is_placeholder(value: Any) -> bool:
 def holds_placeholder(text: str) -> bool:
     """Whether a tracer replaced a piece of this text."""
     # Looking for a word is many times faster than the pattern.
-    has_sign = "litellm" in text or "__RED" in text or "due to" in text or "dropped bec" in text
-    return (has_sign or "_due_to_" in text) and _INSIDE.search(text) is not None
+    return any(sign in text for sign in _SIGNS) and _INSIDE.search(text) is not None
 
 
 def ends_in_cut_mark(text: str) -> bool:

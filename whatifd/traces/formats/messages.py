@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 from whatifd.errors import SourceError
@@ -47,7 +48,10 @@ ROLES = {
     "tool-response": "user",
 }
 _CONTENT_KEYS = ("content", "parts", "contents", "blocks", "text", "value", "refusal")
+_CALL_KEYS = ("tool_calls", "toolCalls", "function_call")
+_CALL_HOLDERS = {*_CALL_KEYS, "additional_kwargs"}
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+_text = itemgetter("text")
 _PLAIN_KEYS = {"role", "content", "name", "tool_calls", "tool_call_id", "is_error", "rendered"}
 
 
@@ -139,8 +143,10 @@ def read_messages(raws: list[Any], unread: list[int] | None = None) -> list[Mess
     for index, raw in enumerate(raws):
         if _is_plain(raw):
             found = _copy(raw)
-        elif _role(raw := _with_role(_unwrap(raw), called, messages)) or _is_item(raw):
-            found = _read(raw)
+        elif (role := _role(raw := _unwrap(raw))) or _is_item(raw):
+            found = _read(raw, role)
+        elif result := _result_without_role(raw, called, messages):
+            found = _read(result, "tool")
         else:
             if unread is not None and not blank(raws[index]):
                 unread.append(index)
@@ -155,17 +161,17 @@ def read_messages(raws: list[Any], unread: list[int] | None = None) -> list[Mess
     return messages
 
 
-def _with_role(raw: Record, called: set[str], before: list[Message]) -> Record:
+def _result_without_role(raw: Record, called: set[str], before: list[Message]) -> Record | None:
     """Tracers give a tool's result the tool's name for a role, or no role at all."""
-    if not called or _role(raw) or _is_item(raw):
-        return raw
+    if not called:
+        return None
     if label(raw, "role") in called:
         return {**raw, "role": "tool", "name": raw["role"]}
     if not label(raw, "role", "from") and raw.keys() & {"content", "output", "result"}:
         asked = exchanges(before)
         if any(each.result is None for each in asked if each.index == asked[-1].index):
             return {"content": first(raw, "output", "result"), **raw, "role": "tool"}
-    return raw
+    return None
 
 
 def _copy(plain: Message) -> Iterable[Message]:
@@ -174,19 +180,19 @@ def _copy(plain: Message) -> Iterable[Message]:
     if "tool_calls" in plain:
         calls = [call for call in map(tool_call, plain["tool_calls"]) if call]
         return [{**plain, "content": content or None, "tool_calls": calls}]
-    return [dict(plain)] if content and not content.startswith("[{") else _read(plain)
+    return [dict(plain)] if content and not content.startswith("[{") else _read(plain, plain["role"])
 
 
-def _read(raw: Record) -> Iterator[Message]:
-    if (role := _role(raw)) is None:
+def _read(raw: Record, role: str | None) -> Iterator[Message]:
+    if role is None:
         yield from from_parts("assistant", [raw])
         return
-    content = first(raw, *_CONTENT_KEYS, "message")
+    content = raw.get("content") or first(raw, *_CONTENT_KEYS, "message")
     if role != "tool" and isinstance(content, dict) and isinstance(content.get("parts"), list):
         # ChatGPT's exports and Mastra keep the parts one level down.
         content = content["parts"] if content.keys() & {"content_type", "format"} else content
     if role != "tool" and isinstance(content, dict) and (inner := _message_inside(content, role)):
-        yield from _read(inner)
+        yield from _read(inner, role)
         return
     if isinstance(content, str) and content.startswith(('[{"', "[{'")):
         content = _encoded_parts(content)
@@ -237,20 +243,28 @@ def _encoded_parts(content: str) -> Any:
 
 
 def _listed_calls(raw: Record) -> list[Record]:
-    keys = ("tool_calls", "toolCalls", "function_call")
-    listed = first(raw, *keys) or first(mapping(raw.get("additional_kwargs")), *keys)
+    if raw.keys().isdisjoint(_CALL_HOLDERS):
+        return []
+    listed = first(raw, *_CALL_KEYS) or first(mapping(raw.get("additional_kwargs")), *_CALL_KEYS)
     return [call for call in map(tool_call, objects(listed)) if call] if listed else []
 
 
 def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -> Iterator[Message]:
     """The tool results among the parts, and one message for the rest."""
-    parts = [part for raw in raws for piece in pieces(raw) if (part := read_part(piece))]
-    results = [part for part in parts if "role" in part]
-    calls = listed or [part for part in parts if "function" in part]
-    shown = [part for part in parts if "role" not in part and "function" not in part]
-    all_text = all(isinstance(part.get("text"), str) for part in shown)
-    message: Message = {"role": role, "content": "\n".join(p["text"] for p in shown) if all_text else shown}
-    if calls and results and shown and role == "assistant" and parts[-1] is shown[-1]:
+    shown: list[Record] = []
+    results: list[Message] = []
+    calls: list[Record] = []
+    last = None
+    for raw in raws:
+        for piece in pieces(raw):
+            if part := read_part(piece):
+                (last := results if "role" in part else calls if "function" in part else shown).append(part)
+    calls = listed or calls
+    try:
+        message: Message = {"role": role, "content": "\n".join(map(_text, shown))}
+    except (KeyError, TypeError):  # An attachment, or an object
+        message = {"role": role, "content": shown}
+    if calls and results and role == "assistant" and last is shown:
         # One message of a chat window holds a whole turn: the calls, their results and then the answer.
         yield from ({"role": "assistant", "content": None, "tool_calls": calls}, *results, message)
         return

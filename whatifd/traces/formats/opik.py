@@ -55,7 +55,7 @@ def is_opik(record: Record) -> bool:
 
 
 def _is_flattened(record: Record) -> bool:
-    return record.keys() >= {"trace_id", "trace_start_time", "span_parent_span_id"}
+    return "span_parent_span_id" in record and record.keys() >= {"trace_id", "trace_start_time"}
 
 
 def read_opik(records: Iterable[Record]) -> Iterator[Recording]:
@@ -74,21 +74,22 @@ def read_opik(records: Iterable[Record]) -> Iterator[Recording]:
             else:
                 _add_trace(recording, row, raw)
             if "feedbackscores" in "".join(row):
-                _add_scores(recording, raw, span_id)
+                _add_scores(recording, raw, row, span_id)
     return recordings.whole()
 
 
-def _content(raw: Record, side: str) -> list[Any]:
+def _content(raw: Record, row: Record, side: str) -> list[Any]:
     """Opik wraps a value that is no object, and its tables have a column for each key of one."""
-    columns = {key.partition(".")[2]: cell for key, cell in raw.items() if key.startswith(f"{side}.")}
-    value = decode_repr(folded(raw).get(side)) or {key: cell for key, cell in columns.items() if cell != ""}
+    value = decode_repr(row.get(side)) or {
+        key.partition(".")[2]: cell for key, cell in raw.items() if key.startswith(f"{side}.") and cell != ""
+    }
     if side == "output" and isinstance(value, dict) and list(value) == [side]:
         value = value[side]
     return [] if blank(value) else [value]
 
 
 def _add_trace(recording: Recording, row: Record, raw: Record) -> None:
-    recording.whole = Span(inputs=_content(raw, "input"), outputs=_content(raw, "output"))
+    recording.whole = Span(inputs=_content(raw, row, "input"), outputs=_content(raw, row, "output"))
     recording.describe(
         outranks=True,
         name=label(row, "name"),
@@ -116,8 +117,8 @@ def _span(raw: Record) -> Span:
         kind=KINDS.get(word(row.get("type")), "other"),
         name=label(row, "name") or "",
         start=moment(row.get("starttime")) or NO_TIME,
-        inputs=_content(raw, "input"),
-        outputs=_content(raw, "output"),
+        inputs=_content(raw, row, "input"),
+        outputs=_content(raw, row, "output"),
         system=parameters.get("instructions"),
         tools=parameters.get("tools"),
         model=label(row, "model") or label(parameters, "model"),
@@ -129,8 +130,8 @@ def _span(raw: Record) -> Span:
     return span
 
 
-def _add_scores(recording: Recording, raw: Record, span_id: str | None) -> None:
-    listed = [(label(each, "name"), each.get("value")) for each in objects(folded(raw).get("feedbackscores"))]
+def _add_scores(recording: Recording, raw: Record, row: Record, span_id: str | None) -> None:
+    listed = [(label(each, "name"), each.get("value")) for each in objects(row.get("feedbackscores"))]
     listed += [(key.removeprefix(_SCORE_COLUMN), raw[key]) for key in raw if key.startswith(_SCORE_COLUMN)]
     for name, value in listed:
         is_reason = name and name.endswith("_reason")

@@ -28,7 +28,7 @@ from whatifd.traces.formats.values import (
 )
 
 _GROUPS = ("resourcespans", "batches", "scopespans", "instrumentationlibraryspans", "spans", "data", "traces")
-_LOG_GROUPS = ("resourcelogs", "scopelogs", "logrecords")
+_ALL_GROUPS = (*_GROUPS, "resourcelogs", "scopelogs", "logrecords")
 _ATTRIBUTE_KEYS = ("attributes", "spanattributes", "tags")
 _DETAILS = ("starttime", "starttimeunixnano", "attributes", "spanattributes", "spankind")
 _START_KEYS = ("starttimeunixnano", "starttime", "timestamp", "timeunixnano", "observedtimeunixnano")
@@ -74,9 +74,9 @@ def is_otel(record: Record) -> bool:
 def read_otel(records: Iterable[Record]) -> Iterator[Recording]:
     reader = _Reader()
     for record in records:
-        if folded(record).keys().isdisjoint(_GROUPS) and not is_otel(record):
+        if (row := folded(record)).keys().isdisjoint(_GROUPS) and not is_otel(record):
             raise SourceError("This is no OpenTelemetry span or batch of spans. Check source.format.")
-        reader.add(record, {})
+        reader.add(record, row, {})
     return reader.finished().whole()
 
 
@@ -85,8 +85,8 @@ class _Reader:
         self.recordings = Recordings()
         self.logged = Shelf[dict[str, dict[str, Event]]]()
 
-    def add(self, record: Record, resource: Record) -> None:
-        row = folded(record)
+    def add(self, record: Record, row: Record, resource: Record) -> None:
+        """`row` is the record with its keys folded."""
         if stated := mapping(row.get("resource")).get("attributes") or row.get("resourceattributes"):
             resource = resource | attribute_pairs(stated)
         if "body" in row or "eventname" in row:
@@ -94,11 +94,11 @@ class _Reader:
         elif span_id := _id_of_span(row):
             self._add_span(record, row, resource, span_id)
             for child in objects(first(row, "childspans", "children")):
-                self.add(child, resource)
+                self.add(child, folded(child), resource)
         else:
-            for key in filter(row.__contains__, _GROUPS + _LOG_GROUPS):
+            for key in filter(row.__contains__, _ALL_GROUPS):
                 for inner in objects(row[key]):
-                    self.add(inner, resource)
+                    self.add(inner, folded(inner), resource)
 
     def _add_span(self, record: Record, row: Record, resource: Record, span_id: str) -> None:
         if not (trace_id := _id(row, "traceid")):
@@ -106,10 +106,12 @@ class _Reader:
         raw = attribute_pairs(first(row, *_ATTRIBUTE_KEYS)) | _attribute_columns(record)
         attributes = resource | raw
         events = [_event(event) for event in objects(first(row, "events", "spanevents", "logs"))]
-        references = [folded(reference) for reference in objects(row.get("references"))] or [{}]
+        parent_id = label(row, "parentspanid", "parentid")
+        if not parent_id and (references := objects(row.get("references"))):
+            parent_id = label(folded(references[0]), "spanid")
         span = Span(
             id=span_id,
-            parent_id=_hex(label(row, "parentspanid", "parentid") or label(references[0], "spanid")),
+            parent_id=_hex(parent_id),
             kind=KINDS.get(word(row.get("spankind")), "other"),
             name=label(row, "name", "operationname", "spanname") or "",
             start=moment(first(row, *_START_KEYS)) or NO_TIME,
@@ -174,12 +176,12 @@ def attribute_pairs(value: Any) -> Record:
     if found := mapping(value):
         return found
     found = {}
-    for pair in objects(value):
-        if "key" in pair:
-            inner = pair.get("value")
-            found[str(pair["key"])] = (
-                inner["stringValue"] if type(inner) is dict and "stringValue" in inner else _any_value(inner)
-            )
+    for pair in items(value):
+        try:
+            found[str(pair["key"])] = pair["value"]["stringValue"]  # By far the commonest
+        except (KeyError, TypeError):
+            if "key" in (pair := mapping(pair)):
+                found[str(pair["key"])] = _any_value(pair.get("value"))
     return found
 
 

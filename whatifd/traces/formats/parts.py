@@ -26,6 +26,7 @@ _GEMINIS_OWN = {
 }
 _CALL_KEYS = ("function_call", "functionCall", "toolUse", "tool_call")
 _RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
+_WRAPPING_KEYS = {*_CALL_KEYS, *_RESULT_KEYS}
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _PYDANTIC_AI_TYPES = {"tool-return": "tool-result", "user-prompt": "text", "system-prompt": "text"}
 _PYDANTIC_AI_MEDIA = {f"{kind}-url": kind for kind in ("image", "audio", "video", "document")}
@@ -43,10 +44,11 @@ def read_part(raw: Any) -> Record | None:
         return read_part(raw["message_content"])
     kind = label(raw, "type", "block_type", "part_kind") or ""
     kind = _PYDANTIC_AI_TYPES.get(kind, kind)
-    if call := first(raw, *_CALL_KEYS):
-        return tool_call(mapping(call))
-    if result := first(raw, *_RESULT_KEYS):
-        return tool_result(mapping(result))
+    if not _WRAPPING_KEYS.isdisjoint(raw):
+        if call := first(raw, *_CALL_KEYS):
+            return tool_call(mapping(call))
+        if result := first(raw, *_RESULT_KEYS):
+            return tool_result(mapping(result))
     if kind in RESULT_TYPES:
         return tool_result(raw)
     if kind in CALL_TYPES or "toolName" in raw or (kind == "function" and dig(raw, "function", "arguments")):

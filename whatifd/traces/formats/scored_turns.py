@@ -14,7 +14,7 @@ def turns_of_spans(
     found = {}
     for name, span in scored.items():
         if span and openers:
-            within = [call.span for call in calls if span in (call.span, *call.span.ancestors())] or [span]
+            within = [call.span for call in calls if span in (call.span, *call.span.ancestors)] or [span]
             turns = {sum(opener.span.start <= each.start for opener in openers) for each in within}
             if len(turns) == 1:
                 found[name] = turns.pop()

@@ -48,7 +48,7 @@ def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses
         thread += [call for call in rest if call.system == rest[0].system]
     last = None
     for before, call in pairwise(thread):
-        if not before.tool_calls or _made_with(call) == _made_with(before):
+        if not before.tool_calls or _are_made_alike(call, before):
             continue
         asked = [use.call for use in uses if use.asked_by is before][:1]
         places = (n for n, m in enumerate(trace.messages) if asked and asked[0] in m.get("tool_calls", ()))
@@ -76,8 +76,11 @@ def note_later_calls(trace: Trace, lead: ModelCall, calls: list[ModelCall], uses
             trace.later_calls.append(last := later)
 
 
-def _made_with(call: ModelCall) -> object:
-    return call.span.model, call.system, call.tools, model_parameters(call.span.parameters)
+def _are_made_alike(one: ModelCall, other: ModelCall) -> bool:
+    if (one.span.model, one.system, one.tools) != (other.span.model, other.system, other.tools):
+        return False
+    ours, theirs = one.span.parameters, other.span.parameters
+    return ours == theirs or model_parameters(ours) == model_parameters(theirs)
 
 
 def _as_body(said: Any) -> Record:

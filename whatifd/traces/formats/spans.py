@@ -26,6 +26,7 @@ class Span(msgspec.Struct, eq=False):
     """One step. `inputs` and `outputs` hold every copy that the tracer kept, still encoded.
 
     `unread` has OpenTelemetry attributes and events that are read only if the trace is assembled.
+    `arrange` fills in `ancestors`, nearest first.
     """
 
     id: str = ""
@@ -45,16 +46,7 @@ class Span(msgspec.Struct, eq=False):
     error: str | None = None
     lost_attributes: bool = False
     unread: list[tuple[Record, list[tuple[str, Record]]]] = []
-    parent: "Span | None" = None
-
-    def ancestors(self) -> list["Span"]:
-        """Nearest first."""
-        found: list[Span] = []
-        span = self.parent
-        while span and len(found) < _DEEPEST:
-            found.append(span)
-            span = span.parent
-        return found
+    ancestors: "tuple[Span, ...]" = ()
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -92,26 +84,38 @@ class ModelCall:
 def arrange(spans: list[Span]) -> list[Span]:
     """Link spans to their parents, leave out checks, and sort by start with parents first."""
     by_id = {span.id: span for span in spans}
+    parents: dict[Span, Span] = {}
     for span in spans:
         parent = by_id.get(span.parent_id) if span.parent_id else None
-        if parent and parent is not span and span not in parent.ancestors():
-            span.parent = parent
+        if parent and parent is not span and span not in _ancestors(parent, parents):
+            parents[span] = parent
+    for span in parents:
+        span.ancestors = _ancestors(span, parents)
     kept = spans
     if any(span.kind == "check" for span in spans):
-        kept = [span for span in spans if all(s.kind != "check" for s in (span, *span.ancestors()))]
-    return sorted(kept, key=lambda span: (span.start, len(span.ancestors())))
+        kept = [span for span in spans if all(s.kind != "check" for s in (span, *span.ancestors))]
+    return sorted(kept, key=lambda span: (span.start, len(span.ancestors)))
+
+
+def _ancestors(span: Span, parents: dict[Span, Span]) -> tuple[Span, ...]:
+    found: list[Span] = []
+    while span in parents and len(found) < _DEEPEST:
+        found.append(span := parents[span])
+    return tuple(found)
 
 
 def best_request(span: Span) -> Payload:
     """The fullest copy of a span's input, with the system prompt and tools of any copy."""
-    copies = [read_request(value) for value in span.inputs] or [Payload()]
-    best = max(
-        copies, key=lambda copy: (copy.structured, sum(m["role"] not in SYSTEM_ROLES for m in copy.messages))
-    )
+    copies = list(map(read_request, span.inputs)) or [Payload()]
+    best = max(copies, key=_request_fullness) if copies[1:] else copies[0]
     prompts = (copy.system or [m for m in copy.messages if m["role"] in SYSTEM_ROLES] for copy in copies)
     best.system = best.system or read_system(span.system) or next(filter(None, prompts), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), []) or read_tools(span.tools)
     return _with_others(best, copies)
+
+
+def _request_fullness(copy: Payload) -> tuple[bool, int]:
+    return copy.structured, sum(message["role"] not in SYSTEM_ROLES for message in copy.messages)
 
 
 def _with_others(best: Payload, copies: list[Payload]) -> Payload:
@@ -126,7 +130,9 @@ def best_reply(span: Span) -> Payload:
         calls = sum(len(message.get("tool_calls", ())) for message in copy.messages)
         return copy.structured and bool(copy.messages), calls, any(map(text_of, copy.messages))
 
-    copies = [read_reply(value) for value in span.outputs] or [Payload()]
+    copies = list(map(read_reply, span.outputs)) or [Payload()]
+    if len(copies) == 1:
+        return copies[0]
     best = max(copies, key=fullness)
     best.system = next((copy.system for copy in copies if copy.system), [])
     best.tools = next((copy.tools for copy in copies if copy.tools), [])
@@ -137,17 +143,17 @@ def model_calls(spans: list[Span]) -> list[ModelCall]:
     """Each request once, though a framework and the client under it may both have recorded it."""
     inner: dict[Span, list[Span]] = {span: [] for span in spans if span.kind == "model"}
     for span in inner:
-        outer = next((s for s in span.ancestors() if s.kind != "other"), None)
+        outer = next((s for s in span.ancestors if s.kind != "other"), None)
         if outer in inner:
             inner[outer].append(span)
     calls = []
     for span in (span for span, children in inner.items() if not children):
         copies = [span]
-        for outer in (s for s in span.ancestors() if s.kind != "other"):
+        for outer in (s for s in span.ancestors if s.kind != "other"):
             if inner.get(outer) != copies[-1:]:
                 break
             copies.append(outer)
-        calls.append(_merge([_read_call(copy) for copy in copies]))
+        calls.append(_merge(list(map(_read_call, copies))) if copies[1:] else _read_call(span))
     return calls
 
 
@@ -169,7 +175,7 @@ def _read_call(span: Span) -> ModelCall:
         text=without_thinking(next(filter(None, map(text_of, reversed(said))), "")),
         tool_calls=[call for message in said for call in message.get("tool_calls", ())],
         structured=request.structured,
-        delegated=any(outer.kind == "tool" for outer in span.ancestors()),
+        delegated=any(outer.kind == "tool" for outer in span.ancestors),
         continues_elsewhere=bool(request.continues or reply.continues),
         questions=[text_of(message) for message in messages if message["role"] == "user"],
         results=reply.messages[asked + 1 :] if "tool" in roles else [],

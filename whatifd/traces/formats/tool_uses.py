@@ -38,6 +38,7 @@ class ToolUse:
     asked_by: ModelCall | None = None
     shown: Message | None = None
     span: Span | None = None
+    _known: tuple[Span | None, Message | None, Message | None] = (None, None, None)
 
     @property
     def name(self) -> str:
@@ -46,6 +47,12 @@ class ToolUse:
     @property
     def result(self) -> Message | None:
         """What the model was shown, unless that was only a printed form of the data that the tool gave."""
+        span, shown, result = self._known
+        if span is not self.span or shown is not self.shown:
+            self._known = self.span, self.shown, (result := self._choose_result())
+        return result
+
+    def _choose_result(self) -> Message | None:
         returned = _returned(self.span) if self.span else None
         if not (self.shown and returned):
             return self.shown or returned
@@ -76,8 +83,7 @@ def tool_uses(calls: list[ModelCall], spans: list[Span], told: list[Message]) ->
 
 def take_results(uses: list[ToolUse], messages: list[Message]) -> None:
     """Give calls the results that a conversation has for them, whatever else it holds."""
-    if messages:
-        _read_results(messages, uses, NO_TIME)
+    _read_results(messages, uses, NO_TIME)
 
 
 def _name_spans(spans: list[Span], requested: set[str], calls: list[ModelCall]) -> None:
@@ -96,12 +102,14 @@ def _name_spans(spans: list[Span], requested: set[str], calls: list[ModelCall]) 
 
 def _read_results(request: list[Message], uses: list[ToolUse], start: datetime) -> list[ToolUse]:
     """Take results from a request. Returns its calls since the user spoke that no reply recorded."""
+    if not (found := exchanges(request)):
+        return []
     asked = max((index for index, message in enumerate(request) if message["role"] == "user"), default=-1)
     by_id: dict[Hashable, list[ToolUse]] = defaultdict(list)
     for use in uses:
         by_id[use.name, use.call["id"]].append(use)
     unclaimed, unseen = dict.fromkeys(uses), []
-    for exchange in reversed(exchanges(request)):
+    for exchange in reversed(found):
         index, call, result = exchange.index, exchange.call, exchange.result
         name = call["function"]["name"]
         same_id = [use for use in by_id[name, call["id"]] if call["id"] and use in unclaimed]
@@ -133,6 +141,8 @@ def _match_spans(uses: list[ToolUse], spans: list[Span]) -> list[Span]:
         (lambda use: (use.shown or {}).get("content"), lambda span: (_returned(span) or {}).get("content")),
     ]
     for of_use, of_span in signs:
+        if not free:
+            break
         waiting: dict[Hashable, list[ToolUse]] = defaultdict(list)
         for use in uses:
             if use.span is None and (sign := of_use(use)):
@@ -147,7 +157,7 @@ def _match_spans(uses: list[ToolUse], spans: list[Span]) -> list[Span]:
 def _runs_tool(span: Span, names: set[str]) -> bool:
     """A tool span that is no copy of the one around it, or a plain span named for a requested tool."""
     if span.kind == "tool":
-        return not any(outer.kind == "tool" and outer.name == span.name for outer in span.ancestors())
+        return not any(outer.kind == "tool" and outer.name == span.name for outer in span.ancestors)
     return span.kind == "other" and span.name in names and bool(span.outputs or span.error)
 
 

@@ -1,6 +1,8 @@
 """Tool definitions in any dialect: the agent's functions, and the tools that a provider defines."""
 
+import pickle
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from whatifd.traces.formats.values import Record, dig, first, label, mapping, objects
@@ -20,7 +22,18 @@ _GEMINI_TOOLS = (
 
 def read_tools(value: Any) -> list[Record]:
     """Function definitions in the OpenAI chat shape, and the provider's own tools as they are."""
-    return list(_tools(value))
+    if not value:
+        return []
+    try:
+        return list(_shared_tools(pickle.dumps(value)))
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):  # Such as an SDK's own objects
+        return list(_tools(value))
+
+
+@lru_cache(maxsize=32)
+def _shared_tools(pickled: bytes) -> tuple[Record, ...]:
+    """An agent sends the same tools with every call. Unlike `==`, a pickle tells true from 1."""
+    return tuple(_tools(pickle.loads(pickled)))
 
 
 def split_tools(tools: list[Record]) -> tuple[list[Record], list[Record]]:

@@ -66,7 +66,7 @@ def label(record: Record, *keys: str) -> str | None:
 
 def folded(record: Record) -> Record:
     """The record with `traceId`, `trace_id` and `Trace ID` all spelled `traceid`."""
-    return dict(zip(_plain_names(tuple(record)), record.values(), strict=False)) if record else {}
+    return dict(zip(_plain_names(tuple(record)), record.values())) if record else {}  # noqa: B905  Faster
 
 
 @lru_cache(maxsize=1024)
