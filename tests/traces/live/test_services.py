@@ -1,6 +1,7 @@
 """What every service must do alike, on stand-ins."""
 
 import json
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -107,6 +108,13 @@ def test_past_the_scan_the_sample_spans_the_window_and_rare_failures_are_found(s
 def test_probes_reach_a_rare_word_and_a_rare_tool_beyond_the_scan(serve, live):
     traces = week(300)
     traces[141]["input"], traces[207]["messages"] = "My ostrich escaped", CONVERSATION
+    for rare in (
+        141,
+        207,
+    ):  # Wherever the clock puts the scan's periods, it is not the newest of one.
+        for seconds, newer in enumerate(traces[rare - 4 : rare], 1):
+            time = datetime.fromisoformat(traces[rare]["timestamp"]) + timedelta(seconds=seconds / 100)
+            newer["timestamp"] = time.isoformat()
     serve(traces)
     with open_search(configured({**live, "max_scan": 16}, "since:7d")) as search:
         assert "tool:lookup" not in search.slices
