@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.traces.formats import builders
 from tests.traces.formats.checks import assert_scenario, read
 from tests.traces.formats.dialects import ASKING, OPENAI, OPENING, TOOL
 from tests.traces.formats.scenario import ANSWER, MODEL, recorded
@@ -26,6 +27,23 @@ def test_recordings_of_real_libraries(library):
 @pytest.mark.parametrize("library", ["openinference", "langsmith"])
 def test_the_session_is_found(library):
     assert read(recorded(library))[0].session_id == "s1"
+
+
+def test_the_tokens_of_a_generation_from_langfuses_sdk():
+    stated = {
+        "type": "generation",
+        "input": json.dumps(OPENING),
+        "output": ANSWER,
+        "usage_details": json.dumps({"input": 20, "input_cached_tokens": 100, "output": 7}),
+    }
+    (trace,) = read(
+        [
+            builders.otlp(
+                builders.span({f"langfuse.observation.{key}": value for key, value in stated.items()})
+            )
+        ]
+    )
+    assert trace.usage == {"input_tokens": 120, "output_tokens": 7}
 
 
 def test_spans_without_content_are_counted_with_the_reason():

@@ -13,6 +13,7 @@ from whatifd.traces.formats.values import (
     decode,
     first,
     label,
+    langfuse_counts,
     mapping,
     objects,
     token_counts,
@@ -197,6 +198,7 @@ def read_attributes(span: Span, attributes: Attributes, events: list[Event]) -> 
     else:
         usage = mapping(attributes.get("gen_ai.usage", "llm.token_count"))
         span.usage = span.usage or token_counts({k: v for k, v in usage.items() if "cache" not in k})
+        span.usage = span.usage or langfuse_counts(attributes.get("langfuse.observation.usage_details"))
         for stated in attributes.all(*_SETTINGS_KEYS):
             span.parameters = mapping(stated) | span.parameters
         span.tools = span.tools or span.parameters.get("tools")

@@ -13,12 +13,12 @@ from whatifd.traces.formats.values import (
     first,
     folded,
     label,
+    langfuse_counts,
     mapping,
     moment,
     number,
     objects,
     strings,
-    token_counts,
     truthy,
     word,
 )
@@ -181,7 +181,7 @@ def _span(row: Record) -> Span:
         outputs=_content(row.get("output")),
         model=label(row, "model", "providedmodelname"),
         parameters=mapping(row.get("modelparameters")),
-        usage=_usage(row),
+        usage=langfuse_counts(first(row, "usagedetails", "usage")),
         error=(label(row, "statusmessage") or "The tool failed.") if failed else None,
     )
     metadata = mapping(row.get("metadata"))
@@ -193,17 +193,6 @@ def _span(row: Record) -> Span:
     if attributes := mapping(metadata.get("attributes")) | flat:
         span.unread.append((attributes, []))
     return span
-
-
-def _usage(row: Record) -> dict[str, int]:
-    """Langfuse counts cached and reasoning tokens apart from `input` and `output`."""
-    if not (details := mapping(first(row, "usagedetails", "usage"))):
-        return {}
-    counts = {
-        f"{side}_tokens": int(sum(number(count) or 0 for key, count in details.items() if side in key))
-        for side in ("input", "output")
-    }
-    return counts if any(counts.values()) else token_counts(details)
 
 
 def _score(recording: Recording, row: Record, *, decimal_comma: bool = False) -> None:

@@ -184,6 +184,17 @@ def token_counts(value: Any) -> dict[str, int]:
     return {name: int(count) for name, count in counts.items() if count is not None}
 
 
+def langfuse_counts(value: Any) -> dict[str, int]:
+    """Langfuse counts cached and reasoning tokens apart from `input` and `output`."""
+    if not (details := mapping(value)):
+        return {}
+    counts = {
+        f"{side}_tokens": int(sum(number(count) or 0 for key, count in details.items() if side in key))
+        for side in ("input", "output")
+    }
+    return counts if any(counts.values()) else token_counts(details)
+
+
 def total(usages: Iterable[dict[str, int]]) -> dict[str, int]:
     sums: dict[str, int] = {}
     for usage in usages:
