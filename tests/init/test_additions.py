@@ -1,5 +1,6 @@
 """`init` in a project that has its config already."""
 
+import pytest
 import yaml
 
 from tests.project import merged, trace
@@ -47,3 +48,19 @@ def test_the_printed_lines_turn_a_first_config_into_one_for_the_agent(experiment
     config = merged(config, {"change": None, "target": {"fork": None, "tools_file": None}})
     assert load_config(config).target.runner == "command:node 'my agent.js' #1"
     assert "if-changed: true" in (project.folder / WORKFLOW).read_text()
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_an_agent_that_is_not_committed_yet_gets_no_prompt_that_would_overwrite_its_own(
+    experiment, cli, in_git
+):
+    project = Project(experiment.folder, cli)
+    if in_git:
+        project.git("init")
+    done = cli("init", "traces.jsonl", "--agent", "command:node agent.js")
+    assert ("take out change" in done.stdout) == in_git
+
+    project.path.unlink()
+    done = cli("init", "traces.jsonl", "--agent", "command:node agent.js")
+    assert load_config(project.path).change.is_empty == in_git
+    assert ("Commit your agent" in done.stdout) == in_git

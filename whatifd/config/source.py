@@ -157,8 +157,6 @@ class SelectionConfig(Record):
     accept_unreplayable: bool = Field(
         False, description="Whether to Ship though over a tenth of the sampled traces cannot be replayed."
     )
-    probes: bool = Field(
-        True, description="Whether a change that would Ship is first tried where it may bite."
-    )
+    probes: bool = Field(True, description="Whether to look for harm to rare kinds of request before a Ship.")
     failure_cohort: FailureCohortConfig = Field(default_factory=FailureCohortConfig)
     baseline_cohort: CohortConfig = Field(default_factory=CohortConfig)

@@ -24,7 +24,7 @@ def plan_additions(
         starter.files[config_path.with_name("whatifd_runner.py")] = runner(Judge(provider, name))
     named = RUNNER if with_runner else agent
     if named and named != config.target.runner:
-        unwanted = _unwanted_keys(config, tests_code=bool(agent and git.head_commit(config.folder)))
+        unwanted = _unwanted_keys(config, tests_code=bool(agent and git.repo_root(config.folder)))
         starter.config_lines = ["target:", f"  runner: {as_yaml(named)}"]
         starter.first_step = f"Put those lines in {config_path}, in place of its runner"
         starter.first_step += f", and take out {', '.join(unwanted)}" if unwanted else ""

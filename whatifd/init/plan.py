@@ -77,9 +77,9 @@ def plan_starter(
         target, control = builtin_lines(starter, recorded, judge)
         target += tool_lines(starter, traces, folder)
         routes = [] if control else routes
-    tests_code = bool(agent and git.head_commit(folder if folder.is_dir() else Path.cwd()))
+    tests_code = bool(agent and git.repo_root(folder if folder.is_dir() else Path.cwd()))
     if tests_code:
-        starter.first_step = "Edit your agent's code or prompts. Its base commit is the control"
+        starter.first_step = "Commit your agent as it is today, and edit its code or prompts"
     sections = {
         "source": [f"{key}: {as_yaml(value)}" for key, value in source.items()],
         "target": target,

@@ -36,7 +36,7 @@ def summary(report: ReportData) -> str:
     more = len({(row.trace_id, row.turn) for row in report.probe_traces})
     noun = f"more {_unit(report)}"
     extra = f"{count(more, noun)}, which the cohorts' figures leave out" if more else f"no {noun}s"
-    return f"{count(ran, 'probe')} tried the change where it may bite, on {extra}."
+    return f"{count(ran, 'probe')} looked for harm that a sample can miss, on {extra}."
 
 
 def table(report: ReportData) -> Table:

@@ -1,1 +1,1 @@
-"""Trying a change on the traffic where it may bite, which a random sample barely holds."""
+"""Trying a change on the traffic that it is most likely to harm, which a random sample barely holds."""
