@@ -9,7 +9,7 @@ from tests.warm.serving import serve
 
 @cache
 def first_call():
-    """Make one call, since the libraries build much on first use. Gives the model process's `main`."""
+    """Make one call, since the libraries build much on first use. Gives the model process's `serve`."""
     import asyncio
 
     from tests.standins.anthropic import Anthropic
@@ -26,7 +26,7 @@ def first_call():
         os.environ.clear()
         os.environ.update(standin.env)
         asyncio.run(call())
-    return server.main
+    return server.serve
 
 
 def warm_up(arguments):
@@ -37,11 +37,12 @@ def warm_up(arguments):
 
 def become_model_process(arguments, descriptors, connection):
     connection.close()
-    log, *sockets = descriptors
+    model, path = arguments
+    log = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    first_call()(arguments[0], *map(str, sockets))
+    first_call()(model, list(map(str, descriptors)))
 
 
 if __name__ == "__main__":

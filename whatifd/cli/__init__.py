@@ -1,5 +1,6 @@
 """The `whatifd` command. Each subcommand's module is imported only when it runs."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -10,6 +11,7 @@ import click
 from whatifd import __version__
 from whatifd.cli.process import stop_on_signals, take_streams
 from whatifd.errors import WhatifdError
+from whatifd.models.launch import end_spare, start_spare
 
 # Each is the `command` of the module of that name.
 COMMANDS = {
@@ -34,6 +36,7 @@ COMMANDS = {
     "cache": "Inspect and maintain stored results.",
     "schema": "Print the JSON Schema of the config or of a report.",
 }
+_JUDGING = {"fork", "compare", "explain", "judge-check"}
 
 
 class _LazyGroup(click.Group):
@@ -95,7 +98,11 @@ def main() -> NoReturn:
     try:
         take_streams()
         stop_on_signals()
+        gc.set_threshold(20_000)  # Imports and results are many objects, which hold few cycles.
+        if _JUDGING.intersection(sys.argv[1:2]):
+            start_spare()
         code = run()
+        end_spare()
         sys.stdout.flush()
         sys.stderr.flush()
     finally:

@@ -21,6 +21,7 @@ from whatifd.experiment.options import ForkOptions
 from whatifd.experiment.own_code import control_for
 from whatifd.experiment.run import Run
 from whatifd.experiment.session import Session
+from whatifd.models.launch import end_spare
 from whatifd.replay.code import Code
 from whatifd.replay.runners.workers import RunnerAbsentError
 from whatifd.replay.variant import Variant
@@ -76,6 +77,7 @@ class Forks:
         code = Code(python=config.control.python)
         is_cold = journal.last_finished != signature_of(config) or not journal.reads
         await _start_early(session, choice, code, is_cold=is_cold)
+        end_spare()
         if choice.mode == "ref":
             choice, code = await _start_at_base(session, choice)
         return cls(session=session, options=options, features=features, choice=choice, control_code=code)
@@ -141,7 +143,7 @@ class Forks:
 
 
 async def _start_early(session: Session, choice: Control, code: Code, *, is_cold: bool) -> None:
-    """Imports then overlap the reading of the source. An unchanged re-run needs none, and starts none."""
+    """Imports then overlap the reading of the source. An unchanged re-run needs none."""
     config = session.config
     scorer, is_users = config.scorer, config.target.runs_users_code
     if not (is_cold or (is_users and not config.target.watch)):

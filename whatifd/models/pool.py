@@ -6,11 +6,7 @@ with the rest of the run, and nothing that those libraries log can reach the ter
 
 import asyncio
 import os
-import signal
 import socket
-import subprocess
-import sys
-from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +15,7 @@ from whatifd.base.faults import Fault
 from whatifd.errors import RunStoppedError
 from whatifd.models.call import Reply, Request
 from whatifd.models.http import HttpClient
+from whatifd.models.launch import Clients, clients_for
 from whatifd.models.loading import key_variable
 from whatifd.models.local import LocalTransport
 from whatifd.models.server import read_frame, write_frame
@@ -26,7 +23,6 @@ from whatifd.models.server import read_frame, write_frame
 # Any other provider may hold a model in memory, or be registered by the user's code in this process.
 _HOSTED = ("anthropic", "openai", "openai-api", "google", "bedrock", "mistral", "grok", "groq", "openrouter")
 _NEED_ONLY_A_KEY = ("anthropic", "openai")  # Their SDKs are installed with whatifd.
-_MOST_PROCESSES = 4
 _DIED = Fault(
     kind="unknown", code="service_unavailable", summary="the model client's process died", transient=True
 )
@@ -80,28 +76,15 @@ class ProcessTransport:
         self._local = LocalTransport()
         self._http = HttpClient()
         self.post = self._http.post
-        self._leaders: list[subprocess.Popen[bytes]] = []
+        self._started: list[Clients] = []
         self._channels: list[_Channel] = []
 
     def warm(self, model: str) -> None:
         self._channels = [channel for channel in self._channels if not channel.reading.done()]
         if self._channels or _is_local(model):
             return
-        processes = min(os.cpu_count() or 1, _MOST_PROCESSES) if sys.platform == "linux" else 1
-        with ExitStack() as handed_over:
-            pairs = [socket.socketpair() for _ in range(processes)]
-            descriptors = [handed_over.enter_context(theirs).fileno() for _, theirs in pairs]
-            log = handed_over.enter_context((self._log_folder / "models.log").open("ab"))
-            leader = subprocess.Popen(
-                [sys.executable, "-P", "-m", "whatifd.models.server", model, *map(str, descriptors)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=descriptors,
-                start_new_session=True,  # Ctrl-C is the parent's to handle.
-            )
-        self._leaders.append(leader)
-        self._channels = [_Channel(ours) for ours, _ in pairs]
+        self._started.append(clients := clients_for(model, self._log_folder / "models.log"))
+        self._channels = list(map(_Channel, clients.sockets))
 
     async def check(self, model: str) -> None:
         if _is_local(model):
@@ -122,11 +105,8 @@ class ProcessTransport:
     async def close(self) -> None:
         for channel in self._channels:
             channel.reading.cancel()
-        while self._leaders:
-            leader = self._leaders.pop()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(leader.pid, signal.SIGKILL)
-            leader.wait()
+        while self._started:
+            self._started.pop().end()
         await self._local.close()
         await self._http.close()
 

@@ -1,19 +1,26 @@
 """Processes that send model requests for their parent, one for each socket that it hands over.
 
-Frames are pickles, each after its length.
+A line on stdin names the model and the log. Frames are pickles, each after its length.
 """
 
 import asyncio
 import gc
+import json
 import os
 import pickle
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from whatifd.errors import RunStoppedError
 from whatifd.models.local import LocalTransport
+
+# What the first call would import in each fork. Another version may lack one, and is then only slower.
+_LATE_IMPORTS = ("whatifd.models.chat", "httpcore2", "anyio._backends._asyncio", "opentelemetry.propagate")
 
 
 def write_frame(writer: asyncio.StreamWriter, value: Any) -> None:
@@ -46,15 +53,34 @@ async def _serve(channel: socket.socket, transport: LocalTransport) -> None:
             os._exit(0)  # The parent has gone.
 
 
-def main(model: str, *descriptors: str) -> None:
-    gc.disable()  # Imports make many objects and no garbage.
-    transport = LocalTransport()
+def _load(transport: LocalTransport, model: str) -> None:
     with suppress(RunStoppedError):  # Raised again, to the parent, when the model is asked for.
         transport.load(model)
+    import yaml
     from inspect_ai.model import get_model_info
 
     # Or each fork would parse Inspect's table of models, in the time allowed for its first call.
+    vars(yaml)["SafeLoader"] = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # It is ten times as fast.
     get_model_info("openai/gpt-4o")
+    for module in _LATE_IMPORTS:
+        with suppress(Exception):
+            import_module(module)
+
+
+def main(*descriptors: str) -> None:
+    gc.disable()  # Imports make many objects and no garbage.
+    with suppress(Exception):  # Raised again once there is a log.
+        import_module("inspect_ai.model")
+    if orders := sys.stdin.readline():  # Otherwise the parent has gone.
+        model, log = json.loads(orders)
+        with Path(log).open("ab") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        serve(model, descriptors)
+
+
+def serve(model: str, descriptors: Sequence[str]) -> None:
+    _load(transport := LocalTransport(), model)
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
