@@ -118,7 +118,7 @@ class ScorerConfig(Rating):
     judge_recordings: Literal["auto", "always"] = Field(
         "auto", description="Under auto, the judge skips the recordings that cannot change the verdict."
     )
-    concurrency: int = Field(32, ge=1, le=1024, description="Scores in flight.")
+    concurrency: int = Field(64, ge=1, le=1024, description="Scores in flight.")
     watch: Strings | None = Field(None, description="Globs of all the files that a score_fn depends on.")
 
     @property
