@@ -46,7 +46,7 @@ async def no_simulation(case, name, args, earlier):
     raise AssertionError("nothing should be simulated")
 
 
-def runner_in(folder, *, runner="python:agent:run", seconds=60, target=None, **options):
+def runner_in(folder, *, runner="python:agent:run", seconds=60, target=None, peers=None, **options):
     config = {
         "source": {"path": "traces.jsonl"},
         "target": {"runner": runner, **(target or {})},
@@ -58,7 +58,7 @@ def runner_in(folder, *, runner="python:agent:run", seconds=60, target=None, **o
     launch = plan_launch(
         loaded, Code(checkout=options["checkout"]), allowed_urls=options["allowed_urls"], log=log
     )
-    return ProcessRunner(launch, loaded)
+    return ProcessRunner(launch, loaded, peers)
 
 
 async def replay_on(runner, case, settings=None, simulate=no_simulation):

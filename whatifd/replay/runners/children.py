@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import termios
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -38,6 +39,7 @@ class Child:
     def __init__(self, number: int, unread: int) -> None:
         self.number = number
         self.requests = 0
+        self.start_seconds, self.idle_since = 0.0, time.monotonic()
         self.ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._unread = unread
         self._lines = asyncio.StreamReader(limit=MAX_FRAME_BYTES)
@@ -123,6 +125,9 @@ class Children:
                 },
                 start_new_session=True,
             )
+
+    def __len__(self) -> int:
+        return len(self._living)
 
     async def ready(self) -> None:
         """Wait until children can start. Raises `ConfigError` if the runner cannot be loaded."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 from secrets import token_hex
@@ -34,12 +35,15 @@ _SHUTDOWN_S = 2
 class ProcessRunner:
     """Children start as replays wait for them, and are used again unless they fail.
 
+    Args:
+        peers: The runners that share one limit on replays in flight. It joins them until it is closed.
+
     Attributes:
         hello: What the first child said of itself.
         obeyed_shutdown: After `close`, whether every idle `exec:` child ended when told to.
     """
 
-    def __init__(self, launch: Launch, config: Config) -> None:
+    def __init__(self, launch: Launch, config: Config, peers: set["ProcessRunner"] | None = None) -> None:
         self.hello: Hello | None = None
         self.obeyed_shutdown = True
         self._marks = ProgramMarks.of(launch)
@@ -55,6 +59,7 @@ class ProcessRunner:
         self._starting: set[asyncio.Task[None]] = set()
         self._started: asyncio.Task[None] | None = None
         self._closed = False
+        self._peers = set() if peers is None else peers
 
     async def start(self) -> None:
         if not self._started:
@@ -62,6 +67,7 @@ class ProcessRunner:
             self._children = Children(self._launch, self._relay.url)
             self._relay.child_connected = self._children.connected
             self._started = asyncio.create_task(self._start())
+            self._peers.add(self)
         await asyncio.shield(self._started)
 
     async def replay(self, case: Case, variant: Variant, driver: Driver) -> Replay:
@@ -86,6 +92,7 @@ class ProcessRunner:
         if self._closed or not self._started:
             return
         self._closed = True
+        self._peers.discard(self)
         try:
             for task in (tasks := [self._started, *self._starting]):
                 task.cancel()
@@ -120,12 +127,14 @@ class ProcessRunner:
             ) from None
 
     async def _new_child(self, seconds: float) -> Child:
-        child = await self._children.start()
+        self._make_room()
+        began, child = time.monotonic(), await self._children.start()
         try:
             self.hello = await greet(child, seconds=seconds)
         except BaseException:
             self._children.kill(child)
             raise
+        child.start_seconds = time.monotonic() - began
         if (agent := self.hello.whatifd_agent) and not self._launch.is_exec:
             self._habits.is_unmodified, self._habits.may_look_up = agent.is_unmodified, agent.may_look_up
             self._habits.wrapped.update(agent.wrapped)
@@ -163,6 +172,7 @@ class ProcessRunner:
             exchange.conversation.cancel()
             # A plain function may keep its conversation in a global, which the next replay must not see.
             if exchange.finished and (self._launch.argv or not self._habits.is_unmodified):
+                child.idle_since = time.monotonic()
                 self._idle.put_nowait(child)
             else:
                 self._children.kill(child)
@@ -180,6 +190,28 @@ class ProcessRunner:
         wanted = min(self._waiting - self._idle.qsize(), 2 * (os.cpu_count() or 1))
         while len(self._starting) < wanted and not self._closed:
             self._starting.add(asyncio.create_task(self._add_child()))
+
+    def _make_room(self) -> None:
+        """Otherwise each variant would keep as many children as it ever needed at once."""
+        excess = sum(len(peer._children) for peer in self._peers) + 1 - self._config.target.concurrency
+        for peer in self._peers - {self}:
+            excess -= peer._end_idle(most=excess)
+
+    def _end_idle(self, *, most: int) -> int:
+        """End those that have waited for longer than they took to start, and count them.
+
+        One stays, and so does every `exec:` child, since it may count on being told to shut down.
+        """
+        ended, now = 0, time.monotonic()
+        for _ in range(0 if self._launch.is_exec or self._waiting else self._idle.qsize()):
+            child = self._idle.get_nowait()
+            may_end = ended < most and len(self._children) > 1
+            if may_end and isinstance(child, Child) and now - child.idle_since > child.start_seconds:
+                self._children.kill(child)
+                ended += 1
+            else:
+                self._idle.put_nowait(child)
+        return ended
 
     async def _add_child(self) -> None:
         try:

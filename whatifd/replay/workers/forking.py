@@ -17,8 +17,9 @@ from whatifd.replay.workers.startup.sitecustomize import is_installed
 _IDLE_THREADS = ("langfuse", "langsmith", "opentelemetry", "posthog", "sentry_sdk", "tqdm")
 _GENERATORS = ("random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState")
 _LATE_IMPORTS = {
-    "httpx": ["httpcore", "anyio._backends._asyncio"],
-    "httpx2": ["httpcore2", "anyio._backends._asyncio"],
+    "httpx": ["httpcore", "anyio._backends._asyncio", "encodings.idna"],
+    "httpx2": ["httpcore2", "anyio._backends._asyncio", "encodings.idna"],
+    "anthropic": ["opentelemetry.propagate"],
     "agents": ["openai.resources.responses.responses"],
     "pydantic_ai.models.openai": ["openai.resources.responses.responses"],
 }
