@@ -61,7 +61,9 @@ class Task:
         if found := bench.store.find_replay(runner.variant.name, key, reuse=bench.reuses_replays):
             _fill(attempt, found.value, found.run)
         else:
-            self.replays.append(PendingReplay(attempt, replace(case, repeat=repeat), runner, key))
+            # A runner knows a case by its identity, and would plan a copy anew.
+            numbered = case if case.repeat == repeat else replace(case, repeat=repeat)
+            self.replays.append(PendingReplay(attempt, numbered, runner, key))
         return attempt
 
     def find_grades(self) -> None:
@@ -69,7 +71,7 @@ class Task:
         if (reference := self._reference()) is None or self._awaits_instructions():
             return
         for attempt in self.result.attempts:
-            for metric in self._bench.metrics if attempt.output is not None else ():
+            for metric in self._unscored(attempt):
                 if isinstance(grade := self._known_grade(metric, attempt, reference)[0], Grade):
                     attempt.grades[metric.name] = grade
         self._waive_recording()
@@ -101,16 +103,16 @@ class Task:
                 has_reference.set()
             await has_reference.wait()
             reference = self._reference() or ReplayOutput()
-            metrics = [
-                m for m in bench.metrics if attempt.output is not None and m.name not in attempt.grades
-            ]
-            await all_of(self._grade(metric, attempt, reference) for metric in metrics)
+            await all_of(self._grade(metric, attempt, reference) for metric in self._unscored(attempt))
 
         waiting = self.result.recorded if self.result.recording_can_wait else None
         await all_of(complete(attempt) for attempt in self.ungraded if attempt is not waiting)
         if waiting:
             self.find_grades()  # A replay may have said just what was recorded.
             await all_of(complete(attempt) for attempt in self.ungraded if attempt is waiting)
+
+    def _unscored(self, attempt: Attempt) -> list[MetricConfig]:
+        return [m for m in self._bench.metrics if attempt.output is not None and m.name not in attempt.grades]
 
     def _waive_recording(self) -> None:
         result, metrics = self.result, self._bench.metrics

@@ -63,9 +63,10 @@ class Routes:
             environment.url_variable(sdk) != f"{sdk}_BASE_URL"  # Inspect reads only that one.
         ):
             return _at(model, name, "anthropic" if sdk == "ANTHROPIC" else "openai-chat")
-        is_gateways = provider == "openai" and "/" in name and environment.has_gateway("OPENAI")
+        if not (provider == "openai" and "/" in name and environment.has_gateway("OPENAI")):
+            return None
         has_own_cloud = environment.is_set_up(environment.provider_of(model))
-        return _at(model, name, "openai-chat") if is_gateways and not has_own_cloud else None
+        return None if has_own_cloud else _at(model, name, "openai-chat")
 
     def destination(self, model: str) -> str:
         """Where the calls of `provider/name` go through Inspect, in words that hold no credential."""

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from whatifd.base.hashing import digest
@@ -55,7 +56,12 @@ def rubric_of(rating: Rating) -> str:
 def sees_original(rating: Rating) -> bool:
     if rating.show_original is not None:
         return rating.show_original
-    return bool(re.search(r"\boriginal", rubric_of(rating), re.IGNORECASE))
+    return _names_the_original(rubric_of(rating))
+
+
+@cache
+def _names_the_original(rubric: str) -> bool:
+    return bool(re.search(r"\boriginal", rubric, re.IGNORECASE))
 
 
 def is_policy_rubric(rating: Rating) -> bool:
