@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-AREAS = "fork commands peers dollars verdict runners relay sources formats impact history reports"
+AREAS = "fork commands peers dollars verdict runners relay sources formats impact history reports review"
 
 for area in sys.argv[1:] or AREAS.split():
     print(f"\n## {area}\n", flush=True)
