@@ -5,7 +5,17 @@ import json
 
 import pytest
 
-from tests.traces.formats.builders import ANSWER, QUESTION, SAID, USER, completion, langfuse, outline, step
+from tests.traces.formats.builders import (
+    ANSWER,
+    QUESTION,
+    SAID,
+    TOOL,
+    USER,
+    completion,
+    langfuse,
+    outline,
+    step,
+)
 from tests.traces.helpers import read, write_lines
 
 PAIR = [("user", QUESTION), ("assistant", ANSWER)]
@@ -138,6 +148,22 @@ def test_an_object_in_a_cell(tmp_path, columns, cell):
     assert "no known shape" in table(path, columns, (cell, ANSWER)).unreplayable
     assert table(path, columns, (cell, ANSWER), fields={"input": columns[0]}).input == cell
     assert table(path, columns, (f"{cell} is late", ANSWER)).input == f"{cell} is late"
+
+
+@pytest.mark.parametrize("spoil", ["{}\nchecked", "**{}**", "{:.40}"])
+def test_json_that_was_spoilt_in_its_cell_is_no_message_and_is_not_dropped(tmp_path, spoil):
+    path, whole = tmp_path / "t.csv", {"conversation": [USER, SAID], "tools": [TOOL]}
+    messages, tools = map(json.dumps, whole.values())
+    assert table(path, whole, (messages, tools)).why_unreplayable is None
+    assert table(path, whole, (messages, spoil.format(tools))).unreplayable
+    logged = langfuse(step("GENERATION", spoil.format(messages), SAID))
+    assert read(write_lines(tmp_path / "t.jsonl", [logged]))[0].unreplayable
+
+    body = json.dumps({"model": "m", "messages": [USER]})
+    response = json.dumps({"status_code": 200, "body": completion()})
+    request = [("custom_id", "body", "response", "error"), ("a", body, "", "")]
+    assert replayed(table(path, *request, ("a", "", response, ""))) == PAIR
+    assert table(path, *request, ("a", "", spoil.format(response), "")).unreplayable
 
 
 def test_an_object_in_a_system_prompts_cell(tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.columns import snake_cased
+from whatifd.traces.formats.damage import json_fault
 from whatifd.traces.formats.values import Record, dig, first, label, mapping
 
 _NO_REQUEST = "its request is not among the files; read the batch's input file with its output file"
@@ -43,7 +44,10 @@ def batch_logs(records: Iterable[Record]) -> Iterator[Record]:
             raise SourceError("Two requests have this custom_id, so its result fits neither. Read one batch.")
     for name, alike in requests.items():
         result = results.pop(name, None)
-        yield from (request | ({"response": _response(result)} if result else {}) for request in alike)
+        outcome: Record = {"response": _response(result)} if result else {}
+        if result and (fault := json_fault(first(result, "response", "result"))):
+            outcome = {"unreplayable": fault}
+        yield from (request | outcome for request in alike)
     for name in results:
         yield {"custom_id": name, "messages": [], "unreplayable": _NO_REQUEST}
 

@@ -11,7 +11,7 @@ from whatifd.traces.formats.values import Record, decode_repr
 HIDDEN = "the tracer put a placeholder in place of its content; turn redaction off, or raise its size limit"
 CUT = "the tracer cut its content short; raise its limit, such as OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 DROPPED = "the tracer dropped some of its attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
-BROKEN = "its messages are not valid JSON; export them again, and do not edit them"
+BROKEN = "its messages or tools are not valid JSON; export them again, and do not edit them"
 PRINTED = "the tracer printed an object in place of its content; record the messages as JSON"
 
 # What only a tracer writes counts as a line or as a JSON value too. In a sentence it is someone's words.
@@ -39,6 +39,9 @@ _CUT_MARK = re.compile(
     r"(?:(?:\.\.\.|…) ?[\[(<]truncated|[\[(<]truncated \d+ (?:char|byte))[^\])>]{0,30}[\])>]$", re.I
 )
 _OPENS_JSON = re.compile(r"""\s*"?(?:\[\s*)*\{\s*\\?["']""")
+# A few marks, such as Markdown's, may have been put before it.
+_NEARLY_JSON = re.compile(r'''[^\s{]{0,8}\{\s*"''')
+_NEARLY_MESSAGES = re.compile(r"""[^\s{]{0,8}\[\{\s*"role":""")
 _STRING = re.compile(r""""(?:[^"\\]++|\\.)*+(?:"|\\?\Z)|'(?:[^'\\]++|\\.)*+(?:'|\\?\Z)""", re.S)
 _ENVELOPE_KEY = re.compile(
     r"""["'](?:role|messages|choices|candidates|generations|parts|tool_calls|finish_?[rR]eason|lc)\\?["']:"""
@@ -83,6 +86,13 @@ def is_cut_json(value: Any) -> bool:
     return rest.count("{") + rest.count("[") > rest.count("}") + rest.count("]")
 
 
+def json_fault(value: Any) -> str | None:
+    """Why a field that holds nothing but JSON, such as a table's cell of tools, does not decode."""
+    if not (isinstance(value, str) and _NEARLY_JSON.match(value) and isinstance(decode_repr(value), str)):
+        return None
+    return CUT if is_cut_json(value) else BROKEN
+
+
 def is_cut_envelope(text: str) -> bool:
     """Whether it is the start of messages or of a response. Other cut JSON may be what somebody wrote."""
     return is_cut_json(text) and _ENVELOPE_KEY.search(text[:2000]) is not None
@@ -104,7 +114,7 @@ def payload_fault(value: Any, *, is_reply: bool = False) -> str | None:
         return None
     if not is_reply and is_cut_json(value):
         return CUT
-    return text_fault(value)
+    return BROKEN if not is_reply and _NEARLY_MESSAGES.match(value) else text_fault(value)
 
 
 def text_fault(text: str) -> str | None:

@@ -52,7 +52,12 @@ def read_inspect_log(path: str | Path) -> Iterator[Trace]:
     from inspect_ai.log import read_eval_log
 
     with inspect_errors("this log"):
-        log = read_eval_log(Path(path).resolve(), resolve_attachments=True, exclude_fields=_UNUSED_FIELDS)
+        log = read_eval_log(
+            Path(path).resolve(),
+            format="eval" if Path(path).suffix.lower() == ".eval" else "json",
+            resolve_attachments=True,
+            exclude_fields=_UNUSED_FIELDS,
+        )
     for sample in log.samples or ():
         yield finish(_trace(log, sample))
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from whatifd.traces.formats.damage import CUT, is_cut_envelope, payload_fault, unknown_shape
+from whatifd.traces.formats.damage import CUT, is_cut_envelope, json_fault, payload_fault, unknown_shape
 from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
 from whatifd.traces.formats.parts import is_part, text_part
 from whatifd.traces.formats.tools import SCHEMA_KEYS, read_tools, remote_servers
@@ -93,6 +93,7 @@ def _body(body: Record) -> Payload:
     payload.system = read_system(first(settings, *SYSTEM_KEYS)) or payload.system
     tools = first(settings, "tools", "functions") or dig(body, "toolConfig", "tools")
     payload.tools = read_tools(tools) + remote_servers(body) or payload.tools
+    payload.fault = payload.fault or json_fault(tools)
     payload.continues = _continued(body)
     return payload
 
