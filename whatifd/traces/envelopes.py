@@ -7,7 +7,7 @@ from whatifd.errors import SourceError
 from whatifd.traces.formats.application import QUESTION_KEYS
 from whatifd.traces.formats.damage import envelope_fault, text_fault, unknown_shape
 from whatifd.traces.formats.listed import list_key
-from whatifd.traces.formats.messages import give_ids, is_message, normalize_messages
+from whatifd.traces.formats.messages import calls_fault, give_ids, is_message, normalize_messages
 from whatifd.traces.formats.parts import is_part
 from whatifd.traces.formats.payloads import is_response, read_reply, read_request
 from whatifd.traces.formats.settings import model_parameters
@@ -24,7 +24,7 @@ def read_input(trace: Trace, asked: Any, path: str, *, is_mapped: bool) -> None:
     value = opened(asked)
     if isinstance(value, str) and (fault := (envelope_fault if is_mapped else text_fault)(value)):
         trace.unreplayable = trace.unreplayable or fault
-    elif isinstance(value, dict | list) and (messages := _request(trace, value, path)):
+    elif isinstance(value, dict | list) and (messages := _request(trace, value, path, is_mapped)):
         trace.messages = messages
     elif is_mapped or not isinstance(asked, dict | list):
         trace.input = as_text(asked)
@@ -89,7 +89,7 @@ def opened(value: Any) -> Any:
     return decode_repr(value) if isinstance(value, str) and value.lstrip()[:1] in ("{", "[") else value
 
 
-def _request(trace: Trace, value: dict[str, Any] | list[Any], path: str) -> list[Message]:
+def _request(trace: Trace, value: dict[str, Any] | list[Any], path: str, is_mapped: bool) -> list[Message]:
     """The messages of a conversation or a request's body, whose other fields go to the trace."""
     body = mapping(value)
     listed = body.get("messages") if body else value
@@ -99,14 +99,16 @@ def _request(trace: Trace, value: dict[str, Any] | list[Any], path: str) -> list
         except SourceError:
             raise SourceError(f"{path} should be a list of messages that each have a known role.") from None
         request = read_request({**body, "messages": []})
+        request.fault = request.fault or calls_fault(listed)
     else:
         request = read_request(value)
         is_parts = isinstance(value, list) and all(map(is_part, value))
         is_call = bool(body.keys() & _REQUEST_SIGNS and body.keys() & {"prompt", "input", "contents"})
-        if request.fault or not (request.structured or is_parts or is_call):
+        if (request.fault and is_mapped) or not (request.structured or is_parts or is_call):
             return []
         messages = request.messages
         give_ids(messages)
+    trace.unreplayable = trace.unreplayable or request.fault
     if messages and body and not is_message(body):
         messages = [*request.system, *messages] if system_prompt_of(messages) is None else messages
         tools, provider_tools = split_tools(request.tools)

@@ -17,6 +17,7 @@ from whatifd.traces.envelopes import opened, read_input, read_list_beside, read_
 from whatifd.traces.formats.apis import api_of_body
 from whatifd.traces.formats.cuts import usage_cut
 from whatifd.traces.formats.finish import finish
+from whatifd.traces.formats.messages import calls_fault
 from whatifd.traces.formats.payloads import SYSTEM_KEYS, read_system
 from whatifd.traces.formats.requests import model_request, unless_repeated
 from whatifd.traces.formats.tools import is_providers, without_secrets
@@ -303,6 +304,7 @@ class NativeReader:
         body = {"messages": found.pop("given_messages", None)}
         written = found.pop("request_checksums", None)
         trace = Trace(trace_id=found.pop("trace_id", ""), **found)
+        trace.unreplayable = trace.unreplayable or calls_fault(body["messages"])
         if body["messages"] and not trace.model_requests:
             api = trace.model_api or api_of_body(body) or "openai-chat"
             trace.model_requests = unless_repeated(model_request(api, body), trace)

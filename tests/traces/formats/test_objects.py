@@ -7,6 +7,7 @@ import pytest
 
 from tests.traces.formats.builders import (
     ANSWER,
+    ASKS,
     QUESTION,
     SAID,
     TOOL,
@@ -17,6 +18,8 @@ from tests.traces.formats.builders import (
     step,
 )
 from tests.traces.helpers import read, write_lines
+from whatifd.errors import SourceError
+from whatifd.traces.messages import tool_calls_of
 
 PAIR = [("user", QUESTION), ("assistant", ANSWER)]
 TICKET = {"ticket": QUESTION, "language": "en"}
@@ -191,3 +194,63 @@ def test_a_question_is_not_taken_from_its_document_without_a_model_call(trace, a
 def test_ids_and_numbers_beside_a_question_are_no_content(trace):
     asked = {"query": QUESTION, "user_id": "u1", "sessionId": "s", "top_k": 3, "history": []}
     assert replayed(trace(langfuse(input=asked, output=ANSWER))) == PAIR
+
+
+REQUESTS = {
+    "transcript": lambda body: body,
+    "logged": lambda body: {"request": body, "response": completion()},
+    "input": lambda body: {"trace_id": "t", "input": body},
+    "input as text": lambda body: {"trace_id": "t", "input": json.dumps(body)},
+    "model call": lambda body: langfuse(step("GENERATION", body, SAID)),
+}
+
+
+@pytest.mark.parametrize("holder", REQUESTS)
+def test_a_request_is_not_replayed_without_the_tools_that_it_had(trace, holder):
+    def found(tools):
+        return trace(REQUESTS[holder]({"model": "m", "messages": [USER], "tools": tools}))
+
+    assert "placeholder" in found("[REDACTED]").unreplayable
+    assert "cut" in found(json.dumps([TOOL])[:40]).unreplayable
+    whole = found(json.dumps([TOOL]))
+    assert (whole.why_unreplayable, len(whole.tools)) == (None, 1)
+
+
+def test_a_damaged_request_in_text_is_no_message(trace):
+    body = {"model": "m", "contents": [{"role": "user", "parts": [{"text": QUESTION}]}]}
+    assert replayed(trace({"input": json.dumps(body)})) == PAIR[:1]
+    assert "placeholder" in trace({"input": json.dumps(body | {"tools": "[REDACTED]"})}).unreplayable
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_tool_call_never_vanishes(trace, holder):
+    def found(calls):
+        result = {"role": "tool", "tool_call_id": "c1", "content": "sent"}
+        return trace(HOLDERS[holder]([USER, ASKS | {"tool_calls": calls}, result, SAID, USER, SAID]))
+
+    text = json.dumps(ASKS["tool_calls"])
+    for damaged in (text[:50], "[REDACTED]", [{"id": "c1", "function": {"arguments": "{}"}}]):
+        assert "tool call" in found(damaged).unreplayable
+    custom = [{"id": "c1", "type": "custom", "custom": {"name": "lookup", "input": "7"}}]
+    for whole in (found(text), found(custom)):
+        assert whole.why_unreplayable is None
+        assert [(call.name, call.output) for call in tool_calls_of(whole.messages)] == [("lookup", "sent")]
+    assert found("None").why_unreplayable is None
+
+
+def test_a_record_with_a_type_is_not_taken_for_an_event_if_somebody_speaks_in_it(tmp_path):
+    def log(*records):
+        return read(write_lines(tmp_path / "t.jsonl", records))
+
+    row, event = {"conversation_id": "c", "type": "text"}, {"type": "result", "session_id": "c"}
+    assert replayed(log(row | USER, row | SAID, event)[0]) == PAIR
+    assert "role" in log(row | USER, row | SAID | {"role": "rep"}, row | USER)[0].unreplayable
+    with pytest.raises(SourceError, match=r"t\.jsonl:2"):
+        log({"type": "chat", "messages": [USER, SAID]}, {"type": "chat", "input": QUESTION})
+
+
+def test_an_applications_messages_with_an_unknown_role(trace):
+    asked = [USER, SAID | {"role": "rep"}, USER]
+    assert "role" in trace(langfuse(input=asked, output=SAID)).unreplayable
+    seen = step("GENERATION", [USER, SAID, USER], SAID)
+    assert replayed(trace(langfuse(seen, input=asked, output=SAID))) == PAIR * 2

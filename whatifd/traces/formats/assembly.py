@@ -156,6 +156,7 @@ def _assemble(recording: Recording) -> None:
         trace.unreplayable
         or span_fault(spans, own, uses, trace.messages)
         or application_fault(outer, is_asked=is_asked, is_answered=bool(answer or own))
+        or (request.fault if request and not lead else None)
         or (None if is_asked else _NO_QUESTION)
         or (_KEPT_ELSEWHERE if lead and lead.continues_elsewhere else None)
     )

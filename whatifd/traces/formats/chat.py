@@ -69,13 +69,12 @@ def in_order_sent(logs: Iterable[Record]) -> list[Record]:
     return [log for _, log in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def session_of_message(record: Record) -> str | None:
-    """The conversation of a record that is a single message."""
-    return session if (session := label(record, *_SESSION_KEYS)) and is_message(record) else None
+def session_of(record: Record) -> str | None:
+    return label(record, *_SESSION_KEYS)
 
 
 def chat_format(record: Record) -> str | None:
-    if session_of_message(record):
+    if session_of(record) and is_message(record):
         return "anthropic" if "message" in record else "openai"
     request = {} if "messages" in record and record.keys() & _NATIVE_KEYS else _request(record)
     messages = request.get("messages")
@@ -113,7 +112,7 @@ def read_head(record: Record, request: Record) -> Trace:
     return Trace(
         trace_id=label(record, *_ID_KEYS) or "",
         timestamp=moment(first(record, "timestamp", "created_at")),
-        session_id=label(facts, *_SESSION_KEYS),
+        session_id=session_of(facts),
         user_id=label(facts, "user_id"),
         name=label(record, "name"),
         environment=label(facts, "environment"),

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from whatifd.base.hashing import digest
-from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of_message
+from whatifd.traces.formats.chat import Snapshot, read_snapshot, session_of
 from whatifd.traces.formats.listed import as_transcript, list_key, trial_ids
-from whatifd.traces.formats.messages import give_ids
+from whatifd.traces.formats.messages import give_ids, is_message
 from whatifd.traces.formats.requests import first_call, joined_requests
 from whatifd.traces.formats.scored_turns import turns_of_records
 from whatifd.traces.formats.values import Record, label, mapping, moment, total
@@ -45,7 +45,8 @@ def transcripts(records: Iterable[Record]) -> Iterator[Record]:
     for record in records:
         if record.get("parent_tool_use_id"):  # A sub-agent's message, in the stream of Claude's agents
             continue
-        if session := session_of_message(record):
+        # A message with an unknown role stays in its conversation, which is then not replayed.
+        if (session := session_of(record)) and (record.keys() >= {"role", "content"} or is_message(record)):
             if session not in sessions:
                 time = moment(record.get("timestamp"))
                 sessions[session] = {"id": session, "session_id": session, "timestamp": time and str(time)}
@@ -54,10 +55,16 @@ def transcripts(records: Iterable[Record]) -> Iterator[Record]:
                 sessions[session].setdefault("model", model)
         elif not record.keys() & {"messages", "request", "kwargs"} and (key := _key_of(record, key)):
             yield as_transcript(record, key)
-        # A log of single messages has other events between them, which say what type they are.
-        elif "type" not in record or record.keys() & {"messages", "request"}:
+        elif not _is_event(record):
             yield trial_ids(record.get("task_id"), record["trial"]) | record if "trial" in record else record
     yield from sessions.values()
+
+
+def _is_event(record: Record) -> bool:
+    """A log of single messages has other events between them, which say what type they are."""
+    if "type" not in record or record.keys() & {"messages", "request"}:
+        return False
+    return bool(session_of(record)) or record.keys().isdisjoint(("input", "question", "query", "prompt"))
 
 
 def _key_of(record: Record, last: str | None) -> str | None:

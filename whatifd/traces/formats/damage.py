@@ -12,6 +12,7 @@ HIDDEN = "the tracer put a placeholder in place of its content; turn redaction o
 CUT = "the tracer cut its content short; raise its limit, such as OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 DROPPED = "the tracer dropped some of its attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT"
 BROKEN = "its messages or tools are not valid JSON; export them again, and do not edit them"
+LOST_CALL = "a tool call in it is hidden, cut short or has no name; export it again, with its calls whole"
 PRINTED = "the tracer printed an object in place of its content; record the messages as JSON"
 
 # What only a tracer writes counts as a line or as a JSON value too. In a sentence it is someone's words.
@@ -88,6 +89,8 @@ def is_cut_json(value: Any) -> bool:
 
 def json_fault(value: Any) -> str | None:
     """Why a field that holds nothing but JSON, such as a table's cell of tools, does not decode."""
+    if is_placeholder(value):
+        return HIDDEN
     if not (isinstance(value, str) and _NEARLY_JSON.match(value) and isinstance(decode_repr(value), str)):
         return None
     return CUT if is_cut_json(value) else BROKEN

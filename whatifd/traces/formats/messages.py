@@ -7,6 +7,7 @@ from typing import Any
 
 from whatifd.errors import SourceError
 from whatifd.traces.formats.attachments import ATTACHMENT
+from whatifd.traces.formats.damage import LOST_CALL, json_fault
 from whatifd.traces.formats.parts import (
     CALL_TYPES,
     RESULT_TYPES,
@@ -17,7 +18,17 @@ from whatifd.traces.formats.parts import (
     tool_call,
     tool_result,
 )
-from whatifd.traces.formats.values import Record, blank, decode_repr, dig, first, label, mapping, objects
+from whatifd.traces.formats.values import (
+    Record,
+    blank,
+    decode_repr,
+    dig,
+    first,
+    items,
+    label,
+    mapping,
+    objects,
+)
 from whatifd.traces.messages import SYSTEM_ROLES, exchanges, parts_of
 from whatifd.traces.trace import Message
 
@@ -242,11 +253,25 @@ def _encoded_parts(content: str) -> Any:
     return parts if isinstance(parts, list) and all(map(is_part, parts)) else content
 
 
-def _listed_calls(raw: Record) -> list[Record]:
+def _call_list(raw: Record) -> Any:
     if raw.keys().isdisjoint(_CALL_HOLDERS):
-        return []
-    listed = first(raw, *_CALL_KEYS) or first(mapping(raw.get("additional_kwargs")), *_CALL_KEYS)
-    return [call for call in map(tool_call, objects(listed)) if call] if listed else []
+        return None
+    return first(raw, *_CALL_KEYS) or first(mapping(raw.get("additional_kwargs")), *_CALL_KEYS)
+
+
+def _listed_calls(raw: Record) -> list[Record]:
+    return [call for call in map(tool_call, objects(_call_list(raw))) if call]
+
+
+def calls_fault(raws: Any) -> str | None:
+    """The reason, if one of these messages lists a tool call that cannot be read."""
+    for listed in filter(None, map(_call_list, map(_unwrap, items(raws)))):
+        for call in items(listed):
+            if not _is_plain_call(call) and (
+                json_fault(call) or (mapping(call) and not tool_call(mapping(call)))
+            ):
+                return LOST_CALL
+    return None
 
 
 def from_parts(role: str, raws: list[Any], listed: list[Record] | None = None) -> Iterator[Message]:

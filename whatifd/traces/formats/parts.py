@@ -124,7 +124,7 @@ def is_part(raw: Any) -> bool:
 
 def tool_call(raw: Record) -> Record | None:
     raw = mapping(raw.get("tool_call")) or raw
-    function = raw.get("function")
+    function = raw.get("function") or raw.get("custom")
     body = function if isinstance(function, dict) else raw
     name = label(body, "name", "toolName", "tool_name", "function")
     if name is None:

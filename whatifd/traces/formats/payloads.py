@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from whatifd.traces.formats.damage import CUT, is_cut_envelope, json_fault, payload_fault, unknown_shape
-from whatifd.traces.formats.messages import ROLES, from_parts, is_message, read_messages
+from whatifd.traces.formats.messages import ROLES, calls_fault, from_parts, is_message, read_messages
 from whatifd.traces.formats.parts import is_part, text_part
 from whatifd.traces.formats.tools import SCHEMA_KEYS, read_tools, remote_servers
 from whatifd.traces.formats.values import (
@@ -74,7 +74,7 @@ def read_request(value: Any) -> Payload:
     listed = [raw["content"] for raw in raws if is_definition(raw)]
     unread: list[int] = []
     messages = read_messages([raw for raw in raws if not is_definition(raw)] if listed else raws, unread)
-    fault = (payload_fault(raws[unread[0]]) or UNKNOWN_ROLE) if unread else None
+    fault = (payload_fault(raws[unread[0]]) or UNKNOWN_ROLE) if unread else calls_fault(raws)
     return Payload(messages, read_tools(listed), structured=True, fault=fault)
 
 

@@ -114,8 +114,9 @@ def best_request(span: Span) -> Payload:
     return _with_others(best, copies)
 
 
-def _request_fullness(copy: Payload) -> tuple[bool, int]:
-    return copy.structured, sum(message["role"] not in SYSTEM_ROLES for message in copy.messages)
+def _request_fullness(copy: Payload) -> tuple[bool, int, bool]:
+    said = sum(message["role"] not in SYSTEM_ROLES for message in copy.messages)
+    return copy.structured, said, not copy.fault
 
 
 def _with_others(best: Payload, copies: list[Payload]) -> Payload:
@@ -191,7 +192,7 @@ def _is_open(value: Any) -> bool:
 
 
 def _merge(copies: list[ModelCall]) -> ModelCall:
-    call = max(copies, key=lambda copy: (copy.structured, len(copy.request)))
+    call = max(copies, key=lambda copy: (copy.structured, len(copy.request), not copy.request_fault))
     reply = max(copies, key=lambda copy: (len(copy.tool_calls), bool(copy.text)))
     call.text, call.tool_calls, call.results = reply.text, reply.tool_calls, reply.results
     call.reply_fault = reply.reply_fault
