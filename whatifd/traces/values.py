@@ -69,7 +69,7 @@ def score(value: Any, *, decimal_comma: bool = False) -> float | None:
 
 def timestamp(value: Any) -> datetime:
     """A date in any spelling that has one meaning, or a Unix time. Without a zone it is UTC."""
-    text = (value if isinstance(value, str) else label(value)).strip()
+    text = value.strip() if isinstance(value, str) else str(value) if type(value) is int else label(value)
     try:
         if text[4:5] != "-" and _UNIX_TIME.fullmatch(text):
             seconds = float(text)

@@ -35,6 +35,7 @@ _WHOLE = re.compile(
     r"(?:[>\]]| ?\*+|__)",
     re.I,
 )
+_WHOLE_STARTS = tuple("<[*_@rRM")  # Most text is spared the pattern.
 _LONGEST_PLACEHOLDER = 160
 _CUT_MARK = re.compile(
     r"(?:(?:\.\.\.|…) ?[\[(<]truncated|[\[(<]truncated \d+ (?:char|byte))[^\])>]{0,30}[\])>]$", re.I
@@ -63,14 +64,15 @@ def is_placeholder(value: Any) -> bool:
     return (
         isinstance(value, str)
         and len(value) < _LONGEST_PLACEHOLDER
-        and _WHOLE.fullmatch(value.strip()) is not None
+        and (text := value.strip()).startswith(_WHOLE_STARTS)
+        and _WHOLE.fullmatch(text) is not None
     )
 
 
 def holds_placeholder(text: str) -> bool:
     """Whether a tracer replaced a piece of this text."""
     # Looking for a word is many times faster than the pattern.
-    return any(sign in text for sign in _SIGNS) and _INSIDE.search(text) is not None
+    return any(map(text.__contains__, _SIGNS)) and _INSIDE.search(text) is not None
 
 
 def ends_in_cut_mark(text: str) -> bool:

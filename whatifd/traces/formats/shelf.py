@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterator, MutableMapping
+from datetime import timezone
 from functools import cached_property
 from typing import IO, TypeVar
 from weakref import finalize
@@ -32,6 +33,13 @@ class Shelf(MutableMapping[str, _Value]):
         file = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES)  # noqa: SIM115
         finalize(self, file.close)
         return file
+
+    @cached_property
+    def _pickler(self) -> pickle.Pickler:
+        pickler = pickle.Pickler(self._file, pickle.HIGHEST_PROTOCOL)
+        # A time zone's own way to be pickled takes several times as long.
+        pickler.dispatch_table = {timezone: lambda zone: (timezone, (zone.utcoffset(None),))}
+        return pickler
 
     def __getitem__(self, key: str) -> _Value:
         if key not in self._held:
@@ -74,10 +82,12 @@ class Shelf(MutableMapping[str, _Value]):
         try:
             if self._file.tell() != self._end:
                 self._file.seek(self._end)
-            size = self._file.write(pickle.dumps(self._held.pop(key), pickle.HIGHEST_PROTOCOL))
+            self._pickler.dump(self._held.pop(key))
+            self._pickler.clear_memo()
+            end = self._file.tell()
         except OSError as error:
             raise SourceError(
                 f"Cannot keep the spans in {tempfile.gettempdir()}: {error.strerror}. Make room there, or "
                 "name another folder in TMPDIR."
             ) from None
-        self._places[key], self._end, self._moved = self._end, self._end + size, self._moved + 1
+        self._places[key], self._end, self._moved = self._end, end, self._moved + 1

@@ -21,7 +21,7 @@ _Facts = tuple[Record, list[tuple[str | None, float | None]]]
 
 
 def read_facts(recording: Recording, raw: Record, span_id: str, *, is_root: bool) -> None:
-    if not (keys := list(filter(_may_hold_a_fact, raw))):
+    if not (keys := _keys_of_facts(tuple(raw))):
         return
     given = {key: raw[key] for key in keys}
     try:
@@ -52,6 +52,11 @@ def _facts(given: Record, is_root: bool) -> _Facts:
     scores = (mapping(first(entry, "evaluation", "annotation")) or entry for entry in entries)
     filled = {fact: value for fact, value in described.items() if value}
     return filled, [(label(score, "name"), number(score.get("score"))) for score in scores]
+
+
+@lru_cache(maxsize=256)
+def _keys_of_facts(keys: tuple[str, ...]) -> list[str]:
+    return list(filter(_may_hold_a_fact, keys))
 
 
 @lru_cache(maxsize=4096)
