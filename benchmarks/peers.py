@@ -82,6 +82,7 @@ def compare(home):
             tools = {
                 "whatifd": (fork_command(), 4, 3),
                 "promptfoo -j 32": ([*foo, "-j", "32"], 4, 3),
+                "promptfoo -j 64": ([*foo, "-j", "64"], 4, 3),
                 "Inspect eval(), 32 connections": ([*inspect, "32"], 4, 1),
             }
             if latency_s:
