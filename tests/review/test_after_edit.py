@@ -48,9 +48,30 @@ def test_new_labels_decide_an_edit_that_keeps_the_labelled_sentence(kept, fork, 
     assert (fork(f"{edited} Sign off.", "later").verdict_state == "ship") == (state == "ship")
 
 
-def test_a_change_with_no_labelled_part_needs_no_labels(kept, fork):
+def test_rewording_every_sentence_does_not_free_it_and_labels_on_a_mend_do(kept, fork):
     sit(kept, "-" * 8)
-    assert fork("You are a calm support agent. Be brief.", "today").verdict_state == "ship"
+    report = fork("Act as a kind agent for support.", "today")
+    assert (report.verdict_state, report.decision_findings[0].code) == ("inconclusive", HELD)
+    assert sit(newest(), "=" * 10).verdict_state == "ship"
+    assert fork("Be kind to all.", "tomorrow").verdict_state == "ship"
+    assert HELD in codes(fork("You are a kind support agent. Be brief.", "later"))
+
+
+def test_labels_from_before_the_harm_do_not_clear_it(kept, fork):
+    sit(kept, "=" * 10)
+    fork("Be kind, but curt.", "today")
+    sit(newest(), "-" * 8)
+    assert HELD in codes(fork("Keep it kind and curt.", "tomorrow"))
+
+
+def test_a_change_of_another_kind_or_experiment_needs_no_labels(kept, experiment, anthropic):
+    anthropic.agent = lambda body: f"{agent(body)} today"
+    sit(kept, "-" * 8)
+    other = {"system_prompt": None, "overrides": {"temperature": 0.5}}
+    assert experiment.run(change=other).verdict_state == "ship"
+    prompt = {"system_prompt": "Act as a kind agent.", "overrides": None}
+    assert HELD in codes(experiment.run(change=prompt))
+    assert experiment.run(name="other", change=prompt).verdict_state == "ship"
 
 
 def test_labels_that_saw_no_harm_hold_nothing(kept, fork):
@@ -78,11 +99,9 @@ def test_an_edit_elsewhere_in_the_code_does_not_free_it(experiment, anthropic, m
     shutil.rmtree(experiment.folder / ".whatifd/repeats")
     report = run(rude.replace("    return", "    question = question.strip()\n    return"), "tomorrow")
     assert (report.verdict_state, HELD in codes(report)) == ("inconclusive", True)
-    if has_git:
-        assert run(CODE.replace("{question} ", "{question}, "), "tomorrow").verdict_state == "ship"
-    else:
-        run(CODE, "tomorrow")
-        assert sit(newest(), "=" * 10).verdict_state == "ship"
+    assert HELD in codes(run(CODE.replace("Polite", "Quite rude"), "tomorrow"))
+    run(CODE.replace("{question} ", "{question}, "), "tomorrow")
+    assert sit(newest(), "=" * 10).verdict_state == "ship"
 
 
 def test_a_saved_case_that_was_labelled_worse_must_be_labelled_again(experiment, fork):

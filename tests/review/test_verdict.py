@@ -266,7 +266,8 @@ def test_a_labelled_code_edit_is_known_on_a_later_base_and_without_stray_files(e
         path.unlink()
     commit(experiment.folder, {"app.py": f"{code}OTHER = 1\n"})
     code += "OTHER = 1\n"
-    assert (run("Rude", "tomorrow"), run("Calm", "tomorrow")) == ("dont_ship", "ship")
+    assert (run("Rude", "tomorrow"), run("Calm", "tomorrow")) == ("dont_ship", "inconclusive")
+    assert sit(open_run(None, None, Report), "=" * 10).verdict_state == "ship"
 
 
 def test_every_kept_run_of_the_change_follows_the_labels(kept, experiment, anthropic, cli):

@@ -44,7 +44,7 @@ class EditedHarm:
     started_at: datetime
 
     def unchecked(self, files: Sequence[LabelFile]) -> list[LabelFile]:
-        """The sittings that saw harm in a part of this change, which no labels have cleared."""
+        """The sittings that saw harm in a part of this change, which no later labels have cleared."""
         reviews, found = list(self._reviews(files)), []
         for review in reviews:
             shared = review.parts.intersection(self.section.parts)
@@ -52,7 +52,8 @@ class EditedHarm:
                 continue
             if (harm := self._harm(review)) is None or self._clears(self.votes, review, harm):
                 continue
-            clean = (r for r in reviews if self._harm(r) is None and self._clears(r.votes, review, harm))
+            later = (r for r in reviews if r.files[-1].started_at > review.files[0].started_at)
+            clean = (r for r in later if self._harm(r) is None and self._clears(r.votes, review, harm))
             if shared.difference(*(each.parts for each in clean)):
                 found += review.files
         return found

@@ -12,16 +12,23 @@ from whatifd.replay.variant import Variant
 from whatifd.review.change_names import used_files
 
 _Words = tuple[str, ...]
+_Part = tuple[object, ...]
+"""A place, such as the prompt or a file, and then what changes there."""
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n\u3002]")
 
 
 def change_parts(ending: Ending) -> list[str]:
-    """Where no part can be named, as outside git, the experiment's whole agent is one."""
+    """Each place that it edits is a part too, since the same harm can be put in other words.
+
+    Where no place can be named, as outside git, the experiment's whole agent is one.
+    """
     parts = [*_of_prompts(ending), *_of_settings(ending), *_of_code(ending)]
-    return sorted({digest(part)[:16] for part in parts or [("agent", ending.runtime.experiment)]})
+    places = {place for place, *_ in parts} or {"agent"}
+    parts += [(place, ending.runtime.experiment) for place in places]
+    return sorted({digest(part)[:16] for part in parts})
 
 
-def _of_prompts(ending: Ending) -> Iterator[object]:
+def _of_prompts(ending: Ending) -> Iterator[_Part]:
     """Only sentences that change in most cases, and so none that holds one customer's details."""
     arms, added, removed, differing = ending.arms, Counter[_Words](), Counter[_Words](), 0
     for pair in ending.pairs:
@@ -39,7 +46,7 @@ def _sentences(variant: Variant, case: Case) -> set[_Words]:
     return {words for each in _SENTENCE_END.split(text) if (words := tuple(re.findall(r"\w+", each.lower())))}
 
 
-def _of_settings(ending: Ending) -> Iterator[object]:
+def _of_settings(ending: Ending) -> Iterator[_Part]:
     variant, cases = ending.arms.candidate.variant, [pair.case for pair in ending.pairs]
     edits = variant.edits
     if edits.model:
@@ -53,7 +60,7 @@ def _of_settings(ending: Ending) -> Iterator[object]:
         yield from (("no tool", name) for name in names[0] - names[1])
 
 
-def _of_code(ending: Ending) -> Iterator[object]:
+def _of_code(ending: Ending) -> Iterator[_Part]:
     if not (ending.arms.config.target.runs_users_code and (edits := ending.arms.choice.edits)):
         return
     yield from (("packages", name) for name in edits.packages)
@@ -70,7 +77,7 @@ def _lines(code: str) -> set[_Words]:
     return {tuple(re.findall(r"\w+|[^\w\s\"']", re.split(r"\s(?:#|//) ", line)[0])) for line in lines}
 
 
-def _changes(place: str, removed: set[_Words], added: set[_Words]) -> Iterator[object]:
+def _changes(place: str, removed: set[_Words], added: set[_Words]) -> Iterator[_Part]:
     """What was reworded does not count as removed, or any two rewordings would share a part."""
     yield from ((place, "added", words) for words in added)
     kept = list(map(set, added))

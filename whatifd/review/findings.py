@@ -86,8 +86,8 @@ def unchecked_finding(files: Sequence[LabelFile]) -> Finding | None:
     return Finding(
         code=_UNCHECKED,
         severity="blocks_ship",
-        message="Blind labels showed harm in an earlier form of this change, and a part of that is still "
-        "here. Only new labels can show that it is mended.",
+        message="Blind labels showed harm in an earlier change, and this one keeps a part of it or edits "
+        "the same place. Only new labels can show that the harm is gone.",
         fix="Label 10 or more pairs of this run with whatifd review, and commit .whatifd/runs/labels. If the "
         f"earlier labels are wrong, delete {_places(files)}.",
     )

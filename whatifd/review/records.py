@@ -84,7 +84,7 @@ class Labels(Section):
         default_factory=list, description="Hashes. Runs of one change share at least one."
     )
     parts: list[str] = Field(
-        default_factory=list, description="Hashes of each sentence, setting and line of code that it changes."
+        default_factory=list, description="Hashes of each place, sentence, setting and line that it changes."
     )
     steady: list[str] = Field(
         default_factory=list, description="Hashes of a fixed set's cases whose repeats all came out alike."
