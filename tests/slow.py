@@ -4,6 +4,7 @@ SLOW = {
     "agents/test_coverage.py",
     "agents/test_unmodified.py",
     "calibration/test_quick.py",
+    "cases/test_required_check.py",
     "conversations/test_airline.py",
     "conversations/test_features.py",
     "conversations/test_fork.py",

@@ -71,7 +71,7 @@ ROWS = [
     Row("unchanged, fails 10%", TENTH, TENTH, None, HARMLESS),
     Row("one case always broken", TENTH, TENTH, failing(1), CAUGHT),
     Row("one case fails 80%", TENTH, TENTH, failing(0.8), CAUGHT),
-    Row("one case fails 50%", TENTH, TENTH, failing(0.5), {"ship": (0, 0.125)}),
+    Row("one case fails 50%", TENTH, TENTH, failing(0.5), {"ship": (0, 0.05)}),
     Row("every case fails 25%", TENTH, failing(0.25), None, {"ship": (0, 0.05)}),
     Row("unchanged, fails 30%", failing(0.3), failing(0.3), None, {"dont_ship": (0, 0.05)}),
     Row("unchanged, crashes 10%", CRASHING, CRASHING, None, HARMLESS),

@@ -3,14 +3,17 @@
 import json
 import re
 import shutil
+from itertools import cycle, repeat
 
 import pytest
 
 from tests.project import PROMPT, codes, trace
 from tests.slips.project import Project
-from tests.standins.anthropic import text
+from tests.standins.anthropic import error, text
 from whatifd import WhatifdError
 from whatifd.cli import run
+from whatifd.config import load_config
+from whatifd.git import head_commit
 
 LINES = [json.dumps(trace(number)) for number in range(10)]
 
@@ -94,7 +97,7 @@ def test_a_new_case_with_no_recording_must_pass_though_the_baseline_run_lacks_it
 def test_the_estimate_covers_the_most_that_a_case_can_take(project, anthropic, capsys):
     project.traces(map(trace, range(10)))
     assert run(["fork", "--dry-run"]) == 0
-    assert re.search(rf"At most: \D*{10 * 80 * 2:,} model calls", capsys.readouterr().out)
+    assert re.search(rf"At most: \D*{10 * 96 * 2:,} model calls", capsys.readouterr().out)
 
 
 def verdict(project, prompt):
@@ -137,5 +140,150 @@ def test_a_failure_saved_before_its_fix_guards_it_once_that_is_merged(project, a
     project.commit()
     project.git("checkout", "-b", "later")
     shutil.rmtree(project.folder / ".whatifd")  # As in CI.
-    assert verdict_on("Be brief.") == ("inconclusive", True)
+    assert verdict_on("Be brief.") == ("dont_ship", True)
     assert verdict_on("FIX. Be brief.")[0] == "ship"
+
+
+def test_without_git_the_last_ship_guards_its_fix_until_it_is_withdrawn(project, anthropic):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    assert [verdict(project, each)[0] for each in ("Be calm.", "Be brief.", "FIX")] == ["ship"] * 3
+    assert verdict(project, "Be brief.") == ("inconclusive", True)
+    assert verdict(project, "FIX. Be brief.")[0] == "ship"
+    fix = project.run(change={"system_prompt": f"{PROMPT} Be brief."}).decision_findings[0].fix
+    kept = project.folder / re.search(r"delete (\S+json)", fix)[1]
+    kept.write_text("{")
+    with pytest.raises(WhatifdError, match="damaged"):
+        project.run()
+    kept.unlink()
+    assert verdict(project, "Be brief.")[0] == "ship"
+
+
+def test_a_fix_that_another_config_shipped_is_guarded_from_the_first_run(project, anthropic):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.set(name="rescue")
+    assert verdict(project, "FIX")[0] == "ship"
+    project.set(name="saved")
+    assert verdict(project, "Be brief.") == ("inconclusive", True)
+
+
+def test_a_fix_that_was_tried_and_never_merged_holds_nothing(project, anthropic):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.commit()
+    assert [verdict(project, each)[0] for each in ("FIX", "Be brief.")] == ["ship"] * 2
+
+
+GRADER = """
+def score(case):
+    return {"BAD": 0, "Fair": 0.6}.get(case.replayed_output.text, 1)
+"""
+
+
+@pytest.mark.parametrize("part", ["at times", "in grade", "on a gate"])
+def test_a_merged_fix_that_is_partly_undone_blocks(project, anthropic, part):
+    halves = {"at times": cycle(["Good", "BAD", "Good"])}.get(part, repeat("Fair"))
+
+    def agent(body):
+        prompt = text(body.get("system") or "")
+        if text(body["messages"][-1]["content"]) != "question 9" or "FIX" in prompt:
+            return "Good"
+        return next(halves) if "HALF" in prompt else "BAD"
+
+    anthropic.agent = agent
+    if part == "in grade":
+        project.write("grader.py", GRADER)
+        project.set(scorer={"metrics": [{"name": "fine", "score_fn": "python:grader:score"}]})
+    elif part == "on a gate":
+        gate = {"name": "whole", "check": {"not_contains": ["Fair", "BAD"]}, "weight": 0, "gate": True}
+        project.set(scorer={"metrics": [*project.config["scorer"]["metrics"], gate]})
+    project.traces([*map(trace, range(9)), failure(9) | {"tags": ["must-pass"] * (part != "at times")}])
+    project.set(change={"system_prompt": f"{PROMPT} FIX"})
+    project.commit()
+    assert verdict(project, "FIX. Be brief.")[0] == "ship"
+    assert verdict(project, "HALF") == ("dont_ship", True)
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_fix_that_cannot_be_replayed_is_not_taken_to_hold(project, anthropic, status):
+    fails_the_last(anthropic, lambda prompt: True)
+    answer = anthropic.agent
+    anthropic.agent = lambda body: error(status) if "FIX" in text(body["system"]) else answer(body)
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.set(change={"system_prompt": f"{PROMPT} FIX"})
+    project.commit()
+    report = project.run(change={"system_prompt": f"{PROMPT} Be brief."})
+    assert (report.verdict_state, "the base commit's change" in report.summary) == ("inconclusive", True)
+
+
+def test_a_fix_in_the_change_of_a_users_runner_is_guarded_too(project):
+    project.use_code(
+        """
+        def run(trace_input, config, tool_cache):
+            is_fixed = "FIX" in config.system_prompt
+            return "Good" if is_fixed or trace_input.user_message != "question 9" else "BAD"
+        """
+    )
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.set(change={"system_prompt": f"{PROMPT} FIX"}, scorer={"metrics": None})
+    project.commit()
+    assert verdict(project, "FIX. Be brief.")[0] == "ship"
+    assert verdict(project, "Be brief.") == ("dont_ship", True)
+
+
+def test_a_fixed_set_has_a_larger_budget_unless_one_is_given():
+    def calls(fixed, **budget):
+        config = {"source": {"path": "cases.jsonl", "fixed_set": fixed}, "budget": budget}
+        return load_config(config).budget.max_model_calls
+
+    assert (calls(False), calls(True, max_usd=5), calls(True, max_model_calls=2000)) == (2000, 4000, 2000)
+
+
+@pytest.fixture
+def merged(project, anthropic):
+    """Its last case failed when recorded, has no tag, and is fixed by the change on `main`."""
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.set(change={"system_prompt": f"{PROMPT} FIX"})
+    project.commit()
+    return project
+
+
+@pytest.mark.parametrize(("prompt", "expected"), [("Be brief.", "dont_ship"), ("FIX. Be brief.", "ship")])
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_a_commit_to_the_default_branch_is_held_to_the_one_before(
+    merged, monkeypatch, is_pushed, prompt, expected
+):
+    before = head_commit(merged.folder)
+    merged.set(change={"system_prompt": f"{PROMPT} {prompt}"})
+    merged.commit()
+    if is_pushed:
+        merged.commit()
+        monkeypatch.setenv("CI_COMMIT_BEFORE_SHA", before)
+    assert merged.run().verdict_state == expected
+
+
+@pytest.mark.parametrize(("prompt", "expected"), [("Be brief.", 1), ("FIX. Be brief.", 0)])
+def test_renaming_the_config_keeps_the_guard(merged, prompt, expected):
+    merged.set(change={"system_prompt": f"{PROMPT} {prompt}"})
+    (merged.folder / "whatifd.config.yaml").rename(merged.folder / "saved.yaml")
+    assert run(["fork", "--config", "saved.yaml"]) == expected
+
+
+@pytest.mark.parametrize(("prompt", "expected"), [("Be brief.", 1), ("FIX. Be brief.", 0)])
+def test_a_prompt_file_that_only_the_command_names_is_read_at_the_base(merged, prompt, expected):
+    merged.write("prompt.md", f"{PROMPT} FIX")
+    merged.set(change=None)
+    merged.commit()
+    merged.write("prompt.md", f"{PROMPT} {prompt}")
+    assert run(["fork", "--set", "change.system_prompt_file=prompt.md"]) == expected
+
+
+def test_a_base_that_is_not_found_holds_only_a_set_with_a_failing_case(merged, monkeypatch):
+    monkeypatch.setenv("GITHUB_BASE_REF", "gone")
+    report = merged.run(change={"system_prompt": f"{PROMPT} Be brief."})
+    finding = report.decision_findings[0]
+    assert (report.verdict_state, finding.code) == ("inconclusive", "earlier_fix_not_checked")
+    assert "fetch-depth: 0" in finding.fix
+    assert verdict(merged, "FIX. Be brief.")[0] == "ship"

@@ -33,7 +33,7 @@ def control(mode, *, verified=True, ref=None):
     return ControlMethod(mode=mode, verified=verified, description="", ref=ref)
 
 
-@pytest.mark.parametrize(("others", "repeats"), [(0, 30), (4, 6), (26, 5), (49, 4), (99, 3)])
+@pytest.mark.parametrize(("others", "repeats"), [(0, 30), (4, 6), (26, 5), (49, 5), (99, 5)])
 def test_a_steady_set_of_any_size_ships_at_its_first_look(others, repeats):
     decision, made = run(others=others)
     assert (reason(decision), set(made.values())) == (SHIPS, {repeats})
@@ -44,7 +44,7 @@ def test_one_case_that_reliably_got_worse_blocks_by_name(candidate):
     decision, made = run(candidate=candidate, others=49)
     assert reason(decision) == ("dont_ship", "case_regressed")
     assert "odd (1.00 to " in decision.summary
-    assert made["c0"] == 4
+    assert made["c0"] == 5
 
 
 @pytest.mark.parametrize("candidate", [arm(0, *[1] * 9), arm(0.9), arm(UNKNOWN, *[1] * 9)])
@@ -59,6 +59,13 @@ def test_a_control_that_fails_by_chance_does_not_clear_a_broken_case():
 def test_a_control_s_bad_start_does_not_clear_a_case_that_fails_half_of_the_time():
     unlucky = arm(*[1, 0] * 6, *[1] * 52)
     assert reason(run(None, unlucky, arm(0, 1))[0]) == ("dont_ship", "case_regressed")
+
+
+@pytest.mark.parametrize("start", [[1] * 4, [0, *[1] * 6], [1, 1, 1, 0] * 4])
+def test_a_lucky_start_does_not_clear_a_case_that_fails_half_of_the_time(start):
+    control = arm(*[1] * 7, 0)
+    decision, _ = run(1, control, arm(*start, *[0, 0, 1, 0, 1] * 30), others=49)
+    assert reason(decision) == ("dont_ship", "case_regressed")
 
 
 def test_a_small_fall_in_every_case_blocks():

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator
 
 from whatifd.base.record import Record
 from whatifd.config.fields import Strings, search_folders
@@ -24,7 +24,9 @@ class BudgetConfig(Record):
     """What one run may spend."""
 
     max_usd: float | None = Field(None, gt=0, description="The run stops at this cost.")
-    max_model_calls: int | None = Field(2000, ge=0, description="The run stops at this many calls.")
+    max_model_calls: int | None = Field(
+        2000, ge=0, description="The run stops at this many calls. For a fixed set the default is 4000."
+    )
     requests_per_minute: float | None = Field(None, gt=0, description="Calls are spaced to stay under this.")
 
 
@@ -67,12 +69,21 @@ class Config(Record):
     trust_floor: TrustFloor = Field(default_factory=TrustFloor)
     history: HistoryConfig = Field(default_factory=HistoryConfig)
     impact: ImpactConfig | None = None
-    budget: BudgetConfig = Field(default_factory=BudgetConfig)
+    budget: BudgetConfig = Field(default_factory=BudgetConfig, validate_default=True)
     reporting: ReportingConfig = Field(default_factory=ReportingConfig)
     timeouts: TimeoutsConfig = Field(default_factory=TimeoutsConfig)
     execution: ExecutionConfig = Field(default_factory=ExecutionConfig)
 
     _path: Path | None = PrivateAttr(None)
+
+    @field_validator("budget")
+    @classmethod
+    def _with_room_for_repeats(cls, budget: BudgetConfig, info: ValidationInfo) -> BudgetConfig:
+        """Fifty judged cases of an agent that fails a tenth of the time take over 2,000 calls."""
+        source = info.data.get("source")
+        if source and source.fixed_set and "max_model_calls" not in budget.model_fields_set:
+            return budget.model_copy(update={"max_model_calls": 4000})
+        return budget
 
     @property
     def path(self) -> Path | None:

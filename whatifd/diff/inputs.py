@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from whatifd.base.stored import read_stored
 from whatifd.diff.eval_results import is_deepeval, is_promptfoo, read_deepeval, read_promptfoo
 from whatifd.diff.tables import read_score_table
 from whatifd.errors import WhatifdError
 from whatifd.history.drift import ScoreSet
 from whatifd.history.lineage import find_run
 from whatifd.history.records import CaseScores, Repeats, RunRecord
-from whatifd.history.store import RunStore, read_stored
+from whatifd.history.store import RunStore
 from whatifd.report.result import BaseReport
 from whatifd.report.wording import failures_by_case
 from whatifd.traces.cells import rows_of

@@ -8,6 +8,7 @@ from whatifd.base.hashing import digest
 from whatifd.config import Config
 from whatifd.config.reporting import Profile
 from whatifd.errors import WhatifdError
+from whatifd.experiment.accepted import keep_shipped
 from whatifd.experiment.checks.replays import limitations
 from whatifd.experiment.evidence import failures_of, replays_of, with_evidence
 from whatifd.experiment.features import Contribution, Ending
@@ -118,6 +119,9 @@ def _keep(run: Run, report: ReportData, evidence: Evidence) -> None:
         return
     with _or_warn(run):
         keep_report(run.config.folder, report)
+    if is_complete and report.verdict_state == "ship" and not run.options.trace_ids:
+        with _or_warn(run):
+            keep_shipped(run.arms, report.runtime, evidence.outcomes)
     for feature in run.features:
         with _or_warn(run):
             feature.record(report, complete=is_complete)

@@ -9,8 +9,8 @@ from pathlib import Path
 from whatifd.base.credentials import with_bare_urls
 from whatifd.base.usage import Usage
 from whatifd.errors import ConfigError
+from whatifd.experiment.accepted import load_shipped
 from whatifd.experiment.after_harm import most_retries, runs_counted
-from whatifd.experiment.base_change import BASE_REPEATS
 from whatifd.experiment.checks.exercise import control_method, has_no_edit
 from whatifd.experiment.estimate import Estimate, agents_use, judge_use, scaled, summed
 from whatifd.experiment.probes.cost import ProbeWork, expected_work
@@ -22,7 +22,7 @@ from whatifd.replay.runners.runner import Runner
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.facts import CohortPlan
 from whatifd.verdict.fallen import MOST_TRACES, MOST_TRIES
-from whatifd.verdict.fixed_set.schedule import most_repeats, rounds_for
+from whatifd.verdict.fixed_set.schedule import CASE_SIZES, most_repeats, rounds_for
 from whatifd.verdict.sample_size import too_small
 
 _Use = Callable[[Runner, Case], list[tuple[str, Usage]]]
@@ -161,10 +161,8 @@ def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
     uses, counts = list(first.by_model.items()), Counter(case.cohort for case in run.cases)
     harmed, edits = run.earlier.harmed, arms.choice.edits
-    tries_base = (
-        run.config.source.fixed_set and not run.config.target.runs_users_code and edits and edits.base
-    )
-    at_base = BASE_REPEATS[-1] if tries_base else 0
+    has_accepted = run.config.source.fixed_set and ((edits and edits.base) or load_shipped(run.config.folder))
+    as_accepted = CASE_SIZES[-1] if has_accepted else 0
     for case in run.cases:
         sizes = run.looks.plans[case.cohort].sizes
         later = sizes[-1] / sizes[0] - 1
@@ -175,7 +173,7 @@ def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
         if run.config.source.fixed_set:
             made = rounds_for(counts[case.cohort], repeats)[0]
             later, rechecks, both = 0, 0, most_repeats(counts[case.cohort], repeats) - made
-        replays = [(arms.candidate, both + at_base)]
+        replays = [(arms.candidate, both + as_accepted)]
         if arms.choice.is_replayed:
             replays.append((arms.control, both + rechecks))
         for runner, times in replays:

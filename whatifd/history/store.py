@@ -1,7 +1,7 @@
 """Reading and writing run records and pins."""
 
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 from urllib.parse import quote
 
 import msgspec
@@ -10,10 +10,8 @@ from pydantic import AwareDatetime
 from whatifd.base.hashing import digest
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.base.record import Record
-from whatifd.errors import WhatifdError
+from whatifd.base.stored import read_stored
 from whatifd.history.records import RunRecord, RunSummary
-
-Stored = TypeVar("Stored", bound=Record)
 
 
 class Pin(Record):
@@ -68,17 +66,3 @@ class RunStore:
 
 def file_name_of(experiment: str) -> str:
     return f"{quote(experiment, safe='')[:60]}-{digest(experiment)[:8]}.json"
-
-
-def read_stored(path: Path, kind: type[Stored], *, skip: str = "") -> Stored:
-    """A versioned JSON file. A damaged one is an error, since passing over it could change a verdict."""
-    try:
-        fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, msgspec.Raw])
-        if int(bytes(fields.get("schema_version", b"1"))) > 1:
-            raise WhatifdError(f"{path} was written by a later whatifd. Upgrade whatifd to read it.")
-        fields.pop(skip, None)
-        return kind.model_validate_json(msgspec.json.encode(fields))
-    except OSError as error:
-        raise WhatifdError(f"Cannot read {path}: {error.strerror}. Make it readable, or remove it.") from None
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        raise WhatifdError(f"{path} is damaged, or is not whatifd's. Restore it, or remove it.") from None

@@ -9,8 +9,8 @@ from pydantic import AwareDatetime, Field
 from whatifd import git
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.base.record import Record
+from whatifd.base.stored import read_stored
 from whatifd.config import Config
-from whatifd.history.store import read_stored
 from whatifd.impact.records import ImpactReport, SeverityCounts, StructuralVerdict
 from whatifd.report.text import columns, count, terminal
 from whatifd.report.wording import VERDICTS

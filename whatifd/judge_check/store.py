@@ -4,7 +4,7 @@ from pathlib import Path
 
 from whatifd.base.hashing import digest
 from whatifd.base.home import home_of, open_home, write_whole
-from whatifd.history.store import read_stored
+from whatifd.base.stored import read_stored
 from whatifd.judge_check.records import JudgeCheck
 
 

@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, Field
 
 from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.base.record import Record
-from whatifd.history.store import read_stored
+from whatifd.base.stored import read_stored
 
 Answer = Literal["better", "same", "worse", "skipped"]
 FOLDER = Path("runs", "labels")

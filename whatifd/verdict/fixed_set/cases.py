@@ -14,7 +14,7 @@ from whatifd.verdict.fixed_set.draws import Draws
 from whatifd.verdict.fixed_set.schedule import CASE_SIZES, FEWEST_SCORES
 from whatifd.verdict.table import Mask, Table, row_means
 
-_STANDARD_ERRORS = 2
+_STANDARD_ERRORS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +45,19 @@ class Cases:
         return harmed
 
     @cached_property
+    def unsettled(self) -> Mask:
+        """The cases not yet cleared. A control that is never scored has a stand-in in another view."""
+        return np.asarray(~self._is_close(self.draws.known) & ~np.isnan(self.draws.known.deltas))
+
+    @cached_property
     def doubts(self) -> dict[str, tuple[Mask, int]]:
         """By finding code, the cases that cannot Ship yet, and the repeats at which that is final."""
         draws, (_, enough, *_, most) = self.draws, CASE_SIZES
         scored = np.isfinite(draws.table.candidate).sum(axis=1)
-        # A control that is never scored has a stand-in in another view.
-        unsettled = ~self._is_close(draws.known) & ~np.isnan(draws.known.deltas)
         return {
             "case_not_scored": (scored < FEWEST_SCORES, enough),
             "case_fails_in_both_arms": (self._fails_for_good, enough),
-            "case_not_settled": (unsettled | (self.failing & (draws.counts < CASE_SIZES[0])), most),
+            "case_not_settled": (self.unsettled | (self.failing & (draws.counts < CASE_SIZES[0])), most),
             **{code: (~self._is_close(view), most) for code, view in draws.doubts.items()},
         }
 
@@ -93,13 +96,12 @@ class Cases:
     def _clears(self, view: Table) -> Mask:
         """In the first few repeats, a control's bad luck excuses nothing.
 
-        After them, and until the last, the noise must also be too small to hide a far larger fall.
+        Until the last, the noise must also be too small to hide a far larger fall.
         """
         counts, mean = self.draws.counts, view.candidate_means
         control = np.where(counts < CASE_SIZES[1], np.fmax.reduce(view.control, axis=1), view.control_means)
         spread = row_means((view.control - view.control_means[:, None]) ** 2)
         spread += row_means((view.candidate - mean[:, None]) ** 2)
         lowest = view.deltas - _STANDARD_ERRORS * np.sqrt(spread / counts)
-        may_hide = (counts >= CASE_SIZES[1]) & (counts < CASE_SIZES[-1])
-        may_hide &= lowest < -self._limit - self.policy.max_slice_drop
+        may_hide = (counts < CASE_SIZES[-1]) & (lowest < -self._limit - self.policy.max_slice_drop)
         return np.asarray((mean >= control - self._limit) & ~may_hide)

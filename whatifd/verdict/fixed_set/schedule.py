@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from math import ceil
 
 FEWEST_SCORES = 3
-CASE_SIZES = (7, 16, 32, 64)
+CASE_SIZES = (10, 16, 32, 96)
 """The numbers of repeats at which a case that is in doubt is looked at again."""
 
-# A case that fails half of the time passes five in a row once in 32 runs. A large set starts with fewer,
-# since a noisy agent's run would not fit in the default budget.
-_FIRST_REPEATS, _FIRST_PAIRS = 5, 200
+FIRST_REPEATS = 5
+"""A case that fails half of the time passes that many in a row once in 32 runs."""
+
 # Under 30 pairs cannot rule out the default drop, and 480 settle an agent that fails a tenth of the time.
 _FEWEST_PAIRS, _MOST_PAIRS = 30, 480
 
 
 def rounds_for(cases: int, repeats: int) -> tuple[int, ...]:
     """The number of repeats that every case has at each look. `repeats` is the least that the user wants."""
-    first = min(_FIRST_REPEATS, _FIRST_PAIRS // cases)
-    rounds = [max(FEWEST_SCORES, first, repeats, ceil(_FEWEST_PAIRS / cases))]
+    rounds = [max(FIRST_REPEATS, repeats, ceil(_FEWEST_PAIRS / cases))]
     while rounds[-1] * cases < _MOST_PAIRS:
         rounds.append(2 * rounds[-1])
     return tuple(rounds)

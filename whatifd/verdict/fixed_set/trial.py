@@ -9,6 +9,7 @@ import numpy as np
 from whatifd.stats import look_level
 from whatifd.traces.trace import MUST_PASS
 from whatifd.verdict.cohort import Cohort
+from whatifd.verdict.facts import Facts
 from whatifd.verdict.fixed_set.cases import Cases
 from whatifd.verdict.fixed_set.draws import Draws
 from whatifd.verdict.fixed_set.mean import Mean
@@ -24,6 +25,11 @@ CASES_SHARE = 0.6
 
 def must_pass(outcome: Outcome) -> bool:
     return f"tag:{MUST_PASS}" in outcome.slices
+
+
+def case_level(facts: Facts, cases: int, *, looks: int) -> float:
+    """The chance that one look at one case may wrongly find harm."""
+    return (1 - facts.policy.confidence) * CASES_SHARE / (1 + len(facts.gates)) / cases / looks
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Trial:
 
         error, tests = 1 - facts.policy.confidence, 1 + len(facts.gates)
         looks = len({*CASE_SIZES, *(size for size in self.schedule if size > CASE_SIZES[0])})
-        level = error * CASES_SHARE / tests / len(outcomes) / looks
+        level = case_level(facts, len(outcomes), looks=looks)
         required = np.array([must_pass(outcome) and metric is None for outcome in outcomes])
         self.cases = [Cases(draws, facts.policy, level, required, facts.accepts_gap) for draws in every]
         levels = Levels(

@@ -1,13 +1,14 @@
 """A fixed set's standing in words, with each case by name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from whatifd.verdict.causes import with_causes
+from whatifd.verdict.fixed_set.draws import Draws
 from whatifd.verdict.fixed_set.mean import Mean
 from whatifd.verdict.fixed_set.trial import Doubt, Trial
-from whatifd.verdict.outcome import case_label
+from whatifd.verdict.outcome import CaseKey, case_label
 from whatifd.verdict.records import Finding, Severity
 from whatifd.verdict.rules import Rescue
 from whatifd.verdict.table import ERROR, Mask
@@ -29,7 +30,8 @@ NO_ROOM = Finding(
 
 def harm(trial: Trial) -> Iterator[Finding]:
     if trial.harmed.any():
-        count, message = trial.harmed.sum(), f"reliably got worse{_on(trial)}: {_named(trial, trial.harmed)}"
+        count = trial.harmed.sum()
+        message = f"reliably got worse{on_gate(trial.metric)}: {_named(trial, trial.harmed)}"
         message, fix = f"{'One case' if count == 1 else f'{count:,} cases'} {message}.", _READ
         if (trial.cases[0].draws.table.candidate[trial.harmed] == ERROR).any():
             message, fix = with_causes(message, trial.cohort, lambda failure: failure.arm == "candidate")
@@ -102,13 +104,13 @@ def _open_cases(trial: Trial, code: str, cases: Mask) -> tuple[str, str]:
         "case_not_settled": ("These scored lower with the change, but that could be chance", _READ),
         "case_fails_in_both_arms": (
             "These should pass, and fall short both with the change and without it",
-            "Mend the agent or put back the fix that the base commit has, and check that the control lacks "
+            "Mend the agent or put back the fix, and check that the control lacks "
             "the change. If a case is out of date, take it out of the set. To Ship with cases that fall "
             "short of their recordings, unless they are tagged must-pass, say so."
             "\ncontrol:\n  accept_gap: true",
         ),
     }[code]
-    return f"{message}{_on(trial)}: {_named(trial, cases)}.", fix
+    return f"{message}{on_gate(trial.metric)}: {_named(trial, cases)}.", fix
 
 
 def _open_mean(trial: Trial, code: str) -> tuple[str, str]:
@@ -134,7 +136,7 @@ def _open_mean(trial: Trial, code: str) -> tuple[str, str]:
 
 
 def _moved(trial: Trial, mean: Mean) -> str:
-    subject = f"the {trial.cohort.name} cohort{_on(trial)}"
+    subject = f"the {trial.cohort.name} cohort{on_gate(trial.metric)}"
     if not (delta := mean.delta):
         return f"No replay of {subject} has a score in both arms"
     return (
@@ -152,20 +154,24 @@ def _to_look_at(trial: Trial, mean: Mean) -> str:
 
 
 def _named(trial: Trial, cases: Mask) -> str:
-    """The worst first, each with its means and its repeats."""
     draws = next((each for each in trial.cases if each.harmed.any()), trial.cases[0]).draws
+    return named(draws, [outcome.key for outcome in trial.cohort.outcomes], cases)
+
+
+def named(draws: Draws, keys: Sequence[CaseKey], cases: Mask) -> str:
+    """The worst first, each with its means and its repeats."""
     known, rows = draws.known, np.flatnonzero(cases)
     rows = rows[np.argsort(np.nan_to_num(known.deltas[rows]), kind="stable")]
     names = []
     for row in rows[:_MOST_NAMED].tolist():
         means = f"{known.control_means[row]:.2f} to {known.candidate_means[row]:.2f} in "
         figures = f"{'' if np.isnan(known.deltas[row]) else means}{draws.counts[row]} repeats"
-        names.append(f"{case_label(*trial.cohort.outcomes[row].key)} ({figures})")
+        names.append(f"{case_label(*keys[row])} ({figures})")
     return ", ".join(names) + (f" and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else "")
 
 
-def _on(trial: Trial) -> str:
-    return "" if trial.metric is None else f" on the gate {trial.metric!r}"
+def on_gate(metric: str | None) -> str:
+    return "" if metric is None else f" on the gate {metric!r}"
 
 
 def _finding(
