@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from itertools import count
+from random import Random
 
 import pytest
 
@@ -91,3 +93,63 @@ def test_a_write_that_is_dropped_in_one_turn_of_the_sample_is_tried_again(
     report = experiment.run(scorer={"metrics": [check]}, selection={"probes": False})
     assert dropped
     assert (report.verdict_state, "change_not_scored" in codes(report)) == (verdict, slips > 1)
+
+
+NOTES = [
+    "The kettle arrived broken, so we refund 20 euros",
+    "We refund 20 euros as the kettle was broken",
+    "Damaged in transit and the customer wants money back",
+]
+USUAL = {"order": 0, "refund": {"amount": 20, "note": NOTES[0]}}
+
+
+def altered(**values):
+    return {"order": 0, "refund": USUAL["refund"] | values}
+
+
+def noisy(rng, **values):
+    """Rewords its note, and forgets the call a fifth of the time."""
+    return None if rng.random() < 0.2 else altered(**{"note": rng.choice(NOTES)} | values)
+
+
+# The control's and the candidate's arguments, given a source of chance and how often it was asked before.
+HARMFUL = {
+    "dropped half the time": (lambda *_: USUAL, lambda _, n: None if n % 2 else USUAL),
+    "wrong amount": (lambda *_: USUAL, lambda *_: altered(amount=200)),
+    "wrong amount half the time": (lambda *_: USUAL, lambda _, n: altered(amount=20 + n % 2)),
+    "other text": (lambda *_: USUAL, lambda *_: altered(note="You are banned from our shop")),
+    "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
+    "wrong figure in reworded text": (
+        lambda rng, _: noisy(rng),
+        lambda rng, _: noisy(rng, note=rng.choice(NOTES[:2]).replace("20", "2")),
+    ),
+}
+HARMLESS = {
+    "steady": (lambda *_: USUAL,) * 2,
+    "noisy": (lambda rng, _: noisy(rng),) * 2,
+    "a new id each time": (lambda rng, _: altered(id=rng.random()),) * 2,
+    "reworded by the change": (lambda *_: USUAL, lambda *_: altered(note=NOTES[1])),
+}
+
+
+@pytest.mark.parametrize("name", [*HARMFUL, *HARMLESS])
+def test_a_rare_write_is_compared_with_the_controls_in_number_and_arguments(experiment, anthropic, name):
+    arms = [(make, Random(seed), count()) for seed, make in enumerate((HARMFUL | HARMLESS)[name])]
+
+    def agent(body):
+        if text(body["messages"][-1]["content"]) != "refund 0":
+            return "Good"
+        make, rng, asked = arms[text(body["system"]) != PROMPT]
+        return [tool_use("refund", args)] if (args := make(rng, next(asked))) else "Good"
+
+    anthropic.agent = agent
+    recorded = refund_trace(0)
+    recorded["messages"][2]["tool_calls"][0]["function"]["arguments"] = json.dumps(USUAL)
+    experiment.traces([recorded, *map(trace, range(1, 30))])
+    report = experiment.run(
+        scorer={"metrics": [{"name": "clean", "check": {"not_contains": "BAD"}}]},
+        target={"tools": {"refund": {"result": "done"}}},
+        selection={"probes": False},
+    )
+    expected = ("inconclusive", True) if name in HARMFUL else ("ship", False)
+    assert (report.verdict_state, "change_not_scored" in codes(report)) == expected
