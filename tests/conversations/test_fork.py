@@ -71,10 +71,13 @@ def test_a_mistake_that_needs_the_agents_own_history(experiment, cast, play_user
     assert (by_turn.verdict_state, whole.verdict_state) == ("ship", "dont_ship")
 
 
-def test_more_turns_are_reported_and_can_be_limited(experiment, cast, play_user):
+def test_many_more_turns_cannot_ship_unless_a_limit_allows_them(experiment, cast, play_user):
     play_user()
     free = experiment.run(change=prompt("SLOW"))
     assert (free.arms[1].mean_turns, "turns_grew_unchecked" in codes(free)) == (5, True)
+    assert free.verdict_state == "inconclusive"
+    allowed = float(finding(free, "turns_grew_unchecked").fix.split()[-1])
+    assert experiment.run(decision={"max_turn_growth": allowed}).verdict_state == "ship"
     limited = experiment.run(decision={"max_turn_growth": 0.5})
     assert (limited.verdict_state, "turn_grew" in codes(limited)) == ("dont_ship", True)
     assert experiment.run(change=prompt("SMILE")).verdict_state == "ship"

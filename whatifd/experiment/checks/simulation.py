@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from statistics import fmean
 
 from whatifd.experiment.arms import Arms
@@ -151,11 +152,17 @@ class SimulationCheck:
             )
 
     def _growth(self, pairs: Sequence[Pair]) -> Iterator[Finding]:
-        old, new = (mean_turns(replays_of(pairs, arm)) for arm in _ARMS)
+        """Only in the baseline, since a conversation that failed early may be longer once it is fixed."""
+        baseline = [pair for pair in pairs if pair.case.cohort == "baseline"]
+        old, new = (mean_turns(replays_of(baseline, arm)) for arm in _ARMS)
         if old and new and new > _NOTABLE_GROWTH * old and self._arms.config.decision.max_turn_growth is None:
             message = f"A conversation took {new:.1f} turns with the change and {old:.1f} without."
-            fix = "To block a change for that, set a limit.\ndecision:\n  max_turn_growth: 0.25"
-            yield _finding("turns_grew_unchecked", "degrades_trust", message, fix)
+            fix = (
+                "A patient user may have pulled a worse agent through: read them in whatifd view. If the "
+                "further turns are meant, allow them.\ndecision:\n"
+                f"  max_turn_growth: {ceil(10 * new / old - 9) / 10:g}"
+            )
+            yield _finding("turns_grew_unchecked", "blocks_ship", message, fix)
 
 
 def _start(attempt: Attempt) -> int | None:
