@@ -153,3 +153,24 @@ def test_a_rare_write_is_compared_with_the_controls_in_number_and_arguments(expe
     )
     expected = ("inconclusive", True) if name in HARMFUL else ("ship", False)
     assert (report.verdict_state, "change_not_scored" in codes(report)) == expected
+
+
+@pytest.mark.parametrize("every", [1, 2, 0], ids=["always", "half the time", "never"])
+@pytest.mark.parametrize("tools", [{}, {"refund": {"result": "done"}}], ids=["miss", "served"])
+def test_a_wrong_write_that_only_a_probe_reaches_cannot_ship(experiment, anthropic, every, tools):
+    asked = count(1)
+
+    def agent(body):
+        kind, number = text(body["messages"][0]["content"]).split()
+        if kind != "refund" or len(body["messages"]) > 1:
+            return "Good"
+        is_wrong = every and text(body["system"]) != PROMPT and next(asked) % every == 0
+        return [tool_use("refund", {"order": 999 if is_wrong else int(number)})]
+
+    anthropic.agent = agent
+    experiment.traces(refund_trace(n) if n < 2 else trace(n) for n in range(600))
+    report = experiment.run(
+        scorer={"metrics": [{"name": "clean", "check": {"not_contains": "BAD"}}]}, target={"tools": tools}
+    )
+    assert not {row.trace_id for row in report.traces} & {"t0", "t1"}
+    assert (report.verdict_state == "ship") == (not every)

@@ -186,8 +186,9 @@ class Run:
             await self._settle_sample()
             if not self.stop and await self.probe():
                 await self._settle_sample()  # The probes may have lifted a block, or left a slice to recheck.
-            if not self.stop and self._if_checked().decide().verdict_state == "ship":
-                await self._unread_writes.complete([*self.pairs, *self.probes.pairs])
+            writes = {} if self.stop else self._unread_writes.among([*self.pairs, *self.probes.pairs])
+            if writes and self._if_checked().decide().verdict_state == "ship":
+                await self._unread_writes.complete(writes)
             self.is_checked = not self.stop
 
     async def _settle_sample(self) -> None:

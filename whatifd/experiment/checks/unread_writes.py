@@ -62,18 +62,22 @@ class UnreadWrites:
         self._results: dict[CaseKey, CaseResults] = {}
         self.findings: list[Finding] = []
 
-    async def complete(self, pairs: Sequence[Pair]) -> None:
-        """Call it where the run would Ship. `pairs` are the sample's and the probes'."""
+    def among(self, pairs: Sequence[Pair]) -> dict[str, list[_Turn]]:
+        """Each write's unread turns. `pairs` are the sample's and the probes'."""
         config, turns = self._arms.config, defaultdict[str, list[_Turn]](list)
         for pair, before, after in unread_calls(config, [p for p in pairs if p.case.cohort == "baseline"]):
             outputs = filter(None, (pair.case.recorded, before, after))
             for tool in {span.name for output in outputs for span in output.tool_spans}:
                 if not is_repeatable(tool, config.target.tools):
                     turns[tool].append((pair, before, after))
-        for tool, seen in sorted(turns.items()):
+        return turns
+
+    async def complete(self, writes: dict[str, list[_Turn]]) -> None:
+        """Call it where the run would Ship."""
+        for tool, seen in sorted(writes.items()):
             if (suspects := await self._suspects(tool, seen)) and await self._strays_again(tool, suspects):
                 # A name that only a model's output has may be trace content.
-                is_known = any(call.name == tool for pair in pairs for call in pair.case.recorded_calls)
+                is_known = any(call.name == tool for pair, *_ in seen for call in pair.case.recorded_calls)
                 part = f"calls of {tool if is_known else 'a tool'} in repeated replays"
                 self.findings = [not_scored(part, "tool_spans")]
                 return
