@@ -150,6 +150,14 @@ runs:
         key: ${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: ${{ steps.prepare.outputs.name }}-
 
+    - name: Restore the last scores under any name, so that a renamed config is no fresh start
+      if: inputs.keep-runs == 'true'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.prepare.outputs.repeats }}
+        key: repeats-${{ steps.prepare.outputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: repeats-whatifd-
+
     - name: Restore earlier attempts' scores
       if: inputs.keep-runs == 'true'
       uses: actions/cache/restore@v5

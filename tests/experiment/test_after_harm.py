@@ -1,11 +1,13 @@
 """After a block, an edit that leaves the harm in place is no fresh chance, and a mend ships."""
 
+import shutil
 from functools import partial
 
 import pytest
 
 from tests.project import codes, finding, trace
 from tests.slips.project import Project
+from whatifd import run_experiment
 from whatifd.cli import run
 
 # A variable stands in for chance. Each of the candidate's replays of a listed trace fails, after its LUCK.
@@ -170,3 +172,70 @@ def test_a_mend_is_not_blocked_by_one_old_failure_that_its_sample_lacks(project,
     assert fork(range(8), selection={"baseline_cohort": {"filter": "tag:first"}}).verdict_state == "dont_ship"
     EDITS["code"](project)
     assert fork([0], selection={"baseline_cohort": {"filter": "tag:later"}}).verdict_state == "ship"
+
+
+def ship_something_else(project, fork):
+    assert fork(change={"system_prompt": "You are a calm support agent."}).verdict_state == "ship"
+    project.set(change={"system_prompt": "You are a kind support agent. Be brief."})
+
+
+def rename_and_edit(project, _):
+    project.set(name="renamed")
+    EDITS["code"](project)
+
+
+NEW_STARTS = {
+    "refresh": lambda project, _: project.set(scorer={"cache_mode": "refresh"}),
+    "off": lambda project, _: project.set(scorer={"cache_mode": "off"}),
+    "renamed": rename_and_edit,
+    "another ship": ship_something_else,
+}
+
+
+@pytest.mark.parametrize("is_mended", [True, False])
+@pytest.mark.parametrize("start", NEW_STARTS)
+def test_a_blocked_change_gets_no_fresh_draw_by_starting_anew(project, fork, start, is_mended):
+    assert fork(range(8)).verdict_state == "dont_ship"
+    NEW_STARTS[start](project, fork)
+    assert (fork(() if is_mended else range(8), luck=1).verdict_state == "ship") == is_mended
+
+
+def test_a_copy_in_another_folder_answers_for_the_same_change_and_for_no_other(project, fork, monkeypatch):
+    project.git = partial(Project.git, project)
+    Project.commit(project)
+    assert fork(range(8)).verdict_state == "dont_ship"
+    monkeypatch.setenv("LUCK", "1")
+    for name, word, repeats in (("copy", "kind", 2), ("other", "calm", 1)):
+        ignored = shutil.ignore_patterns(".*", "copy", "other")
+        config = shutil.copytree(project.folder, project.folder / name, ignore=ignored) / project.path.name
+        config.write_text(config.read_text().replace("kind", word))
+        Project.commit(project)
+        report = run_experiment(config)
+        assert (report.verdict_state == "ship", report.methodology.control.repeats) == (
+            word == "calm",
+            repeats,
+        )
+
+
+def test_another_folders_agent_does_not_pay_for_a_block_of_the_same_change(project, fork, monkeypatch):
+    project.git = partial(Project.git, project)
+    other = shutil.copytree(project.folder, project.folder / "other", ignore=shutil.ignore_patterns(".*"))
+    project.traces(map(trace, range(40, 80)))
+    Project.commit(project)
+    assert fork(range(40, 48)).verdict_state == "dont_ship"
+    report = run_experiment(other / project.path.name)
+    assert (report.verdict_state, report.methodology.control.repeats) == ("ship", 1)
+    assert "earlier_falls_gone" not in codes(report)
+
+
+@pytest.mark.parametrize("is_mended", [True, False])
+def test_a_renamed_gate_does_not_clear_the_cases_that_fell_on_it(project, fork, is_mended):
+    def scored_by(gate):
+        minor = {"name": gate, "weight": 0, "gate": True, "check": {"not_contains": "BAD"}}
+        return {"metrics": [{"name": "other", "check": {"not_contains": "never said"}}, minor]}
+
+    project.traces(trace(n, tags=["early" if n < 40 else "late"]) for n in range(80))
+    early, late = ({"baseline_cohort": {"filter": f"tag:{tag}"}} for tag in ("early", "late"))
+    assert fork(range(12), selection=early, scorer=scored_by("old")).verdict_state == "dont_ship"
+    report = fork(() if is_mended else range(12), selection=late, scorer=scored_by("new"))
+    assert (report.verdict_state == "ship") == is_mended

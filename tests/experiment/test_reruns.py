@@ -223,7 +223,9 @@ def test_a_smaller_sample_does_not_undo_a_dont_ship(experiment, unlucky, monkeyp
     assert experiment.run(selection={"baseline_cohort": {"limit": 120}}).verdict_state == "dont_ship"
     report = experiment.run(selection=FORTY)
     assert (report.verdict_state, "earlier_harm_left_out" in codes(report)) == ("inconclusive", True)
-    assert experiment.run(scorer={"cache_mode": "refresh"}).verdict_state == "ship"
+    assert "earlier_harm_remains" in codes(experiment.run(scorer={"cache_mode": "refresh"}))
+    assert experiment.run(history={"accept_earlier_harm": True}).verdict_state == "ship"
+    assert experiment.run(history=None, scorer={"cache_mode": "auto"}).verdict_state == "ship"
 
 
 def test_scores_against_an_expected_answer_since_corrected_are_dropped(experiment):

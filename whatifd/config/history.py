@@ -18,3 +18,6 @@ class HistoryConfig(Record):
     tolerance: float = Field(0.05, ge=0, le=1, description="A larger relative drop is a warning.")
     critical_threshold: float = Field(0.15, gt=0, le=1, description="A larger relative drop cannot Ship.")
     exclude_new_test_cases: bool = Field(True, description="Compare only the cases that both runs have.")
+    accept_earlier_harm: bool = Field(
+        False, description="Set aside all that earlier runs found. Give it to one run, with --set."
+    )

@@ -1,4 +1,4 @@
-"""A run that follows one which saw harm, when something has been edited since.
+"""A run that follows one which saw harm, when something has been edited since, or the store is not read.
 
 The edit may be a mend, or may have nothing to do with the harm. Only replays can tell which, so a pass
 must hold on more of them. Otherwise any edit would be a fresh chance for the harm to pass by luck.
@@ -58,6 +58,11 @@ class RunAfterHarm(Run):
     @property
     def replayed(self) -> list[Pair]:
         return [*super().replayed, *map(self.looks.pair, self._retried)]
+
+    def begin(self) -> list[Task]:
+        tasks = super().begin()
+        self.earlier.narrow_to(self.cases)
+        return tasks
 
     async def _settle_sample(self) -> None:
         await super()._settle_sample()
@@ -127,7 +132,10 @@ class RunAfterHarm(Run):
         pairs = [self.looks.pair(task.result) for _, task in tries]
         suite = Suite(self.config, [*self.pairs, *pairs])
         moves = [move_of(suite.outcome(pair), self.earlier.gates).deltas for pair in pairs]
-        deltas = np.array([move.get(fall.score, 0) for (fall, _), move in zip(tries, moves, strict=True)])
+        # A gate that has been renamed since is still among the scores.
+        deltas = np.array(
+            [move.get(fall.score, sum(move.values())) for (fall, _), move in zip(tries, moves, strict=True)]
+        )
         limit = self.config.decision.max_slice_drop + TOLERANCE
         if deltas.mean() >= -limit or flip_chance(deltas.round(9)) > _BEYOND_CHANCE:
             return []

@@ -12,12 +12,15 @@ from statistics import fmean
 from whatifd import git
 from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
+from whatifd.base.home import home_of
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE, NOT_SETTLED, earlier_note, harm_left_out
+from whatifd.experiment.open_harm import Work, hashed_parts
 from whatifd.experiment.other_cases import move_of, passes_together
-from whatifd.experiment.results import Attempt, Pair
+from whatifd.experiment.results import Attempt, Pair, key_of
 from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
+from whatifd.replay.case import Case
 from whatifd.store.database import DAY_S
 from whatifd.store.fallen_traces import keep_traces, kept_traces
 from whatifd.store.repeats import (
@@ -28,7 +31,7 @@ from whatifd.store.repeats import (
     RunScores,
     earlier_scores,
     save_scores,
-    scores_since_ship,
+    stored_runs,
 )
 from whatifd.traces.adapters import find_traces
 from whatifd.traces.trace import Trace
@@ -50,12 +53,14 @@ class EarlierRuns:
     """Reads the earlier runs, and writes this one.
 
     `wants_more` says whether, at the last `add_to`, one that did not ship had seen harm in other cases.
-    `harmed` holds the config's runs since its last Ship in which cases got worse, whatever their experiment.
+    `harmed` holds the runs in which cases got worse, whatever their experiment. `narrow_to` leaves only
+    those that this one must answer for.
     """
 
     def __init__(self, session: Session, arms: Arms, runtime: RunManifest) -> None:
         config, mode = session.config, arms.choice.mode
-        self.wants_more, self._starts_again = False, not session.journal.reads
+        self.wants_more, self._arms, self._accepts_harm = False, arms, config.history.accept_earlier_harm
+        self._starts_again = self._accepts_harm or not session.journal.reads
         experiment = session.keys.experiment(arms.control, arms.candidate, mode=mode)
         self._config, self._journal, self._is_replayed = config, session.journal, arms.choice.is_replayed
         self._place = config.folder, experiment, session.journal.run_id
@@ -64,11 +69,32 @@ class EarlierRuns:
         self.gates = [metric.name for metric in config.scorer.all_metrics if metric.gate]
         self._series = digest(config.experiment)[:16]
         self._branch, self._commit = runtime.branch and digest(runtime.branch)[:16], runtime.commit
-        since = scores_since_ship(
-            config.folder, self._series, session.journal.run_id, max_age_s=days * DAY_S, branch=self._branch
-        )
-        self.harmed = [] if self._starts_again else list(filter(_saw_harm, since))
-        self._of_other_work = [each for each in self.harmed if not self._follows(each)]
+        project = config.folder.resolve()
+        self._work = Work(project=project, series=self._series, branch=self._branch, experiment=experiment)
+        projects = {project, *git.folders_holding(project, home_of(project).name)}
+        stored = [] if self._accepts_harm else stored_runs(projects, max_age_s=days * DAY_S)
+        self._stored = [each for each in stored if each.run != session.journal.run_id]
+        blocked = ((each, each.scores()) for each in self._stored if each.summary.verdict != "ship")
+        self._blocked = [(each, scores) for each, scores in blocked if _saw_harm(scores)]
+        self.harmed = [scores for _, scores in self._blocked]
+        self._parts, self._of_other_work = frozenset[str](), list[RunScores]()
+
+    def narrow_to(self, cases: Sequence[Case]) -> None:
+        """What the change consists of shows only on some cases."""
+        self._parts = hashed_parts(self._arms, cases)
+        work, ids = replace(self._work, parts=self._parts), {digest(key_of(case))[:16] for case in cases}
+        still_open = [
+            (run, scores)
+            for run, scores in self._blocked
+            if scores in self.harmed and work.answers_for(run, self._stored)
+        ]
+        self.harmed = [scores for _, scores in still_open]
+        self._of_other_work = [
+            scores
+            for run, scores in still_open
+            if not self._follows(scores)
+            or (run.project != work.project and ids.isdisjoint(_ids(scores.cases)))
+        ]
 
     def add_to(
         self, outcomes: Sequence[Outcome], results: Sequence[Pair]
@@ -112,7 +138,7 @@ class EarlierRuns:
         return [each for each in self._unpooled(own) if not _has_risen(_by_id(each.cases), _by_id(own))]
 
     def of_this_work(self, runs: Sequence[RunScores]) -> list[RunScores]:
-        """Without another branch's, whose change is not in this one's history."""
+        """Without another branch's that is not in this one's history, or another folder's on other cases."""
         return [each for each in runs if each not in self._of_other_work]
 
     def falls_to_retry(
@@ -166,6 +192,9 @@ class EarlierRuns:
             created=time.time(),
             verdict=verdict,
             starts_again=self._starts_again,
+            accepts_harm=self._accepts_harm,
+            series=self._series,
+            parts=self._parts,
             cases=_cases(outcomes, results),
             rechecks=_rechecks(outcomes, results),
             moves=self._moves(outcomes, results),
@@ -181,16 +210,16 @@ class EarlierRuns:
         last = self._records[0] if self._records else None
         # One that equals the last reused everything.
         if not last or scores != replace(last, created=scores.created, starts_again=scores.starts_again):
-            save_scores(*self._place, scores, series=self._series)
+            save_scores(*self._place, scores)
 
     def traces_of(self, falls: Sequence[Fall]) -> dict[str, Trace]:
-        """From the source, or else as the store has them."""
+        """From the source, or else as this config stored them. Another's may not be meant for its models."""
         ids = dict.fromkeys(fall.trace_id for fall in falls)
         return kept_traces(self._journal, self._series, ids) | find_traces(self._config, ids).traces
 
     def _follows(self, earlier: RunScores) -> bool:
-        """Whether this run is on that one's branch, or on one that was made from it."""
-        if earlier.branch == self._branch or not earlier.commit:
+        """Whether this run is on that one's branch, or on one made from it, or keeps a part of its change."""
+        if earlier.branch == self._branch or not earlier.commit or earlier.parts & self._parts:
             return True
         return git.is_in_history(self._config.folder, earlier.commit)
 

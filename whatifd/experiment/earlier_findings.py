@@ -42,8 +42,8 @@ def harm_left_out(count: int) -> Finding:
         severity="blocks_ship",
         message=f"This experiment gave Don't Ship before, and this run lacks {count:,} of the cases that did "
         "badly then.",
-        fix="Mend the change, or select those traces again. If they no longer matter, start again with --set "
-        "scorer.cache_mode=refresh.",
+        fix="Mend the change, or select those traces again. If they no longer matter, run once with --set "
+        "history.accept_earlier_harm=true.",
     )
 
 
@@ -53,9 +53,9 @@ def harm_remains(cases: Sequence[CaseKey]) -> Finding:
     return Finding(
         code="earlier_harm_remains",
         severity="blocks_ship",
-        message=f"These cases fell in an earlier run, and still do after the edits since: {names}{more}.",
-        fix="Read them in that run with whatifd view, and mend the change. If they no longer matter, start "
-        "again with --set scorer.cache_mode=refresh.",
+        message=f"These cases fell in an earlier run, and still do: {names}{more}.",
+        fix="Read them in that run with whatifd view, and mend the change. If they no longer matter, run "
+        "once with --set history.accept_earlier_harm=true.",
     )
 
 

@@ -65,7 +65,7 @@ class CaseResults:
 
     @property
     def key(self) -> CaseKey:
-        return _key(self.case)
+        return key_of(self.case)
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -97,7 +97,7 @@ class Pair:
 
     @property
     def key(self) -> CaseKey:
-        return _key(self.case)
+        return key_of(self.case)
 
     def attempts(self, *, with_rechecks: bool = False) -> Iterator[tuple[Arm, Attempt]]:
         """Each once, though the recording may serve as the control."""
@@ -115,5 +115,5 @@ class Pair:
         return [recheck] * len(repeats) if recheck and not any(a.output for a in repeats) else repeats
 
 
-def _key(case: Case) -> CaseKey:
+def key_of(case: Case) -> CaseKey:
     return case.trace.trace_id, case.turn, case.step

@@ -36,6 +36,14 @@ def project_files(folder: Path) -> list[Path] | None:
     return files
 
 
+def folders_holding(folder: Path, name: str) -> list[Path]:
+    """The repository's folders that have an entry of that name, which git ignores in whole or in part."""
+    if (root := repo_root(folder)) is None:
+        return []
+    paths = (Path(os.fsdecode(each)).parts for each in _list_ignored(root).split(b"\0"))
+    return sorted({root.joinpath(*parts[: parts.index(name)]) for parts in paths if name in parts})
+
+
 def changed_files(folder: Path, commit: str) -> list[Path]:
     """The files that were edited, added or deleted since a commit, whether committed or not."""
     root = repo_root(folder)
@@ -127,8 +135,11 @@ def place_file(source: Path, target: Path, text: str | None = None) -> None:
 
 
 def _ignored(root: Path) -> list[Path]:
-    listing = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    return _paths(root, listing)
+    return _paths(root, _list_ignored(root))
+
+
+def _list_ignored(root: Path) -> bytes:
+    return git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
 
 def _paths(root: Path, listing: bytes) -> list[Path]:

@@ -5,8 +5,10 @@ runs of a series are those of one config, whatever was edited between them.
 """
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -56,45 +58,62 @@ class Fall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunScores:
-    """One run's verdict, and each case's repeats.
+class RunSummary:
+    """One run's verdict, and what it tested.
 
     Attributes:
-        starts_again: It sets the runs before it aside.
-        rechecks: As many of a case's rechecks as both arms had.
-        by_probe: A probe held it back, on cases that are not among these.
-        falls: The cases that fell furthest, the probes' too.
+        starts_again: The scores of the runs before it no longer add to later ones.
+        accepts_harm: The user set aside all that its series saw before it.
         is_kept: False for one of the candidates that `compare` or `explain` tried.
         branch: A hash of its name. With `commit`, it tells one line of work from another.
+        parts: Hashes of each sentence, setting and line of code in its change.
     """
 
     version: int = VERSION
     created: float
     verdict: VerdictState
     starts_again: bool
+    accepts_harm: bool = False
+    is_kept: bool = True
+    series: str = ""
+    branch: str | None = None
+    commit: str | None = None
+    parts: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunScores(RunSummary):
+    """With each case's repeats.
+
+    Attributes:
+        rechecks: As many of a case's rechecks as both arms had.
+        by_probe: A probe held it back, on cases that are not among these.
+        falls: The cases that fell furthest, the probes' too.
+    """
+
     cases: dict[str, ArmRepeats]
     rechecks: dict[str, ArmRepeats] = field(default_factory=dict)
     moves: dict[str, CaseMove] = field(default_factory=dict)
     by_probe: bool = False
     falls: list[Fall] = field(default_factory=list)
-    is_kept: bool = True
-    branch: str | None = None
-    commit: str | None = None
 
     @property
     def found_harm(self) -> bool:
         return self.verdict == "dont_ship" or self.by_probe
 
 
-def save_scores(project: Path, experiment: str, run: str, scores: RunScores, *, series: str) -> None:
-    path = open_home(project, FOLDER) / f"{experiment}-{run}.{series}.json"
+_Stored = TypeVar("_Stored", bound=RunSummary)
+
+
+def save_scores(project: Path, experiment: str, run: str, scores: RunScores) -> None:
+    path = open_home(project, FOLDER) / f"{experiment}-{run}.{scores.series}.json"
     write_whole(path, msgspec.json.encode(scores).decode())
 
 
 def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float) -> list[RunScores]:
     """Those of the experiment's other runs, newest first: the last 20, and any before them that saw harm."""
     paths = (home_of(project) / FOLDER).glob(f"{experiment}-*.json")
-    every = [_read(path) for path in paths if _run_of(path) != run]
+    every = [_read(path, RunScores) for path in paths if _run_of(path) != run]
     recent = [scores for scores in every if scores.created > time.time() - max_age_s]
     recent.sort(key=lambda scores: scores.created, reverse=True)
     # A run that started again is kept too, since it sets that harm aside.
@@ -102,41 +121,43 @@ def earlier_scores(project: Path, experiment: str, run: str, *, max_age_s: float
     return [*recent[:_MOST_RUNS], *lasting]
 
 
-def scores_since_ship(
-    project: Path, series: str, run: str, *, max_age_s: float, branch: str | None = None
-) -> list[RunScores]:
-    """Those of the series' other runs since it last shipped or started again, newest first.
+@dataclass(frozen=True)
+class StoredRun:
+    """`project` is the folder of its config. The candidates of one comparison share a `run`."""
 
-    Only a run on this branch ends what this branch saw. A comparison that had a candidate to ship is left
-    out, since its others were meant to lose.
-    """
-    written = {path: path.stat().st_mtime for path in (home_of(project) / FOLDER).glob(f"*.{series}.json")}
-    found: list[tuple[str, RunScores]] = []
-    has_ended_elsewhere = False
-    for path in sorted(written, key=written.__getitem__, reverse=True):
-        if _run_of(path) == run:
-            continue
-        scores = _read(path)
-        if scores.created <= time.time() - max_age_s:
-            break
-        is_own, has_shipped = scores.branch == branch, scores.verdict == "ship" and scores.is_kept
-        if not has_shipped and (is_own or not has_ended_elsewhere):
-            found.append((_run_of(path), scores))
-        if has_shipped or scores.starts_again:
-            if is_own:
-                break
-            has_ended_elsewhere = True
-    shipped = {name for name, scores in found if scores.verdict == "ship"}
-    return [scores for name, scores in found if name not in shipped]
+    project: Path
+    path: Path
+    run: str
+    summary: RunSummary
+
+    @property
+    def experiment(self) -> str:
+        return self.path.name.partition("-")[0]
+
+    def scores(self) -> RunScores:
+        return _read(self.path, RunScores)
+
+
+def stored_runs(projects: Iterable[Path], *, max_age_s: float) -> list[StoredRun]:
+    """Of every config in those folders, newest first."""
+    oldest = time.time() - max_age_s
+    every = (
+        StoredRun(project, path, _run_of(path), _read(path, RunSummary))
+        for project in projects
+        for path in (home_of(project) / FOLDER).glob("*.json")
+        if path.stat().st_mtime > oldest
+    )
+    recent = [each for each in every if each.summary.created > oldest]
+    return sorted(recent, key=lambda each: each.summary.created, reverse=True)
 
 
 def _run_of(path: Path) -> str:
     return path.name.partition(".")[0].partition("-")[2]
 
 
-def _read(path: Path) -> RunScores:
+def _read(path: Path, kind: type[_Stored]) -> _Stored:
     try:
-        scores = msgspec.json.decode(path.read_bytes(), type=RunScores)
+        scores = msgspec.json.decode(path.read_bytes(), type=kind)
         if scores.version == VERSION:
             return scores
     except (OSError, msgspec.MsgspecError):
