@@ -114,7 +114,7 @@ def _words(args: Any) -> set[str]:
 
 
 def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Collection[str]) -> bool:
-    one, other = _split(asked), _split(recorded)
+    one, other = split_arguments(asked), split_arguments(recorded)
     # With no signature or definition, positional values take the names that only the other side gives.
     names = parameters.names or [key for key in (*one[1], *other[1]) if (key in one[1]) != (key in other[1])]
     defaults = canonical(dict(parameters.defaults))
@@ -133,7 +133,7 @@ def _same_call(asked: Any, recorded: Any, parameters: Parameters, ignored: Colle
     return named(*one) == named(*other)
 
 
-def _split(args: Any) -> tuple[list[Any], dict[str, Any]]:
+def split_arguments(args: Any) -> tuple[list[Any], dict[str, Any]]:
     """Positional and named arguments. Langfuse's `@observe` records both, as `args` and `kwargs`."""
     args = canonical(args)
     if not isinstance(args, dict):

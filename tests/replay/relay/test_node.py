@@ -31,7 +31,7 @@ console.log((await reply.json()).choices[0].message.content);
 """
 
 
-def test_the_run_stops_once_the_tools_function_has_run(agent):
+def test_the_run_stops_before_the_tools_function_runs(agent):
     project, records = agent(), conversations()
     call = {"id": "c2", "type": "function", "function": {"name": "send_note", "arguments": "{}"}}
     for record in records:
@@ -44,7 +44,7 @@ def test_the_run_stops_once_the_tools_function_has_run(agent):
     commit(project)
     report = project.run(target={"runner": "command:node agent.mjs"})
     assert "send_note: {run: true}" in finding(report, "tool_not_from_recording").fix
-    assert project.tools_run() == 1
+    assert project.tools_run() == 0
 
 
 def test_without_the_relay_only_an_edit_to_a_file_that_it_read_can_ship(agent):

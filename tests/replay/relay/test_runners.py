@@ -64,21 +64,21 @@ def test_a_tool_that_is_wrapped_under_the_traces_name_gets_its_calls(agent, prov
     assert (project.run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
-def test_a_runner_that_could_look_a_tool_up_and_does_not_is_stopped_at_the_first(agent):
+def test_a_runner_that_could_look_a_tool_up_and_does_not_is_stopped(agent):
     project = agent(RUNNER % "assert tool_cache; return loop(message, config.system_prompt)")
     report = project.run()
-    assert (report.verdict_state, project.tools_run()) == ("inconclusive", 1)
+    assert (report.verdict_state, project.tools_run()) == ("inconclusive", 0)
     assert "lookup: {run: true}" in finding(report, "tool_not_from_recording").fix
 
 
-def test_a_runner_with_unwrapped_tools_that_bypasses_the_relay_is_stopped_at_the_first(agent, provider):
+def test_a_runner_with_unwrapped_tools_that_bypasses_the_relay_is_stopped(agent, provider):
     direct = (
         f"import client; client.URL = {provider.url + '/v1'!r}; return loop(message, config.system_prompt%s)"
     )
     project = agent(RUNNER % (direct % ""))
-    assert ("tool_not_from_recording" in codes(project.run()), project.tools_run()) == (True, 1)
+    assert ("relay_bypassed" in codes(project.run()), project.tools_run()) == (True, 0)
     wrapped = agent(RUNNER % (direct % ", tool=whatifd.replayable(lookup)"))
-    assert (wrapped.run().verdict_state, project.tools_run()) == ("ship", 1)
+    assert (wrapped.run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
 @pytest.mark.parametrize(
@@ -190,13 +190,19 @@ def bypassing(agent, provider, tool, more=""):
     return agent(direct + LOOKS_UP + more + source)
 
 
-@pytest.mark.parametrize(("flag", "most"), [("-S", 6), ("", 1)], ids=["unseen", "watched"])
-def test_an_exec_runner_that_bypasses_the_relay_and_skips_one_lookup_is_stopped(agent, provider, flag, most):
+@pytest.mark.parametrize(
+    ("flag", "setting", "runs"),
+    [("-S", "on_miss: live", range(1, 7)), ("", "run: true", [0])],
+    ids=["unseen", "watched"],
+)
+def test_an_exec_runner_that_bypasses_the_relay_and_skips_one_lookup_is_stopped(
+    agent, provider, flag, setting, runs
+):
     project = bypassing(agent, provider, "lookup")
     commit(project.folder, {})
     report = project.run(target={"runner": f"exec:{sys.executable} {flag} agent.py"})
-    assert "lookup: {on_miss: live}" in finding(report, "tool_not_from_recording").fix
-    assert 1 <= project.tools_run() <= most
+    assert f"lookup: {{{setting}}}" in finding(report, "tool_not_from_recording").fix
+    assert project.tools_run() in runs
 
 
 def test_one_that_looks_up_every_call_ships_though_a_lookup_is_edited_and_a_tool_goes_unused(agent, provider):

@@ -91,12 +91,12 @@ def test_a_change_that_the_agent_has_already_is_not_a_test(agent):
     assert "change_not_exercised" in codes(report)
 
 
-def test_an_agent_that_bypasses_the_relay_is_stopped_after_one_replay(agent, provider):
+def test_an_agent_that_bypasses_the_relay_is_stopped_before_its_model_call(agent, provider):
     project = agent(
         PLAIN.replace("def run", f"import client\nclient.URL = {provider.url + '/v1'!r}\ndef run")
     )
     report = project.run()
-    assert (report.verdict_state, project.tools_run()) == ("inconclusive", 1)
+    assert (report.verdict_state, project.tools_run(), provider.asked) == ("inconclusive", 0, [])
     assert "OPENAI_BASE_URL" in finding(report, "relay_bypassed").fix
 
 
@@ -219,22 +219,10 @@ def test_a_recorded_tool_that_the_agents_own_code_calls_stops_the_run(agent):
             {"role": "tool", "tool_call_id": "c2", "content": "sent"},
         ]
     project.traces(records)
-    commit(project)
     assert "notify: {run: true}" in finding(project.run(), "tool_not_from_recording").fix
-    assert project.tools_run() == 1
+    assert project.tools_run() == 0
     agent(NOTIFIES.replace("def notify", "import whatifd\n@whatifd.replayable\ndef notify"))
-    commit(project)
-    assert (project.run().verdict_state, project.tools_run()) == ("ship", 1)
-
-
-@pytest.mark.parametrize("runner", ["python:agent:run", f"command:{sys.executable} agent.py"])
-def test_a_tool_is_stopped_before_it_runs_in_a_repository(agent, provider, runner):
-    commit(project := agent())
-    project.set(target={"runner": runner, "concurrency": 1})
-    for edit in ("lookup(order=1)", f"import client; client.URL = {provider.url + '/v1'!r}"):
-        report = agent(PLAIN.replace("    return", f"    {edit}\n    return")).run()
-        assert "before it ran" in finding(report, "tool_not_from_recording").message
-        assert (report.verdict_state, project.tools_run()) == ("inconclusive", 0)
+    assert (project.run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
 def test_a_function_that_only_shares_a_tools_name_may_run(agent):

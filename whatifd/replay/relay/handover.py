@@ -10,7 +10,8 @@ from whatifd.errors import RunStoppedError
 from whatifd.models.apis.api import Json, named_part
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
-from whatifd.replay.relay.barred import BarredTools
+from whatifd.replay.recorded import split_arguments
+from whatifd.replay.relay.barred import BarredTools, Bypass
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model, looks_up
 from whatifd.traces.messages import tool_definition
 from whatifd.traces.values import plain_name
@@ -35,6 +36,7 @@ class Habits:
         wrapped: The tools that it has marked `@replayable`.
         offered: The tools that it has offered to a model.
         parameters: Those of each tool that was recorded or offered.
+        recorded: The tools that a recording calls. True for one whose arguments have no names there.
         steering: The tools that steer its framework, and so are its own to run.
         proved: The claims that a trial has shown to hold.
     """
@@ -48,6 +50,7 @@ class Habits:
     wrapped: set[str] = field(default_factory=set)
     offered: set[str] = field(default_factory=set)
     parameters: dict[str, set[str]] = field(default_factory=dict)
+    recorded: dict[str, bool] = field(default_factory=dict)
     steering: set[str] = field(default_factory=set)
     proved: set[str] = field(default_factory=set)
 
@@ -80,7 +83,11 @@ class Handover:
 
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
         """Nothing but the relay keeps an agent from the tools that it cannot look up."""
-        self._bar({call.name: call.args for call in self._case.known_calls if isinstance(call.args, dict)})
+        for call in self._case.known_calls:
+            positional, names = split_arguments(call.args)
+            self._habits.parameters.setdefault(call.name, set()).update(names)
+            self._habits.recorded[call.name] = bool(positional) or self._habits.recorded.get(call.name, False)
+        self.note_tools(self._case.trace.tools)
         recorded = self._recorded_tools()
         # Once a conversation has left its recording, any of its tools may come up in any turn.
         expected = [name for name in self._never_offered() if name in recorded or not self._is_as_recorded]
@@ -104,7 +111,9 @@ class Handover:
             if name not in self._habits.wrapped or not _REFUSED_ARGUMENTS.search(answers[call_id]):
                 raise _not_from_recording(name)
             await self._settle([name], proved=False)  # Its framework refused the arguments.
-        self._habits.offered.update(offered)
+        if not self._habits.offered.issuperset(offered):
+            self._habits.offered.update(offered)
+            self._bar({})
         shown = {REACHES_RELAY} if is_main else set()
         if offered:
             shown |= {REACHES_RELAY, OFFERS_TOOLS, STAYS_WITHIN, *map(left_to_the_model, offered)}
@@ -194,15 +203,30 @@ class Handover:
         return self.connected_directly or is_unexplained
 
     def _bar(self, parameters: Mapping[str, Iterable[str]]) -> None:
-        """The relay answers these tools, so only the agent's own code could enter them."""
+        """Add these tools to those that the agent's processes know of."""
         habits = self._habits
         for name, names in parameters.items():
             habits.parameters.setdefault(name, set()).update(names)
-        free = [name for name in habits.parameters if self.is_looked_up(name) or self.may_run(name)]
-        barred = sorted(habits.parameters.keys() - habits.steering - {*free})
-        reason = _has_no_lookups if self._target.kind == "exec" else _about_to_run
-        if habits.barred and not habits.lookups:  # Such a function may be the one that looks its tool up.
-            habits.barred.bar({name: (habits.parameters[name], reason(name)) for name in barred})
+        if not habits.barred:
+            return
+        named = {*habits.parameters, *self._target.tools}
+        free = {*filter(self.may_run, named), *habits.wrapped, *habits.steering}
+        bypass, reason = None, _about_to_act
+        if not (habits.may_look_up or habits.lookups):
+            reason = _has_no_lookups if self._target.kind == "exec" else _about_to_run
+            # A request that names tools which came through the relay may be a tracer's.
+            bypass = Bypass(
+                recorded=habits.recorded.keys() - free - habits.offered,
+                any_tool=not (habits.wrapped or habits.offered or "*" in free),
+                free=free,
+                stop=_about_to_bypass(),
+            )
+        tools = {
+            name: (None if habits.recorded.get(name) and not names else names, reason(name))
+            for name, names in habits.parameters.items()
+            if name not in free
+        }
+        habits.barred.bar(tools, bypass)
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:
@@ -284,6 +308,27 @@ def _about_to_run(tool: str) -> RunStoppedError:
         f"The agent called its tool {tool}, and was stopped before it ran. Either its own code calls that "
         "tool, or its model calls do not come through the relay.",
         _wrap_or_allow(tool),
+    )
+
+
+def _about_to_act(tool: str) -> RunStoppedError:
+    return RunStoppedError(
+        "tool_not_from_recording",
+        f"The runner entered its tool {tool} and did not look it up. It was stopped before it wrote, sent or "
+        "started anything.",
+        f"Look it up in the recording first. If it is safe to run, say so.\ntarget:\n  tools:\n    {tool}: "
+        f"{{run: true}}",
+    )
+
+
+def _about_to_bypass() -> RunStoppedError:
+    return RunStoppedError(
+        "relay_bypassed",
+        "The agent was about to offer tools to a model without going through the relay, so it would have "
+        "run them. The request was not sent.",
+        "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
+        "base_url in the code. For another provider, write a runner that looks its tools up or marks them "
+        "@whatifd.replayable. Give a tool that is safe to run `run: true` under target.tools.",
     )
 
 

@@ -33,8 +33,7 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
     argv = _argv(config.target.runner) if config.target.is_program else []
     python = _interpreter(config, code)
     path = {"PATH": f"{Path(python).parent}{os.pathsep}{os.getenv('PATH', '')}"} if python else {}
-    # A node of a cluster has a copy of the project, and no repository.
-    tree = checkout or git.repo_root(config.folder) or ("/" if config.execution.engine == "ray" else None)
+    tree = checkout or git.repo_root(config.folder) or "/"
     cwd = _exec_folder(argv, config.folders) if argv else Path.cwd()
     if python and argv and re.fullmatch(r"python[\d.]*", argv[0]):
         argv[0] = python
@@ -48,7 +47,7 @@ def plan_launch(config: Config, code: Code, *, allowed_urls: list[str], log: Pat
         log=str(log.absolute()),
         fork=sys.platform == "linux" and os.environ.get("WHATIFD_WORKERS") != "fresh",
         python=python,
-        tree=os.path.realpath(tree) if tree else None,
+        tree=os.path.realpath(tree),
     )
     if argv and not _program(launch):
         raise ConfigError(

@@ -10,6 +10,8 @@ from ipaddress import IPv4Address
 from typing import Any
 from urllib.parse import urlsplit
 
+from whatifd.replay.workers.startup.barring import RELAY_VARIABLE
+
 VARIABLES = (
     "OPENAI_BASE_URL",
     "OPENAI_API_BASE",
@@ -21,7 +23,6 @@ VARIABLES = (
     "OPENROUTER_BASE_URL",
     "LITELLM_PROXY_API_BASE",
 )
-_RELAY = "WHATIFD_RELAY"
 HOST = "127.0.0.1"
 TEMPLATE = 0
 """The number of the process that children are forked from."""
@@ -35,7 +36,7 @@ class Door:
     """
 
     def __init__(self) -> None:
-        self._relay, self.endpoints = json.loads(os.environ[_RELAY])
+        self._relay, self.endpoints = json.loads(os.environ[RELAY_VARIABLE])
         self.address = HOST, urlsplit(self._relay).port
         self._child = TEMPLATE
 
@@ -71,7 +72,7 @@ class Door:
 
 def environment_for(relay: str, endpoints: dict[str, str]) -> dict[str, str]:
     """What a `Door` needs. The relay's URL holds a secret, so it stays off the command line."""
-    return {_RELAY: json.dumps([relay, endpoints])}
+    return {RELAY_VARIABLE: json.dumps([relay, endpoints])}
 
 
 def child_at(source: str) -> int:

@@ -30,8 +30,7 @@ class Agent:
         self._launch = launch
         sys.argv[:] = [launch.runner]
         self._door = launch.enter(number)
-        if launch.tree:
-            coverage.install(launch.tree, launch.folders[0])
+        coverage.install(launch.tree, launch.folders[0])
         if launch.at_base:
             sitecustomize.BaseCode.from_environment().install()
         _hold_environment(self._door)

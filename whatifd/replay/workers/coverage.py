@@ -40,18 +40,21 @@ class ProgramMarks:
 
     @classmethod
     def of(cls, launch: Launch) -> Self | None:
-        """`None` for a Python runner, whose workers watch themselves, and outside a repository."""
+        """`None` for a Python runner, whose workers watch themselves."""
         file = Path(launch.log).with_name(f".marks-{os.urandom(8).hex()}")
-        return cls(launch.argv, launch.tree, launch.folders[0], file) if launch.argv and launch.tree else None
+        return cls(launch.argv, launch.tree, launch.folders[0], file) if launch.argv else None
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """What to add to `env`, the environment that the command would have."""
         path = [str(_STARTUP), *env.get("PYTHONPATH", "").split(os.pathsep)]
-        preload = json.dumps(str(_STARTUP / "marks.cjs"), ensure_ascii=False)
+        scripts = (
+            json.dumps(str(_STARTUP / name), ensure_ascii=False) for name in ("marks.cjs", "barring.cjs")
+        )
+        preload = " ".join(f"--require {script}" for script in scripts)
         return {
             MARKS_VARIABLE: self._settings,
             "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(path))),
-            "NODE_OPTIONS": f"--require {preload} {env.get('NODE_OPTIONS', '')}".strip(),
+            "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
         }
 
     def code_ran(self) -> list[str] | None:

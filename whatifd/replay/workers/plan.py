@@ -51,7 +51,7 @@ class Launch:
         allowed: URLs and hosts that a Python runner may reach, besides model endpoints.
         fork: Whether Python workers are forked from one import, or each imports the runner.
         python: The interpreter of a Python runner that has its own.
-        tree: The folder in which to see what a Python runner uses.
+        tree: The folder whose code is watched: the repository, or everything where there is none.
         endpoints: Where each base URL variable leads, by way of the relay. Children get them as a `Door`.
         looks_up: Whether an `exec:` runner has the means to look tools up.
         lookups: A hash of its lines that do so. Empty if it has none.
@@ -67,7 +67,7 @@ class Launch:
     fork: bool
     at_base: bool = False
     python: str | None = None
-    tree: str | None = None
+    tree: str = "/"
     endpoints: dict[str, str] = field(default_factory=dict)
     looks_up: bool = False
     lookups: str = ""

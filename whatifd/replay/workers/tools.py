@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from whatifd.contract import CacheMissError, RecordedToolError
 from whatifd.replay.workers.plan import encode_frame
+from whatifd.replay.workers.startup import barring
 from whatifd.replay.workers.startup.sitecustomize import stop_run
 from whatifd.replay.workers.values import as_returned_by, plain
 from whatifd.traces.messages import parse_structure
@@ -107,6 +108,7 @@ def served_from_recording(tool: Callable[..., Any], name: str | None) -> Callabl
     # The model may know it by its own name, where the traces have another.
     for known_as in {tool_name, getattr(tool, "__name__", tool_name)}:
         wrapped_tools.add(known_as)
+        barring.wrapped.add(barring.bare(known_as))
         if Lookups.current:
             Lookups.current.announce(known_as)
 

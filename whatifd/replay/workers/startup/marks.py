@@ -11,7 +11,6 @@ from __future__ import annotations
 import ast
 import builtins
 import filecmp
-import json
 import os
 import re
 import subprocess
@@ -23,12 +22,11 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from .barring import Bar
 from .blocks import arms, block_starts, body_start, functions, replace_arm, suites
-from .sitecustomize import is_installed, stop_run
+from .sitecustomize import is_installed
 
 UNSEEN_CODE = "*"
-# A file of JSON. For each tool that must not run, it has the parameters and the reason to stop with.
-BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
 _MOST_FILES_OF_A_FOLDER = 50
 _INTERPRETER = re.compile(r"python[\d.]*|node|npx?|npm|uvx?|deno|bun")
 # A function that is pickled by value may run in a process that lacks the name.
@@ -70,7 +68,7 @@ class Watcher:
     def __init__(self, tree: str, folder: str, mark: Callable[[str], object]) -> None:
         self._tree, self._folder, self._mark = os.path.join(tree, ""), folder, mark
         self._opened: set[str] = set()
-        self._unentered: dict[str, tuple[str, list[str]]] = {}
+        self._bar = Bar()
         self._counts: Counter[str] = Counter()
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         with suppress(OSError):
@@ -91,15 +89,10 @@ class Watcher:
         vars(builtins).update(__whatifd_ran__=self._mark, __whatifd_entered__=self._enter)
         SourceFileLoader.get_code = get_marked_code  # type: ignore[method-assign, assignment]
         sys.addaudithook(self.audit)
+        self._bar.install()
 
     def _enter(self, mark: str) -> None:
-        """Stops the run before the first statement of a tool that must not run."""
-        if function := self._unentered.get(mark):
-            name, parameters = function
-            barred, *reason = _barred_tools().get(bare(name), [()])
-            if not set(barred).isdisjoint(map(bare, parameters)):
-                stop_run(*reason)
-            self._unentered.pop(mark, None)
+        self._bar.enter(mark)
         self._mark(mark)
 
     def marked_code(self, path: str) -> CodeType | None:
@@ -118,9 +111,8 @@ class Watcher:
         for qualified, function in functions(module):
             if any(_COMPILERS.search(ast.unparse(decorator)) for decorator in function.decorator_list):
                 compiled.update(ast.walk(function))
-            parameters = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
-            self._unentered[f"{name}::{qualified}"] = function.name, parameters
             places.append((function, function.body, body_start(function), qualified))
+        entries = {label for *_, label in places}
         nodes = list(ast.walk(module))
         for node in nodes:
             for field, suite in suites(node).items():
@@ -130,7 +122,7 @@ class Watcher:
                 self._mark(f"{name}::{label}")
             else:
                 beside = suite[min(position, len(suite) - 1)]
-                statement = _ENTRY_MARK if f"{name}::{label}" in self._unentered else _MARK
+                statement = _ENTRY_MARK if label in entries else _MARK
                 suite.insert(position, _parsed(statement.format(f"{name}::{label}"), beside))
         for node, label, arm in [(each, *item) for each in nodes for item in arms(each).items()]:
             if node in compiled:
@@ -185,17 +177,6 @@ class Watcher:
                 if source.endswith(os.sep + tail) and filecmp.cmp(installed, source, shallow=False):
                     return source
         return None
-
-
-def bare(name: str) -> str:
-    """`get_order`, `get-order` and `getOrder` are one name."""
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-def _barred_tools() -> Any:
-    with suppress(OSError, KeyError), open(os.environ[BARRED_VARIABLE], "rb") as file:  # noqa: PTH123
-        return json.load(file)
-    return {}
 
 
 def _parsed(statement: str, beside: ast.AST) -> Any:

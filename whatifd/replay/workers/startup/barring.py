@@ -1,0 +1,218 @@
+"""Stopping a Python process before it runs a real tool. `barring.cjs` does the same for Node."""
+# ruff: noqa: PTH116, PTH123
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from time import monotonic
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from .sitecustomize import stop_run
+
+# Names a file of JSON, which `BarredTools` writes and describes.
+BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
+RELAY_VARIABLE = "WHATIFD_RELAY"
+
+_RECHECK_S = 0.01  # A function that is called in a loop must not look at that file each time.
+_NOT_AN_ARGUMENT = {"self", "cls", "ctx", "context", "args", "kwargs", ""}
+_MISS = ('"hit": false, "live": false}', '"hit": false, "live": false}\n')
+_OFFER = re.compile(rb'"(?:tools|functions)"\s*:\s*\[\s*\{')
+_NAME = re.compile(rb'"name"\s*:\s*"([\w.-]+)"')
+_FORCED = re.compile(rb'(?i)"tool_?choice"\s*:\s*\{(?![^}]*"(?:auto|any)")')
+_SENDING = {"socket": ["socket"], "ssl": ["SSLSocket", "SSLObject"]}
+_ACTING_EVENTS = re.compile(
+    r"os\.(remove|rename|rmdir|mkdir|truncate|link|symlink|chmod|chown|kill|system|exec|fork|posix_spawn)"
+    r"|subprocess\.Popen|shutil\..*"
+)
+_ACTING_METHODS = re.compile(r"execute(many|script)?|commit")
+_WRITING_METHODS = ("write", "writelines")
+_NOT_THE_TOOL = re.compile(
+    r"(logging|loguru|structlog|importlib|_frozen_importlib\w*|.*startup\.marks)(\.|$)"
+)
+
+wrapped: set[str] = set()
+"""The tools that this process has marked `@replayable`, which the main process may not yet know of."""
+
+
+def bare(name: str) -> str:
+    """`get_order`, `get-order` and `getOrder` are one name."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+class _Entered(NamedTuple):
+    """A tool's function, in a runner that has made no lookup since."""
+
+    mark: str
+    code: CodeType
+    stop: list[str]
+
+
+class Bar:
+    """Watches for a tool's function, and for a model call that offers tools and bypasses the relay."""
+
+    def __init__(self) -> None:
+        self._rules: dict[str, Any] = {"tools": {}}
+        self._version: object = None
+        self._next_check: dict[str, float] = {}
+        self._sees_frames = self._has_missed = False
+        self._awaited: list[_Entered] = []
+        self._wrapped_classes: set[type] = set()
+        self._relay = urlsplit(json.loads(os.environ.get(RELAY_VARIABLE, '[""]'))[0]).port
+
+    def install(self) -> None:
+        """A runner's frames are seen as they pass through `json`."""
+        encode, decode = json.JSONEncoder.iterencode, json.JSONDecoder.decode
+
+        def iterencode(encoder: json.JSONEncoder, value: Any, *rest: Any, **options: Any) -> Iterator[str]:
+            if type(value) is dict and "v" in value:
+                self._before_frame(value.get("type"))
+            return encode(encoder, value, *rest, **options)
+
+        def decoded(decoder: json.JSONDecoder, text: str, *rest: Any, **options: Any) -> Any:
+            if text.endswith(_MISS):
+                self._has_missed = self._sees_frames
+                sys.setprofile(sys.getprofile() or self._follow)
+            return decode(decoder, text, *rest, **options)
+
+        json.JSONEncoder.iterencode = iterencode  # type: ignore[method-assign, assignment]
+        json.JSONDecoder.decode = decoded  # type: ignore[method-assign, assignment]
+        sys.addaudithook(self._audit)
+
+    def enter(self, mark: str) -> None:
+        """Before the first statement of one of the project's functions, which is two frames up."""
+        if (now := monotonic()) < self._next_check.get(mark, 0):
+            return
+        rules, name = self._current(), bare(re.split(r"[.:]", mark)[-1])
+        if name not in rules["tools"] or name in wrapped:
+            self._next_check[mark] = now + _RECHECK_S
+        elif _is_tool(frame := sys._getframe(2), rules["tools"][name]["parameters"]):
+            if not rules["may_look_up"]:
+                stop_run(*rules["tools"][name]["stop"])
+            # It may be the function that looks its tool up, so it can go on until it acts.
+            if self._sees_frames:
+                self._awaited.append(_Entered(mark, frame.f_code, rules["tools"][name]["stop"]))
+                sys.setprofile(sys.getprofile() or self._follow)
+
+    def _before_frame(self, kind: object) -> None:
+        self._sees_frames |= kind == "hello"
+        if kind == "tool_lookup" and (awaited := self._awaited):
+            self._next_check[awaited[-1].mark] = float("inf")
+        if kind == "tool_lookup":
+            self._awaited = []
+        elif kind in ("replay_response", "replay_error"):
+            self._awaited, self._has_missed = [], False
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.connect":
+            self._wrap_sockets()
+        if not (self._awaited or self._has_missed):
+            return
+        if event == "open":
+            is_acting = not isinstance(arguments[0], int) and arguments[2] & os.O_ACCMODE != os.O_RDONLY
+        elif event in ("socket.connect", "socket.sendto"):
+            is_acting = arguments[1][1:2] != (self._relay,)
+        else:
+            is_acting = bool(_ACTING_EVENTS.fullmatch(event))
+        if is_acting:
+            self._before_acting()
+
+    def _follow(self, frame: FrameType, event: str, value: Any) -> None:
+        """For the actions that raise no audit event."""
+        if not (self._awaited or self._has_missed):
+            sys.setprofile(None)
+        elif event == "c_call" and _acts(value):
+            self._before_acting()
+
+    def _before_acting(self) -> None:
+        if self._has_missed and not _is_incidental(within=None):
+            os._exit(70)  # It may be falling back on the real tool. The replay is unscored already.
+        for entered in self._awaited[-1:]:
+            if not _is_incidental(within=entered.code):
+                self._awaited = []  # Stopping writes a file too.
+                stop_run(*entered.stop)
+
+    def _wrap_sockets(self) -> None:
+        """Only once they are in use, since gevent must be the first to import them."""
+        classes = (
+            getattr(sys.modules.get(module), name, None) for module in _SENDING for name in _SENDING[module]
+        )
+        for kind in set(filter(None, classes)) - self._wrapped_classes:
+            self._wrapped_classes.add(kind)
+            for method in ("send", "sendall", "sendmsg", "write"):
+                if hasattr(kind, method):
+                    setattr(kind, method, self._checking(method, getattr(kind, method)))
+
+    def _checking(self, method: str, send: Callable[..., Any]) -> Callable[..., Any]:
+        def checked(connection: Any, data: Any, *rest: Any, **options: Any) -> Any:
+            if self._leads_elsewhere(connection):
+                data = list(data) if method == "sendmsg" else data
+                self._before_sending(b"".join(data if method == "sendmsg" else [data]))
+            return send(connection, data, *rest, **options)
+
+        return checked
+
+    def _leads_elsewhere(self, connection: Any) -> bool:
+        """Over the network, and not to the relay. The relay has no TLS, which is all that lacks a peer."""
+        with suppress(OSError):
+            peer = connection.getpeername() if hasattr(connection, "getpeername") else ("", 0)
+            return isinstance(peer, tuple) and peer[1] != self._relay
+        return False
+
+    def _before_sending(self, data: bytes) -> None:
+        self._before_acting()
+        if (offer := _OFFER.search(data)) and (rule := self._current().get("bypass")):
+            names = {bare(name.decode()) for name in _NAME.findall(data, offer.start())}
+            is_unknown = names and names.isdisjoint([*rule["free"], *wrapped]) and not _FORCED.search(data)
+            if (names - wrapped).intersection(rule["recorded"]) or (rule["any"] and is_unknown):
+                stop_run(*rule["stop"])
+
+    def _current(self) -> dict[str, Any]:
+        with suppress(OSError, KeyError):
+            status = os.stat(path := os.environ[BARRED_VARIABLE])
+            if (version := (status.st_ino, status.st_mtime_ns, status.st_size)) != self._version:
+                with open(path, "rb") as file:
+                    self._rules, self._version = json.load(file), version
+        return self._rules
+
+
+def _is_tool(frame: FrameType, parameters: list[str] | None) -> bool:
+    """Whether a function with a tool's name takes its arguments: one by one, in a mapping or in an object."""
+    if parameters is None:
+        return True
+    given = {name: value for name, value in frame.f_locals.items() if name not in frame.f_code.co_freevars}
+    names = set(map(bare, given))
+    if not parameters:
+        return names <= _NOT_AN_ARGUMENT
+    for name, value in given.items():
+        if name not in ("self", "cls"):
+            fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
+            names.update(bare(field) for field in fields if isinstance(field, str))
+    return not names.isdisjoint(parameters)
+
+
+def _acts(method: Any) -> bool:
+    """Whether a call into native code uses a database, or writes to a file that is open already."""
+    if method.__name__ not in _WRITING_METHODS:
+        return bool(_ACTING_METHODS.fullmatch(method.__name__))
+    with suppress(AttributeError, OSError, ValueError):
+        descriptor = method.__self__.fileno()
+        return bool(descriptor > 2 and stat.S_ISREG(os.fstat(descriptor).st_mode))
+    return False
+
+
+def _is_incidental(*, within: CodeType | None) -> bool:
+    """Whether the action under way is a logger's, an import's or our own."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not within:
+        if _NOT_THE_TOOL.match(str(frame.f_globals.get("__name__"))):
+            return True
+        frame = frame.f_back
+    return False
