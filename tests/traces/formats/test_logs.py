@@ -188,3 +188,19 @@ def test_parquet_holds_any_format(tmp_path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(SourceError, match=r"Cannot read .* as Parquet"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"model": "m", "safe_prompt": True, "think": False}, ["safe_prompt", "think"]),
+        ({"temperature": 0, "stop_token_ids": [7]}, ["stop_token_ids"]),
+        ({"model": "m", "latency_ms": 9, "order_id": 7, "total_tokens": 5, "access_token": "x"}, []),
+        ({"model": "m", "think": None}, []),
+        ({"difficulty": 3}, []),
+    ],
+)
+def test_a_key_beside_a_transcripts_model_is_named_unless_it_is_known_to_be_no_setting(traces, keys, named):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    (trace,) = traces({"messages": messages, **keys})
+    assert trace.unknown_settings == named

@@ -13,7 +13,12 @@ from whatifd.traces.formats.finish import finish
 from whatifd.traces.formats.messages import is_message
 from whatifd.traces.formats.payloads import Payload, is_response, read_reply, read_request
 from whatifd.traces.formats.requests import model_request, unless_repeated
-from whatifd.traces.formats.settings import body_settings, model_parameters, unknown_settings
+from whatifd.traces.formats.settings import (
+    body_settings,
+    model_parameters,
+    unknown_in_transcript,
+    unknown_settings,
+)
 from whatifd.traces.formats.spans import NO_TIME
 from whatifd.traces.formats.streams import whole_response
 from whatifd.traces.formats.tools import split_tools
@@ -158,7 +163,7 @@ def read_snapshot(record: Record) -> Snapshot | None:
         trace.model_parameters = body_settings(request, mapping(outer.get("headers")))
     else:
         trace.model_parameters = model_parameters(request)
-        trace.unknown_settings = unknown_settings(request, only_grouped=request is record)
+        trace.unknown_settings = (unknown_in_transcript if request is record else unknown_settings)(request)
     trace.usage = token_counts(body.get("usage") or record.get("usage"))
     trace.unreplayable = label(record, "unreplayable") or sent.fault or reply.fault
     if not sent.continues:

@@ -64,7 +64,8 @@ _GROUPS = ("config", "generationconfig", "inferenceconfig", "modelkwargs", "extr
 _NOT_SETTINGS = re.compile(
     r"model|messages|input|system|instructions|tools|functions|mcp_servers|previous_response_id|conversation"
     r"|stream|stream_options|background(_options)?|(request_)?timeout|(max|num)_retries|(extra_)?headers"
-    r"|extra_(query|body)|api_\w+|(base_)?url|method|path|endpoint|authorization|.*(_key|_token|secret).*"
+    r"|extra_(query|body)|api_\w+|(base_)?url|method|path|endpoint|authorization"
+    r"|.*(_key|(?<!stop)(?<!eos)_token(?!s|_ids?$|_budget|_limit)|secret).*"
     r"|id|name|tags|timestamp|created_at|(user|session|trace|request)_id|(_|langfuse|litellm|ls_).*"
 )
 
@@ -78,10 +79,21 @@ _NOT_FOR_THE_MODEL = re.compile(
     r"|api(base)?|provider|organization|project|location|keepalive|numoutput|formatted|maxsteps|mode|verbose"
     r"|dropparams|acompletion|extraquery|conversation|mcpservers|automaticfunctioncalling"
 )
+# What a transcript says of its conversation, as `folded` spells it.
+_ABOUT_THE_CONVERSATION = re.compile(
+    r"(expected|actual|ideal|groundtruth|answer|reply|completion|response|output|choice|result|usage|cost|token"
+    r"|latency|duration|elapsed|score|reward|rating|grade|feedback|label|tag|categor|intent|topic|outcome|error"
+    r"|note|comment|title|summary|source|split|dataset|task|trial|index|info|meta|env|release|version|commit"
+    r"|user|customer|tenant|session|agent|app|channel|locale|lang|country|date|time|created|updated|started|ended"
+    r"|status|success|passed|finishreason|stopreason|historylength|unreplayable|provider|object)"
+    r"(s|y|ies|ed|d|at|ms|usd|data|uage|ironment|stamp|obj|body|output|answer|text|name|type|tier|count)?"
+    r"|(?!.*token).*(ids?|score|label)|tokensused|system(prompt|fingerprint)"
+    r"|(input|output|prompt|completion|total|cached|cache\w+|num|n)tokens"
+)
 _NAMED_LIKE_ONE = re.compile(
     r"(thinking|reasoning)(budget|level|effort|mode)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
     r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp|^tfs|^max(new)?length"
-    r"|^effort|^budgettokens|^json(schema|mode)"
+    r"|tokenids?$|^effort|^budgettokens|^json(schema|mode)"
 )
 
 
@@ -112,13 +124,31 @@ def unknown_settings(raw: Record, *, only_grouped: bool = False) -> list[str]:
         elif key in _SPELLINGS or name.startswith("_") or (only_grouped and not _NAMED_LIKE_ONE.search(key)):
             continue
         elif _may_be_a_setting(key, value):
-            found.append(name if re.fullmatch(r"\w{1,40}", name, re.ASCII) else "an unknown setting")
+            found.append(_shown(name))
     return found
+
+
+def unknown_in_transcript(record: Record) -> list[str]:
+    """The same, where a request's keys are spread among a record's own.
+
+    Once a record has a model or a setting, any key that is not known to be something else may be a setting,
+    and switching one off is setting it. Any other record is a data set's, whose keys may be anything.
+    """
+    found = unknown_settings(record, only_grouped=True)
+    for name, value in record.items() if "model" in record or model_parameters(record) else ():
+        is_known = (key := plain_name(name)) in _SPELLINGS or key in _GROUPS or _NOT_SETTINGS.fullmatch(name)
+        if not (is_known or _ABOUT_THE_CONVERSATION.fullmatch(key) or value in (None, "", [], {})):
+            found.append(_shown(name))
+    return list(dict.fromkeys(found))
+
+
+def _shown(name: str) -> str:
+    return name if re.fullmatch(r"\w{1,40}", name, re.ASCII) else "an unknown setting"
 
 
 def _may_be_a_setting(key: str, value: Any) -> bool:
     is_on = bool(decode(value)) and word(value) not in ("false", "none", "null")
-    return is_on and not _NOT_FOR_THE_MODEL.fullmatch(key)
+    return is_on and ("tokenid" in key or not _NOT_FOR_THE_MODEL.fullmatch(key))
 
 
 def body_settings(body: Record, headers: Record) -> Record:
