@@ -11,10 +11,9 @@ from tests.project import Experiment
 from tests.replay.harness import commit, write
 from whatifd import git
 from whatifd.config import load_config
-from whatifd.experiment.edits.coverage import coverage_of
+from whatifd.experiment.edits.coverage import TOOL_LOOP, coverage_of
 from whatifd.experiment.edits.files import CodeEdits
-from whatifd.experiment.edits.observed import Observed, phrases_of
-from whatifd.experiment.edits.tool_loop import loop_edits
+from whatifd.experiment.edits.observed import Observed, SchemaChange, phrases_of
 from whatifd.replay.workers.coverage import ProgramMarks
 
 # The model gives its final reply at once, as it does behind the relay.
@@ -83,7 +82,7 @@ NODE = """
 const RATE = 3; // 💶
 const FEE = RATE * 2;
 const GREETING = "Hello";
-const create = (messages, settings) => ({ text: GREETING, calls: [] });
+const create = (messages, settings) => ({ text: GREETING, toolCalls: [] });
 
 function getOrder(order) {
   return FEE + order;
@@ -97,7 +96,7 @@ function answer(question) {
   for (let step = 0; step < 5; step++) {
     try {
       const reply = create(messages, { maxSteps: 8 });
-      if (!reply.calls.length) return reply.text;
+      if (!reply.toolCalls.length) return reply.text;
       messages.push(String(getOrder(1)).slice(0, 500));
     } catch (error) {
       return "Sorry";
@@ -163,7 +162,9 @@ def coverage(tmp_path_factory):
         write(folder, files)
         config = load_config(path)
         seen = {"tools": {"get_order"}, "hides_tools": True, "requests_differ": True} | seen
-        seen.setdefault("asked_terms", {"Hello", "Hi", "Use", "Call", "Store", "needed"})
+        seen.setdefault("request_keys", {"temperature"})
+        terms = seen.get("asked_terms", {"Hello", "Hi", "Use", "Call", "Store", "needed"})
+        seen["asked_terms"] = terms if isinstance(terms, dict) else dict.fromkeys(terms, 2)
         observed = Observed(candidate=marks_of(COMMANDS[kind], folder), control=at_base[kind], **seen)
         target = config.target.model_copy(update={"tested_elsewhere": waive})
         return coverage_of(CodeEdits(config, "HEAD", git.changed_files(folder, "HEAD")), observed, target)
@@ -234,7 +235,8 @@ def coverage(tmp_path_factory):
 def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, name):
     kind = file.removeprefix("app.") if file.startswith("app.") else "py"
     found = coverage(kind, (file, old, new), BESIDE[kind])
-    assert (found.unrun, bool(found.ran)) == ([name], True)
+    named = [each for each in found.unrun if each == name or not each.startswith(TOOL_LOOP)]
+    assert (named, bool(found.ran)) == ([name], True)
 
 
 @pytest.mark.parametrize(
@@ -372,7 +374,8 @@ def test_an_edit_that_was_tested_elsewhere_does_not_cover_the_next(coverage):
 
 def test_a_tool_that_only_moved_is_no_edit(coverage):
     body = "def shorten(result):\n    return result[:500]\n"
-    for cut, unrun in (("500", []), ("5", ["shorten in limits.py"])):
+    edited = [f"{TOOL_LOOP} app.py", "shorten in limits.py", f"{TOOL_LOOP} limits.py"]
+    for cut, unrun in (("500", []), ("5", edited)):
         moved = ("limits.py", "STEPS = 5", f"{body.replace('500', cut)}STEPS = 5")
         assert coverage("py", ("app.py", body, "from limits import shorten\n"), moved).unrun == unrun
 
@@ -398,48 +401,6 @@ def test_a_watched_script_ends_as_it_would(tmp_path, source, code):
     assert watched.stderr.splitlines()[-1:] == plain.stderr.splitlines()[-1:]
 
 
-@pytest.mark.parametrize(
-    ("patience", "is_a_limit"), [(1, True), (3, True), (7, True), (8, False), (20, False)]
-)
-def test_a_number_lowered_into_the_turns_range_may_be_a_limit_by_any_name(patience, is_a_limit):
-    old, new = (f"agent = Bot(temperature=0.5, patience={number})" for number in (10, patience))
-    assert bool(list(loop_edits({"app.py": (old, new)}, [], Observed(most_calls=3)))) == is_a_limit
-
-
-@pytest.mark.parametrize(
-    ("added", "is_a_limit"), [("patience=2", True), ("patience=9", False), ("max_retries=2", False)]
-)
-def test_so_may_a_new_argument(added, is_a_limit):
-    edit = "agent = Bot(model)", f"agent = Bot(model, {added})"
-    assert bool(list(loop_edits({"app.py": edit}, [], Observed(most_calls=3)))) == is_a_limit
-
-
-@pytest.mark.parametrize(
-    ("added", "is_a_limit"),
-    [
-        ("2", True),
-        ("patience=settings.PATIENCE", True),
-        ("config={'depth': 5}", True),
-        ("one_shot=True", True),
-        ("patience=int(os.getenv('PATIENCE', '2'))", True),
-        ("mode='single_step'", True),
-        ("until=answered", True),
-        ("deadline=0.5", True),
-        (")\nagent.patience = 2\nprint(", True),
-        (")\nagent.name = 'Shop'\nprint(", False),
-        ("model='other', context=context", False),
-        ("patience=PLENTY", False),
-        ("verbose=True", False),
-        ("name='Shop', tools=TOOLS", False),
-        ("parallel_calls=False", False),
-    ],
-)
-def test_so_may_whatever_the_framework_is_handed_and_no_request_shows(added, is_a_limit):
-    edit = "agent = Agent(model)", f"agent = Agent(model, {added})"
-    seen = Observed(most_calls=3, asked_terms={"parallel", "calls", "false"})
-    assert bool(list(loop_edits({"app.py": edit}, ["PATIENCE = 2\nPLENTY = 20"], seen))) == is_a_limit
-
-
 @pytest.mark.parametrize("wider", ["(OSError, KeyError)", "Exception as error"])
 def test_a_handler_may_catch_more(coverage, wider):
     assert not coverage("py", ("app.py", "OSError", wider), BESIDE["py"]).unrun
@@ -454,7 +415,9 @@ def test_nor_may_one_in_unseen_code_catch_less(coverage, file, caught, is_unrun)
 
 def test_a_changed_tool_definition_does_not_vouch_for_other_wording(coverage):
     edit = ("app.sh", "echo 3", "echo 3 'a b'"), ("app.sh", "when asked", "when needed")
-    assert coverage("sh", *edit, schemas_differ=True).unproved == ["line 8 of app.sh"]
+    assert coverage(
+        "sh", *edit, schema_changes={SchemaChange("get_order", "echo", frozenset())}
+    ).unproved == ["line 8 of app.sh"]
 
 
 def test_text_that_moved_within_a_prompt_shows(coverage):

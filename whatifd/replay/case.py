@@ -144,6 +144,7 @@ class Replay:
             and `file::10-95` a span of characters that Node ran. `UNSEEN_CODE` says that more may have run in
             another process. `None` where that cannot be seen.
         needs_files: For each edited file that was spoilt to find out, whether the agent depends on it.
+        unreached: The edited lines of such a file that no canary showed to run, by name.
         reported_usage: What a user's runner put in `metadata["usage"]`, before pricing.
         requests: What a user's agent asked of a model through the relay.
         relayed_tools: The tools that the relay answered, so that the agent never saw their calls.
@@ -166,6 +167,7 @@ class Replay:
     keys_read: list[str] | None = None
     code_ran: list[str] | None = None
     needs_files: dict[str, bool] = field(default_factory=dict)
+    unreached: list[str] = field(default_factory=list)
     requests: list[SeenRequest] = field(default_factory=list)
     relayed_tools: list[str] = field(default_factory=list)
     own_values: dict[str, str] = field(default_factory=dict)

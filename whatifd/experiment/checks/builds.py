@@ -1,10 +1,13 @@
 """Finding out whether a program that cannot be watched is made from the edited files, or is an old build.
 
 In a copy of the working tree, each file in turn is spoilt. A program that runs as before does not need it.
+Then each edited line of the others gets a canary, which shows whether a replay comes there.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from whatifd import git
@@ -12,7 +15,9 @@ from whatifd.errors import ConfigError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.effects import observe
 from whatifd.experiment.checks.reactions import ORDER, doings, failed, is_steady, of_many_kinds, says_the_word
+from whatifd.experiment.edits.canaries import Program
 from whatifd.experiment.edits.coverage import coverage_of
+from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.results import Pair
 from whatifd.experiment.session import Session
 from whatifd.git.files import place_file
@@ -22,10 +27,14 @@ from whatifd.replay.variant import Variant
 _NAME = "build-check"
 # With more, one file stands for those of its kind in its folder.
 _MOST_TRIED_APART = 8
+_MOST_BUILDS = 32
+_MOST_CASES = 100
+
+_Site = tuple[Path, int]
 
 
 async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> None:
-    """Note in the candidate's `needs_files` what came of each edited file that nothing else has proved."""
+    """Note in the candidate's `needs_files` and `unreached` what came of the edits not yet proved."""
     edits, answered = arms.choice.edits, [r for r in results if r.candidate[0].output]
     if not (arms.config.target.runs_users_code and edits and edits.files and answered):
         return
@@ -35,15 +44,30 @@ async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> No
     for path in paths:
         kind = path if len(paths) <= _MOST_TRIED_APART else (path.parent, path.suffix)
         groups.setdefault(kind, []).append(path)
-    cases = [result.case for result in of_many_kinds(answered)]
-    needed = await _needed(session, arms.candidate.variant, cases, [group[0] for group in groups.values()])
-    found = {edits.mark_of(path): group[0] in needed for group in groups.values() for path in group}
+    varied = of_many_kinds(answered)
+    cases = [result.case for result in (*varied, *(r for r in answered if not any(r is v for v in varied)))]
+    async with _trial(session, arms.candidate.variant) as trial:
+        await trial.learn_the_usual(cases[: len(varied)])
+        needed = [path for group in groups.values() if await trial.needs(group[0]) for path in group]
+        programs = {path: Program(path.name, edits.text(path)) for path in needed if path.exists()}
+        wanted = [
+            (line_edit(line).name, {(path, site) for site in sites})
+            for path, program in programs.items()
+            for line in (paths[path] if program.is_code else ())
+            for sites in program.sites(line)
+        ]
+        reached = await trial.reached(programs, [sites for _, sites in wanted if sites], cases[:_MOST_CASES])
     attempt = answered[0].candidate[0]
     assert attempt.replay
-    attempt.replay = replace(attempt.replay, needs_files=attempt.replay.needs_files | found)
+    attempt.replay = replace(
+        attempt.replay,
+        needs_files=attempt.replay.needs_files | {edits.mark_of(path): path in needed for path in paths},
+        unreached=[*attempt.replay.unreached, *(name for name, sites in wanted if sites.isdisjoint(reached))],
+    )
 
 
-async def _needed(session: Session, candidate: Variant, cases: list[Case], paths: list[Path]) -> list[Path]:
+@asynccontextmanager
+async def _trial(session: Session, candidate: Variant) -> AsyncIterator["_Trial"]:
     root = git.repo_root(session.config.folder)
     assert root
     with git.checkout(root, "HEAD") as copy:
@@ -51,17 +75,17 @@ async def _needed(session: Session, candidate: Variant, cases: list[Case], paths
             place_file(path, copy / path.relative_to(root))
         git.add_ignored(root, copy)
         code = replace(candidate.code, checkout=copy)
-        trial = _Trial(session, replace(candidate, name=_NAME, code=code, stored_as=candidate.draws))
         try:
-            await trial.learn_the_usual(cases)
-            return [path for path in paths if await trial.needs(path, copy / path.relative_to(root))]
+            yield _Trial(
+                session, replace(candidate, name=_NAME, code=code, stored_as=candidate.draws), root, copy
+            )
         finally:
             await session.discard(_NAME)
 
 
 class _Trial:
-    def __init__(self, session: Session, variant: Variant) -> None:
-        self._session, self._variant = session, variant
+    def __init__(self, session: Session, variant: Variant, root: Path, copy: Path) -> None:
+        self._session, self._variant, self._root, self._copy = session, variant, root, copy
         self._usual: list[tuple[Case, Replay]] = []
 
     async def learn_the_usual(self, cases: Sequence[Case]) -> None:
@@ -70,15 +94,10 @@ class _Trial:
             if (replay := await self._replay(case)) and not replay.fault:
                 self._usual.append((case, replay))
 
-    async def needs(self, original: Path, file: Path) -> bool:
+    async def needs(self, path: Path) -> bool:
         for case, usual in self._usual:
-            await self._session.discard(_NAME)
-            _spoil(original, file)
-            replay = await self._replay(case)
-            await self._session.discard(_NAME)
-            place_file(original, file)
-            if file.is_file() and not file.is_symlink():
-                file.touch()  # So that make builds it again.
+            async with self._with_texts({path: ORDER}):
+                replay = await self._replay(case)
             if replay is None or failed(replay) or says_the_word(replay, usual):
                 return True
             differs = not replay.fault and doings(replay) != doings(usual)
@@ -86,17 +105,57 @@ class _Trial:
                 return True
         return False
 
+    async def reached(
+        self, programs: Mapping[Path, Program], wanted: Sequence[set[_Site]], cases: Sequence[Case]
+    ) -> set[_Site]:
+        """Replays until one site of each set is reached. A canary that breaks the build is left out."""
+        sites = sorted(set[_Site]().union(*wanted))
+        files = {site: self._copy.parent / f"canary-{number}" for number, site in enumerate(sites)}
+
+        def found() -> set[_Site]:
+            return {site for site, file in files.items() if file.exists()}
+
+        def is_open(site: _Site) -> bool:
+            return any(site in each and each.isdisjoint(done) for done in [found()] for each in wanted)
+
+        pending = [sites]
+        for group in islice(pending, _MOST_BUILDS):
+            if not (group := list(filter(is_open, group))):
+                continue
+            texts = {
+                path: programs[path].with_canaries({n: files[at, n] for at, n in group if at == path})
+                for path in {path for path, _ in group}
+            }
+            async with self._with_texts(texts):
+                for case in cases:
+                    replay = await self._replay(case)
+                    if replay is None or (failed(replay) and case is cases[0]):
+                        pending += [group[::2], group[1::2]] if len(group) > 1 else []
+                        break
+                    if not any(map(is_open, group)):
+                        break
+        return found()
+
+    @asynccontextmanager
+    async def _with_texts(self, texts: Mapping[Path, str]) -> AsyncIterator[None]:
+        """A file that was deleted comes back, since a build would take it in."""
+        copies = {path: self._copy / path.relative_to(self._root) for path in texts}
+        await self._session.discard(_NAME)
+        for path, file in copies.items():
+            place_file(path, file, texts[path])
+            if not file.exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(texts[path], encoding="utf-8")
+        yield
+        await self._session.discard(_NAME)
+        for path, file in copies.items():
+            place_file(path, file)
+            if file.is_file() and not file.is_symlink():
+                file.touch()  # So that make builds it again.
+
     async def _replay(self, case: Case) -> Replay | None:
         """`None` where the program does not start."""
         try:
             return await self._session.runner(self._variant).replay(case)
         except ConfigError:
             return None
-
-
-def _spoil(original: Path, file: Path) -> None:
-    """A file that was deleted comes back, since a build would take it in."""
-    place_file(original, file, ORDER)
-    if not file.exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(ORDER, encoding="utf-8")

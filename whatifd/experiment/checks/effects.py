@@ -1,15 +1,18 @@
 """What the replays of both arms show of a code edit: the code that ran, and what came out differently."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.edits.observed import Observed, changed_terms, phrases_of, words_of
+from whatifd.experiment.edits.observed import Observed, SchemaChange, changed_terms, phrases_of, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
 from whatifd.replay.case import UNSEEN_CODE, VOLATILE, Replay, SeenRequest
+from whatifd.traces.formats.values import items, mapping
 from whatifd.traces.messages import as_text
+from whatifd.traces.values import plain_name
 
 _LABELS = (
     "user",
@@ -19,7 +22,7 @@ _LABELS = (
     "previous_response_id",
     "conversation",
 )
-_DESCRIPTION = re.compile(r'"description": "(?:[^"\\]|\\.)*"')
+_DESCRIPTION = re.compile(r'"description": "(?:[^"\\]|\\.)*"(, )?')
 
 
 def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
@@ -30,18 +33,22 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
     before, after = _asked(arms, results)
     has_own_tools = arms.choice.mode == "ref" and arms.edits.tools is None
     tools_differ = has_own_tools and _definitions(candidate) != _definitions(control)
+    settings = [request.settings for replay in (*candidate, *control) for request in replay.requests]
     lost, gained = " ".join(before - after), " ".join(after - before)
     return Observed(
         candidate=_marks(candidate) if any(r.code_ran is not None for r in candidate) else {UNSEEN_CODE},
         control=_marks(control) if arms.choice.mode == "ref" else set(),
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
+        dropped_tools=offered_before - offered,
         hides_tools=bool(relayed_tools(results)),
         bypasses_relay=arms.config.target.runs_users_code and not any(r.requests for r in candidate),
         needs_files={file: needs for r in candidate for file, needs in r.needs_files.items()},
-        most_calls=1 + max((len(r.output.tool_spans) for r in candidate if r.output), default=0),
+        unreached={name for replay in candidate for name in replay.unreached},
+        request_keys={key for each in settings for key in _keys(each)},
+        models={str(each.get("model")).rpartition("/")[2] for each in settings},
         requests_differ=before != after or tools_differ,
-        schemas_differ=tools_differ and _schemas(candidate) != _schemas(control),
+        schema_changes=set(_schema_changes(control, candidate) if tools_differ else ()),
         asked_terms=changed_terms(lost, gained),
         asked_before=phrases_of(lost),
         asked_after=phrases_of(gained),
@@ -62,6 +69,12 @@ def _offered(replays: Sequence[Replay]) -> set[str]:
     return {name for replay in replays for request in replay.requests for name in request.tools}
 
 
+def _keys(settings: object) -> Iterator[str]:
+    for key, value in settings.items() if isinstance(settings, dict) else ():
+        yield plain_name(key)
+        yield from () if key in _LABELS or key == "schema" else _keys(value)
+
+
 def _given(arms: Arms, results: Sequence[Pair]) -> set[str]:
     settings = [arms.candidate.variant.settings(result.case) for result in results[:1]]
     models = [name for each in settings if each.model for name in (each.model, each.model.partition("/")[2])]
@@ -72,8 +85,22 @@ def _definitions(replays: Sequence[Replay]) -> set[tuple[str, str]]:
     return {tool for replay in replays for request in replay.requests for tool in request.tools.items()}
 
 
-def _schemas(replays: Sequence[Replay]) -> set[str]:
-    return {_DESCRIPTION.sub("", text) for _, text in _definitions(replays)}
+def _schema_changes(control: Sequence[Replay], candidate: Sequence[Replay]) -> Iterator[SchemaChange]:
+    old, new = (dict(_parameters(replays)) for replays in (control, candidate))
+    for key in old.keys() | new.keys():
+        if (was := old.get(key, "")) != (now := new.get(key, "")):
+            yield SchemaChange(*key, frozenset(changed_terms(was, now)))
+
+
+def _parameters(replays: Sequence[Replay]) -> Iterator[tuple[tuple[str, str], str]]:
+    """Each one's schema without its descriptions, by its tool and its name."""
+    for tool, text in sorted(_definitions(replays)):
+        pending = [json.loads(text)]
+        for schema in map(mapping, pending):
+            for name, own in mapping(schema.get("properties")).items():
+                is_required = name in items(schema.get("required"))
+                yield (tool, name), _DESCRIPTION.sub("", json.dumps([own, is_required and "required"]))
+            pending += schema.values()
 
 
 def _asked(arms: Arms, results: Sequence[Pair]) -> tuple[set[str], set[str]]:

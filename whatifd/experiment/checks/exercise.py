@@ -7,7 +7,7 @@ from whatifd import git
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.applied import NOT_EXERCISED, key_findings
 from whatifd.experiment.checks.effects import observe, relayed_tools
-from whatifd.experiment.edits.coverage import Coverage, coverage_of
+from whatifd.experiment.edits.coverage import TOOL_LOOP, Coverage, coverage_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
 from whatifd.replay.case import Case
@@ -102,13 +102,23 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
     is_idle = coverage.inert or coverage.waived or edits.are_only_tests
     needs_an_edit = control.mode == "ref" and not is_idle
     missed = [*coverage.unrun, *coverage.unproved, *untested]
+    if coverage.unreached:
+        message = (
+            "No request shows these edits, and no replay was seen to run their lines, in a program that "
+            f"cannot be watched: {_listed(coverage.unreached)}."
+        )
+        yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unreached))
     if coverage.unbuilt:
         message = (
             "No request shows these edits, and the agent runs without their files, so it may be an old "
             f"build: {_listed(coverage.unbuilt)}."
         )
         yield _finding(NOT_EXERCISED, "blocks_ship", message, _way_through(coverage, coverage.unbuilt))
-    elif not is_tested and arms.config.target.runs_users_code and (missed or needs_an_edit):
+    elif (
+        not (is_tested or coverage.unreached)
+        and arms.config.target.runs_users_code
+        and (missed or needs_an_edit)
+    ):
         names = _listed(missed or coverage.stray or ["no file of the agent"])
         if not missed:
             fix = "Set what is new under change, or skip such runs with --if-changed and target.watch."
@@ -135,12 +145,17 @@ def _edit_findings(arms: Arms, results: Sequence[Pair], coverage: Coverage) -> I
 
 def _way_through(coverage: Coverage, names: Sequence[str]) -> str:
     entries = [coverage.entries[name] for name in names]
-    step = (
-        "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
-        "target.tools."
-        if set(names).isdisjoint(coverage.unbuilt)
-        else "Have the command under target.runner build what it runs, from the folder that it starts in."
-    )
+    if not set(names).isdisjoint(coverage.unbuilt):
+        step = "Have the command under target.runner build what it runs, from the folder that it starts in."
+    elif not set(names).isdisjoint(coverage.unreached):
+        step = "Select traces that reach it, and give each branch a block with lines of its own."
+    else:
+        step = (
+            "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "
+            "target.tools."
+        )
+    if any(name.startswith(TOOL_LOOP) for name in names):
+        step += " A Python tool loop runs on recorded results if its tools are marked @whatifd.replayable."
     return (
         f"{step} If your own tests cover it, say so under target.tested_elsewhere.\n"
         f"target:\n  tested_elsewhere: {json.dumps(entries, ensure_ascii=False)}"
@@ -163,7 +178,7 @@ def _shared_edits(arms: Arms, coverage: Coverage) -> Iterator[Finding]:
             "Fetch the whole history (git fetch --unshallow; in GitHub Actions, fetch-depth: 0).",
         )
         return
-    loaded = [*coverage.ran, *coverage.unproved, *coverage.unbuilt, *coverage.inert]
+    loaded = [*coverage.ran, *coverage.unproved, *coverage.unbuilt, *coverage.unreached, *coverage.inert]
     if control.mode == "replay" and (loaded or control.lacks_runner):
         yield shares(
             f"Both arms ran today's code, with {_listed(loaded or ['a runner that the base lacks'])}",

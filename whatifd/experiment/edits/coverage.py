@@ -1,15 +1,20 @@
 """The edits since the base commit, held against what the replays used."""
 
 import posixpath
+from collections.abc import Set
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from whatifd.config.target import TargetConfig
 from whatifd.experiment.edits.files import CodeEdits
+from whatifd.experiment.edits.hunks import Hunk
 from whatifd.experiment.edits.observed import Edit, Observed
 from whatifd.experiment.edits.proof import proved, repeats_the_change, shown
+from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.edits.standings import Project
+
+TOOL_LOOP = "the tool loop in"
 
 
 @dataclass
@@ -23,11 +28,13 @@ class Coverage:
         unrun: Those that production would run, as far as we can tell, and no replay did.
         unproved: Those that showed no effect, and that may only serve the tools that the relay answered.
         unbuilt: Those that showed no effect, in a file that the running program does not need.
-        waived: Those of the last three kinds, and of the next, that `target.tested_elsewhere` names.
+        unreached: Those that showed no effect in a file that it needs, and whose lines were not seen to run.
+        waived: Those of the last four kinds, and of the next, that `target.tested_elsewhere` names.
         untested: Those that nothing used, and that an ordinary turn does not lead to.
         stray: The same, for documents, tests and the experiment's own files.
         entries: For each, what `target.tested_elsewhere` would say. It holds until the file is edited again.
-        to_try: The files that count as run only until it is known whether the program needs them.
+        to_try: The files that count as run only until it is known whether the program needs them, each
+            with the edited lines that showed no effect.
     """
 
     ran: list[str] = field(default_factory=list)
@@ -35,11 +42,12 @@ class Coverage:
     unrun: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)
     unbuilt: list[str] = field(default_factory=list)
+    unreached: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
     untested: list[str] = field(default_factory=list)
     stray: list[str] = field(default_factory=list)
     entries: dict[str, str] = field(default_factory=dict)
-    to_try: list[Path] = field(default_factory=list)
+    to_try: dict[Path, list[Hunk]] = field(default_factory=dict)
 
 
 def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Coverage:
@@ -48,6 +56,12 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
     standings = [(path, edit) for path in found for edit in found[path].values()]
     unshown = {edit.name: edits.mark_of(path) for path, edit in _unshown(standings, project, seen)}
     doubts = {name: "unbuilt" for name, file in unshown.items() if seen.needs_files.get(file) is False}
+    for path in found if seen.unreached else ():
+        missed = {
+            edit.name: edit for edit in map(line_edit, project.lines(path)) if edit.name in seen.unreached
+        }
+        found[path] = missed | found[path]
+        doubts |= dict.fromkeys(missed, "unreached")
     if seen.hides_tools:
         assumed = [(path, edit) for path, edit in standings if edit.standing == "assumed"]
         suspects = [e for path, e in assumed if not seen.requests_differ or project.may_serve_tools(path)]
@@ -55,7 +69,7 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
         doubts |= dict.fromkeys({edit.name for edit in suspects} - proved(suspects, ran, seen), "unproved")
         used = dict.fromkeys(path for path, edit in standings if edit.standing != "untested")
         for path in project.loop_edits(list(used)):
-            name = f"the tool loop in {edits.name(path)}"
+            name = f"{TOOL_LOOP} {edits.name(path)}"
             found[path][name] = Edit(name, "unrun")
     for path, named in found.items():
         version = edits.version(path)
@@ -65,7 +79,7 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
             is_waived = _is_waived(entry, edits.name(path), target)
             is_untried = name in unshown and unshown[name] not in seen.needs_files
             if kind == "ran" and is_untried and not (is_waived or path in coverage.to_try):
-                coverage.to_try.append(path)
+                coverage.to_try[path] = _unshown_lines(project.lines(path), named.keys() - unshown, seen)
             if kind == "unrun" and repeats_the_change(edit, seen):
                 kind = "ran"
             elif kind == "untested" and edits.is_aside(path):
@@ -84,6 +98,12 @@ def _unshown(standings: list[tuple[Path, Edit]], project: Project, seen: Observe
     # A build may ignore a deleted file that comes back, so edited files of its kind speak for it.
     edited = {path.suffix for path, _ in unseen if path.exists()}
     return [(p, e) for p, e in unseen if e.name not in names and (p.exists() or p.suffix not in edited)]
+
+
+def _unshown_lines(lines: list[Hunk], settled: Set[str], seen: Observed) -> list[Hunk]:
+    """Python's edits are named for their functions, so its lines have yet to be looked for."""
+    names = {*settled, *shown([line_edit(line) for line in lines if line.path.endswith(".py")], seen)}
+    return [line for line in lines if line_edit(line).name not in names]
 
 
 def _is_waived(entry: str, file: str, target: TargetConfig) -> bool:

@@ -3,14 +3,13 @@
 import json
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePath
 
 import yaml
 
-from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.hunks import Hunk, by_line, paired
 from whatifd.experiment.edits.observed import Edit
-from whatifd.experiment.edits.scripts import hunk_edit
+from whatifd.experiment.edits.scripts import line_edit
 
 _READERS: dict[str, Callable[[str], object]] = {
     ".json": json.loads,
@@ -33,18 +32,9 @@ def data_edits(whole: Edit, hunks: Sequence[Hunk]) -> list[Edit]:
         edits = _capped(list(_value_edits(old, new, [], whole.name)), whole.name)
     except (KeyError, ValueError, RecursionError, yaml.YAMLError):
         comment = "#" if (path.suffix or path.name) in _HAS_COMMENTS else "\n"
-        parts = (part for hunk in hunks for part in _by_line(hunk))
-        edits = _capped([hunk_edit(p, "assumed") for p in parts if _has_words(p, comment)], whole.name)
+        parts = (part for hunk in hunks for part in by_line(hunk))
+        edits = _capped([line_edit(p) for p in parts if _has_words(p, comment)], whole.name)
     return edits if len(edits) > 1 else [whole]
-
-
-def _by_line(hunk: Hunk) -> Iterator[Hunk]:
-    """Neighbouring lines may serve different ends."""
-    if len(hunk.lines) != len(hunk.old_lines):
-        yield hunk
-        return
-    for number, old, new in zip(hunk.lines, lines_of(hunk.old), lines_of(hunk.new), strict=True):
-        yield replace(hunk, lines=range(number, number + 1), old=old, new=new)
 
 
 def _capped(edits: list[Edit], file: str) -> list[Edit]:
@@ -56,13 +46,20 @@ def _capped(edits: list[Edit], file: str) -> list[Edit]:
 
 
 def _value_edits(old: object, new: object, keys: list[str], file: str) -> Iterator[Edit]:
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and _stand_apart(old + new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, list) and isinstance(new, list) and _stand_apart(old + new):
+        old, new = _by_place(old, new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _value_edits(old.get(key, _ABSENT), new.get(key, _ABSENT), [*keys, str(key)], file)
     elif repr(old) != repr(new):
         yield Edit(f"{'.'.join(keys)} in {file}", "assumed", _text(old), _text(new))
+
+
+def _by_place(old: list[object], new: list[object]) -> tuple[dict[int, object], dict[int, object]]:
+    """Both lists, such that an item and the one that it became have one number."""
+    pairs = list(paired(list(map(_text, old)), list(map(_text, new))))
+    was, now = ([at for at, pair in enumerate(pairs) if pair[side]] for side in (0, 1))
+    return dict(zip(was, old, strict=True)), dict(zip(now, new, strict=True))
 
 
 def _stand_apart(items: list[object]) -> bool:

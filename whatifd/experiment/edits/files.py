@@ -16,6 +16,7 @@ from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.hunks import Hunk, hunks_between
 from whatifd.experiment.edits.outline import Outline, imported_as
+from whatifd.experiment.edits.tokens import is_code
 from whatifd.traces.paths import find_files
 
 # With more unexplained files than this, one of them is taken to matter.
@@ -90,6 +91,11 @@ class CodeEdits:
         """The project's Python files that hold any of the texts, by their path from the config's folder."""
         paths = git.files_holding(self._root, texts) if texts else []
         return {self.mark_of(path) for path in paths if path.suffix == ".py" and not self.is_aside(path)}
+
+    def code_holding(self, text: str) -> set[str]:
+        """The same for code in other languages."""
+        paths = git.files_holding(self._root, [text, text.title()])
+        return {self.mark_of(path) for path in paths if is_code(path.name) and not self.is_aside(path)}
 
     def modules_named(self, name: str) -> list[str]:
         """The project's Python files that an import of that word may load."""

@@ -27,6 +27,14 @@ class Edit(NamedTuple):
     new: str = ""
 
 
+class SchemaChange(NamedTuple):
+    """A tool's parameter that differs in more than its description, with the terms that differ."""
+
+    tool: str
+    parameter: str
+    terms: frozenset[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Observed:
     """Each arm's marks are the union of its `Replay.code_ran`. The control's speak for what was deleted.
@@ -34,13 +42,15 @@ class Observed:
     Attributes:
         tools: The names of the tools that production has.
         new_tools: Those that only the candidate offers the model.
+        dropped_tools: Those that only the control offers it.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
         bypasses_relay: The candidate made no model call that we could see.
-        needs_files: As in `Replay`.
-        most_calls: How many model calls the longest turn may have taken.
+        needs_files, unreached: As in `Replay`.
+        request_keys: The settings in either arm's requests, at any depth, as `plain_name` spells them.
+        models: The models that those name, without a provider.
         requests_differ: The code edits changed what was asked of the model.
-        schemas_differ: They changed more of a tool's definition than its descriptions.
-        asked_terms: The words and numbers that they added to the requests, or took from them.
+        schema_changes: What they changed in the tools' parameters.
+        asked_terms: How often they added each word or number to the requests, or took it from them.
         asked_before, asked_after: The phrases of each text that they changed there, as it was and is.
         given: The system prompt and the model that `change` gives the candidate.
         new_words: The words that most of the candidate's answers hold, and none of the control's.
@@ -50,13 +60,16 @@ class Observed:
     control: Set[str] = frozenset()
     tools: Set[str] = frozenset()
     new_tools: Set[str] = frozenset()
+    dropped_tools: Set[str] = frozenset()
     hides_tools: bool = False
     bypasses_relay: bool = False
     needs_files: Mapping[str, bool] = field(default_factory=dict)
-    most_calls: int = 0
+    unreached: Set[str] = frozenset()
+    request_keys: Set[str] = frozenset()
+    models: Set[str] = frozenset()
     requests_differ: bool = False
-    schemas_differ: bool = False
-    asked_terms: Set[str] = frozenset()
+    schema_changes: Set[SchemaChange] = frozenset()
+    asked_terms: Mapping[str, int] = field(default_factory=dict)
     asked_before: Set[Phrase] = frozenset()
     asked_after: Set[Phrase] = frozenset()
     given: Set[str] = frozenset()
@@ -66,6 +79,11 @@ class Observed:
     def is_whole(self) -> bool:
         """Whether the candidate can have used no more than its marks say."""
         return UNSEEN_CODE not in self.candidate
+
+    def names_only_a_changed_tool(self, words: Iterable[str]) -> bool:
+        """Whether they name a tool that was added or dropped, and no other."""
+        changed, code = self.new_tools | self.dropped_tools, " ".join(w for w in words if " " not in w)
+        return bool(changed) and names_tool(code, changed) and not names_tool(code, self.tools - changed)
 
     @cached_property
     def loaded(self) -> list[str]:
@@ -91,10 +109,10 @@ def phrases_of(text: str) -> set[Phrase]:
     return set(pairwise(terms_of(text)))
 
 
-def changed_terms(old: str, new: str) -> set[str]:
-    """The words and numbers that one text has more often than the other."""
+def changed_terms(old: str, new: str) -> Counter[str]:
+    """How much more often one text has each word or number than the other."""
     was, now = (Counter(terms_of(text)) for text in (old, new))
-    return {*(was - now), *(now - was)}
+    return (was - now) + (now - was)
 
 
 def _plain(name: str) -> str:

@@ -201,3 +201,11 @@ def without_sentences(line: str) -> str:
 
 def hunk_edit(hunk: Hunk, standing: Standing) -> Edit:
     return Edit(f"line {hunk.lines.start} of {hunk.path}", standing, hunk.old, hunk.new)
+
+
+def line_edit(line: Hunk, standing: Standing = "assumed") -> Edit:
+    """For a part of a hunk, where a deleted line may have the number of a new one."""
+    edit = hunk_edit(line, standing)
+    return (
+        edit if line.lines else edit._replace(name=f"the deleted line {line.old_lines.start} of {line.path}")
+    )

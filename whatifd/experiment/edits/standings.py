@@ -2,18 +2,25 @@
 
 import ast
 import posixpath
-from collections.abc import Iterator, Set
-from functools import cache, cached_property
+from collections.abc import Iterator, Sequence, Set
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
 from whatifd.experiment.edits.files import CodeEdits
-from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
 from whatifd.experiment.edits.observed import Edit, Observed
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
-from whatifd.experiment.edits.scripts import Script, catches_less, hunk_edit, script_standings, tool_edits
+from whatifd.experiment.edits.scripts import (
+    Script,
+    catches_less,
+    hunk_edit,
+    line_edit,
+    script_standings,
+    tool_edits,
+)
 from whatifd.experiment.edits.tool_loop import loop_edits
 
 
@@ -33,9 +40,7 @@ class Project:
         elif file in self._modules.outlines and file in self._modules.at_base:
             yield from self._modules.standings(file, shown)
         elif file in self._scripts:
-            control = Script(file, whole.old, seen.control) if f"{file}::" in seen.control else None
-            found = script_standings(self._hunks(path), control, self._scripts[file], self._scripts, seen)
-            yield from list(found) or [Edit(shown, "inert")]
+            yield from list(self._script_standings(path, whole)) or [Edit(shown, "inert")]
         elif _is_opened(file, path, seen.candidate):
             yield from data_edits(whole, self._hunks(path))  # It may have been read for a tool.
         elif self._would_use(path):
@@ -46,13 +51,30 @@ class Project:
         else:
             hunks = self._hunks(path)
             if tokens.is_code(file):
-                real = (hunk for hunk in hunks if not tokens.only_adds_imports(hunk))
-                found = (hunk_edit(hunk, "unrun" if catches_less(hunk) else "assumed") for hunk in real)
-                yield from list(found) or [Edit(shown, "inert")]
+                narrowed = (hunk_edit(hunk, "unrun") for hunk in hunks if catches_less(hunk))
+                yield from [*map(line_edit, self.lines(path)), *narrowed] or [Edit(shown, "inert")]
             else:
                 yield from data_edits(whole, self._hunks(path))
             if not kinds.is_prose(path):
                 yield from tool_edits(hunks, whole.new, seen)
+
+    def _script_standings(self, path: Path, whole: Edit) -> Iterator[Edit]:
+        file, marks, hunks = self._edits.mark_of(path), self._seen.control, self._hunks(path)
+        control = Script(file, whole.old, marks) if f"{file}::" in marks else None
+        judge = partial(
+            script_standings, old=control, new=self._scripts[file], loaded=self._scripts, seen=self._seen
+        )
+        for hunk, edit in zip(hunks, judge(hunks), strict=True):
+            if edit.standing == "assumed" and (lines := self.lines(path, [hunk])):
+                yield from map(line_edit, lines, (each.standing for each in judge(lines)))
+            else:
+                yield edit
+
+    def lines(self, path: Path, hunks: Sequence[Hunk] = ()) -> list[Hunk]:
+        """The edited lines that change something, one by one, in those hunks or in all."""
+        lines = [line for hunk in hunks or self._hunks(path) for line in by_line(hunk)]
+        real = tokens.real_hunks(lines, self._edits.text(path, at_base=True), self._edits.text(path))
+        return [line for line in real if not (tokens.only_adds_imports(line) or tokens.only_closes(line))]
 
     def may_be_built_in(self, path: Path) -> bool:
         """Whether it was not seen in use, and so could reach the agent by way of a build, or not at all."""
@@ -79,21 +101,29 @@ class Project:
     def loop_edits(self, used: list[Path]) -> list[Path]:
         """Those whose loop differs both as it is written and without what changes nothing."""
         edits = self._edits
-        code = [path for path in used if not (kinds.is_prose(path) or self._runs_alike(path))]
-        others = [edits.text(edits.folder / file) for file in self._seen.loaded if code]
-        written = {path: (edits.text(path, at_base=True), edits.text(path)) for path in code}
-        if not (found := [path for path in loop_edits(written, others, self._seen) if path.exists()]):
+        code = [path for path in used if path.suffix == ".py" or tokens.is_code(path.name)]
+        if all(map(self._runs_alike, code)):
             return []
-        plain = set(loop_edits({path: self._plain_texts(path) for path in code}, others, self._seen))
-        return [path for path in found if path in plain]
+        files = {edits.mark_of(path): path for path in code}
+        others = {*self._seen.loaded, *(() if self._seen.is_whole else edits.code_holding("tool"))}
+        new = {file: self._code(edits.folder / file) for file in sorted({*files, *others})}
+        old = new | {file: self._code(path, at_base=True) for file, path in files.items()}
+        if found := loop_edits(old, new, self._seen):
+            plain = {file: self._plain_texts(path) for file, path in files.items()}
+            old, new = (new | {file: texts[side] for file, texts in plain.items()} for side in (0, 1))
+            found &= loop_edits(old, new, self._seen)
+        return [path for file, path in files.items() if file in found and path.exists()]
+
+    def _code(self, path: Path, *, at_base: bool = False) -> str:
+        edits = self._edits
+        outline = edits.outline(edits.mark_of(path), at_base=at_base) if path.suffix == ".py" else None
+        return ast.unparse(outline.module) if outline else edits.text(path, at_base=at_base)
 
     def _plain_texts(self, path: Path) -> tuple[str, str]:
-        edits = self._edits
+        before = self._code(path, at_base=True)
         if path.suffix == ".py":
-            old, new = (edits.outline(edits.mark_of(path), at_base=at_base) for at_base in (True, False))
-            if old and new:
-                return self._modules.as_named_today(ast.unparse(old.module)), ast.unparse(new.module)
-        lines = lines_of(before := edits.text(path, at_base=True))
+            return self._modules.as_named_today(before), self._code(path)
+        lines = lines_of(before)
         for hunk in reversed(self._hunks(path)):
             lines[hunk.old_lines.start - 1 : hunk.old_lines.stop - 1] = [hunk.new]
         return before, "".join(lines)

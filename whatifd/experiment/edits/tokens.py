@@ -30,6 +30,10 @@ def is_code(path: str) -> bool:
     return _syntax_of(path) is not None
 
 
+def has_braces(path: str) -> bool:
+    return _syntax_of(path) is _BRACED
+
+
 def real_hunks(hunks: Sequence[Hunk], old: str, new: str) -> list[Hunk]:
     """Those that change the code, given the file's two versions."""
     if not (hunks and (syntax := _syntax_of(path := hunks[0].path))):
@@ -53,6 +57,11 @@ def only_adds_imports(hunk: Hunk) -> bool:
     lines = (hunk.old + hunk.new).splitlines()
     is_list = hunk.path.endswith(".go") or all(not line.strip().startswith('"') for line in lines)
     return was <= now and is_list and all(map(_IMPORT.fullmatch, lines))
+
+
+def only_closes(hunk: Hunk) -> bool:
+    """Whether it only ends a block or a list, whose start is an edit of its own."""
+    return bool(re.fullmatch(r"(?:[\s)\]},;]|\b(?:fi|done|esac|end)\b)*", hunk.old + hunk.new))
 
 
 def _with_new_names(old: str, new: str) -> str:

@@ -1,211 +1,193 @@
-"""Edits to the limits and rules of an agent's tool loop, in any language.
+"""Edits to an agent's tool loop, in any language.
 
-Where the relay answers the tools, the agent gets a final reply at once. These lines then run and decide
-nothing, so they are found by their text.
+Where the relay answers the tools, the agent gets a final reply at once. Its loop then runs once and decides
+nothing, so an edit there has run and is not tested. That holds for all that the loop uses and all that a
+framework is handed with the tools, whatever it is called, apart from what the requests show.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, takewhile
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
-from whatifd.experiment.edits.observed import Observed, terms_of
-from whatifd.experiment.edits.scripts import indent, without_sentences
+from whatifd.experiment.edits.flow import closure, used_by
+from whatifd.experiment.edits.handed import is_wording, unshown, without_wording
+from whatifd.experiment.edits.loop_parts import LoopParts
+from whatifd.experiment.edits.observed import Observed
+from whatifd.experiment.edits.statements import Statement, Tokens, is_name
 
-_SETTING = re.compile(
-    r"\b\w*?(max(imum)?_?(agent_?|num_?)?(turns|steps|iter(ation)?s?|rounds?|loops|hops|cycles|actions|tool\w*"
-    r"|(llm|model|function|remote)_?calls|chat_?completions|consecutive_auto_reply|auto_?invoke_?attempts)"
-    r"|(recursion|request|tool(_?calls?)?|step|turn|iteration|run|thread)_?limit|(tool|step|turn)_?budget"
-    r"|usage_?limits|stop_?when|step_?count_?is|tool_use_behavior|reset_?tool_?choice|return_?direct"
-    r"|end_strategy|interrupt_?(before|after)|(needs|requires)_?approval|handle_?tool_?errors"
-    r"|failure_error_function|tool_?node)\b[\"']?\]?\s*(:\s*int\s*=|:?=(?!=)|:|(?=\())",
-    re.IGNORECASE,
-)
-_TOOL_EDGE = re.compile(r"edges?\(.*tool", re.IGNORECASE)
-_HANDLING = re.compile(r"\b(tool_?calls?(_?id)?|tool_use(_id)?|tool_result|function_call(_output)?)\b", re.I)
-_LOOP = re.compile(r"\s*(\} *)?(while\b|for\b.*(\b(range|count|repeat)\b|;.*;)|\w+\.times\b)")
-_ASKS_MODEL = re.compile(
-    r"\.(create|stream|parse|a?invoke|a?completion|post)\(|fetch\(|urlopen\(|messages|tool"
-)
-_COMPARISON = re.compile(r"\s*(\} *)?(else )?(el)?if\b.*(\s[<>]=?\s|\s===?\s\d)")
-_DEFINITION = re.compile(r"""\b([A-Za-z_]\w+)["']?\s*(?::\s*(?:int|number|Final\S*)\s*=|:?=(?!=)|:)""")
-_CALL = re.compile(r"\b(?!(?:int|getenv|get|Number|parseInt|min|max|Field)\()\w+\(")
-_COMMENT = re.compile(r"(^|\s)(#|//).*")
-_COUNT = re.compile(r"(?<![\w.])[1-9]\d*(?![\w.])")
-_ARGUMENT = re.compile(r"[(,{]\s*([A-Za-z_]\w+)\s*[=:]\s*([1-9]\d*)(?![\w.])")
-_NO_LIMIT = re.compile(
-    r"retr|attempt|time|delay|temperature|top_?[kp]|penalty|seed|indent|start|split|size|length|items|level|version"
-    r"|worker|digits|^(id|[gl][et])$",
-    re.IGNORECASE,
-)
-_NO_SWITCH = re.compile(
-    r"verbose|debug|log|trac(e|ing)|stream|cache|telemetry|instrument|^(check|shell|text|capture.*)$", re.I
-)
-_BUILDS_AGENT = re.compile(
-    r"(?i)(?<!def )\b\w*(agent|bot|assistant|runner|executor|crew|team|graph|workflow|run(_?sync|_?streamed)?"
-    r"|invoke|stream(_?text)?|generate_?text|kickoff|compile|options|config|limits)(?=\()"
-)
-_PLAIN_ARGUMENT = re.compile(r"""[(,{]\s*(?:["']?(\w+)["']?\s*[=:]\s*)?["']?([\w.]+)["']?\s*(?=[,)}])""")
-_SET_ON_AGENT = re.compile(
-    r"""(?im)\b\w*(?:agent|bot|assistant|runner|executor|crew|team|graph|workflow)"""
-    r"""\.([\w.]+) *= *["']?([\w.]+)["']?;?$"""
-)
-_FROM_ENVIRONMENT = re.compile(
-    r"""(?:int|float|Number|parseInt)\((?:os\.(?:getenv|environ\.get)\([^,()]+, *["']?([\d.]+)["']?\)"""
-    r"""|process\.env\.\w+ *(?:\?\?|\|\|) *["']?([\d.]+)["']?)\)"""
-)
-_WAY_OF_LOOPING = re.compile(
-    r"(?i)stop|until|mode(?!l)|strateg|behavio|limit|step|loop|single|once|first|middleware|hook|deadline"
-)
-_CONSTANT = re.compile(
-    r"""(?im)^\W*(?:(?:export|const|let|var) )*(\w+)["']?\s*(?::\s*\w+\s*=|=|:)\s*(\d+|true|false)\W*$"""
-)
-# The number that bounds a loop from above, at the end of a rule.
-_BOUND = re.compile(
-    r"(?i)((?:(?:max|limit|turns|steps|rounds|countis)\w*\W*|<=?|range\((?:\d+,)?))([1-9]\d*)"
-)
+_MOST_INLINED = 8
+_LIMIT = r"(?:max|limit|turns|steps|rounds|iterations|countis)\w*"
+# The number that bounds a loop from above, in a rule and in the source.
+_BOUND = re.compile(rf"(?i)((?:{_LIMIT}\W*|<=?|range\((?:\d+,)?))([1-9]\d*)")
+_NAMED_BOUND = re.compile(rf"(?im)^([ \t]*(?:\w+ )*\w*?{_LIMIT}(?:: \w+)? = )([1-9]\d*)(?=;?$)")
+_FIRST_READ = re.compile(r"""\)*((?:\.\w+|\["\w+"\])?(?:\[-?\d+\])?)""")
 
 
-def loop_edits(
-    edited: Mapping[Path, tuple[str, str]], others: Sequence[str], seen: Observed
-) -> Iterator[Path]:
-    """The files in which the loop changed, given their old and new text and the agent's other code.
+def loop_edits(old: Mapping[str, str], new: Mapping[str, str], seen: Observed) -> set[str]:
+    """The files in which the loop changed, given the agent's code by file, as it was and is.
 
-    A rule that only moved is no edit, and neither is a limit that was only raised. A number that is
-    lowered into the longest turn's range, or newly passed, may be a limit by any name. So may whatever is
-    newly handed to the agent's framework, and shows in no request.
+    A rule that only moved is no edit, and neither is a limit that was only raised.
     """
-    names = _limit_names([*others, *chain(*edited.values())])
-    constants = _constants([*others, *(new for _, new in edited.values())])
-    before, after = ({file: list(_rules(texts[n], names)) for file, texts in edited.items()} for n in (0, 1))
-    was, now = Counter(chain(*before.values())), Counter(chain(*after.values()))
-    gone, added = was - now, now - was
-    for rule in list(added.elements()):
-        if lower := next((other for other in gone.elements() if _is_raised(other, rule)), None):
-            gone[lower] -= 1
-            added[rule] -= 1
-    for file in edited:
-        has_other_rules = any(gone[rule] for rule in before[file]) or any(added[rule] for rule in after[file])
-        old, new = edited[file]
-        counts = chain(_lowered(old, new), _newly_passed(old, new), _handed_over(old, new, constants, seen))
-        if has_other_rules or any(count <= seen.most_calls for count in counts):
-            yield file
+    old = {file: _with_raised_limits(text, new.get(file, "")) for file, text in old.items()}
+    was, now = (_Rules(files, seen).found for files in (old, new))
+    gone, added = was.keys() - now.keys(), now.keys() - was.keys()
+    for rule in sorted(added):
+        if lower := next((other for other in sorted(gone) if _is_raised(other, rule)), None):
+            gone.remove(lower)
+            added.remove(rule)
+    files = set[str]().union(*(was[rule] for rule in gone), *(now[rule] for rule in added))
+    edited = {file for file in {*old, *new} if old.get(file) != new.get(file)}
+    return files & edited or (edited if files else set())
 
 
-def _lowered(old: str, new: str) -> Iterator[int]:
-    """The new value of each whole number that was lowered, on a line that is otherwise the same."""
-    was, now = (
-        {re.sub(r"\s+", "", without_sentences(line)) for line in _code(t).splitlines()} for t in (old, new)
-    )
-    earlier = {_COUNT.sub("#", line): line for line in was - now}
-    for line in now - was:
-        numbers = (map(int, _COUNT.findall(each)) for each in (earlier.get(_COUNT.sub("#", line), ""), line))
-        yield from (after for before, after in zip(*numbers, strict=False) if after < before)
+class _Rules:
+    """`found` has the text of all that governs the loop, each with the files that it comes from."""
+
+    def __init__(self, files: Mapping[str, str], seen: Observed) -> None:
+        self._seen, self._parts = seen, (parts := LoopParts(files, seen))
+        self._flow, self._repeated = parts.flow, set(parts.rounds)
+        self.found: defaultdict[str, set[str]] = defaultdict(set)
+        tests = (up for each in parts.handling - parts.rounds for up in each.above() if not up.function)
+        start = {*parts.rounds, *parts.running, *parts.building, *tests, *parts.blind_settings()}
+        if not parts.running:  # The loop was not found, so it may be anywhere.
+            start.update(self._flow.statements)
+        known = -1
+        while known < len(self._repeated):  # A function that turns out to be called again has other rules.
+            known = len(self._repeated)
+            self.found.clear()
+            closure(start, self._follow)
+        for statement in self._flow.statements:
+            for read in filter(None, self._reads_of_a_result(statement)):
+                self.found[read].add(statement.file)
+
+    def _follow(self, statement: Statement) -> Iterator[Statement]:
+        """Note its rules, and give the statements that those rest on."""
+        if value := self._short_value(statement):  # It is written into the rules that use it.
+            yield from self._flow.sources(value, statement)
+            return
+        for tokens in self._governing(statement):
+            files, shown = {statement.file}, self._unshown(tokens, statement)
+            if rule := without_wording(self._inlined(shown, statement, files)):
+                self.found[f"again: {rule}" if statement in self._repeated else rule] |= files
+            for name in filter(is_name, shown):
+                origin = self._flow.origins.get((statement.file, name))
+                if origin and not self._flow.definitions(name, statement):
+                    self.found[f"{name} from {origin}"].add(statement.file)
+            for source in self._flow.sources(shown, statement):
+                if not source.function:
+                    yield source
+                elif source not in self._parts.outer and source not in self._parts.building:
+                    self._repeated.update(body := self._parts.body(source))
+                    yield from body
+
+    def _governing(self, statement: Statement) -> Iterator[Tokens]:
+        parts, tokens, (target, rest) = self._parts, statement.tokens, statement.sides
+        if statement.is_a_heading or tokens[0] == "try" or is_wording(statement):
+            return
+        if statement in self._repeated or statement in parts.handling:
+            # The answer that an `if` returns has run as it does in production.
+            has_answer = tokens[0] == "if" and "return" in tokens and statement.scope in parts.outer
+            yield [*tokens[: tokens.index("return")], "exit"] if has_answer else [*tokens, *_exit(statement)]
+        elif statement in parts.conversation:
+            # Its first messages show in the request, but not what would keep the later ones.
+            maker = rest[1] if target and len(rest) > 1 else "["
+            own = [each for each in self._flow.definitions(maker, statement) if "class" not in each.tokens]
+            yield () if maker in ("[", "list") or own else rest
+        elif statement in parts.running:
+            yield from self._handed_over(statement)
+        elif statement in parts.building and len(used_by(statement)) < len(tokens):
+            yield rest[1:]
+        elif target or statement not in self._flow.parameters:
+            yield tokens[tokens[0] == "return" :]
+
+    def _handed_over(self, statement: Statement) -> Iterator[Tokens]:
+        """The arguments of a call that leads to the loop, but for the message, and the numbers around it."""
+        parts = self._parts
+        for call in statement.calls:
+            called = {each for each in self._flow.sources(call.callee[-2:], statement) if each.function}
+            more = [i for i in call.items if i[0] == "{" or not parts.has_the_message(i, statement)]
+            if called & parts.running:
+                yield [name for name in call.callee[:-2] if is_name(name)]
+                yield from (["(", *item, ")"] for item in more if not self._is_a_result(item, statement))
+            elif call == parts.runs.get(statement) and not called:
+                yield [*call.callee, "(", *(token for item in more for token in (*item, ",")), ")"]
+                yield [token for token in (*call.before, *call.after[:3]) if token[0].isdigit()]
+
+    def _reads_of_a_result(self, statement: Statement) -> Iterator[str]:
+        """What it first takes of a framework's result or the conversation, which tool calls would add to."""
+        parts, tokens = self._parts, used_by(statement)
+
+        def is_whole_run(each: Statement) -> bool:
+            call = parts.runs.get(each)
+            is_own = call and any(s.function for s in self._flow.sources(call.callee[-2:], each))
+            return bool(call) and not (is_own or each in self._repeated)
+
+        def read(before: Tokens, after: Tokens) -> str:
+            first = _FIRST_READ.match("".join(after))
+            return "next" if "next" in before[-2:] else first[1] if first else ""
+
+        if is_whole_run(statement):
+            yield read(parts.runs[statement].before, parts.runs[statement].after)
+        for at, token in enumerate(tokens):
+            sources = self._flow.definitions(token, statement) if "." not in tokens[at - 1 : at] else []
+            if any(map(is_whole_run, sources)):
+                yield read(tokens[:at], tokens[at + 1 :])
+            elif "[" in tokens[at + 1 : at + 2] and not parts.conversation.isdisjoint(sources):
+                yield "".join(tokens[at : at + 4])
+
+    def _is_a_result(self, item: Tokens, user: Statement) -> bool:
+        return any(
+            each in self._parts.running and not each.function for each in self._flow.sources(item, user)
+        )
+
+    def _unshown(self, tokens: Tokens, statement: Statement) -> Tokens:
+        is_repeated, is_in_a_helper = statement in self._repeated, statement.scope not in self._parts.outer
+
+        def read_by(each: Statement) -> Iterator[Statement]:
+            """What a function that is called for the value reads."""
+            inner = [each, *each.within()] if each.function and "class" not in each.tokens else []
+            return (source for one in inner for source in self._flow.sources(one.tokens, one))
+
+        def varies(value: Tokens) -> bool:
+            sources = set(self._flow.sources(value, statement) if is_repeated else ())
+            is_given = is_in_a_helper and not sources.isdisjoint(self._flow.parameters)
+            return is_given or not closure(sources, read_by).isdisjoint(self._repeated)
+
+        return unshown(
+            tokens, self._seen, varies, is_one_call=is_repeated or statement not in self._parts.holding
+        )
+
+    def _inlined(self, tokens: Tokens, user: Statement, files: set[str], depth: int = 0) -> Iterator[str]:
+        """With the value of each name that only stands for a short one, or for wording."""
+        for at, token in enumerate(tokens):
+            sources = self._flow.sources_at(tokens, at, user)
+            source = sources[0] if len(sources) == 1 and depth < _MOST_INLINED else user
+            if source is not user and (value := ['" "'] if is_wording(source) else self._short_value(source)):
+                files.add(source.file)
+                yield from self._inlined(self._unshown(value, source), source, files, depth + 1)
+            else:
+                yield token
+
+    def _short_value(self, statement: Statement) -> Tokens:
+        """That of a variable which is set once, by no call and from no function."""
+        target, rest = statement.sides
+        names, value = list(filter(is_name, target)), [token for token in rest[1:] if token != ";"]
+        if len(names) != 1 or "{" in target or rest[0] != "=" or "(" in value or len(value) > _MOST_INLINED:
+            return ()
+        is_once = self._flow.definitions(names[0], statement) == [statement]
+        is_constant = not any(each.function for each in self._flow.sources(value, statement))
+        return value if is_once and is_constant else ()
 
 
-def _newly_passed(old: str, new: str) -> Iterator[int]:
-    """The value of each new named argument that is a whole number, unless its name says what it is for."""
-    was, now = (
-        dict(_ARGUMENT.findall("\n".join(map(without_sentences, _code(t).splitlines())))) for t in (old, new)
-    )
-    return (int(now[name]) for name in now.keys() - was.keys() if not _NO_LIMIT.search(name))
+def _exit(statement: Statement) -> Tokens:
+    return ["exit"] if statement.ends_in_an_exit else []
 
 
-def _handed_over(old: str, new: str, constants: Mapping[str, str], seen: Observed) -> Iterator[int]:
-    """Each new number or switch among the arguments that build or run an agent. A switch counts as 0,
-    and so does any other value that is named like a way of looping.
-    """
-    was, now = (Counter(_agent_arguments(text)) for text in (old, new))
-    for key, value in now - was:
-        if not (
-            _NO_LIMIT.search(key) or _NO_SWITCH.search(key) or set(terms_of(key) or "?") <= seen.asked_terms
-        ):
-            value = constants.get(value.rpartition(".")[2], value)
-            lower = [int(each) for name, each in was if key and name == key and each.isdigit()]
-            is_a_rule = key and not value.isdigit() and _WAY_OF_LOOPING.search(f"{key} {value}")
-            if value.lower() in ("true", "false") or (is_a_rule):
-                yield 0
-            elif _COUNT.fullmatch(value) and not any(each <= int(value) for each in lower):
-                yield int(value) // 2  # A framework may count a tool call and a model call as two steps.
-
-
-def _agent_arguments(text: str) -> Iterator[tuple[str, str]]:
-    """Each one that is a single word, with its name if it has one, at any depth."""
-    code = "\n".join(map(without_sentences, _with_defaults(_code(text)).splitlines()))
-    yield from _SET_ON_AGENT.findall(code)
-    for call in _BUILDS_AGENT.finditer(code):
-        yield from _PLAIN_ARGUMENT.findall(_value(code, call.end()))
-
-
-def _with_defaults(code: str) -> str:
-    """A number from the environment is taken for its default."""
-    return _FROM_ENVIRONMENT.sub(lambda match: match[1] or match[2], code)
-
-
-def _constants(texts: list[str]) -> dict[str, str]:
-    """The value of each name that stands for a whole number or a switch."""
-    return {name: value for text in texts for name, value in _CONSTANT.findall(_with_defaults(_code(text)))}
-
-
-def _rules(text: str, names: set[str]) -> Iterator[str]:
-    found = [*_limits(text), *(rule for name, rule in _definitions(text) if name in names)]
-    for line in _code(text).splitlines():
-        words = without_sentences(line)
-        if _HANDLING.search(words) or _TOOL_EDGE.search(words):
-            found.append(line)
-    return (re.sub(r"\s+", "", rule).replace("'", '"') for rule in found)
-
-
-def _limits(text: str) -> Iterator[str]:
-    code = _code(text)
-    for setting in _SETTING.finditer(code):
-        yield setting[0] + _value(code, setting.end())
-    lines = [line for line in code.splitlines() if line.strip()]
-    for number, line in enumerate(lines):
-        if _LOOP.match(line):
-            body = _body(line, lines[number + 1 :])
-            if any(map(_ASKS_MODEL.search, body)):
-                yield from (line, *filter(_COMPARISON.match, body))
-
-
-def _body(heading: str, following: list[str]) -> list[str]:
-    inner = list(takewhile(lambda line: indent(line) > indent(heading), following))
-    return inner or [heading]
-
-
-def _limit_names(texts: list[str]) -> set[str]:
-    """The names that the limits are computed from, directly or through each other."""
-    definitions = [definition for text in texts for definition in _definitions(text)]
-    names: set[str] = set()
-    rules = [rule for text in texts for rule in _limits(text)]
-    while fresh := {name for rule in rules for name in re.findall(r"\w+", rule)} - names:
-        names |= fresh
-        rules = [rule for name, rule in definitions if name in fresh]
-    return names
-
-
-def _definitions(text: str) -> Iterator[tuple[str, str]]:
-    """Each name that is given a number, or something that may be one."""
-    code = _code(text)
-    for match in _DEFINITION.finditer(code):
-        value = _value(code, match.end()).strip()
-        if re.match(r"[\w-]", value) and not (_CALL.search(value) or re.match(r"""\w{1,2}["']""", value)):
-            yield match[1], f"{match[1]}={value}"
-
-
-def _value(code: str, start: int) -> str:
-    """The expression that begins there."""
-    depth = 0
-    for mark in re.compile(r"[][(){},;\n]").finditer(code, start):
-        if depth == 0 and mark[0] not in "([{":
-            return code[start : mark.start()]
-        depth += (mark[0] in "([{") - (mark[0] in ")]}")
-    return code[start:]
-
-
-def _code(text: str) -> str:
-    return _COMMENT.sub(lambda match: match[1], text)
+def _with_raised_limits(old: str, new: str) -> str:
+    """The old source, with the new value of each constant that is named as a limit and was raised."""
+    found = _NAMED_BOUND.findall(new)
+    lowest = {start: min(int(n) for other, n in found if other == start) for start, _ in found}
+    return _NAMED_BOUND.sub(lambda match: f"{match[1]}{max(int(match[2]), lowest.get(match[1], 0))}", old)
 
 
 def _is_raised(old: str, new: str) -> bool:

@@ -1,0 +1,132 @@
+"""Statements that make a file, put into a copy of a program to see whether its edited lines run."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePath
+
+from whatifd.experiment.edits import kinds
+from whatifd.experiment.edits.handed import is_log_line
+from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.statements import Statement, is_name, statements_of
+from whatifd.experiment.edits.tokens import has_braces
+
+# Each makes the file FILE, and may run any number of times.
+_CANARIES = {
+    "sh|bash|zsh|dash": ": > FILE",
+    "py|python[\\d.]*": '__import__("io").open(FILE, "w").close()',
+    "[cm]?[jt]sx?|node": 'process.getBuiltinModule("fs").writeFileSync(FILE, "");',
+    "rb|ruby": 'File.write(FILE, "")',
+    "pl|pm|perl": '{ open(my $canary, ">", FILE); }',
+    "php": "touch(FILE);",
+    "c|cc|cpp|h|hpp": 'fclose(fopen(FILE, "w"));',
+    "go": "canaryos.WriteFile(FILE, nil, 0o600)",
+    "rs": 'let _ = std::fs::write(FILE, "");',
+    "java": "new java.io.File(FILE).mkdir();",
+    "kt": "java.io.File(FILE).mkdir()",
+    "cs": "System.IO.Directory.CreateDirectory(FILE);",
+}
+# What a canary needs, and where that goes.
+_IMPORTS = {
+    "fclose": (r"(?m)^(?=#include)|\A(?![\s\S]*^#include)", "#include <stdio.h>\n"),
+    "canaryos": (r"(?m)^package \w+", '\\g<0>; import canaryos "os"'),
+}
+_SHEBANG = re.compile(r"#!(?:\S*env +)?\S*?(\w[\w.]*)(?:\s|$)")
+_PYTHON = re.compile(r"(?m)^(from [\w.]+ import \w|def \w+\(.*:$)")
+_BRANCH = re.compile(r"(?:^| )(?:if|unless|else|case|&&|\|\||\? \??|and|or|; ;)(?: |$)")
+_OR_FAILS = re.compile(r" (?:\|\||or) (?:exit|die|true|\"\")(?: .*)?$")
+_ONLY_WORDS = re.compile(
+    r'(?:import|from|use|using|package|# include|require) .*|fi|done|esac|end|; ;|"[^"]*"'
+    r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
+)
+_GOES_ON = re.compile(r"[\\|&,(=+.]\s*$")
+_HANDLERS = ("catch", "except", "rescue")
+
+
+class Program:
+    """One edited file. A *site* is the number of a line before which a canary can stand."""
+
+    def __init__(self, file: str, text: str) -> None:
+        shebang = _SHEBANG.match(text)
+        kind = shebang[1] if shebang else PurePath(file).suffix[1:]
+        self._canary = _canary_for(kind) or (_canary_for("py") if _PYTHON.search(text) else None)
+        self.is_code = bool(shebang) or not (kinds.is_data(Path(file)) or file.endswith(kinds.PROSE))
+        self._file, self._lines = f"{file}.js" if kind == "node" else file, lines_of(text)
+        self._statements = statements_of(self._file, text)
+
+    def sites(self, hunk: Hunk) -> Iterator[set[int]]:
+        """For each statement that the hunk edits, the sites, if any, of which one must be reached."""
+        old = [each for each in statements_of(self._file, hunk.old) if not _is_idle(each)]
+        new = [each for each in self._statements if set(each.lines) & set(hunk.lines) and not _is_idle(each)]
+        if not old and all(_is_in_a_handler(each) for each in new):
+            return
+        loses_a_branch = any(map(_branch_in, old)) and not any(each.children for each in new)
+        if not self._canary or loses_a_branch:
+            yield set()
+        elif new:
+            yield from map(self._sites_of, new)
+        else:
+            before = [each for each in self._statements if each.lines.start < hunk.lines.start]
+            beside = (*self._statements[len(before) :][:1], *(e for e in before[-1:] if not _branch_in(e)))
+            yield set().union(*(self._before(each) for each in beside if each.indent == old[0].indent))
+
+    def with_canaries(self, files: Mapping[int, Path]) -> str:
+        """The text in which reaching each site makes its file."""
+        assert self._canary
+        lines = list(self._lines)
+        for site, file in files.items():
+            line = lines[site - 1]
+            canary = self._canary.replace("FILE", json.dumps(str(file), ensure_ascii=False))
+            lines[site - 1] = f"{line[: len(line) - len(line.lstrip())]}{canary}\n{line}"
+        where, needed = next((v for k, v in _IMPORTS.items() if self._canary.startswith(k)), (r"\A", ""))
+        return re.sub(where, needed, "".join(lines), count=1)
+
+    def _sites_of(self, statement: Statement) -> set[int]:
+        if statement.children:
+            return self._before(statement.children[0])
+        if _branch_in(statement):
+            return set()  # Reaching the line does not show which way it went.
+        uses = [each for each in self._uses(statement) if not _branch_in(each) or each.children]
+        is_unused = not any(self._uses(statement))
+        return set().union(*map(self._before, [statement] if is_unused else uses))
+
+    def _uses(self, statement: Statement) -> Iterator[Statement]:
+        """Of a name that it sets outside any block, which does nothing until it is used."""
+        pending = [statement]
+        for definition in pending:
+            is_a_macro = definition.tokens[:2] == ["#", "define"]
+            names = list(filter(is_name, definition.tokens[2:3] if is_a_macro else definition.sides[0]))
+            if not names or definition.parent or definition.tokens[0] == "export":
+                yield from () if definition is statement else [definition]
+                continue
+            uses = (each for each in self._statements if re.search(rf"\b{names[-1]}\b", each.text))
+            pending += [each for each in uses if each not in pending]
+
+    def _before(self, statement: Statement) -> set[int]:
+        """No site where a canary would change what the program does."""
+        site, parent = statement.lines.start, statement.parent
+        earlier = next((line for line in reversed(self._lines[: site - 1]) if line.strip()), "")
+        is_a_comment = earlier.lstrip().startswith(("#", "//", "*"))
+        goes_on = not is_a_comment and _GOES_ON.search(earlier) and not (parent and parent.tokens[-1] == "|")
+        heading = next((each for each in self._statements[::-1] if each.lines.start < site), None)
+        is_bare = (
+            has_braces(self._file) and heading and heading.opens_a_block and heading.tokens[-1] not in "{:;}"
+        )
+        is_tied = statement.tokens[0] in ("else", "elif", "elsif", *_HANDLERS) or "$ ?" in statement.text
+        return set() if goes_on or is_bare or is_tied else {site}
+
+
+def _canary_for(kind: str) -> str | None:
+    return next((code for names, code in _CANARIES.items() if re.fullmatch(names, kind)), None)
+
+
+def _branch_in(statement: Statement) -> bool:
+    return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
+
+
+def _is_idle(statement: Statement) -> bool:
+    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
+
+
+def _is_in_a_handler(statement: Statement) -> bool:
+    return any(each.tokens[0] in _HANDLERS for each in (statement, *statement.above()))
