@@ -219,6 +219,12 @@ def test_the_native_format_keeps_every_field(tmp_path, whatifd):
     ]
 
 
+def test_an_empty_export_is_not_printed_as_an_empty_snapshot(tmp_path, whatifd):
+    run = whatifd("traces", write_lines(tmp_path / "t.jsonl", []), "--jsonl")
+    assert run.returncode == 2
+    assert "There are no traces in" in run.stderr
+
+
 def test_the_config_offers_every_format():
     assert set(get_args(Format)) == {"native", *formats.FORMATS}
 

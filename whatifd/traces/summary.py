@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 
 from whatifd.config import Config
 from whatifd.config.filter import parse_filter
@@ -15,6 +16,7 @@ from whatifd.traces.messages import SYSTEM_ROLES
 from whatifd.traces.native import native_line
 from whatifd.traces.sample import why_passed_over
 from whatifd.traces.scan import in_batches
+from whatifd.traces.stream import Stream
 from whatifd.traces.trace import Trace
 
 
@@ -84,9 +86,7 @@ def survey(config: Config, *, affected: Affected | None = None) -> Survey:
         for trace in batch:
             found.add(trace)
     if not found.count:
-        raise SourceError(
-            " ".join([f"There are no traces in {stream.description}.", *stream.notes, "Check the source."])
-        )
+        raise _empty(stream)
     found.formats, found.notes = stream.formats, stream.notes
     try:
         selector.settle_score_name()
@@ -102,4 +102,13 @@ def snapshot(config: Config) -> tuple[Iterator[bytes], Sequence[str]]:
     now = datetime.now(UTC)
     filters = [parse_filter(cohort.filter) for cohort in config.cohorts.values()]
     stream = open_stream(config, widest_window(filters, now))
-    return map(native_line, stream.traces()), stream.notes
+    traces = iter(stream.traces())
+    if (first := next(traces, None)) is None:
+        raise _empty(stream)
+    return map(native_line, chain([first], traces)), stream.notes
+
+
+def _empty(stream: Stream) -> SourceError:
+    return SourceError(
+        " ".join([f"There are no traces in {stream.description}.", *stream.notes, "Check the source."])
+    )
