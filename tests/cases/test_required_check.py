@@ -258,8 +258,9 @@ def test_a_commit_to_the_default_branch_is_held_to_the_one_before(
     before = head_commit(merged.folder)
     merged.set(change={"system_prompt": f"{PROMPT} {prompt}"})
     merged.commit()
+    merged.set(budget={"max_usd": 9})  # A later commit that leaves `change` alone.
+    merged.commit()
     if is_pushed:
-        merged.commit()
         monkeypatch.setenv("CI_COMMIT_BEFORE_SHA", before)
     assert merged.run().verdict_state == expected
 
@@ -287,3 +288,82 @@ def test_a_base_that_is_not_found_holds_only_a_set_with_a_failing_case(merged, m
     assert (report.verdict_state, finding.code) == ("inconclusive", "earlier_fix_not_checked")
     assert "fetch-depth: 0" in finding.fix
     assert verdict(merged, "FIX. Be brief.")[0] == "ship"
+
+
+@pytest.mark.parametrize(("prompt", "expected"), [("Be brief.", 1), ("FIX. Be brief.", 0)])
+def test_a_shallow_clone_fetches_the_commit_before(merged, tmp_path_factory, monkeypatch, prompt, expected):
+    merged.set(change={"system_prompt": f"{PROMPT} {prompt}"})
+    merged.commit()
+    clone = tmp_path_factory.mktemp("clone")
+    merged.git("clone", "--depth=1", merged.folder.as_uri(), str(clone))
+    monkeypatch.chdir(clone)
+    assert run(["fork"]) == expected
+
+
+def test_a_renamed_config_that_takes_the_fix_back_is_not_skipped(merged):
+    def code_as(name):
+        merged.set(change={"system_prompt": PROMPT}).rename(merged.folder / name)
+        return run(["fork", "--if-changed", "--config", name])
+
+    assert code_as("saved.yaml") == 2
+    merged.commit()
+    (merged.folder / "saved.yaml").unlink()
+    assert code_as("cases.yaml") == 0
+
+
+@pytest.mark.parametrize("is_fixed_set", [True, False])
+def test_a_ship_on_other_cases_does_not_end_the_guard(project, anthropic, is_fixed_set):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    project.write("other.jsonl", "\n".join(json.dumps(trace(n)) for n in (0, 1, *range(10, 40))))
+    assert verdict(project, "FIX")[0] == "ship"
+    project.set(source={"path": "other.jsonl", "fixed_set": is_fixed_set})
+    assert verdict(project, "Be brief.")[0] == "ship"
+    project.set(source={"path": "traces.jsonl", "fixed_set": True})
+    assert verdict(project, "Be brief.") == ("inconclusive", True)
+    assert verdict(project, "FIX. Be brief.")[0] == "ship"
+
+
+def test_a_set_that_grows_keeps_one_last_ship(project, anthropic):
+    fails_the_last(anthropic, lambda prompt: False)
+    for size in (6, 7):
+        project.traces(map(trace, range(size)))
+        assert verdict(project, "Be brief.")[0] == "ship"
+    assert len(list(project.folder.glob(".whatifd/shipped/*.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"), [("FIX", "ship"), ("HALF", "dont_ship"), ("Be brief.", "inconclusive")]
+)
+def test_a_fix_is_held_after_its_model_is_retired(merged, anthropic, prompt, expected):
+    grades = {"FIX": "Fine", "HALF": "Fair"}
+
+    def agent(body):
+        if "opus" in body["model"]:
+            return error(404)
+        if text(body["messages"][-1]["content"]) != "question 9":
+            return "Good"
+        return grades.get(text(body["system"]).split()[-1], "BAD")
+
+    anthropic.agent = agent
+    merged.write("grader.py", GRADER.replace('"Fair": 0.6', '"Fair": 0.55, "Fine": 0.8'))
+    merged.set(scorer={"metrics": [{"name": "fine", "score_fn": "python:grader:score"}]})
+    merged.set(change={"model": "claude-opus-4-1"})
+    merged.commit()
+    merged.set(change={"model": "claude-sonnet-4-5"})
+    assert verdict(merged, prompt) == (expected, expected != "ship")
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_set_of_nothing_but_known_failures_ships_its_fix_and_guards_it(project, anthropic, is_known):
+    anthropic.agent = lambda body: "Good" if "FIX" in text(body["system"]) else "BAD"
+    project.traces(failure(n) | {"tags": ["failure"] * is_known} for n in range(6))
+    report = project.run(change={"system_prompt": f"{PROMPT} FIX"})
+    if is_known:
+        assert report.verdict_state == "ship"
+        assert verdict(project, "Be brief.")[0] == "inconclusive"
+    else:  # As a scorer for which lower is better would look.
+        assert (report.verdict_state, "must-pass" in report.decision_findings[0].fix) == (
+            "inconclusive",
+            True,
+        )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from whatifd import git
 from whatifd.base.hashing import digest
@@ -17,9 +17,8 @@ from whatifd.base.home import home_of, open_home, write_whole
 from whatifd.base.record import Record
 from whatifd.base.stored import read_stored
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.merged_change import change_at
+from whatifd.experiment.merged_change import change_at, change_before
 from whatifd.experiment.other_cases import move_of
-from whatifd.git.repository import commit_of
 from whatifd.replay.variant import Edits
 from whatifd.types.manifest import RunManifest
 from whatifd.verdict.outcome import Outcome
@@ -29,7 +28,12 @@ _TURN = re.compile(r"-turn-\d+(-\d+)?$")
 
 
 class Shipped(Record):
-    """An experiment's last Ship on one branch. `fixed` has the ids of the traces that it did better on."""
+    """An experiment's last Ship on one branch and one set of cases.
+
+    Attributes:
+        cases: The ids of a fixed set's traces. A sample has none, since it is not held to earlier fixes.
+        fixed: The ids of the traces that it did better on.
+    """
 
     schema_version: Literal[1] = 1
     experiment: str
@@ -37,12 +41,18 @@ class Shipped(Record):
     run_id: str
     started_at: AwareDatetime
     edits: Edits
+    cases: list[str] = Field(default_factory=list)
     fixed: list[str]
 
     @property
     def place(self) -> Path:
         """Its path from the project's folder."""
-        return home_of(Path()) / FOLDER / f"{digest(self.experiment, self.branch)[:16]}.json"
+        return home_of(Path()) / FOLDER / f"{digest(self.experiment, self.branch, self.cases)[:16]}.json"
+
+    def replaces(self, other: "Shipped") -> bool:
+        """Whether that was this set before it grew."""
+        is_own = (self.experiment, self.branch) == (other.experiment, other.branch)
+        return is_own and bool(other.cases) and set(other.cases) < set(self.cases)
 
 
 @dataclass(frozen=True)
@@ -57,7 +67,7 @@ class Accepted:
         return f"the change of run {self.shipped.run_id}" if self.shipped else "the base commit's change"
 
 
-def keep_shipped(arms: Arms, runtime: RunManifest, outcomes: Iterable[Outcome]) -> None:
+def keep_shipped(arms: Arms, runtime: RunManifest, outcomes: Sequence[Outcome]) -> None:
     config = arms.config
     gates = [metric.name for metric in config.scorer.all_metrics if metric.gate]
     fixed = {
@@ -69,10 +79,13 @@ def keep_shipped(arms: Arms, runtime: RunManifest, outcomes: Iterable[Outcome]) 
         shipped = Shipped(
             **runtime.model_dump(include={"experiment", "branch", "run_id", "started_at"}),
             edits=arms.edits,
+            cases=sorted({outcome.trace_id for outcome in outcomes if config.source.fixed_set}),
             fixed=sorted(fixed),
         )
         open_home(config.folder, FOLDER)
         write_whole(config.folder / shipped.place, shipped.model_dump_json())
+        for old in filter(shipped.replaces, load_shipped(config.folder)):
+            (config.folder / old.place).unlink(missing_ok=True)
 
 
 def load_shipped(project: Path) -> list[Shipped]:
@@ -92,7 +105,7 @@ def accepted_changes(arms: Arms, shipped: Sequence[Shipped], trace_ids: Iterable
     if merged is not None:  # The change is committed to the default branch, or this branch leaves it alone.
         branch = git.current_branch(config.folder)
         shipped = [each for each in shipped if each.branch == branch]
-    if base and (before := _before_push(config.folder, base)) and (edits := change_at(config, before)):
+    if base and base == git.head_commit(config.folder) and (edits := change_before(config, base, merged)):
         every.append(Accepted(edits))
     every += [Accepted(each.edits, each) for each in _last_ships(shipped, config.experiment, trace_ids)]
     found, known = [], [*known, arms.edits]
@@ -103,20 +116,11 @@ def accepted_changes(arms: Arms, shipped: Sequence[Shipped], trace_ids: Iterable
     return found
 
 
-def _before_push(folder: Path, base: str) -> str | None:
-    """Where the base is the very commit under test: the one before the push, or else its parent."""
-    if base != git.head_commit(folder):
-        return None
-    before = git.base_commit(folder, before_push=True)
-    return commit_of(folder, f"{base}^") if before == base else before
-
-
 def _last_ships(shipped: Sequence[Shipped], experiment: str, trace_ids: Iterable[str]) -> Iterator[Shipped]:
-    """The experiment's own, and any since that fixed a trace which these cases were saved from."""
-    origins = {name for trace_id in trace_ids for name in (trace_id, _TURN.sub("", trace_id))}
+    """For each case, the experiment's last Ship on it, and any since that fixed the trace that it is from."""
+    left = set(trace_ids)
     for each in shipped:
-        if each.experiment == experiment:
+        own = left.intersection(each.cases if each.experiment == experiment else ())
+        if own or {*left, *(_TURN.sub("", name) for name in left)}.intersection(each.fixed):
             yield each
-            return
-        if origins.intersection(each.fixed):
-            yield each
+        left -= own

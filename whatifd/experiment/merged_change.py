@@ -15,6 +15,7 @@ from whatifd.replay.variant import Edits
 
 # An old config that is not valid has no change that could have shipped.
 _INVALID = (ConfigError, AttributeError, TypeError, ValueError)
+_MOST_EDITS = 10  # Each costs a checkout.
 
 
 def change_at(config: Config, commit: str) -> Edits | None:
@@ -22,7 +23,7 @@ def change_at(config: Config, commit: str) -> Edits | None:
     root = git.repo_root(config.folder)
     assert root
     folder, written = next(_written(config, commit), (config.folder, None))
-    files = {key: value for key, value in config.change if isinstance(value, Path)}
+    files = _files(config)
     if not (written or files):
         return Edits() if written is not None and config.target.runs_users_code else None
     with git.checkout(config.folder, commit) as copy, suppress(*_INVALID):
@@ -37,6 +38,22 @@ def change_at(config: Config, commit: str) -> Edits | None:
             change = ChangeConfig.model_validate(written, context={"folders": folders})
         return candidate_of(config.model_copy(update={"change": change})).edits
     return None
+
+
+def change_before(config: Config, head: str, edits: Edits | None) -> Edits | None:
+    """What `change` was before the push, or else before it became `edits`."""
+    before = git.base_commit(config.folder, before_push=True)
+    if before and before != head:
+        return change_at(config, before)
+    root = git.repo_root(config.folder)
+    files = (path.resolve() for path in (config.path, *_files(config).values()) if path)
+    inside = [path for path in files if root and path.is_relative_to(root)]
+    commits = git.before_edits(config.folder, inside, most=_MOST_EDITS) if inside else ()
+    return next((old for commit in commits if (old := change_at(config, commit)) != edits), None)
+
+
+def _files(config: Config) -> dict[str, Path]:
+    return {key: value for key, value in config.change if isinstance(value, Path)}
 
 
 def _written(config: Config, commit: str) -> Iterator[tuple[Path, dict[str, Any]]]:

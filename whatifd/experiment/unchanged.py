@@ -4,7 +4,9 @@ import yaml
 
 from whatifd import git
 from whatifd.config import Config
+from whatifd.experiment.change import candidate_of
 from whatifd.experiment.control import Control
+from whatifd.experiment.merged_change import change_at
 from whatifd.store.project import Project
 
 
@@ -34,8 +36,10 @@ def _settings_differ(config: Config, base: str) -> bool:
     if manifest and any((folder / manifest).resolve() in changed for folder in config.folders):
         return True
     path = config.path and config.path.resolve()
-    if not (path and path in changed and (old := git.read_at(config.folder, base, path))):
+    if not (path and path in changed):
         return False
+    if not (old := git.read_at(config.folder, base, path)):  # It is new, or was renamed.
+        return is_fixed and change_at(config, base) not in (None, candidate_of(config).edits)
     return _settings(old, is_fixed) != _settings(path.read_bytes(), is_fixed)
 
 

@@ -19,6 +19,7 @@ from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Case
 from whatifd.replay.variant import UnreplayableError, Variant
+from whatifd.traces.matching import FAILING_BELOW
 from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.facts import Facts
@@ -27,7 +28,7 @@ from whatifd.verdict.fixed_set.draws import Draws
 from whatifd.verdict.fixed_set.schedule import CASE_SIZES, FEWEST_SCORES, FIRST_REPEATS
 from whatifd.verdict.fixed_set.trial import case_level
 from whatifd.verdict.fixed_set.words import named, on_gate
-from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome
+from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome, case_label
 from whatifd.verdict.records import Finding
 
 _REPLAYED = ControlMethod(mode="replay", verified=True, description="An accepted change.")
@@ -80,7 +81,7 @@ class _FixCheck:
 
     def __init__(self, session: Session, arms: Arms, accepted: Accepted, evidence: Evidence) -> None:
         self._session, self._accepted, self._evidence = session, accepted, evidence
-        self._candidate = arms.candidate.variant
+        self._arms, self._candidate = arms, arms.candidate.variant
         self._before = Variant(
             f"accepted {accepted.shipped.run_id}" if accepted.shipped else "base change",
             arms.control.variant.code,
@@ -99,19 +100,46 @@ class _FixCheck:
             results = await self._contested()
             return self._lost(results) or await self._settle(results)
         except RunStoppedError as stop:
-            stop.cause += f" It stopped while comparing the change with {self._accepted.name}."
-            if stop.code == "model_not_found":
-                stop.fix = f"If that change can no longer run, {self._way_out}."
-            raise
+            if stop.code != "model_not_found" or self._before.edits.model == self._candidate.edits.model:
+                stop.cause += f" It stopped while comparing the change with {self._accepted.name}."
+                raise
+        return await self._without_its_model()
 
-    async def _contested(self) -> list[CaseResults]:
-        """The cases in which a few replays of the accepted change beat both arms, or were lost."""
-        outcomes = {outcome.key: outcome for outcome in self._evidence.outcomes}
-        results = [
+    async def _without_its_model(self) -> Undone | None:
+        """Its model is retired. That may have been the fix, so each case must pass. The rest can be tried."""
+        results = self._results()
+        for size in (FIRST_REPEATS, *CASE_SIZES[:2]):
+            await self._replay(results, [self._candidate], size)
+            outcomes = self._outcomes(results, control=self._candidate)
+            results = [result for result, new in zip(results, outcomes, strict=True) if self._fails(new)]
+        if results:
+            names = ", ".join(case_label(*result.key) for result in results)
+            return _not_checked(
+                f"The model of {self._accepted.name} is not found, and may have passed these: {names}.",
+                f"Mend the change. If they never passed, {self._way_out}.",
+            )
+        edits = replace(self._accepted.edits, model=self._candidate.edits.model)
+        if edits == self._candidate.edits:
+            return None
+        return await _FixCheck(
+            self._session, self._arms, replace(self._accepted, edits=edits), self._evidence
+        ).run()
+
+    def _fails(self, outcome: Outcome) -> bool:
+        return any(_mean(_of(outcome, metric).candidate) <= FAILING_BELOW for metric in self._metrics)
+
+    def _results(self) -> list[CaseResults]:
+        """The candidate's replays of the cases that fall short."""
+        return [
             CaseResults(pair.case, repeats={self._candidate.name: list(pair.candidate)})
             for pair in _falling_short(self._evidence)
             if self._can_replay(pair.case)
         ]
+
+    async def _contested(self) -> list[CaseResults]:
+        """The cases in which a few replays of the accepted change beat both arms, or were lost."""
+        outcomes = {outcome.key: outcome for outcome in self._evidence.outcomes}
+        results = self._results()
         await self._replay(results, [self._before], FIRST_REPEATS)
         return [
             result
@@ -159,9 +187,9 @@ class _FixCheck:
         if results:
             await self._session.finish([self._session.plan_repeats(r, variants, count) for r in results])
 
-    def _outcomes(self, results: Sequence[CaseResults]) -> list[Outcome]:
-        """With the accepted change as the control."""
-        pairs = [result.pair(self._before.name, self._candidate.name) for result in results]
+    def _outcomes(self, results: Sequence[CaseResults], control: Variant | None = None) -> list[Outcome]:
+        """By default, the accepted change is the control."""
+        pairs = [result.pair((control or self._before).name, self._candidate.name) for result in results]
         suite = Suite(self._session.config, self._evidence.pairs)
         return [replace(suite.outcome(pair), cohort="baseline") for pair in pairs]
 

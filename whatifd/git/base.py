@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,6 +43,16 @@ def base_commit(folder: Path, ref: str | None = None, *, before_push: bool = Fal
     if head and found == head and before_push and (before := _before_push()):
         return _base_of(folder, head, before)
     return found
+
+
+def before_edits(folder: Path, files: Iterable[Path], *, most: int) -> Iterator[str]:
+    """The commit before each of the last that edited those files, the newest first. Fetches like a base."""
+    paths = [f":(literal){file}" for file in files]
+    edits = ask(folder, "rev-list", "--first-parent", f"--max-count={most}", "HEAD", "--", *paths) or ""
+    for commit in edits.split():
+        for parent in _parents(folder, commit)[:1]:
+            if found := base_commit(folder, parent):
+                yield found
 
 
 def may_hide_a_push(folder: Path, base: str) -> bool:
@@ -96,9 +106,14 @@ def _merged_into(folder: Path, head: str) -> str | None:
     """GitHub checks out a pull request merged into its base, which is then the first parent."""
     if not os.environ.get("GITHUB_REF", "").endswith("/merge") or os.environ.get("GITHUB_SHA") != head:
         return None
-    header = (ask(folder, "cat-file", "commit", head) or "").partition("\n\n")[0]
-    parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
+    parents = _parents(folder, head)
     return parents[0] if len(parents) == 2 else None
+
+
+def _parents(folder: Path, commit: str) -> list[str]:
+    """Also those that a shallow clone lacks."""
+    header = (ask(folder, "cat-file", "commit", commit) or "").partition("\n\n")[0]
+    return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
 
 
 def _fetch(folder: Path, ref: str, *, merge_base_with: str | None = None) -> str | None:

@@ -18,10 +18,15 @@ def pitfalls(baseline: Cohort) -> Iterator[Finding]:
             yield Finding(code=code, severity=severity, message=message, fix=fix, cohort=baseline.name)
 
 
-def _known_failures(baseline: Cohort) -> Iterator[_Pitfall]:
+def known_failures(baseline: Cohort) -> int:
+    """The fewest of its traces that failed in production, by their scores or tags."""
     facts = baseline.facts
     low = sum(score < _FAILING for score in facts.production_scores.get(baseline.name, ()))
-    if facts.shape == "regression_check" and (known := max(low, facts.tagged_failures)):
+    return max(low, facts.tagged_failures)
+
+
+def _known_failures(baseline: Cohort) -> Iterator[_Pitfall]:
+    if baseline.facts.shape == "regression_check" and (known := known_failures(baseline)):
         yield (
             "known_failures_unchecked",
             "degrades_trust",

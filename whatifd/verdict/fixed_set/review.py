@@ -12,7 +12,7 @@ from whatifd.verdict.fixed_set.schedule import CASE_SIZES, after
 from whatifd.verdict.fixed_set.trial import Trial, must_pass
 from whatifd.verdict.floor import control_breach
 from whatifd.verdict.outcome import CaseKey
-from whatifd.verdict.pitfalls import pitfalls
+from whatifd.verdict.pitfalls import known_failures, pitfalls
 from whatifd.verdict.records import Finding
 from whatifd.verdict.review import Review
 from whatifd.verdict.rules import Rescue
@@ -58,9 +58,23 @@ def review(cohort: Cohort) -> Review:
 def set_pitfalls(baseline: Cohort) -> Iterator[Finding]:
     """A set may well hold failures. Those that must pass show harm without a control that passes them."""
     ignored = ["known_failures_unchecked"]
-    if any(map(must_pass, baseline.outcomes)):
+    if any(map(must_pass, baseline.outcomes)) or _are_fixed_failures(baseline):
         ignored += ["no_room_to_fall", "baseline_scores_low"]
-    return (finding for finding in pitfalls(baseline) if finding.code not in ignored)
+    for finding in (each for each in pitfalls(baseline) if each.code not in ignored):
+        if finding.code == "no_room_to_fall":
+            fix = f"{finding.fix} If these are saved failures, tag those that are fixed must-pass."
+            yield finding.model_copy(update={"fix": fix})
+        else:
+            yield finding
+
+
+def _are_fixed_failures(baseline: Cohort) -> bool:
+    """Known failures account for the control's low score, and the change shows that each score can rise."""
+    tables = [baseline.table, *(metric.table for metric in baseline.metrics.values())]
+    traces = {outcome.trace_id for outcome in baseline.outcomes}
+    return 2 * known_failures(baseline) > len(traces) and all(
+        (table.arm_means(table.usable)[1] or 0) > baseline.facts.policy.critical_mean_drop for table in tables
+    )
 
 
 def _breach(suite: Trial) -> Finding | None:

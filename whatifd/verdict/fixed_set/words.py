@@ -76,7 +76,7 @@ def passes(trial: Trial) -> Finding:
 def notes(trial: Trial) -> Iterator[Finding]:
     if (failing := trial.cases[0].failing).any() and not trial.doubts:
         message = (
-            "These fail with the change, and did before, so harm to them could not show: "
+            "These fail with the change and without it, so harm to them could not show: "
             f"{_named(trial, failing)}."
         )
         fix = "To require that one passes, give it the tag must-pass."
