@@ -64,14 +64,19 @@ def test_labels_from_before_the_harm_do_not_clear_it(kept, fork):
     assert HELD in codes(fork("Keep it kind and curt.", "tomorrow"))
 
 
-def test_a_change_of_another_kind_or_experiment_needs_no_labels(kept, experiment, anthropic):
+def test_a_change_of_another_kind_or_agent_needs_no_labels(kept, experiment, anthropic):
     anthropic.agent = lambda body: f"{agent(body)} today"
     sit(kept, "-" * 8)
     other = {"system_prompt": None, "overrides": {"temperature": 0.5}}
     assert experiment.run(change=other).verdict_state == "ship"
     prompt = {"system_prompt": "Act as a kind agent.", "overrides": None}
     assert HELD in codes(experiment.run(change=prompt))
-    assert experiment.run(name="other", change=prompt).verdict_state == "ship"
+    assert HELD in codes(experiment.run(name="renamed"))
+    sales = [trace(number) for number in range(20)]
+    for record in sales:
+        record["messages"][0]["content"] = "You sell shoes."
+    experiment.traces(sales)
+    assert experiment.run(name="sales").verdict_state == "ship"
 
 
 def test_labels_that_saw_no_harm_hold_nothing(kept, fork):

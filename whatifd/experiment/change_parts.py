@@ -21,6 +21,14 @@ def parts_of(arms: Arms, cases: Sequence[Case], files: Iterable[Path]) -> list[P
     return [*_of_prompts(arms, cases), *_of_settings(arms, cases), *_of_code(arms, files)]
 
 
+def agent_of(arms: Arms, cases: Sequence[Case]) -> object:
+    """What tells the agent from others under any config: its usual sentences, or else its runner."""
+    seen = Counter(words for case in cases for words in _sentences(arms.control.variant, case))
+    target = arms.config.target
+    usual = sorted(words for words, n in seen.items() if 2 * n > len(cases))
+    return usual or (target.runner if target.runs_users_code else None)
+
+
 def _of_prompts(arms: Arms, cases: Sequence[Case]) -> Iterator[Part]:
     """Only sentences that change in most cases, and so none that holds one customer's details."""
     added, removed, differing = Counter[_Words](), Counter[_Words](), 0
