@@ -11,6 +11,7 @@ from math import ceil, comb, prod
 from typing import Literal, NamedTuple
 
 from whatifd.verdict.levels import PROBE_SHARE
+from whatifd.verdict.probe_falls import Falls
 from whatifd.verdict.probe_readings import Reader, Reading
 
 State = Literal["held", "harmed", "falling", "unfinished", "unscored", "no_traces", "left_out"]
@@ -19,7 +20,7 @@ BATCHES = (4, 8, 12, 16)
 MOST_REPEATS = 40
 _STAKE = 0.8
 _SPARE_TRACES = 4
-_RETRIES = 3
+_MOST_TRIES = 8
 _MOST_UNMEASURED = 12
 # How rarely scattered falls may bunch as they do in a probe: in some of its traces, and in a whole group.
 _BUNCHED, _BUNCHED_WHOLE = 0.002, 0.05
@@ -36,9 +37,6 @@ class Member:
     unit: Hashable
     readings: list[Reading]
     is_named: bool = True
-
-    def move(self, name: str) -> float:
-        return sum(reading.moves[name] for reading in self.readings) / len(self.readings)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -92,7 +90,6 @@ class Retry(NamedTuple):
     """The candidate again, on members whose result may be an accident of replay."""
 
     members: list[Member]
-    times: int
 
 
 class Repeat(NamedTuple):
@@ -106,6 +103,7 @@ class ProbeRule:
 
     def __init__(self, reader: Reader, background: Mapping[Hashable, Sequence[Reading]]) -> None:
         self._reader, self._background, self._limit = reader, background, reader.limit
+        self.falls = Falls(reader.limit, [readings[0] for readings in background.values()])
         # If the arms are alike, the chance that any probe of a run is called harmed.
         self._level, self._followed = PROBE_SHARE * (1 - reader.policy.confidence), 0
 
@@ -124,7 +122,7 @@ class ProbeRule:
         falling = self._falling(core)
         if any(self._is_proven(probe, name) for name in falling):
             probe.core, probe.state = core, "harmed"
-        elif falling and sum(self.fell(bet) and not bet.measured for bet in probe.bets) >= _MOST_UNMEASURED:
+        elif falling and sum(self.falls.fell(bet) and not bet.measured for bet in probe.bets) >= _MOST_UNMEASURED:
             probe.core, probe.state = core, "falling"
         elif not probe.repeats and self._wants_traces(probe, has_core=bool(core)):
             probe.batches += 1
@@ -134,26 +132,24 @@ class ProbeRule:
             probe.core, probe.repeats = core, probe.repeats + times * len(core)
             return Repeat(times)
         elif not falling and (blanks := self._blanks(probe)):
-            return Retry(blanks, 1)
+            return Retry(blanks)
         elif falling or (probe.batches == len(BATCHES) and self.still_falls(probe)):
             probe.state = "falling"
         else:
             probe.core, probe.state = [], _ending(probe)
         return None
 
-    def fell(self, reading: Reading) -> bool:
-        return min(reading.moves.values()) < -self._limit
-
-    def fell_steadily(self, readings: Sequence[Reading]) -> bool:
-        """Whether the first reading fell, and the candidate has not done well since."""
-        is_real = bool(readings) and self.fell(readings[0]) and not readings[0].is_lost
-        return is_real and not any(map(self._did_well, readings[1:]))
+    def move(self, member: Member, name: str) -> float:
+        """Without a first fall that proved an accident, since the retries were made because of it."""
+        readings = member.readings[1:] if self.falls.is_accident(member.readings) else member.readings
+        return sum(reading.moves[name] for reading in readings) / len(readings)
 
     def is_worse(self, member: Member) -> bool:
         return bool(self._falling([member]))
 
     def is_better(self, member: Member) -> bool:
-        return not self.is_worse(member) and any(member.move(n) > self._limit for n in self._reader.names)
+        names = self._reader.names
+        return not self.is_worse(member) and any(self.move(member, n) > self._limit for n in names)
 
     def _looks_harmed(self, probe: Probe) -> bool:
         if probe.is_suspect and not probe.was_retried:
@@ -162,26 +158,17 @@ class ProbeRule:
             return any(map(self.is_worse, probe.members))
         return self.still_falls(probe)
 
-    def _did_well(self, reading: Reading) -> bool:
-        return reading.has_room and not self.fell(reading)
-
     def _retry(self, probe: Probe) -> Retry | None:
-        """A lone fall is mostly an accident of replay, which its own turn shows for less than new ones do.
-
-        The probe is followed if the turn falls again at once, or for a third time.
-        """
+        """The turns that got worse, until they are cleared, or together are more than accidents."""
         worse = list(filter(self.is_worse, probe.members))
-        if len(worse) != 1:
+        if self.falls.are_confirmed(*(member.readings for member in worse)):
             return None
-        if not (did_well := [self._did_well(reading) for reading in worse[0].readings[1:]]):
-            return Retry(worse, 1)
-        falls = 1 + did_well.count(False)
-        lacking = falls * _RETRIES - did_well.count(True)
-        return Retry(worse, lacking) if did_well[0] and falls <= 2 and lacking > 0 else None
+        unsettled = [member for member in worse if len(member.readings) < _MOST_TRIES]
+        return Retry(unsettled) if unsettled else None
 
     def _blanks(self, probe: Probe) -> list[Member]:
         """Beside a steady fall, the turns that both arms failed once. The control may have been unlucky."""
-        if not any(self.fell_steadily(member.readings) for member in probe.members):
+        if not any(self.falls.is_steady(member.readings) for member in probe.members):
             return []
         return [m for m in probe.members if len(m.readings) == 1 and not _could_show_harm(m)]
 
@@ -210,7 +197,7 @@ class ProbeRule:
     def _falling(self, members: Sequence[Member]) -> list[str]:
         """The scores whose mean over those members fell past the limit."""
         names = self._reader.names if members else []
-        return [name for name in names if sum(m.move(name) for m in members) < -self._limit * len(members)]
+        return [n for n in names if sum(self.move(m, n) for m in members) < -self._limit * len(members)]
 
     def _is_proven(self, probe: Probe, name: str) -> bool:
         """A test martingale if the arms are alike, however each trace was picked (Ville's inequality)."""
@@ -251,7 +238,7 @@ class ProbeRule:
         """The share of the other traffic that fell steadily, with Jeffreys' prior."""
         own = {member.key for member in probe.members}
         others = [readings for key, readings in self._background.items() if key not in own and readings]
-        return (sum(map(self.fell_steadily, others)) + 0.5) / (len(others) + 1)
+        return (sum(map(self.falls.is_steady, others)) + 0.5) / (len(others) + 1)
 
 
 def _could_show_harm(member: Member) -> bool:

@@ -156,7 +156,7 @@ class Prober:
                     self._draw(stream, step)
                 elif isinstance(step, Retry):
                     for member in step.members:
-                        self._ask(stream.turns[member], Ask(step.times))
+                        self._ask(stream.turns[member], Ask(1))
                 else:
                     for member in stream.probe.core:
                         self._ask(stream.turns[member], Ask(step.times, is_paired=True), stream)
@@ -178,20 +178,20 @@ class Prober:
             self._bets.append((stream, turn, slice(len(turn.readings), len(turn.readings) + ask.times)))
 
     def _follow_leads(self) -> None:
-        """A turn that got worse is tried once more. If it does no better, a probe looks for more like it."""
+        """A turn that got worse is retried. If it keeps failing, a probe looks for more like it."""
         followed = [
             s for s in self.streams if s.probe.is_followed and (s.seed.kind == "similar" or s in self._open)
         ]
         taken = {turn for stream in followed for turn in stream.turns.values()}.union(self._leads)
-        fallen = [turn for turn in self._turns.known if self.rule.fell_steadily(turn.readings)]
+        fallen = [turn for turn in self._turns.known if self.rule.falls.is_steady(turn.readings)]
         for turn in sorted(fallen, key=lambda turn: min(turn.readings[0].moves.values())):
             if turn in taken or len(self._leads) == _MOST_SIMILAR:
                 continue
-            if len(turn.readings) > 1:
+            if self.rule.falls.are_confirmed(turn.readings):
                 self._leads.append(turn)
                 stream = self._start(Seed("similar", turn.key[0], (turn.text,)), avoided=[turn])
                 self._step([stream])
                 taken.update(stream.turns.values() if stream.probe.is_followed else ())
-            elif len(self._rechecked) < _MOST_RECHECKED:
+            elif len(turn.readings) > 1 or len(self._rechecked) < _MOST_RECHECKED:
                 self._rechecked.add(turn)
                 self._ask(turn, Ask(1))
