@@ -8,7 +8,8 @@ from whatifd.verdict.probe_readings import Reading
 # How often a harmed turn is taken to fail, and the range of what the sample may say of any other.
 _HARMED = 0.7
 _LEAST_NOISE, _MOST_NOISE = 0.03, 0.2
-_CLEARED, _CONFIRMED = 1.5, 50
+# The odds of harm at which a fall is let go, and at which it is worth new turns.
+_CLEARED, _CONFIRMED = 1.5, 100
 
 
 class Falls:
@@ -33,12 +34,12 @@ class Falls:
         return len(readings) > 1 and self.fell(readings[0]) and self._odds(readings) <= _CLEARED
 
     def are_confirmed(self, *turns: Sequence[Reading]) -> bool:
-        return prod(map(self._odds, turns)) >= _CONFIRMED
+        return self._odds([reading for readings in turns for reading in readings]) >= _CONFIRMED
 
     def _did_well(self, reading: Reading) -> bool:
         return reading.has_room and not self.fell(reading)
 
     def _odds(self, readings: Sequence[Reading]) -> float:
-        """The likelihood ratio of harm to chance, as in Wald's sequential test."""
+        """The likelihood ratio of harm to chance (Wald). A try that both arms fail says nothing."""
         good, bad = (1 - _HARMED) / (1 - self._noise), _HARMED / self._noise
-        return prod(good if self._did_well(reading) else bad for reading in readings)
+        return prod(bad if self.fell(each) else good if each.has_room else 1 for each in readings)

@@ -31,12 +31,18 @@ class Member:
     """A turn in a probe. Those of one cluster, and copies, share a `unit`.
 
     `is_named` is false for one that is only somewhat like the seed. Other probes may add to `readings`.
+    One that `is_cleared` fell at first by accident, so that reading does not count.
     """
 
     key: Hashable
     unit: Hashable
     readings: list[Reading]
     is_named: bool = True
+    is_cleared: bool = False
+
+    def move(self, name: str) -> float:
+        readings = self.readings[1:] if self.is_cleared else self.readings
+        return sum(reading.moves[name] for reading in readings) / len(readings)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -110,11 +116,15 @@ class ProbeRule:
     def step(self, probe: Probe) -> Draw | Retry | Repeat | None:
         """What the probe needs next, or `None` once its `state` is final."""
         if not probe.is_followed:
+            for member in probe.members:
+                member.is_cleared = self.falls.is_accident(member.readings)
             if not self._looks_harmed(probe):
                 return self._screen(probe)
             if retry := self._retry(probe):
                 probe.was_retried = True
                 return retry
+            for member in probe.members:  # Beside falls that were no accident, these may be none either.
+                member.is_cleared = False
             self._followed += 1  # These shares of the level sum to 1, however many probes are followed.
             probe.level = self._level / (self._followed * (self._followed + 1) * len(self._reader.names))
         # Repeats may clear some of a core, and leave a smaller one.
@@ -122,7 +132,10 @@ class ProbeRule:
         falling = self._falling(core)
         if any(self._is_proven(probe, name) for name in falling):
             probe.core, probe.state = core, "harmed"
-        elif falling and sum(self.falls.fell(bet) and not bet.measured for bet in probe.bets) >= _MOST_UNMEASURED:
+        elif (
+            falling
+            and sum(self.falls.fell(bet) and not bet.measured for bet in probe.bets) >= _MOST_UNMEASURED
+        ):
             probe.core, probe.state = core, "falling"
         elif not probe.repeats and self._wants_traces(probe, has_core=bool(core)):
             probe.batches += 1
@@ -139,17 +152,15 @@ class ProbeRule:
             probe.core, probe.state = [], _ending(probe)
         return None
 
-    def move(self, member: Member, name: str) -> float:
-        """Without a first fall that proved an accident, since the retries were made because of it."""
-        readings = member.readings[1:] if self.falls.is_accident(member.readings) else member.readings
-        return sum(reading.moves[name] for reading in readings) / len(readings)
+    def is_lead(self, readings: list[Reading]) -> bool:
+        """Whether a turn keeps failing, and its control seldom fails too."""
+        return self.falls.is_steady(readings) and self.is_worse(Member(None, None, readings))
 
     def is_worse(self, member: Member) -> bool:
         return bool(self._falling([member]))
 
     def is_better(self, member: Member) -> bool:
-        names = self._reader.names
-        return not self.is_worse(member) and any(self.move(member, n) > self._limit for n in names)
+        return not self.is_worse(member) and any(member.move(n) > self._limit for n in self._reader.names)
 
     def _looks_harmed(self, probe: Probe) -> bool:
         if probe.is_suspect and not probe.was_retried:
@@ -197,7 +208,7 @@ class ProbeRule:
     def _falling(self, members: Sequence[Member]) -> list[str]:
         """The scores whose mean over those members fell past the limit."""
         names = self._reader.names if members else []
-        return [n for n in names if sum(self.move(m, n) for m in members) < -self._limit * len(members)]
+        return [name for name in names if sum(m.move(name) for m in members) < -self._limit * len(members)]
 
     def _is_proven(self, probe: Probe, name: str) -> bool:
         """A test martingale if the arms are alike, however each trace was picked (Ville's inequality)."""

@@ -68,7 +68,7 @@ class Prober:
         sweep = plan.sweep(sampled=len(self._sample), screened=len(self._asks))
         if sweep.quota:
             self._step([self._start(sweep, avoided=[*self._sample, *self._asks])])
-        await self._finish()
+        await self._finish(plan)
 
     def _start(self, seed: Seed, avoided: Sequence[Turn] = ()) -> Stream:
         """A slice starts with what the sample holds of it."""
@@ -80,13 +80,13 @@ class Prober:
         self._open.append(stream)
         return stream
 
-    async def _finish(self) -> None:
+    async def _finish(self, plan: Plan) -> None:
         """Go on until every probe has ended, one is harmed, or an outage loses most of a round."""
         while True:
             self._step([stream for stream in self._open if not self._is_waiting(stream)])
             if self.found_harm:
                 return
-            self._follow_leads()
+            self._follow_leads(plan)
             if not (self._asks or self._open):
                 return
             asks, self._asks = self._asks, {}
@@ -177,19 +177,20 @@ class Prober:
         if stream and ask.is_paired:
             self._bets.append((stream, turn, slice(len(turn.readings), len(turn.readings) + ask.times)))
 
-    def _follow_leads(self) -> None:
+    def _follow_leads(self, plan: Plan) -> None:
         """A turn that got worse is retried. If it keeps failing, a probe looks for more like it."""
         followed = [
             s for s in self.streams if s.probe.is_followed and (s.seed.kind == "similar" or s in self._open)
         ]
         taken = {turn for stream in followed for turn in stream.turns.values()}.union(self._leads)
-        fallen = [turn for turn in self._turns.known if self.rule.falls.is_steady(turn.readings)]
+        fallen = [turn for turn in self._turns.known if self.rule.is_lead(turn.readings)]
+        confirmed = [turn for turn in fallen if self.rule.falls.are_confirmed(turn.readings)]
         for turn in sorted(fallen, key=lambda turn: min(turn.readings[0].moves.values())):
             if turn in taken or len(self._leads) == _MOST_SIMILAR:
                 continue
-            if self.rule.falls.are_confirmed(turn.readings):
+            if turn in confirmed:
                 self._leads.append(turn)
-                stream = self._start(Seed("similar", turn.key[0], (turn.text,)), avoided=[turn])
+                stream = self._start(plan.similar(turn.key[0], turn.text, leads=len(confirmed)), [turn])
                 self._step([stream])
                 taken.update(stream.turns.values() if stream.probe.is_followed else ())
             elif len(turn.readings) > 1 or len(self._rechecked) < _MOST_RECHECKED:

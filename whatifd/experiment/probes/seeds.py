@@ -14,6 +14,7 @@ MOST_EDITS = 24
 _MOST_AT_FULL_QUOTA = 6
 _MOST_SLICES, _MOST_RARE_SLICES, _RARE = 80, 12, 0.01
 _MOST_PER_SLICE, _FOR_ALL_SLICES = 3, 12
+_LEAST_PER_LEAD, _FOR_ALL_LEADS = 2, 6
 _LEAST_SCREENED = 12
 _RANDOM_TRACES, _LEAST_SWEPT = 100, 20
 
@@ -56,6 +57,14 @@ class Plan:
         """More traces at random: many for a blind change, and else what the other probes leave over."""
         count = max(_RANDOM_TRACES - sampled, _LEAST_SWEPT) if self.is_blind else _LEAST_SCREENED - screened
         return Seed("sweep", "more traces at random", quota=max(count, 0))
+
+    def similar(self, trace_id: str, text: str, *, leads: int) -> Seed:
+        """The turns like one of that many `leads`, which are turns that keep failing.
+
+        Many leads are mostly scattered falls, so each gets fewer turns. A blind change has no other clue.
+        """
+        quota = QUOTA if self.is_blind else min(QUOTA, max(_FOR_ALL_LEADS // leads, _LEAST_PER_LEAD))
+        return Seed("similar", trace_id, (text,), quota=quota)
 
 
 def prompt_seeds(prompts: Iterable[tuple[str, str]], name: str = "prompt") -> list[Seed]:

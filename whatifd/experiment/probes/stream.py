@@ -81,10 +81,10 @@ class Stream:
         probe = self.probe
         members = [member for member in probe.core or probe.members if member.readings]
         names = members[0].readings[0].moves if members else ()
-        means = {name: round(fmean(rule.move(member, name) for member in members), 12) for name in names}
+        means = {name: round(fmean(member.move(name) for member in members), 12) for name in names}
         name = min(means, key=means.__getitem__, default=SUITE)
         worse = list(filter(rule.is_worse, members))
-        ranked = sorted(members, key=lambda member: rule.move(member, name))
+        ranked = sorted(members, key=lambda member: member.move(name))
         return ProbeResult(
             kind=self.seed.kind,
             seed=self.seed.label,
