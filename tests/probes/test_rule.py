@@ -35,7 +35,7 @@ def run(scores, *, traces=100, is_ranked=False, unit=lambda number: number, else
             probe.is_whole = probe.is_dry = len(numbers) < step.traces
             probe.members += (tried := [Member(number, unit(number), []) for number in numbers])
         else:
-            tried = (step.members if isinstance(step, Retry) else probe.core) * step.times
+            tried = step.members if isinstance(step, Retry) else probe.core * step.times
         for member in tried:
             member.readings.append(new := reading(*scores(member.key)))
             if step.is_paired if isinstance(step, Draw) else not isinstance(step, Retry):
