@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from collections import Counter
 
 import pytest
 
@@ -81,6 +82,28 @@ def test_many_more_turns_cannot_ship_unless_a_limit_allows_them(experiment, cast
     limited = experiment.run(decision={"max_turn_growth": 0.5})
     assert (limited.verdict_state, "turn_grew" in codes(limited)) == ("dont_ship", True)
     assert experiment.run(change=prompt("SMILE")).verdict_state == "ship"
+
+
+@pytest.mark.parametrize(("lasts", "verdict", "repeats"), [(1, "ship", 2), (99, "inconclusive", 4)])
+def test_more_turns_that_could_be_chance_get_more_repeats(
+    experiment, cast, play_user, lasts, verdict, repeats
+):
+    play_user()
+    begun = Counter()
+
+    def agent(asked):
+        said = [message.text for message in asked.messages if message.role == "user"]
+        number = int(said[0].split()[-1].rstrip("."))
+        if "SMILE" in asked.system and number < 6:
+            begun[number] += len(said) == 1
+            if begun[number] <= lasts and len(said) < 5:
+                return "Which order, again?"
+        return shop.agent(asked)
+
+    cast.agent = agent
+    report = experiment.run()
+    assert (report.verdict_state, report.methodology.control.repeats) == (verdict, repeats)
+    assert ("turns_grew_unchecked" in codes(report)) == (verdict != "ship")
 
 
 def test_an_agent_that_never_gets_there_fails_whatever_the_scorer(experiment, cast, play_user):

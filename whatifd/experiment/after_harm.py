@@ -64,12 +64,6 @@ class RunAfterHarm(Run):
         self.earlier.narrow_to(self.cases)
         return tasks
 
-    async def _settle_sample(self) -> None:
-        await super()._settle_sample()
-        while not self.stop and (tasks := self._further_repeats()):
-            await self.looks.finish(tasks)
-            await super()._settle_sample()
-
     async def probe(self) -> bool:
         has_probed = await super().probe()
         await self._retry_falls()
@@ -90,19 +84,15 @@ class RunAfterHarm(Run):
         times, facts = 1 + runs_counted(self.earlier.of_this_work(runs)), evidence.facts
         return {p.key: times * facts.revisited.get(p.key, self.config.target.repeats) for p in evidence.pairs}
 
-    def _further_repeats(self) -> list[Task]:
+    def _repeats_wanted(self) -> dict[CaseKey, int]:
         if not self.earlier.harmed or not may_ship((evidence := self._if_checked()).decide()):
-            return []
+            return super()._repeats_wanted()
         if not (runs := self.earlier.not_shown_mended(evidence.own, evidence.pairs)):
-            return []
-        wanted, note = self._repeats_after_harm(runs, evidence), more_repeats_note(len(runs))
+            return {}
         if self.earlier.of_this_work(runs):
+            note = more_repeats_note(len(runs))
             self._after_harm[note.code] = note
-        return [
-            self.session.plan_repeats(result, self.looks.variants, wanted[pair.key])
-            for result, pair in zip(self.looks.results, evidence.pairs, strict=True)
-            if len(pair.candidate) < wanted[pair.key]
-        ]
+        return self._repeats_after_harm(runs, evidence)
 
     async def _retry_falls(self) -> None:
         """Replay the cases that fell then and that this run lacks, as under another seed or window."""

@@ -1,7 +1,7 @@
 """A run's cases, taken look by look, and the replays that each step needs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from whatifd.base.faults import Fault
@@ -109,6 +109,14 @@ class Looks:
             return CaseResults.of(case)
         recorded = Attempt(reference, None if reference else Replay(fault=_NO_RECORDING))
         return CaseResults(case, recorded, {"control": [recorded] * self.config.target.repeats})
+
+    def repeat(self, wanted: Mapping[CaseKey, int]) -> list[Task]:
+        """Bring the cases that have fewer repeats up to those numbers."""
+        return [
+            self.session.plan_repeats(result, self.variants, wanted[result.key])
+            for result in self.results
+            if result.key in wanted and len(self.pair(result).candidate) < wanted[result.key]
+        ]
 
     def recheck(self, wanted: Iterable[tuple[CaseKey, Arm]]) -> list[Task]:
         variants: defaultdict[CaseKey, list[Variant]] = defaultdict(list)

@@ -18,6 +18,7 @@ from whatifd.experiment.checks.replays import run_findings
 from whatifd.experiment.checks.sample import unreplayable_findings
 from whatifd.experiment.checks.scorer import policy_advice, scorer_findings
 from whatifd.experiment.checks.simulation import SimulationCheck
+from whatifd.experiment.checks.turn_growth import TURNS_GREW, TurnGrowth
 from whatifd.experiment.checks.unread_writes import UnreadWrites
 from whatifd.experiment.earlier import EarlierRuns
 from whatifd.experiment.earlier_findings import HELD_BY_PROBE
@@ -38,7 +39,7 @@ from whatifd.types.manifest import RunManifest
 from whatifd.verdict.decide import decide
 from whatifd.verdict.facts import Decision, Facts
 from whatifd.verdict.observed import CacheSummary
-from whatifd.verdict.outcome import Outcome
+from whatifd.verdict.outcome import CaseKey, Outcome
 from whatifd.verdict.recordings import recordings_needed
 from whatifd.verdict.records import Finding
 
@@ -192,6 +193,17 @@ class Run:
             self.is_checked = not self.stop
 
     async def _settle_sample(self) -> None:
+        await self._look_and_check()
+        while not self.stop and (tasks := self.looks.repeat(self._repeats_wanted())):
+            await self.looks.finish(tasks)
+            await self._look_and_check()
+
+    def _repeats_wanted(self) -> dict[CaseKey, int]:
+        """How many repeats the cases need, for a doubt that their scores do not raise."""
+        wanted = TurnGrowth(self.config, self.pairs).repeats_wanted()
+        return wanted if wanted and may_ship(self._if_checked().decide(), but_for=TURNS_GREW) else {}
+
+    async def _look_and_check(self) -> None:
         while True:
             while await self.look():
                 pass
@@ -330,9 +342,9 @@ class Run:
         return Evidence(pairs, suite, own, outcomes, facts)
 
 
-def may_ship(decision: Decision) -> bool:
-    """Whether nothing blocks it but what the probes may settle."""
-    return all(finding.code in _FOR_PROBES_TO_SETTLE for finding in decision.findings if finding.blocks)
+def may_ship(decision: Decision, *, but_for: str | None = None) -> bool:
+    """Whether nothing blocks it but what the probes may settle, and the finding of that code."""
+    return all(f.code in (*_FOR_PROBES_TO_SETTLE, but_for) for f in decision.findings if f.blocks)
 
 
 def _stopped(stop: RunStoppedError) -> Finding:

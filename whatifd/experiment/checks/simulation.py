@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
 from statistics import fmean
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.early_ends import EarlyEnds
+from whatifd.experiment.checks.turn_growth import TurnGrowth
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.session import Session
@@ -24,7 +24,6 @@ _MOST_MADE = 20
 _MOST_LENGTH_GAP = 0.2
 # A cohort is chosen for scoring well or badly, so an agent that varies drifts the other way when replayed.
 _MOST_DRIFT = 0.4
-_NOTABLE_GROWTH = 1.25
 _STANDARD_ERRORS, _STANDARD_ERRORS_IF_MADE = 2.33, 1.645
 _FIX = (
     "Read the control's conversations beside the recordings, with whatifd show. If the simulated user is at "
@@ -111,7 +110,7 @@ class SimulationCheck:
             yield from self._unlike(met, suite, len(pairs), f"the {arm}'s", is_made=False)
             yield from self._unlike(made, suite, len(pairs), "the control's extra", is_made=True)
         yield from self._early_ends.findings(suite)
-        yield from self._growth(pairs)
+        yield from TurnGrowth(self._arms.config, pairs).findings()
         yield _finding("conversations_compared", "info", _summary(pairs, suite, len(made)))
 
     def _unlike(
@@ -150,19 +149,6 @@ class SimulationCheck:
             yield _finding(
                 "simulation_unlike_production", "blocks_all" if is_made else "blocks_ship", message, _FIX
             )
-
-    def _growth(self, pairs: Sequence[Pair]) -> Iterator[Finding]:
-        """Only in the baseline, since a conversation that failed early may be longer once it is fixed."""
-        baseline = [pair for pair in pairs if pair.case.cohort == "baseline"]
-        old, new = (mean_turns(replays_of(baseline, arm)) for arm in _ARMS)
-        if old and new and new > _NOTABLE_GROWTH * old and self._arms.config.decision.max_turn_growth is None:
-            message = f"A conversation took {new:.1f} turns with the change and {old:.1f} without."
-            fix = (
-                "A patient user may have pulled a worse agent through: read them in whatifd view. If the "
-                "further turns are meant, allow them.\ndecision:\n"
-                f"  max_turn_growth: {ceil(10 * new / old - 9) / 10:g}"
-            )
-            yield _finding("turns_grew_unchecked", "blocks_ship", message, fix)
 
 
 def _start(attempt: Attempt) -> int | None:
