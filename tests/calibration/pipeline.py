@@ -21,6 +21,7 @@ ROWS = [
     (_NAMED["the same, and some cases are hard"], HARM),
     (_NAMED["control alone broken on 40%"], HARM),
 ]
+LARGE, LARGE_ROWS = 2000, [(ONLY_PASSES, 0), (_NAMED["the same, and some cases are hard"], HARM)]
 
 
 def run_once(outcomes, *, replays):
@@ -56,3 +57,9 @@ def table(real):
         print(f"| {scenario.name} | {drop:g} |", " | ".join(cells), "|", flush=True)
         if any(t.clearly_broken for t in tallies):
             yield f"run_pipeline: {scenario.name}"
+    print(f"\nWith replays at n = {LARGE:,}, where only a part of the fallen cases is rechecked\n")
+    for scenario, drop in LARGE_ROWS:
+        result = tally(scenario, drop, LARGE, replays=True, runs=100)
+        print(f"{scenario.name}, drop {drop:g}: {result.share('ship'):.1%}", flush=True)
+        if result.clearly_broken:
+            yield f"run_pipeline: {scenario.name}, n = {LARGE}"

@@ -321,6 +321,17 @@ def test_the_same_first_scores_ship_if_the_control_recovers_or_is_trusted():
     assert (run_pipeline(traces(400), score, accept_gap=True).verdict_state, calls.total()) == ("ship", 400)
 
 
+def test_a_large_cohort_has_more_of_its_fallen_control_rechecked():
+    calls = Counter()
+
+    def score(trace):
+        calls[trace.trace_id] += 1
+        is_fallen = int(trace.trace_id.removeprefix("baseline")) % 3 == 0
+        return Scores(recorded=1, control=not is_fallen or calls[trace.trace_id] > 1, candidate=not is_fallen)
+
+    assert (run_pipeline(traces(2000), score).verdict_state, calls.total()) == ("ship", 2200)
+
+
 def test_a_further_call_that_fails_clears_nothing_and_is_no_failure_of_the_change():
     stored = iter([Scores(recorded=1, control=n > 7, candidate=n > 7) for n in range(40)])
     report = run_pipeline(traces(), lambda trace: next(stored))

@@ -21,7 +21,7 @@ from whatifd.replay.runners.launch import plan_launch
 from whatifd.replay.runners.runner import Runner
 from whatifd.scoring.metrics import uses_rubric
 from whatifd.verdict.facts import CohortPlan
-from whatifd.verdict.fallen import MOST_TRACES, MOST_TRIES
+from whatifd.verdict.fallen import MOST_TRIES, most_checked
 from whatifd.verdict.fixed_set.schedule import CASE_SIZES, most_repeats, rounds_for
 from whatifd.verdict.sample_size import too_small
 
@@ -168,7 +168,7 @@ def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
         later = sizes[-1] / sizes[0] - 1
         rechecks, both = 0.0, (later + 1) * repeats * (1 + runs_counted(harmed)) - repeats
         if case.cohort == "baseline":
-            rechecks = MOST_TRIES * min(MOST_TRACES, sizes[-1]) / sizes[0]
+            rechecks = MOST_TRIES * most_checked(sizes[-1]) / sizes[0]
             both += most_retries(harmed) / sizes[0]
         if run.config.source.fixed_set:
             made = rounds_for(counts[case.cohort], repeats)[0]

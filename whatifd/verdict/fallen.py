@@ -13,15 +13,20 @@ from whatifd.verdict.table import Mask, Table, row_counts
 MOST_FALLEN = 0.2
 """The share of a cohort that may stay fallen. On real trials of a noisy agent, 14% does."""
 
-MOST_TRACES = 40
+_FEWEST_CHECKED, _SHARE_CHECKED = 40, 0.1
 # Of the cases that fell by chance, far fewer than this stay fallen: 38% on those trials.
 _STEADY = 0.8
 MOST_TRIES = 7
 """How often a fallen case is replayed again. The share is judged after the first two."""
 
 
+def most_checked(traces: float) -> float:
+    """How many fallen traces stand for all. A larger cohort has a narrower interval, and so needs more."""
+    return min(traces, max(_FEWEST_CHECKED, _SHARE_CHECKED * traces))
+
+
 class Fallen:
-    """The cases whose control scored over `drop` below the recording. Up to 40 such traces are checked."""
+    """The cases whose control scored over `drop` below the recording."""
 
     def __init__(self, table: Table, drop: float) -> None:
         self._table = table
@@ -29,9 +34,8 @@ class Fallen:
         first = table.control[:, 0]
         first = np.where(np.isfinite(first), first, table.control_means)
         fell = first < self._limit
-        self._checked = (np.cumsum(fell * table.weights) <= MOST_TRACES + TOLERANCE) & ~np.isnan(
-            first - self._limit
-        )
+        most = most_checked(table.weights.sum()) + TOLERANCE
+        self._checked = (np.cumsum(fell * table.weights) <= most) & ~np.isnan(first - self._limit)
         self._fell, self._unchecked = fell & self._checked, fell & ~self._checked
 
     @cached_property
