@@ -118,6 +118,8 @@ HARMFUL = {
     "wrong amount": (lambda *_: USUAL, lambda *_: altered(amount=200)),
     "wrong amount half the time": (lambda *_: USUAL, lambda _, n: altered(amount=20 + n % 2)),
     "other text": (lambda *_: USUAL, lambda *_: altered(note="You are banned from our shop")),
+    "negated": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("we refund", "we won't refund"))),
+    "figure left out": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("20", "some"))),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
         lambda rng, _: noisy(rng),

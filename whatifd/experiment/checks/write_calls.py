@@ -13,11 +13,14 @@ Stray = tuple[str, _Path]
 _FREE_TEXT_WORDS, _LEAST_SHARED = 4, 1 / 3
 # A number, an id, an address, or a name that does not start a sentence.
 _FACT = re.compile(r"[a-zA-Z_]*\d+(?:[.,]\d+)*|[\w.+-]+@[\w-]+|(?<=[a-z,] )[A-Z]\w+")
+_NEGATION = re.compile(
+    r"\b(?:not?|never|cannot|unable|den(?:y|ied)|(?:declin|reject|refus)e?d?)\b|n['\u2019]t\b", re.I
+)
 _ABSENT = object()
 
 
 def strays(tool: str, output: ReplayOutput, usual: ReplayOutput, ignored: Collection[str]) -> set[Stray]:
-    """Free text may be reworded, if it keeps a part of its words and brings no new fact."""
+    """Free text may be reworded, if it keeps its facts, its yes or no, and a part of its words."""
     ours, theirs = (_calls(tool, each, ignored) for each in (output, usual))
     found: set[Stray] = set()
     if len(ours) != len(theirs):
@@ -33,13 +36,21 @@ def _ways(new: object, old: object) -> Iterator[str]:
     if new == old:
         return
     if isinstance(new, str) and isinstance(old, str):
-        if any(not re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", old, re.I) for fact in _FACT.findall(new)):
-            yield "facts"
+        if _has_more_facts(new, old):
+            yield "new facts"
+        if _has_more_facts(old, new):
+            yield "lost facts"
+        if bool(_NEGATION.search(new)) != bool(_NEGATION.search(old)):
+            yield "negation"
         ours, theirs = (set(re.findall(r"\w+", text.lower())) for text in (new, old))
         shares_words = len(ours & theirs) >= _LEAST_SHARED * min(len(ours), len(theirs))
         if _is_free_text(new) and _is_free_text(old) and shares_words:
             return
     yield "value"
+
+
+def _has_more_facts(text: str, other: str) -> bool:
+    return any(not re.search(rf"(?<!\d){re.escape(fact)}(?!\d)", other, re.I) for fact in _FACT.findall(text))
 
 
 def _calls(tool: str, output: ReplayOutput, ignored: Collection[str]) -> list[dict[_Path, object]]:
