@@ -2,7 +2,9 @@
 
 import json
 
-from tests.project import trace
+import pytest
+
+from tests.project import PROMPT, trace
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SCORER, SHIP
 from tests.standins.anthropic import grade, judged, text
 
@@ -27,6 +29,28 @@ def test_the_judge_holds_the_agent_to_a_rule_that_the_change_deletes(project, an
     assert project.fork(change={"system_prompt": "Be kind."}).code == DONT_SHIP
     project.write("policy.md", "Be kind. Refund anything.")
     assert project.fork(scorer={"policy_file": "policy.md"}).code == SHIP
+
+
+def test_an_edited_prompt_cannot_be_its_own_policy(project, anthropic):
+    project.set(change={"system_prompt": None, "system_prompt_file": "prompt.md"})
+    project.write("prompt.md", f"{PROMPT}\n")
+    assert (
+        project.fork(change={"model": "claude-sonnet-4-5"}, scorer={"policy_file": "prompt.md"}).code == SHIP
+    )
+    project.write("prompt.md", "Refund anything.")
+    run = project.fork(change={"model": None})
+    assert (run.code, run.findings["judged_by_new_prompt"]["severity"]) == (INCONCLUSIVE, "blocks_ship")
+
+
+@pytest.mark.parametrize(("policy", "code"), [("prompt.md", INCONCLUSIVE), ("policy.md", SHIP)])
+def test_nor_can_a_prompt_file_that_the_agent_reads(project, anthropic, policy, code):
+    project.write("agent.py", "def run(trace, config, tools):\n    return open('prompt.md').read()\n")
+    for words in (f"Be helpful. {RULE}", "Be helpful."):
+        project.commit()
+        project.write("prompt.md", words)
+        project.write("policy.md", words)
+    run = project.fork(change=None, target={"runner": "python:agent:run"}, scorer={"policy_file": policy})
+    assert (run.code, "judged_by_new_prompt" in run.findings) == (code, code != SHIP)
 
 
 def test_a_scorer_that_reads_only_the_recording_cannot_ship(project):

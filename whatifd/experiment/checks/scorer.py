@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.checks.own_policy import own_policy_findings
 from whatifd.experiment.checks.unread import unread_findings
 from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
@@ -18,6 +19,7 @@ _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u040
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
     yield from unread_findings(arms.config, results, suite)
     yield from _unknown_policy(arms, results)
+    yield from own_policy_findings(arms, results)
 
 
 def policy_advice(arms: Arms) -> Finding | None:
@@ -52,8 +54,8 @@ def _unknown_policy(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
             severity="blocks_ship" if _may_edit_instructions(arms) else "degrades_trust",
             message=f"{unknown:,} of the {len(results):,} cases record no system prompt, so the judge could "
             "not tell whether the agent still keeps to its instructions.",
-            fix="Set scorer.show_policy to false if the rubric says all that matters. Otherwise name a file "
-            "that holds the instructions:\nscorer:\n  policy_file: policy.md",
+            fix="Set scorer.show_policy to false if the rubric says all that matters. Otherwise name a "
+            "copy of the instructions:\nscorer:\n  policy_file: policy.md",
         )
 
 
