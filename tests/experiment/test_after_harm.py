@@ -239,3 +239,16 @@ def test_a_renamed_gate_does_not_clear_the_cases_that_fell_on_it(project, fork, 
     assert fork(range(12), selection=early, scorer=scored_by("old")).verdict_state == "dont_ship"
     report = fork(() if is_mended else range(12), selection=late, scorer=scored_by("new"))
     assert (report.verdict_state == "ship") == is_mended
+
+
+def test_accepting_earlier_harm_works_once_even_if_it_is_left_in_the_config(project, fork):
+    project.set(history={"accept_earlier_harm": True})
+    assert fork(range(8)).verdict_state == "dont_ship"
+    EDITS["code"](project)
+    report = fork(range(8), luck=1)
+    assert report.verdict_state != "ship"
+    assert "did nothing" in finding(report, "earlier_harm_accepted").message
+    assert "earlier_harm_accepted" not in codes(fork(range(8), history=None))
+    report = fork(history={"accept_earlier_harm": True})
+    assert (report.verdict_state, report.methodology.control.repeats) == ("ship", 1)
+    assert "set aside" in finding(report, "earlier_harm_accepted").message

@@ -14,7 +14,14 @@ from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
 from whatifd.base.home import home_of
 from whatifd.experiment.arms import Arms
-from whatifd.experiment.earlier_findings import HELD_BY_PROBE, NOT_SETTLED, earlier_note, harm_left_out
+from whatifd.experiment.earlier_findings import (
+    ACCEPTED_BEFORE,
+    HARM_ACCEPTED,
+    HELD_BY_PROBE,
+    NOT_SETTLED,
+    earlier_note,
+    harm_left_out,
+)
 from whatifd.experiment.open_harm import Work, hashed_parts
 from whatifd.experiment.other_cases import move_of, passes_together
 from whatifd.experiment.results import Attempt, Pair, key_of
@@ -59,8 +66,7 @@ class EarlierRuns:
 
     def __init__(self, session: Session, arms: Arms, runtime: RunManifest) -> None:
         config, mode = session.config, arms.choice.mode
-        self.wants_more, self._arms, self._accepts_harm = False, arms, config.history.accept_earlier_harm
-        self._starts_again = self._accepts_harm or not session.journal.reads
+        self.wants_more, self._arms = False, arms
         experiment = session.keys.experiment(arms.control, arms.candidate, mode=mode)
         self._config, self._journal, self._is_replayed = config, session.journal, arms.choice.is_replayed
         self._place = config.folder, experiment, session.journal.run_id
@@ -72,8 +78,12 @@ class EarlierRuns:
         project = config.folder.resolve()
         self._work = Work(project=project, series=self._series, branch=self._branch, experiment=experiment)
         projects = {project, *git.folders_holding(project, home_of(project).name)}
-        stored = [] if self._accepts_harm else stored_runs(projects, max_age_s=days * DAY_S)
-        self._stored = [each for each in stored if each.run != session.journal.run_id]
+        stored = [s for s in stored_runs(projects, max_age_s=days * DAY_S) if s.run != session.journal.run_id]
+        self._asks, self._last_asked = config.history.accept_earlier_harm, self._work.last_asked(stored)
+        # Left in a config or a workflow, it would make each run a fresh chance.
+        self._accepts_harm = self._asks and not self._last_asked
+        self._starts_again = self._accepts_harm or not session.journal.reads
+        self._stored = [] if self._accepts_harm else stored
         blocked = ((each, each.scores()) for each in self._stored if each.summary.verdict != "ship")
         self._blocked = [(each, scores) for each, scores in blocked if _saw_harm(scores)]
         self.harmed = [scores for _, scores in self._blocked]
@@ -100,8 +110,9 @@ class EarlierRuns:
         self, outcomes: Sequence[Outcome], results: Sequence[Pair]
     ) -> tuple[list[Outcome], list[Finding]]:
         """The outcomes with earlier runs' repeats after their own, and a note of those runs."""
+        findings = [HARM_ACCEPTED if self._accepts_harm else ACCEPTED_BEFORE] if self._asks else []
         if not self._records:
-            return list(outcomes), []
+            return list(outcomes), findings
         own, rechecks = _cases(outcomes, results), _rechecks(outcomes, results)
         records, usable, alike = self._sorted(own)
         pooled = [
@@ -114,12 +125,8 @@ class EarlierRuns:
         ]
         has_others = any(_ids(record.cases) - _ids(own) for record in alike)
         was_added = has_others or any(new is not old for new, old in zip(pooled, outcomes, strict=True))
-        is_news = was_added or len(alike) < len(records)
-        findings = (
-            [earlier_note(records, len(alike) if was_added else 0, len(usable) - len(alike))]
-            if is_news
-            else []
-        )
+        if was_added or len(alike) < len(records):
+            findings.append(earlier_note(records, len(alike) if was_added else 0, len(usable) - len(alike)))
         held_back = [record for record in alike if record.verdict != "ship"]
         overlapping = [record for record in held_back if not own.keys().isdisjoint(record.cases)]
         self.wants_more = bool(_worse_elsewhere(overlapping, own))
@@ -193,6 +200,7 @@ class EarlierRuns:
             verdict=verdict,
             starts_again=self._starts_again,
             accepts_harm=self._accepts_harm,
+            asked_to_accept=self._asks,
             series=self._series,
             parts=self._parts,
             cases=_cases(outcomes, results),
@@ -207,7 +215,7 @@ class EarlierRuns:
         if _saw_harm(scores) and not self._config.source.fixed_set:
             traces = {pair.case.trace.trace_id: pair.case.trace for pair in (*results, *probed)}
             keep_traces(self._journal, self._series, (traces[fall.trace_id] for fall in scores.falls))
-        last = self._records[0] if self._records else None
+        last = self._records[0] if self._records and self._asks == self._last_asked else None
         # One that equals the last reused everything.
         if not last or scores != replace(last, created=scores.created, starts_again=scores.starts_again):
             save_scores(*self._place, scores)

@@ -34,6 +34,17 @@ FALLS_GONE = Finding(
     "it may.",
     fix="To keep such cases, save them with whatifd cases add --worse.",
 )
+HARM_ACCEPTED = Finding(
+    code="earlier_harm_accepted",
+    severity="degrades_trust",
+    message="history.accept_earlier_harm set aside all that earlier runs found.",
+)
+ACCEPTED_BEFORE = Finding(
+    code=HARM_ACCEPTED.code,
+    severity="degrades_trust",
+    message="history.accept_earlier_harm did nothing, because the last run had it too.",
+    fix="Remove it. It works again after a run without it.",
+)
 
 
 def harm_left_out(count: int) -> Finding:

@@ -40,6 +40,10 @@ class Work:
         is_related = self._config_of(blocked) == self._config or self.parts & blocked.summary.parts
         return bool(is_related) and not any(self._lifts(run, blocked) for run in runs)
 
+    def last_asked(self, runs: Sequence[StoredRun]) -> bool:
+        """Whether this config's newest run had `history.accept_earlier_harm`. `runs` are newest first."""
+        return next((r.summary.asked_to_accept for r in runs if self._config_of(r) == self._config), False)
+
     def _lifts(self, run: StoredRun, blocked: StoredRun) -> bool:
         new, old = run.summary, blocked.summary
         if self._config_of(run) not in (self._config, self._config_of(blocked)):

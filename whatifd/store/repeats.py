@@ -64,6 +64,7 @@ class RunSummary:
     Attributes:
         starts_again: The scores of the runs before it no longer add to later ones.
         accepts_harm: The user set aside all that its series saw before it.
+        asked_to_accept: `history.accept_earlier_harm` was set, whether or not that took effect.
         is_kept: False for one of the candidates that `compare` or `explain` tried.
         branch: A hash of its name. With `commit`, it tells one line of work from another.
         parts: Hashes of each sentence, setting and line of code in its change.
@@ -74,6 +75,7 @@ class RunSummary:
     verdict: VerdictState
     starts_again: bool
     accepts_harm: bool = False
+    asked_to_accept: bool = False
     is_kept: bool = True
     series: str = ""
     branch: str | None = None
