@@ -252,3 +252,30 @@ def test_accepting_earlier_harm_works_once_even_if_it_is_left_in_the_config(proj
     report = fork(history={"accept_earlier_harm": True})
     assert (report.verdict_state, report.methodology.control.repeats) == ("ship", 1)
     assert "set aside" in finding(report, "earlier_harm_accepted").message
+
+
+@pytest.mark.parametrize("keeps_the_line", [True, False])
+@pytest.mark.parametrize("start", ["renamed", "another ship", "another branch"])
+def test_a_block_follows_a_line_of_code(project, fork, start, keeps_the_line):
+    def edit(word, answer):
+        code = AGENT.replace('"kind" not in config.system_prompt', 'WORD != "kind"')
+        project.write("agent.py", code.replace('return "Good"', f'return "{answer}"') + f'WORD = "{word}"\n')
+
+    project.git = partial(Project.git, project)
+    project.set(change=None)
+    edit("plain", "Good")
+    Project.commit(project)
+    project.git("switch", "--create", "work")
+    edit("kind", "Good")
+    Project.commit(project)
+    assert fork(range(8)).verdict_state == "dont_ship"
+    if start == "another ship":
+        edit("plain", "Fine")
+        assert fork().verdict_state == "ship"
+    elif start == "renamed":
+        project.set(name="renamed")
+    else:
+        project.git("switch", "--create", "again", "main")
+    edit("kind" if keeps_the_line else "calm", "Good")
+    project.write("agent.py", (project.folder / "agent.py").read_text() + "UNUSED = 1\n")
+    assert (fork(range(8), luck=1).verdict_state == "ship") != keeps_the_line

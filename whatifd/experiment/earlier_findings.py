@@ -40,7 +40,7 @@ HARM_ACCEPTED = Finding(
     message="history.accept_earlier_harm set aside all that earlier runs found.",
 )
 ACCEPTED_BEFORE = Finding(
-    code=HARM_ACCEPTED.code,
+    code="earlier_harm_accepted",
     severity="degrades_trust",
     message="history.accept_earlier_harm did nothing, because the last run had it too.",
     fix="Remove it. It works again after a run without it.",
