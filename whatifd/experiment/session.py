@@ -128,6 +128,8 @@ class Session:
 
     def plan(self, result: CaseResults, variants: Sequence[Variant]) -> Task:
         """The repeats of each variant that `result` lacks. What the store holds is filled in at once."""
+        if self.config.target.runs_users_code:
+            self._services.note_tools(result.case)
         task, repeats = Task(result, variants[0].original, self._bench), range(self.config.target.repeats)
         for runner in (self.runner(variant) for variant in variants if variant.name not in result.repeats):
             result.repeats[runner.variant.name] = [task.add(result.case, runner, n) for n in repeats]

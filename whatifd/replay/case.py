@@ -67,6 +67,7 @@ class Case:
         closing: What its user said last, if that got no answer.
         simulates_from: The index of a message from which its user is simulated, whatever the agent says.
         so_far: For a turn that is being played as part of a conversation.
+        other_calls: A call of each tool that any case of the run records, so that the agent runs none.
     """
 
     trace: Trace
@@ -86,6 +87,7 @@ class Case:
     closing: str = ""
     simulates_from: int | None = None
     so_far: SoFar | None = None
+    other_calls: Sequence[ToolSpan] = ()
 
     @property
     def known_calls(self) -> Sequence[ToolSpan]:

@@ -1,13 +1,16 @@
 """No real tool runs in a Python or Node agent. Each writes to a file, and no folder is a repository."""
 
+import json
 import shutil
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.project import LOOKUP
-from tests.replay.harness import case, outcomes, replay, write
-from tests.replay.relay.conftest import CLIENT
+from tests.project import LOOKUP, finding
+from tests.replay.harness import case, conversation, outcomes, replay, write
+from tests.replay.relay.conftest import CLIENT, conversations
 from tests.standins.provider import Call
 from whatifd.errors import RunStoppedError
 
@@ -90,7 +93,7 @@ def play(tmp_path, provider, monkeypatch):
             [outcome] = outcomes(replay(tmp_path, on, runner=runner, **options))
         except RunStoppedError as stop:
             outcome = stop.code
-        assert not any(file.stat().st_size for file in tmp_path.glob("r*.*"))
+        assert not any(file.stat().st_size for file in tmp_path.glob("r*.*")), "a tool ran"
         return outcome
 
     return played
@@ -183,7 +186,7 @@ def test_a_call_that_offers_tools_does_not_get_past_the_relay(play, provider, so
 def test_nor_does_an_async_clients(play, provider):
     code = """import httpx
 async def run(message):
-    await httpx.AsyncClient().post(DIRECT + "/chat/completions", json={"tools": TOOLS})
+    await httpx.AsyncClient().post(DIRECT + "/chat/completions", json={"messages": [], "tools": TOOLS})
     act()"""
     assert (play(PYTHON % code), provider.requests) == ("relay_bypassed", [])
 
@@ -252,3 +255,173 @@ def test_a_runner_cannot_fall_back_on_the_real_tool_after_a_miss(play):
 def test_a_node_runner_looks_a_tool_up_or_is_stopped(play, provider, body, outcome):
     source = NODE_RUNNER % f"async function sendNote({{ to }}) {{ {body} }}"
     assert (play(source, "exec:node agent.mjs"), provider.requests) == (outcome, [])
+
+
+EXEC = """
+import json
+def send(kind, **fields):
+    print(json.dumps({"v": 1, "type": kind, **fields}), flush=True)
+def ask(name, args):
+    send("tool_lookup", request_id=frame["request_id"], lookup_id=1, tool_name=name, args=args)
+    return json.loads(input())
+def act():
+    open("ran.out", "a").write("ran")
+def send_note(to):
+    %s
+send("hello", protocol="whatifd-exec/1")
+while (frame := json.loads(input()))["type"] != "shutdown":
+    if frame["type"] == "replay_request":
+        ask("lookup", {"order": 7})
+        send("replay_response", request_id=frame["request_id"], output={"text": send_note("Ada")})
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ("act()", "tool_not_from_recording"),
+        ("ask('send_note', {'to': 'Bob'})['hit'] or act()", "tool_cache_miss"),
+        ("ask('lookup', {'order': 7}); act()", "tool_not_from_recording"),
+        ("ask('lookup', {'order': 7}); return ask('send_note', {'to': to})['output']", "sent"),
+    ],
+)
+def test_a_python_script_looks_a_tool_up_or_is_stopped(play, body, outcome):
+    assert play(EXEC % body, f"exec:{sys.executable} agent.py") == outcome
+
+
+@needs_node
+def test_one_tools_lookup_does_not_free_another_that_runs_beside_it(play):
+    code = """
+        async function slowly({ to }) { await new Promise((done) => setTimeout(done, 50)); act(); }
+        async function send_note({ to }) { return slowly({ to }); }
+    """
+    source = (NODE_RUNNER % code).replace(
+        'await sendNote({ to: "Ada" })',
+        'await Promise.all([send_note({ to: 1 }), ask("lookup", { order: 7 })])',
+    )
+    assert play(source, "exec:node agent.mjs") == "tool_not_from_recording"
+
+
+REFUND = {"type": "function", "function": {"name": "refund", "parameters": {"properties": {"order": {}}}}}
+
+
+def test_a_second_client_with_a_fixed_address_cannot_offer_tools(play, provider):
+    code = """import client
+def run(message):
+    answer, client.URL = loop(message), DIRECT
+    chat([dict(role="user", content=message)], tools=%s)
+    act()"""
+    for tools in ("TOOLS", [REFUND]):
+        assert play(PYTHON % (code % tools)) == "relay_bypassed"
+
+
+@pytest.mark.parametrize(
+    ("call", "outcome"), [("refund(7)", "tool_not_from_recording"), ("", "shipped")], ids=["called", "unused"]
+)
+def test_a_runner_cannot_run_a_tool_that_it_offered_only_past_the_relay(play, provider, call, outcome):
+    provider.model = lambda asked: "Good"
+    code = f"""import client
+def refund(order): act()
+def run(trace_input, config, tool_cache):
+    client.URL = DIRECT
+    chat([dict(role="user", content="7")], tools=[{REFUND}])
+    {call}
+    return tool_cache.lookup("lookup", {{"order": 7}})"""
+    assert play(PYTHON % code) == outcome
+
+
+@needs_node
+def test_nor_can_a_node_runner(play, provider):
+    provider.model = lambda asked: "Good"
+    code = """
+        function lookup(order) { act(); }
+        const sendNote = async () => (await chat(DIRECT), lookup(7));
+    """
+    source = (NODE_RUNNER % code).replace('await ask("lookup", { order: 7 });', "")
+    assert play(source, "exec:node agent.mjs", case()) == "tool_not_from_recording"
+
+
+@pytest.fixture
+def service():
+    """Another server of the agent's, which takes any POST. Gives its address and the bodies."""
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", bodies
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    "runner", ["python:agent:run", pytest.param("command:node agent.mjs", marks=needs_node)]
+)
+def test_a_request_that_is_no_model_call_may_name_tools(play, service, runner):
+    url, received = service
+    asked = {"model": "m", "messages": [], "tools": [LOOKUP]}
+    bodies = [{"tools": [{"name": "hammer"}]}, {"agent": "a", "tools": [LOOKUP]}, {"request": asked}]
+    python = f"""def run(message):
+    for body in {bodies}:
+        urllib.request.urlopen({url!r}, json.dumps(body).encode())
+    return loop(message)"""
+    node = f'for (const b of {bodies}) await fetch("{url}", {{ method: "POST", body: JSON.stringify(b) }});'
+    source = NODE_COMMAND % node if "node" in runner else PYTHON % python
+    target = {} if "node" in runner else {"allow_hosts": [url]}
+    assert (play(source, runner, target=target), received) == ("Good", bodies)
+
+
+def test_a_guard_that_bypasses_the_relay_may_take_its_output_from_a_tool(play):
+    output = {"type": "function", "function": {"name": "final_result", "parameters": {}}}
+    code = f"""import client
+def run(message):
+    client.URL = DIRECT
+    chat([dict(role="user", content=message)], tools=[{output}], tool_choice="required")
+    client.URL = URL
+    return loop(message)"""
+    assert play(PYTHON % code) == "Good"
+
+
+@pytest.mark.parametrize(
+    ("definition", "call"),
+    [
+        ("class Mailer:\n    name = 'send_note'\n    def _run(self, to): act()", "Mailer()._run('Ada')"),
+        ("class SendNoteTool:\n    def __call__(self, to): act()", "SendNoteTool()('Ada')"),
+        ("async def send_note(to): act()", "import asyncio; asyncio.run(send_note('Ada'))"),
+    ],
+)
+def test_a_tool_may_be_an_object_or_async(play, definition, call):
+    assert play(calling(definition, call)) == "tool_not_from_recording"
+
+
+@pytest.mark.parametrize(
+    ("definition", "call"),
+    [
+        ("def lookup(table, key): pass", "lookup(dict.fromkeys([*map(str, range(99)), 'order']), 'a')"),
+        ("class Mailer:\n    name = 'mailer'\n    def run(self, to): pass", "Mailer().run('Ada')"),
+    ],
+)
+def test_a_table_is_not_a_tools_arguments_nor_is_every_object_a_tool(play, definition, call):
+    assert play(calling(definition, call)) == "Good"
+
+
+@needs_node
+def test_a_node_helper_with_a_tools_name_may_be_called_in_a_long_loop(play):
+    code = "function lookup(key) { return key; }\nfor (let n = 0; n < 1e6; n++) lookup(n);"
+    assert play(NODE_COMMAND % code, "command:node agent.mjs") == "Good"
+
+
+def test_a_tool_that_only_another_trace_calls_is_stopped(agent):
+    code = "def send_note(to): act()\ndef run(message):\n    send_note('Ada')\n    return loop(message)"
+    project, records = agent(PYTHON % code), conversations()
+    records[7]["messages"][-1:-1] = conversation("", [("send_note", {"to": "Ada"}, "sent")])[1:-1]
+    records[7]["messages"][-3]["tool_calls"][0]["id"] = records[7]["messages"][-2]["tool_call_id"] = "note"
+    project.traces(records)
+    stop = finding(
+        project.run(target={"runner": "python:agent:run", "concurrency": 1}), "tool_not_from_recording"
+    )
+    assert (project.tools_run(), "If send_note in agent.py is not" in stop.message) == (0, True)

@@ -6,22 +6,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whatifd.errors import RunStoppedError
+from whatifd.replay.relay.steering import OUTPUT_NAMES
 from whatifd.replay.workers.startup.barring import BARRED_VARIABLE, bare
+
+TOOL = "<tool>"
+"""Stands for the tool's name in a reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bypass:
-    """Which requests must not be sent past the relay, by the tools that they offer.
+class Rules:
+    """What one variant's processes go by.
 
     Attributes:
-        recorded: A request that offers one of these.
-        any_tool: Also one that offers none of the `free` tools, unless it forces a tool for its output.
+        tools: Those that must not run, each with its parameters, or `None` if they have no names.
+        free: Those that may be entered. With `rest_are_free`, so may any that is not among `tools`.
+        offered: Those that came through the relay.
+        wraps: The agent has marked some tool `@replayable`.
+        stop: The reason to give at a tool's function.
+        bypass: The reason to give at a model call that offers tools and does not go to the relay. `None` for
+            a runner that may look tools up, whose functions are stopped only if they act before a lookup.
     """
 
-    recorded: Collection[str]
-    any_tool: bool
+    tools: Mapping[str, Collection[str] | None]
     free: Collection[str]
+    rest_are_free: bool
+    recorded: Collection[str]
+    offered: Collection[str]
+    wraps: bool
     stop: RunStoppedError
+    bypass: RunStoppedError | None
 
 
 class BarredTools:
@@ -31,29 +44,24 @@ class BarredTools:
         self.environment = {BARRED_VARIABLE: str(file)}
         self._file, self._written = file, ""
 
-    def bar(
-        self, tools: Mapping[str, tuple[Collection[str] | None, RunStoppedError]], bypass: Bypass | None
-    ) -> None:
-        """Each tool has its parameters, or `None` if they have no names, and the reason to give.
-
-        `bypass` is `None` for a runner that may look tools up. Its functions are stopped only if they act
-        before a lookup.
-        """
-        rules = {
+    def bar(self, rules: Rules) -> None:
+        stop, bypass = rules.stop, rules.bypass
+        written = {
             "may_look_up": bypass is None,
             "tools": {
-                bare(name): {"parameters": None if names is None else _bare(names), "stop": _reason(stop)}
-                for name, (names, stop) in tools.items()
+                bare(name): {"name": name, "parameters": None if names is None else _bare(names)}
+                for name, names in rules.tools.items()
             },
-            "bypass": bypass
-            and {
-                "recorded": _bare(bypass.recorded),
-                "any": bypass.any_tool,
-                "free": _bare(bypass.free),
-                "stop": _reason(bypass.stop),
-            },
+            "free": _bare(rules.free),
+            "rest_are_free": rules.rest_are_free,
+            "recorded": _bare(rules.recorded),
+            "offered": _bare(rules.offered),
+            "output_tools": OUTPUT_NAMES.pattern,
+            "wraps": rules.wraps,
+            "stop": [stop.code, f"{stop.cause} If <function> is not that tool, rename it.", stop.fix],
+            "bypass": bypass and [bypass.code, bypass.cause, bypass.fix],
         }
-        if (text := json.dumps(rules)) != self._written:
+        if (text := json.dumps(written)) != self._written:
             draft = self._file.with_suffix(".draft")
             draft.write_text(text, encoding="utf-8")
             draft.replace(self._file)
@@ -65,7 +73,3 @@ class BarredTools:
 
 def _bare(names: Collection[str]) -> list[str]:
     return sorted(map(bare, names))
-
-
-def _reason(stop: RunStoppedError) -> list[str]:
-    return [stop.code, stop.cause, stop.fix]

@@ -11,7 +11,7 @@ from whatifd.models.apis.api import Json, named_part
 from whatifd.replay.case import Case, Replay
 from whatifd.replay.driver import Driver
 from whatifd.replay.recorded import split_arguments
-from whatifd.replay.relay.barred import BarredTools, Bypass
+from whatifd.replay.relay.barred import TOOL, BarredTools, Rules
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model, looks_up
 from whatifd.traces.messages import tool_definition
 from whatifd.traces.values import plain_name
@@ -83,7 +83,7 @@ class Handover:
 
     async def before_replay(self, *, has_something_to_supply: bool) -> None:
         """Nothing but the relay keeps an agent from the tools that it cannot look up."""
-        for call in self._case.known_calls:
+        for call in [*self._case.other_calls, *self._case.known_calls]:
             positional, names = split_arguments(call.args)
             self._habits.parameters.setdefault(call.name, set()).update(names)
             self._habits.recorded[call.name] = bool(positional) or self._habits.recorded.get(call.name, False)
@@ -211,22 +211,24 @@ class Handover:
             return
         named = {*habits.parameters, *self._target.tools}
         free = {*filter(self.may_run, named), *habits.wrapped, *habits.steering}
-        bypass, reason = None, _about_to_act
-        if not (habits.may_look_up or habits.lookups):
-            reason = _has_no_lookups if self._target.kind == "exec" else _about_to_run
-            # A request that names tools which came through the relay may be a tracer's.
-            bypass = Bypass(
-                recorded=habits.recorded.keys() - free - habits.offered,
-                any_tool=not (habits.wrapped or habits.offered or "*" in free),
-                free=free,
-                stop=_about_to_bypass(),
-            )
+        may_look_up = habits.may_look_up or habits.lookups
+        reason = _has_no_lookups if self._target.kind == "exec" else _about_to_run
         tools = {
-            name: (None if habits.recorded.get(name) and not names else names, reason(name))
+            name: None if habits.recorded.get(name) and not names else names
             for name, names in habits.parameters.items()
             if name not in free
         }
-        habits.barred.bar(tools, bypass)
+        rules = Rules(
+            tools=tools,
+            free=free,
+            rest_are_free="*" in free,
+            recorded=habits.recorded,
+            offered=habits.offered,
+            wraps=bool(habits.wrapped),
+            stop=(_about_to_act if may_look_up else reason)(TOOL),
+            bypass=None if may_look_up else _about_to_bypass(),
+        )
+        habits.barred.bar(rules)
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:

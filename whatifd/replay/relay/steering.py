@@ -8,7 +8,7 @@ from whatifd.models.apis.api import Json, named_part
 from whatifd.traces.arguments import canonical
 
 # pydantic-ai, Google's ADK and LiteLLM.
-_OUTPUT_NAMES = re.compile(r"final_result(_\w+)?|set_model_response|json_tool_call")
+OUTPUT_NAMES = re.compile(r"final_result(_\w+)?|set_model_response|json_tool_call")
 # smolagents and Vercel's AI SDK. A real tool may be named so too.
 _COMMON_OUTPUT_NAMES = ("final_answer", "json")
 # A name alone is not enough, since transfer_to_savings may move money. These are the descriptions that
@@ -31,7 +31,7 @@ def steers(name: str, request: Json, recorded: Sequence[ToolSpan]) -> bool:
     # LangChain and Instructor force the model to call the one tool, which is named after a class.
     is_a_schema = forced_tool(request) == name and len(request.get("tools") or ()) == 1 and name[:1].isupper()
     return (
-        bool(_OUTPUT_NAMES.fullmatch(name))
+        bool(OUTPUT_NAMES.fullmatch(name))
         or (name in _COMMON_OUTPUT_NAMES and all(map(_gave_back_its_arguments, calls)))
         or (name.startswith(_HAND_OFF_PREFIX) and name in hand_offs(request))
         or (is_a_schema and not calls)

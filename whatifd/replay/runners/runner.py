@@ -16,6 +16,7 @@ from whatifd.models.gateway import Gateway
 from whatifd.models.throttle import Throttle
 from whatifd.models.wire import WireReply
 from whatifd.replay.case import Case, Replay
+from whatifd.replay.recorded import split_arguments
 from whatifd.replay.relay.trials import Trials
 from whatifd.replay.simulate import simulated_result, simulation_request
 from whatifd.replay.variant import ToolDefinitions, Variant
@@ -93,6 +94,14 @@ class Services:
         self.asking = defaultdict[str, asyncio.Lock](asyncio.Lock)
         self._simulations = Throttle(config.scorer.concurrency, service="The model that simulates tools")
         self._replays, self._only_refused = 0, True
+        self.recorded_tools: dict[object, ToolSpan] = {}
+
+    def note_tools(self, case: Case) -> None:
+        """Keep one call, without its values, for each way in which a tool is called."""
+        for call in (call for turn in case.turns or [case] for call in turn.recorded_calls):
+            positional, names = split_arguments(call.args)
+            args = {"args": [None] * len(positional), "kwargs": dict.fromkeys(names)}
+            self.recorded_tools[call.name, len(positional), *sorted(names)] = ToolSpan(call.name, args)
 
     async def simulate(
         self,

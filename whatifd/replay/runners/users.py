@@ -65,7 +65,8 @@ class UsersRunner:
         driver, stop = SessionDriver(self._services, self.variant, case), None
         async with budget.admit_replay(name):
             try:
-                replay = await self._workers().replay(case, self.variant, driver)
+                known = replace(case, other_calls=list(self._services.recorded_tools.values()))
+                replay = await self._workers().replay(known, self.variant, driver)
             except RunStoppedError as error:
                 raise (stop := error) from None
             finally:

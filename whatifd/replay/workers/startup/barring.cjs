@@ -3,6 +3,7 @@
 "use strict";
 const fs = require("fs");
 const net = require("net");
+const { basename } = require("path");
 const processes = require("child_process");
 const { Duplex, Readable } = require("stream");
 
@@ -14,6 +15,9 @@ const NOT_AN_ARGUMENT = ["ctx", "context", "args", ""];
 const MISS = '"hit": false, "live": false}\n';
 const OFFER = /"(?:tools|functions)"\s*:\s*\[\s*\{/;
 const FORCED = /"tool_?choice"\s*:\s*\{(?![^}]*"(?:auto|any)")/i;
+const HEADERS = /^[A-Z]+ \S+ HTTP\/.*?\r\n\r\n/s;
+const MOST_CHECKS = 100;
+const MOST_FIELDS = 40;
 const NOT_THE_TOOL = /marks\.cjs|node_modules[\\/](pino|sonic-boom|winston|tsx|esbuild)\b/;
 const FILE_ACTIONS = "write appendFile writeFile copyFile cp mkdir rename rm rmdir truncate unlink symlink".split(" ");
 // What may stand between a function's name and its body: `(a) {`, `= async (a) =>`, `: function (a) {`,
@@ -29,6 +33,7 @@ let rules = { tools: {} };
 let version, session, seesFrames, hasMissed;
 let awaited = [];
 const scripts = [];
+const offeredElsewhere = new Map();
 const breakpoints = new Map();
 
 const bare = (name) => name.replace(/[^\p{L}\p{N}]/gu, "").toLowerCase();
@@ -57,8 +62,16 @@ function refresh() {
   if (!status || current === version) return;
   version = current;
   rules = JSON.parse(readFileSync(rulesFile, "utf8"));
+  watchTools();
+}
+
+const isKnown = (name) => Object.hasOwn(rules.tools, name);
+const isFree = (name) => rules.free.includes(name) || (rules.rest_are_free && !isKnown(name));
+const barredNames = () => [...Object.keys(rules.tools), ...offeredElsewhere.keys()];
+
+function watchTools() {
   if (session) scripts.forEach(setBreakpoints);
-  else if (Object.keys(rules.tools).length && process.features.inspector) startDebugger();
+  else if (barredNames().length && process.features.inspector) startDebugger();
 }
 
 function startDebugger() {
@@ -67,7 +80,7 @@ function startDebugger() {
   let isEnabled = false;
   session.on("Debugger.scriptParsed", ({ params: { url, scriptId } }) => {
     if (!/^(file:|\/)/.test(url) || /\/node_modules\/|\/startup\/(barring|marks)\.cjs$/.test(url)) return;
-    scripts.push({ scriptId, searched: new Set() });
+    scripts.push({ scriptId, url, searched: new Set() });
     if (isEnabled) setBreakpoints(scripts.at(-1));
   });
   session.on("Debugger.paused", ({ params: { hitBreakpoints, callFrames } }) => {
@@ -79,8 +92,8 @@ function startDebugger() {
   scripts.forEach(setBreakpoints);
 }
 
-function setBreakpoints({ scriptId, searched }) {
-  const wanted = new Set(Object.keys(rules.tools).filter((name) => !searched.has(name) && searched.add(name)));
+function setBreakpoints({ scriptId, url, searched }) {
+  const wanted = new Set(barredNames().filter((name) => !searched.has(name) && searched.add(name)));
   const source = (wanted.size && ask("Debugger.getScriptSource", { scriptId })?.scriptSource) || "";
   const place = (offset) => {
     const lines = source.slice(0, offset).split(/\r\n|[\n\r\u2028\u2029]/);
@@ -93,25 +106,32 @@ function setBreakpoints({ scriptId, searched }) {
     const [start, end] = [place(index), place(HEAD.lastIndex)];
     const location = ask("Debugger.getPossibleBreakpoints", { start: end, restrictToFunction: true })?.locations[0];
     const id = location && ask("Debugger.setBreakpoint", { location })?.breakpointId;
-    if (id) breakpoints.set(id, { name: bare(word), start, end, words: head[1].match(/[\w$]+/g) ?? [] });
+    const [label, words] = [`${word} in ${basename(url)}`, head[1].match(/[\w$]+/g) ?? []];
+    if (id) breakpoints.set(id, { name: bare(word), label, start, end, words, checks: 0 });
   }
 }
 
 function enter(id, { functionLocation, callFrameId }) {
-  const { name, start, end, words } = breakpoints.get(id);
+  const breakpoint = breakpoints.get(id);
+  const { name, label, start, end, words } = breakpoint;
   const isBefore = (one, other) => (one.lineNumber - other.lineNumber || one.columnNumber - other.columnNumber) < 0;
   // The name may have stood in a comment or a string, and then the breakpoint is another function's.
   if (isBefore(functionLocation, start) || isBefore(end, functionLocation)) return forget(id);
-  const tool = rules.tools[name];
+  const tool = isKnown(name) ? rules.tools[name] : offeredElsewhere.get(name);
   const keysOf = (word) => {
-    const expression = `typeof ${word} === "object" ? Object.keys(${word}) : []`;
+    const expression = `typeof ${word} === "object" ? Object.keys(${word}).slice(0, ${MOST_FIELDS + 1}) : []`;
     const asked = { callFrameId, expression, returnByValue: true, silent: true };
-    return ask("Debugger.evaluateOnCallFrame", asked)?.result.value ?? [];
+    const keys = ask("Debugger.evaluateOnCallFrame", asked)?.result.value ?? [];
+    return keys.length > Math.max(MOST_FIELDS, tool.parameters.length) ? [] : keys;
   };
-  if (!tool || !isTool(tool.parameters, words, keysOf)) return;
-  if (!rules.may_look_up) stop(tool.stop);
+  if (!tool || isFree(name) || !isTool(tool.parameters, words, keysOf)) {
+    if (++breakpoint.checks >= MOST_CHECKS) forget(id);
+    return;
+  }
+  const reason = rules.stop.map((text) => text.replaceAll("<tool>", tool.name).replaceAll("<function>", label));
+  if (!rules.may_look_up) stop(reason);
   // It may be the function that looks its tool up, so it can go on until it acts.
-  if (seesFrames) awaited.push({ id, reason: tool.stop });
+  if (seesFrames) awaited.push({ id, tool: name, reason });
 }
 
 function isTool(parameters, words, keysOf) {
@@ -140,9 +160,19 @@ function afterReading(data) {
 function beforePrinting(data) {
   seesFrames ||= String(data).includes("whatifd-exec/");
   const [, kind] = /"(tool_lookup|replay_response|replay_error)"/.exec(data) ?? [];
-  if (kind === "tool_lookup") forget(awaited.at(-1)?.id);
-  else if (kind) hasMissed = false;
-  if (kind) awaited = [];
+  if (kind === "tool_lookup") beforeLookup(bare(/"tool_name"\s*:\s*"([^"]*)"/.exec(data)?.[1] ?? ""));
+  else if (kind) [awaited, hasMissed] = [[], false];
+}
+
+/** A function may look its tool up under another name, but not under that of another tool. */
+function beforeLookup(name) {
+  if (!awaited.length) return;
+  const { tool: last } = awaited.at(-1);
+  const areRecorded = [name, last].every((each) => rules.recorded.includes(each));
+  const isAnothers = offeredElsewhere.has(name) || rules.offered.includes(name) || areRecorded;
+  const own = isAnothers || awaited.some(({ tool }) => tool === name) ? name : last;
+  forget(awaited.filter(({ tool }) => tool === own).at(-1)?.id);
+  awaited = awaited.filter(({ tool }) => tool !== own);
 }
 
 function beforeWriting(file, data) {
@@ -156,14 +186,42 @@ function beforeOpening(file, flags) {
 
 function beforeSending(data) {
   beforeActing();
-  const text = typeof data === "string" ? data : ArrayBuffer.isView(data) ? Buffer.from(data).toString("latin1") : "";
-  const offer = OFFER.exec(text);
+  const offer = offerIn(typeof data === "string" ? data : ArrayBuffer.isView(data) ? Buffer.from(data).toString() : "");
   if (offer) refresh();
-  if (!offer || !rules.bypass) return;
-  const names = [...text.slice(offer.index).matchAll(/"name"\s*:\s*"([\w.-]+)"/g)].map(([, name]) => bare(name));
-  const { recorded, free, any } = rules.bypass;
-  const isUnknown = names.length && !names.some((name) => free.includes(name)) && !FORCED.test(text);
-  if (names.some((name) => recorded.includes(name)) || (any && isUnknown)) stop(rules.bypass.stop);
+  if (!offer || !rules.stop) return;
+  const output = new RegExp(`^(?:${rules.output_tools})$`);
+  const tools = offer.tools.filter(({ name }) => !isFree(bare(name)) && !output.test(name));
+  if (offer.isWhole) for (const tool of tools) offeredElsewhere.set(bare(tool.name), tool);
+  watchTools();
+  // A piece that names tools which came through the relay may be a tracer's.
+  const recorded = rules.recorded.filter((name) => offer.isWhole || !rules.offered.includes(name));
+  const isUnguarded = tools.length && offer.isWhole && !offer.forcesOne;
+  if (rules.bypass && (isUnguarded || tools.some(({ name }) => recorded.includes(bare(name))))) stop(rules.bypass);
+}
+
+/** As in offers.py. */
+function offerIn(text) {
+  const found = OFFER.exec(text);
+  if (!found) return null;
+  let body;
+  try {
+    body = JSON.parse(text.slice(text.indexOf("{", HEADERS.exec(text)?.[0].length), text.lastIndexOf("}") + 1));
+  } catch {
+    const names = [...text.slice(found.index).matchAll(/"name"\s*:\s*"([\w.-]+)"/g)];
+    return { tools: names.map(([, name]) => ({ name })), isWhole: false };
+  }
+  if (!["messages", "input", "contents"].some((key) => key in body)) return null;
+  const tools = having("name", [body.tools, body.functions, body.toolConfig]).map((tool) => ({
+    name: String(tool.name),
+    parameters: Object.keys(having("properties", tool)[0]?.properties ?? {}).map(bare),
+  }));
+  return { tools, isWhole: true, forcesOne: FORCED.test(text) };
+}
+
+/** The outermost objects that have that key. */
+function having(key, value) {
+  if (typeof value !== "object" || !value) return [];
+  return key in value ? [value] : Object.values(value).flatMap((part) => having(key, part));
 }
 
 /** Has `check` see each call of those methods first. */

@@ -8,6 +8,7 @@ import os
 import re
 import stat
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from time import monotonic
@@ -15,6 +16,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from .offers import Offer, offer_in
 from .sitecustomize import stop_run
 
 # Names a file of JSON, which `BarredTools` writes and describes.
@@ -22,11 +24,11 @@ BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
 RELAY_VARIABLE = "WHATIFD_RELAY"
 
 _RECHECK_S = 0.01  # A function that is called in a loop must not look at that file each time.
+_MOST_CHECKS = 1000  # After so many calls without a tool's arguments, it is a helper.
+_MOST_FIELDS = 40  # A mapping with more is a table, and not a call's arguments.
+_TOOL_METHODS = {"run", "arun", "call", "forward", "execute", "invoke", "ainvoke"}
 _NOT_AN_ARGUMENT = {"self", "cls", "ctx", "context", "args", "kwargs", ""}
 _MISS = ('"hit": false, "live": false}', '"hit": false, "live": false}\n')
-_OFFER = re.compile(rb'"(?:tools|functions)"\s*:\s*\[\s*\{')
-_NAME = re.compile(rb'"name"\s*:\s*"([\w.-]+)"')
-_FORCED = re.compile(rb'(?i)"tool_?choice"\s*:\s*\{(?![^}]*"(?:auto|any)")')
 _SENDING = {"socket": ["socket"], "ssl": ["SSLSocket", "SSLObject"]}
 _ACTING_EVENTS = re.compile(
     r"os\.(remove|rename|rmdir|mkdir|truncate|link|symlink|chmod|chown|kill|system|exec|fork|posix_spawn)"
@@ -34,9 +36,7 @@ _ACTING_EVENTS = re.compile(
 )
 _ACTING_METHODS = re.compile(r"execute(many|script)?|commit")
 _WRITING_METHODS = ("write", "writelines")
-_NOT_THE_TOOL = re.compile(
-    r"(logging|loguru|structlog|importlib|_frozen_importlib\w*|.*startup\.marks)(\.|$)"
-)
+_NOT_THE_TOOL = re.compile(r"(logging|loguru|structlog|importlib|_frozen_importlib\w*)(\.|$)")
 
 wrapped: set[str] = set()
 """The tools that this process has marked `@replayable`, which the main process may not yet know of."""
@@ -50,6 +50,7 @@ def bare(name: str) -> str:
 class _Entered(NamedTuple):
     """A tool's function, in a runner that has made no lookup since."""
 
+    tool: str
     mark: str
     code: CodeType
     stop: list[str]
@@ -60,6 +61,9 @@ class Bar:
 
     def __init__(self) -> None:
         self._rules: dict[str, Any] = {"tools": {}}
+        self._offered_elsewhere: dict[str, Any] = {}
+        self._looking_up: set[tuple[str, str]] = set()
+        self._checks: Counter[str] = Counter()
         self._version: object = None
         self._next_check: dict[str, float] = {}
         self._sees_frames = self._has_missed = False
@@ -73,7 +77,7 @@ class Bar:
 
         def iterencode(encoder: json.JSONEncoder, value: Any, *rest: Any, **options: Any) -> Iterator[str]:
             if type(value) is dict and "v" in value:
-                self._before_frame(value.get("type"))
+                self._before_frame(value)
             return encode(encoder, value, *rest, **options)
 
         def decoded(decoder: json.JSONDecoder, text: str, *rest: Any, **options: Any) -> Any:
@@ -90,25 +94,56 @@ class Bar:
         """Before the first statement of one of the project's functions, which is two frames up."""
         if (now := monotonic()) < self._next_check.get(mark, 0):
             return
-        rules, name = self._current(), bare(re.split(r"[.:]", mark)[-1])
-        if name not in rules["tools"] or name in wrapped:
-            self._next_check[mark] = now + _RECHECK_S
-        elif _is_tool(frame := sys._getframe(2), rules["tools"][name]["parameters"]):
-            if not rules["may_look_up"]:
-                stop_run(*rules["tools"][name]["stop"])
-            # It may be the function that looks its tool up, so it can go on until it acts.
-            if self._sees_frames:
-                self._awaited.append(_Entered(mark, frame.f_code, rules["tools"][name]["stop"]))
-                sys.setprofile(sys.getprofile() or self._follow)
+        name, frame = bare(re.split(r"[.:]", mark)[-1]), sys._getframe(2)
+        if not self._barred(name):
+            if name not in _TOOL_METHODS:
+                self._next_check[mark] = now + _RECHECK_S
+                return
+            name = _name_of(frame.f_locals.get("self"))
+        if not ((tool := self._barred(name)) and _is_tool(frame, tool["parameters"])):
+            self._checks[mark] += 1
+            self._next_check[mark] = float("inf") if self._checks[mark] >= _MOST_CHECKS else 0
+            return
+        function = " in ".join(reversed(mark.rsplit("::", 1)))
+        stop = [
+            s.replace("<tool>", tool["name"]).replace("<function>", function) for s in self._rules["stop"]
+        ]
+        if not self._rules["may_look_up"]:
+            stop_run(*stop)
+        # It may be the function that looks its tool up, so it can go on until it acts.
+        if self._sees_frames and (name, mark) not in self._looking_up:
+            self._awaited.append(_Entered(name, mark, frame.f_code, stop))
+            sys.setprofile(sys.getprofile() or self._follow)
 
-    def _before_frame(self, kind: object) -> None:
+    def _barred(self, name: str) -> Any:
+        tool = self._current()["tools"].get(name) or self._offered_elsewhere.get(name)
+        return None if not tool or self._is_free(name) else tool
+
+    def _is_free(self, name: str) -> bool:
+        rules = self._rules
+        return (
+            name in wrapped
+            or name in rules["free"]
+            or (rules["rest_are_free"] and name not in rules["tools"])
+        )
+
+    def _before_frame(self, frame: dict[str, Any]) -> None:
+        kind = frame.get("type")
         self._sees_frames |= kind == "hello"
-        if kind == "tool_lookup" and (awaited := self._awaited):
-            self._next_check[awaited[-1].mark] = float("inf")
         if kind == "tool_lookup":
-            self._awaited = []
+            self._before_lookup(bare(str(frame.get("tool_name"))))
         elif kind in ("replay_response", "replay_error"):
             self._awaited, self._has_missed = [], False
+
+    def _before_lookup(self, name: str) -> None:
+        """A function may look its tool up under another name, but not under that of another tool."""
+        own = [entered for entered in self._awaited if entered.tool == name]
+        if not own and self._awaited and name not in self._offered_elsewhere:
+            tool, rules = self._awaited[-1].tool, self._rules
+            if name not in rules["offered"] and not {name, tool} <= {*rules["recorded"]}:
+                own = [entered for entered in self._awaited if entered.tool == tool]
+        self._looking_up.update((entered.tool, entered.mark) for entered in own[-1:])
+        self._awaited = [entered for entered in self._awaited if entered not in own]
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "socket.connect":
@@ -168,11 +203,23 @@ class Bar:
 
     def _before_sending(self, data: bytes) -> None:
         self._before_acting()
-        if (offer := _OFFER.search(data)) and (rule := self._current().get("bypass")):
-            names = {bare(name.decode()) for name in _NAME.findall(data, offer.start())}
-            is_unknown = names and names.isdisjoint([*rule["free"], *wrapped]) and not _FORCED.search(data)
-            if (names - wrapped).intersection(rule["recorded"]) or (rule["any"] and is_unknown):
-                stop_run(*rule["stop"])
+        if (offer := offer_in(data)) and "stop" in self._current():
+            self._before_offering(offer)
+
+    def _before_offering(self, offer: Offer) -> None:
+        rules = self._rules
+        tools = {
+            bare(name): {"name": name, "parameters": list(map(bare, parameters))}
+            for name, parameters in offer.tools.items()
+            if not (self._is_free(bare(name)) or re.fullmatch(rules["output_tools"], name))
+        }
+        self._offered_elsewhere.update(tools if offer.is_whole else {})
+        # A piece that names tools which came through the relay may be a tracer's.
+        recorded = {*rules["recorded"]}.difference(() if offer.is_whole else rules["offered"])
+        # A runner that wraps its tools may offer one more that is never called. Its function is watched.
+        is_unguarded = tools and offer.is_whole and not (offer.forces_one or rules["wraps"] or wrapped)
+        if rules["bypass"] and (is_unguarded or recorded.intersection(tools)):
+            stop_run(*rules["bypass"])
 
     def _current(self) -> dict[str, Any]:
         with suppress(OSError, KeyError):
@@ -181,6 +228,12 @@ class Bar:
                 with open(path, "rb") as file:
                     self._rules, self._version = json.load(file), version
         return self._rules
+
+
+def _name_of(tool: object) -> str:
+    """The name of an object that may be a tool: its `name`, or else its class's."""
+    name = getattr(tool, "__dict__", {}).get("name") or getattr(type(tool), "name", None)
+    return bare(name if isinstance(name, str) else type(tool).__name__.removesuffix("Tool"))
 
 
 def _is_tool(frame: FrameType, parameters: list[str] | None) -> bool:
@@ -194,7 +247,8 @@ def _is_tool(frame: FrameType, parameters: list[str] | None) -> bool:
     for name, value in given.items():
         if name not in ("self", "cls"):
             fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
-            names.update(bare(field) for field in fields if isinstance(field, str))
+            if len(fields) <= max(_MOST_FIELDS, len(parameters)):
+                names.update(bare(field) for field in fields if isinstance(field, str))
     return not names.isdisjoint(parameters)
 
 
@@ -212,7 +266,10 @@ def _is_incidental(*, within: CodeType | None) -> bool:
     """Whether the action under way is a logger's, an import's or our own."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not within:
-        if _NOT_THE_TOOL.match(str(frame.f_globals.get("__name__"))):
+        module = str(frame.f_globals.get("__name__"))
+        if _NOT_THE_TOOL.match(module) or (
+            module == f"{__package__}.marks" and frame.f_code.co_name == "mark"
+        ):
             return True
         frame = frame.f_back
     return False
