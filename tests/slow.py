@@ -17,6 +17,7 @@ SLOW = {
     "models/test_endings.py",
     "mutants/test_short.py",
     "probes/test_runners.py",
+    "replay/relay/test_barring.py",
     "replay/relay/test_builds.py",
     "replay/relay/test_runners.py",
     "replay/relay/test_unmodified.py",

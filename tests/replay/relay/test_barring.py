@@ -109,6 +109,8 @@ def calling(definition, call):
     ("definition", "call", "recorded"),
     [
         ("def send_note(to): act()", "send_note('Ada')", {"to": "Ada"}),
+        ("def send_note(*args): act()", "send_note('Ada')", {"to": "Ada"}),
+        ("def send_note(text): act()", "send_note(json.dumps({'to': 1}))", {"to": "Ada"}),
         ("def send_note(**given): act()", "send_note(to='Ada')", {"to": "Ada"}),
         ("def send_note(note): act()", "import types; send_note(types.SimpleNamespace(to=1))", {"to": 1}),
         ("def send_note(name): act()", "send_note('Ada')", {"args": ["Ada"], "kwargs": {}}),
@@ -133,6 +135,8 @@ def test_a_python_helper_may_share_a_tools_name(play, runner):
         'function sendNote(to) { act(); }\nsendNote("Ada");',
         'const send_note = async ({ to }) => act();\nawait send_note({ to: "Ada" });',
         'const tools = { async sendNote(given) {\n  act();\n} };\nawait tools.sendNote({ to: "Ada" });',
+        "const tool = (t) => t, sendNote = tool({ input: { to: 1 }, execute: ({ to }) => act() });\n"
+        'sendNote.execute({ to: "Ada" });',
         'const traced = (f) => f, sendNote = traced(to => { act(); });\nsendNote("Ada");',
         'fs.writeFileSync("a.cjs", `exports.sendNote = function (to, act) { act(); };`);\n'
         '(await import("./a.cjs")).sendNote("Ada", act);',
@@ -152,9 +156,11 @@ def test_a_node_tool_that_was_only_offered_is_stopped(play, provider):
 @needs_node
 def test_a_node_helper_may_share_a_tools_name(play):
     code = """
-        const cache = { lookup(key) { return key; } };
+        const cache = { lookup(key, kind = "order") { return key; } };
         function other() { /* As in lookup(order) { */ return cache.lookup("a"); }
         other();
+        const sendNote = { to: {} }, job = { execute(to) {} };
+        job.execute(1);
         debugger;
     """
     assert play(NODE_COMMAND % code, "command:node agent.mjs") == "Good"
@@ -402,6 +408,8 @@ def test_a_tool_may_be_an_object_or_async(play, definition, call):
     ("definition", "call"),
     [
         ("def lookup(table, key): pass", "lookup(dict.fromkeys([*map(str, range(99)), 'order']), 'a')"),
+        ("class P:\n    def __getattribute__(*a): 1 / 0\n    def lookup(_, key): pass", "P.lookup(1, P())"),
+        ("class P:\n    __slots__ = ()\n    def __getattr__(*a): 1 / 0\n    def run(self): 1", "P().run()"),
         ("class Mailer:\n    name = 'mailer'\n    def run(self, to): pass", "Mailer().run('Ada')"),
     ],
 )
@@ -413,6 +421,12 @@ def test_a_table_is_not_a_tools_arguments_nor_is_every_object_a_tool(play, defin
 def test_a_node_helper_with_a_tools_name_may_be_called_in_a_long_loop(play):
     code = "function lookup(key) { return key; }\nfor (let n = 0; n < 1e6; n++) lookup(n);"
     assert play(NODE_COMMAND % code, "command:node agent.mjs") == "Good"
+
+
+@needs_node
+def test_our_own_functions_are_not_taken_for_a_node_agents_tools(play):
+    on = case("question 7", [ORDER, ("refresh", {"page": 1}, "done")])
+    assert play(NODE_COMMAND % "", "command:node agent.mjs", on) == "Good"
 
 
 def test_a_tool_that_only_another_trace_calls_is_stopped(agent):

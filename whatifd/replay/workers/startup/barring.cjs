@@ -21,10 +21,13 @@ const MOST_FIELDS = 40;
 const NOT_THE_TOOL = /marks\.cjs|node_modules[\\/](pino|sonic-boom|winston|tsx|esbuild)\b/;
 const FILE_ACTIONS = "write appendFile writeFile copyFile cp mkdir rename rm rmdir truncate unlink symlink".split(" ");
 // What may stand between a function's name and its body: `(a) {`, `= async (a) =>`, `: function (a) {`,
-// `= traced(a =>` and the like, with TypeScript's types.
+// `= traced(a =>`, `: tool({ description, execute: (a) =>` and the like, with TypeScript's types.
 const LIST = String.raw`\((?:[^()]|\([^()]*\))*\)`;
+const block = (depth) => String.raw`\{(?:[^{}]${depth ? `|${block(depth - 1)}` : ""})*\}`;
+const OBJECT = String.raw`\s*[:=]\s*(?:[\w$]+\(\s*)?\{(?:[^{}]|${block(5)})*?\bexecute`;
+const TEXTS = /"[^"]*"|'[^']*'|`[^`]*`/g;
 const HEAD = new RegExp(
-  String.raw`["']?\s*(?:[:=]\s*(?:[\w$]+\(\s*)?(?:async\b\s*)?(?:function\b[\s*]*[\w$]*)?\s*)?` +
+  String.raw`["']?(?:${OBJECT})??\s*(?:[:=]\s*(?:[\w$]+\(\s*)?(?:async\b\s*)?(?:function\b[\s*]*[\w$]*)?\s*)?` +
     String.raw`(${LIST}|[\w$]+(?=\s*=>))\s*(?::[^{};=]*)?(?:=>\s*\{?|\{)`,
   "y",
 );
@@ -106,7 +109,7 @@ function setBreakpoints({ scriptId, url, searched }) {
     const [start, end] = [place(index), place(HEAD.lastIndex)];
     const location = ask("Debugger.getPossibleBreakpoints", { start: end, restrictToFunction: true })?.locations[0];
     const id = location && ask("Debugger.setBreakpoint", { location })?.breakpointId;
-    const [label, words] = [`${word} in ${basename(url)}`, head[1].match(/[\w$]+/g) ?? []];
+    const [label, words] = [`${word} in ${basename(url)}`, head[1].replace(TEXTS, "").match(/[\w$]+/g) ?? []];
     if (id) breakpoints.set(id, { name: bare(word), label, start, end, words, checks: 0 });
   }
 }

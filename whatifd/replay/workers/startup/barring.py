@@ -9,7 +9,7 @@ import re
 import stat
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from time import monotonic
 from types import CodeType, FrameType
@@ -25,8 +25,10 @@ RELAY_VARIABLE = "WHATIFD_RELAY"
 
 _RECHECK_S = 0.01  # A function that is called in a loop must not look at that file each time.
 _MOST_CHECKS = 1000  # After so many calls without a tool's arguments, it is a helper.
-_MOST_FIELDS = 40  # A mapping with more is a table, and not a call's arguments.
+_MOST_FIELDS = 40  # A dict with more is a table, and not a call's arguments.
 _TOOL_METHODS = {"run", "arun", "call", "forward", "execute", "invoke", "ainvoke"}
+_TAKES_ANY_POSITIONAL = 0x04  # inspect.CO_VARARGS, without that slow import.
+_JSON_KEY = re.compile(r'"(\w+)"\s*:')
 _NOT_AN_ARGUMENT = {"self", "cls", "ctx", "context", "args", "kwargs", ""}
 _MISS = ('"hit": false, "live": false}', '"hit": false, "live": false}\n')
 _SENDING = {"socket": ["socket"], "ssl": ["SSLSocket", "SSLObject"]}
@@ -48,7 +50,7 @@ def bare(name: str) -> str:
 
 
 class _Entered(NamedTuple):
-    """A tool's function, in a runner that has made no lookup since."""
+    """A tool's function, in a runner that has not looked that tool up since."""
 
     tool: str
     mark: str
@@ -232,23 +234,35 @@ class Bar:
 
 def _name_of(tool: object) -> str:
     """The name of an object that may be a tool: its `name`, or else its class's."""
-    name = getattr(tool, "__dict__", {}).get("name") or getattr(type(tool), "name", None)
+    name = _fields(tool).get("name") or getattr(type(tool), "name", None)
     return bare(name if isinstance(name, str) else type(tool).__name__.removesuffix("Tool"))
 
 
+def _fields(value: object) -> dict[Any, Any]:
+    """An object's attributes, without running any of its code."""
+    try:
+        fields: dict[Any, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return fields
+
+
 def _is_tool(frame: FrameType, parameters: list[str] | None) -> bool:
-    """Whether a function with a tool's name takes its arguments: one by one, in a mapping or in an object."""
+    """Whether a function with a tool's name takes its arguments: one by one, or in a dict, JSON or object."""
     if parameters is None:
         return True
-    given = {name: value for name, value in frame.f_locals.items() if name not in frame.f_code.co_freevars}
+    code = frame.f_code
+    given = {name: value for name, value in frame.f_locals.items() if name not in code.co_freevars}
     names = set(map(bare, given))
-    if not parameters:
-        return names <= _NOT_AN_ARGUMENT
-    for name, value in given.items():
-        if name not in ("self", "cls"):
-            fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", ())
-            if len(fields) <= max(_MOST_FIELDS, len(parameters)):
-                names.update(bare(field) for field in fields if isinstance(field, str))
+    if names <= _NOT_AN_ARGUMENT and (not parameters or code.co_flags & _TAKES_ANY_POSITIONAL):
+        return True
+    for value in (given[name] for name in given if name not in ("self", "cls")):
+        if type(value) is str:
+            fields = _JSON_KEY.findall(value) if value.startswith("{") else []
+        else:
+            fields = value if issubclass(type(value), dict) else _fields(value)
+        if len(fields) <= max(_MOST_FIELDS, len(parameters)):
+            names.update(bare(field) for field in fields if isinstance(field, str))
     return not names.isdisjoint(parameters)
 
 

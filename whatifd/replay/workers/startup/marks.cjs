@@ -9,7 +9,8 @@ const [tree, folder, marksFile] = JSON.parse(process.env.WHATIFD_MARKS || "[]");
 const scripts = new Map();
 const written = new Set();
 
-const isProjects = (file) => file.startsWith(path.join(tree, path.sep)) && !file.split(path.sep).includes("node_modules");
+const isLibrarys = (file) => file.split(path.sep).includes("node_modules") || path.dirname(file) === __dirname;
+const isProjects = (file) => file.startsWith(path.join(tree, path.sep)) && !isLibrarys(file);
 
 function write(marks) {
   const fresh = marks.filter((mark) => !written.has(mark) && written.add(mark));
