@@ -9,7 +9,7 @@ import re
 import stat
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from time import monotonic
 from types import CodeType, FrameType
@@ -257,6 +257,7 @@ def _is_tool(frame: FrameType, parameters: list[str] | None) -> bool:
     if names <= _NOT_AN_ARGUMENT and (not parameters or code.co_flags & _TAKES_ANY_POSITIONAL):
         return True
     for value in (given[name] for name in given if name not in ("self", "cls")):
+        fields: Collection[Any]
         if type(value) is str:
             fields = _JSON_KEY.findall(value) if value.startswith("{") else []
         else:
