@@ -87,10 +87,14 @@ def test_a_pull_request(tmp_path, fork, change, edit, exit_code):
     assert git(tmp_path, "status", "--porcelain", "--", ":(exclude).whatifd", ":(exclude)__pycache__") == ""
 
 
-def test_an_unwrapped_tool_stops_the_run_before_its_request(tmp_path, fork):
-    write(tmp_path, project("change: {system_prompt: Be brief.}", decorator=""))
+@pytest.mark.parametrize(
+    ("name", "stop"), [("get_order", "tool_not_from_recording"), ("fetch", "connection_refused")]
+)
+def test_an_unwrapped_tool_stops_the_run_before_its_request(tmp_path, fork, name, stop):
+    files = project("change: {system_prompt: Be brief.}", decorator="")
+    write(tmp_path, files | {"agent.py": files["agent.py"].replace("get_order", name)})
     code, report = fork()
-    assert (code, "connection_refused" in codes(report)) == (2, True)
+    assert (code, stop in codes(report)) == (2, True)
 
 
 def test_a_runner_that_ignores_the_changed_prompt_cannot_ship(tmp_path, fork):
