@@ -193,6 +193,7 @@ def coverage(tmp_path_factory):
         ("app.py", "most=10", "most=0", "get_order in app.py"),
         ("app.py", "zone =", "area =", "get_order in app.py"),
         ("app.py", "    zone =", "    logging.info(order.id)\n    zone =", "get_order in app.py"),
+        ("app.py", "    zone =", "    logging.info(ZONES[1])\n    zone =", "get_order in app.py"),
         ("app.py", "    zone =", "    logging.info(zone)\n    zone =", "get_order in app.py"),
         ("app.py", "    zone =", "    logger.info(order)\n    zone =", "get_order in app.py"),
         ("app.py", "def price", "def cost", "the definition of price in app.py"),
@@ -255,6 +256,7 @@ def test_an_edit_that_the_agent_can_reach_must_run(coverage, file, old, new, nam
         ("app.py", "most=10):", 'most: int = 10) -> tuple:\n    """Find an order."""'),
         ("app.py", "zone =", "zone: str ="),
         ("app.py", "GREETING + NAME", "GREETING + (Config.model or NAME) + NAME"),
+        ("app.py", "    zone =", "    logging.info(ZONES[0])\n    zone ="),
         ("app.py", "    zone =", "    logging.info(f'Finding {order} at %s', NAME)\n    zone ="),
         ("app.py", '"Sorry"', '"Sorry"\n        except KeyError:\n            return ""'),
         ("app.py", 'get("tool_calls", [])]', "get(\n'tool_calls', [],\n)]"),
@@ -374,7 +376,7 @@ def test_an_edit_that_was_tested_elsewhere_does_not_cover_the_next(coverage):
 
 def test_a_tool_that_only_moved_is_no_edit(coverage):
     body = "def shorten(result):\n    return result[:500]\n"
-    edited = [f"{TOOL_LOOP} app.py", "shorten in limits.py", f"{TOOL_LOOP} limits.py"]
+    edited = [f"{TOOL_LOOP} in app.py", "shorten in limits.py", f"{TOOL_LOOP} in limits.py"]
     for cut, unrun in (("500", []), ("5", edited)):
         moved = ("limits.py", "STEPS = 5", f"{body.replace('500', cut)}STEPS = 5")
         assert coverage("py", ("app.py", body, "from limits import shorten\n"), moved).unrun == unrun

@@ -19,6 +19,19 @@ ASK = "        reply = ask("
 RUN = "    return (await Runner.run(triage, question, max_turns=8)).final_output"
 
 IN_THE_LOOP = [
+    ("own_loop", '"messages": messages,', '"messages": messages[-2:],'),
+    ("own_loop", "    body = {", "    messages = [m for m in messages if m.get('content')]\n    body = {"),
+    ("own_loop", '"tools": TOOLS', '"tools": TOOLS if len(messages) < 3 else []'),
+    ("own_loop", "range(3)", "range(1)"),
+    ("own_loop", "if not calls:", "if not calls or reply.get('content'):"),
+    ("own_loop", '"tool_calls")', '"tool_calls", [])[-1:]'),
+    (
+        "own_loop",
+        "    for _",
+        "    end = time.time() + 2\n    for _",
+        "if not calls",
+        "if time.time() > end or not calls",
+    ),
     ("openai_sdk", "range(8)", "range(1)"),
     ("openai_sdk", "range(8)", "[None]"),
     ("openai_sdk", "range(8)", "question.split()"),
@@ -73,6 +86,12 @@ IN_THE_LOOP = [
     ("node", '"function_call");', '"function_call").slice(-1);'),
 ]
 ELSEWHERE = [
+    ("own_loop", "timeout=30", "timeout=60"),
+    ("own_loop", '"tools": TOOLS', '"tools": TOOLS, "temperature": 0.2'),
+    ("own_loop", '"application/json"', '"application/json", "user-agent": "shop"'),
+    ("own_loop", "for _ in", "for step in"),
+    ("own_loop", "        reply =", "        started = time.monotonic()\n        reply ="),
+    ("own_loop", "        calls =", "        logger.info(f'From {reply.get(1)}')\n        calls ="),
     ("openai_sdk", "helpful", "kind"),
     ("openai_sdk", "range(8)", "range(12)"),
     (

@@ -73,7 +73,7 @@ class Shop(Project):
         target = {"runner": runner, "concurrency": 2}
         if app == "node.mjs":
             (self.folder / "node_modules").symlink_to(os.environ["AGENTS_NODE_MODULES"])
-        elif app != "routed.py":
+        elif app not in ("routed.py", "own_loop.py"):
             target["python"] = os.environ["AGENTS_PYTHON"]
         self.set(
             change=None,

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
+from whatifd.experiment.edits.handlers import is_narrower
 from whatifd.experiment.edits.observed import Observed, SchemaChange, changed_terms, phrases_of, words_of
 from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Attempt, Pair
@@ -22,6 +23,7 @@ _LABELS = (
     "previous_response_id",
     "conversation",
 )
+_HAS_A_SCHEMA = re.compile(r'"(parameters|input_schema)":')
 _DESCRIPTION = re.compile(r'"description": "(?:[^"\\]|\\.)*"(, )?')
 
 
@@ -34,6 +36,7 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
     has_own_tools = arms.choice.mode == "ref" and arms.edits.tools is None
     tools_differ = has_own_tools and _definitions(candidate) != _definitions(control)
     settings = [request.settings for replay in (*candidate, *control) for request in replay.requests]
+    called = {span.name for replay in candidate if replay.output for span in replay.output.tool_spans}
     lost, gained = " ".join(before - after), " ".join(after - before)
     return Observed(
         candidate=_marks(candidate) if any(r.code_ran is not None for r in candidate) else {UNSEEN_CODE},
@@ -41,6 +44,9 @@ def observe(arms: Arms, results: Sequence[Pair]) -> Observed:
         tools=(known | offered | offered_before) - new_tools,
         new_tools=new_tools,
         dropped_tools=offered_before - offered,
+        functions={name for name, text in _definitions([*candidate, *control]) if _HAS_A_SCHEMA.search(text)},
+        handled_tools=called - set(relayed_tools(results)),
+        calls_no_tool=bool(offered) and not called,
         hides_tools=bool(relayed_tools(results)),
         bypasses_relay=arms.config.target.runs_users_code and not any(r.requests for r in candidate),
         needs_files={file: needs for r in candidate for file, needs in r.needs_files.items()},
@@ -89,7 +95,7 @@ def _schema_changes(control: Sequence[Replay], candidate: Sequence[Replay]) -> I
     old, new = (dict(_parameters(replays)) for replays in (control, candidate))
     for key in old.keys() | new.keys():
         if (was := old.get(key, "")) != (now := new.get(key, "")):
-            yield SchemaChange(*key, frozenset(changed_terms(was, now)))
+            yield SchemaChange(*key, frozenset(changed_terms(was, now)), is_narrower(was, now))
 
 
 def _parameters(replays: Sequence[Replay]) -> Iterator[tuple[tuple[str, str], str]]:

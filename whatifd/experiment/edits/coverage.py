@@ -14,7 +14,7 @@ from whatifd.experiment.edits.proof import proved, repeats_the_change, shown
 from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.edits.standings import Project
 
-TOOL_LOOP = "the tool loop in"
+TOOL_LOOP = "the tool loop"
 
 
 @dataclass
@@ -67,10 +67,11 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
         suspects = [e for path, e in assumed if not seen.requests_differ or project.may_serve_tools(path)]
         ran = [edit for _, edit in standings if edit.standing == "ran" and suspects]
         doubts |= dict.fromkeys({edit.name for edit in suspects} - proved(suspects, ran, seen), "unproved")
-        used = dict.fromkeys(path for path, edit in standings if edit.standing != "untested")
-        for path in project.loop_edits(list(used)):
-            name = f"{TOOL_LOOP} {edits.name(path)}"
-            found[path][name] = Edit(name, "unrun")
+    used = list(dict.fromkeys(path for path, edit in standings if edit.standing != "untested"))
+    loops = project.loop_edits(used) if seen.hides_tools or seen.calls_no_tool else []
+    for path, what in (*((path, TOOL_LOOP) for path in loops), *project.unfitted_tools(used)):
+        name = f"{what} in {edits.name(path)}"
+        found[path][name] = Edit(name, "unrun")
     for path, named in found.items():
         version = edits.version(path)
         for name, edit in named.items():

@@ -10,6 +10,7 @@ from whatifd.experiment.edits.statements import (
     OPENERS,
     Statement,
     Tokens,
+    is_name,
     is_sentence,
     is_setting,
     items_at,
@@ -29,7 +30,9 @@ _LOGS = re.compile(
     r"(self \. |this \. )?_*(log|logger|logging) \. \w+ \(|console \. (error|warn) \(|print \(.*stderr"
 )
 _COMPARES = {"==", "===", "!=", "!==", "in", "includes", "startswith", "startsWith", "endswith", "endsWith"}
-_CANNOT_FAIL = ("len", "str", "repr", "time", "monotonic", "perf_counter", "now", "stringify")
+_CLOCKS = ("time", "monotonic", "perf_counter", "now")
+_CANNOT_FAIL = ("len", "str", "repr", "stringify", "get", *_CLOCKS)
+_ADDRESS = re.compile(r"\w*headers|apikey|(base)?url")
 
 
 def unshown(tokens: Tokens, seen: Observed, varies: Callable[[Tokens], bool], *, is_one_call: bool) -> Tokens:
@@ -86,6 +89,18 @@ def is_wording(statement: Statement) -> bool:
     has_more = any(is_setting(token) or token in ("{", "=>") for token in rest)
     starts_as_text = len(rest) > 1 and rest[1][0] in '"(['
     return bool(target) and starts_as_text and any(map(is_sentence, rest)) and not has_more
+
+
+def is_an_address(statement: Statement) -> bool:
+    """Whether it names where a call goes, or its key, which each round uses as the first did."""
+    names = list(filter(is_name, statement.sides[0]))
+    return len(names) == 1 and bool(_ADDRESS.fullmatch(plain_name(names[0])))
+
+
+def reads_the_clock(statement: Statement) -> bool:
+    """Whether it only gives a variable the time, or the time since."""
+    target, calls = statement.sides[0], {call.callee[-1] for call in statement.calls}
+    return len(list(filter(is_name, target))) == 1 and "." not in target and set() < calls <= {*_CLOCKS}
 
 
 def is_log_line(tokens: Tokens) -> bool:

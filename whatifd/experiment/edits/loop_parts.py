@@ -32,7 +32,7 @@ _FOR_THE_PROCESS = re.compile(
     r"@ dataclass|(sys|process|logging|warnings|console) \. |(print|load_dotenv) \("
 )
 _LEAVES = ("return", "raise", "throw", "assert", "yield")
-_ASIDE = ("import", "from", "except", "catch", "rescue")
+_ASIDE = ("import", "from", "pass", "except", "catch", "rescue")
 
 
 class LoopParts:

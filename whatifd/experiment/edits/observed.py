@@ -28,11 +28,15 @@ class Edit(NamedTuple):
 
 
 class SchemaChange(NamedTuple):
-    """A tool's parameter that differs in more than its description, with the terms that differ."""
+    """A tool's parameter that differs in more than its description, with the terms that differ.
+
+    It `is_narrower` if it lets the model send nothing of a new kind.
+    """
 
     tool: str
     parameter: str
     terms: frozenset[str]
+    is_narrower: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +47,9 @@ class Observed:
         tools: The names of the tools that production has.
         new_tools: Those that only the candidate offers the model.
         dropped_tools: Those that only the control offers it.
+        functions: Those that either arm offers with a schema, which a provider's own tools lack.
+        handled_tools: Those whose calls reached the candidate's own code.
+        calls_no_tool: The candidate offers tools and the model called none, so its loop never went round.
         hides_tools: The relay answered a tool, so the agent's tool loop was cut short.
         bypasses_relay: The candidate made no model call that we could see.
         needs_files, unreached: As in `Replay`.
@@ -61,6 +68,9 @@ class Observed:
     tools: Set[str] = frozenset()
     new_tools: Set[str] = frozenset()
     dropped_tools: Set[str] = frozenset()
+    functions: Set[str] = frozenset()
+    handled_tools: Set[str] = frozenset()
+    calls_no_tool: bool = False
     hides_tools: bool = False
     bypasses_relay: bool = False
     needs_files: Mapping[str, bool] = field(default_factory=dict)

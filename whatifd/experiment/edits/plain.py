@@ -9,6 +9,7 @@ import re
 from whatifd.replay.workers.startup.blocks import DEFINITIONS, FUNCTIONS, Function, functions, suites
 
 _LOG_CALL = re.compile(r"(self\.)?_*(log|logger|logging)\.(debug|info|warning|error|exception)", re.I)
+_CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.Lambda, ast.comprehension)
 _LOG_OPTIONS = ("exc_info", "stack_info", "stacklevel")
 
 
@@ -73,12 +74,19 @@ def _rewrite(scope: ast.Module | Function, known: set[str], first_bound: dict[st
                 suite[position] = ast.copy_location(
                     ast.Assign([statement.target], statement.value), statement
                 )
-            elif _is_plain_log(statement, known, first_bound):
+            elif isinstance(statement, ast.Expr) and _is_plain_log(
+                statement, known, first_bound, suite[max(position - 1, 0) : position + 2]
+            ):
                 suite[position] = ast.copy_location(ast.Pass(), statement)
 
 
-def _is_plain_log(statement: ast.stmt, known: set[str], first_bound: dict[str, int]) -> bool:
-    """A log line that only shows text and names that exist by then. Anything more could raise."""
+def _is_plain_log(
+    statement: ast.stmt, known: set[str], first_bound: dict[str, int], near: list[ast.stmt]
+) -> bool:
+    """A log line that only shows text, names that exist by then, and what a line beside it reads anyway.
+
+    Anything more could raise.
+    """
 
     def is_plain(value: ast.expr) -> bool:
         match value:
@@ -88,6 +96,10 @@ def _is_plain_log(statement: ast.stmt, known: set[str], first_bound: dict[str, i
                 return is_plain(inner)
             case ast.Name(id=name) if name in first_bound:
                 return first_bound[name] < statement.lineno
+            case ast.Attribute() | ast.Subscript() if any(
+                _surely_reads(other, value) for other in near if other is not statement
+            ):
+                return True
         return isinstance(value, ast.Constant) or ast.unparse(value) in known
 
     match statement:
@@ -98,6 +110,19 @@ def _is_plain_log(statement: ast.stmt, known: set[str], first_bound: dict[str, i
                 is_accepted and bool(_LOG_CALL.fullmatch(ast.unparse(method))) and all(map(is_plain, values))
             )
     return False
+
+
+def _surely_reads(statement: ast.stmt, value: ast.expr) -> bool:
+    """Whether it reads that attribute or item on every way through it, and sets nothing that it has."""
+    nodes, own = list(ast.walk(statement)), list(ast.walk(value))
+    names = {node.id for node in own if isinstance(node, ast.Name)}
+    return (
+        isinstance(statement, ast.Assign | ast.Expr | ast.Return)
+        and not _LOG_CALL.match(ast.unparse(statement))
+        and not any(isinstance(node, ast.Call) for node in own)
+        and not any(isinstance(node, _CONDITIONAL) or _bound_by(node) in names for node in nodes)
+        and ast.dump(value) in (ast.dump(node) for node in nodes if type(node) is type(value))
+    )
 
 
 def _take_notes(node: Function | ast.ClassDef) -> list[ast.expr]:

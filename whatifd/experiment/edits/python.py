@@ -14,6 +14,7 @@ _BEST_FIRST: tuple[Standing, ...] = ("ran", "assumed", "unrun", "untested", "ine
 # As `ast.dump` writes them.
 _SENTENCE = re.compile(r"""Constant\(value=(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
 _ERROR_NAME = re.compile(r"(?:id|attr)='(\w+)'")
+_LAST_ITEM = re.compile(r", (?:Constant\(value='([\w-]+)'\)|Name\(id='(\w+)', ctx=Load\(\)\))(?=\])")
 _JUMPS = ("Return(", "Raise(", "Break(", "Continue(")
 
 
@@ -87,6 +88,8 @@ class Modules:
             return "ran" if self._seen.requests_differ and self._name_standing(file, part) == "ran" else None
         if part.kind == "name":
             standing = self._name_standing(file, part)
+            if standing == "unrun" and _same(old, [self._without_new_tools(step) for step in new]):
+                return "untested"
             inner = ([step for step in steps if step.place.block] for steps in (old, new))
             if standing in ("ran", "assumed") and "unrun" in self._step_standings(file, origin, *inner):
                 return "unrun"
@@ -101,6 +104,15 @@ class Modules:
         if standing == "untested" and is_spare and part.name and self._name_standing(file, part) == "inert":
             return "inert"
         return standing
+
+    def _without_new_tools(self, step: Step) -> Step:
+        """As it would be without the new tools at the end of a list or a table."""
+        text = step.text
+        for _ in self._seen.new_tools:
+            text = _LAST_ITEM.sub(
+                lambda m: "" if names_tool(m[1] or m[2], self._seen.new_tools) else m[0], text
+            )
+        return step._replace(text=text)
 
     def _was_used(self, file: str, name: str) -> bool:
         modules = [file] if name in self.outlines[file].imported else self.outlines

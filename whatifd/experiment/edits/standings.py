@@ -9,8 +9,9 @@ from pathlib import Path
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
 from whatifd.experiment.edits.files import CodeEdits
+from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
-from whatifd.experiment.edits.observed import Edit, Observed
+from whatifd.experiment.edits.observed import Edit, Observed, names_tool
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
 from whatifd.experiment.edits.scripts import (
@@ -95,24 +96,35 @@ class Project:
         """Whether it was used, is in a language that names a tool, or is named by the code."""
         if _is_opened(self._edits.mark_of(path), path, self._seen.candidate):
             return True
-        is_code = path.suffix == ".py" or tokens.is_code(path.name)
-        return path.suffix in self._tool_languages if is_code else self._edits.is_named(path)
+        return path.suffix in self._tool_languages if _is_code(path) else self._edits.is_named(path)
 
     def loop_edits(self, used: list[Path]) -> list[Path]:
         """Those whose loop differs both as it is written and without what changes nothing."""
         edits = self._edits
-        code = [path for path in used if path.suffix == ".py" or tokens.is_code(path.name)]
+        code = list(filter(_is_code, used))
         if all(map(self._runs_alike, code)):
             return []
         files = {edits.mark_of(path): path for path in code}
-        others = {*self._seen.loaded, *(() if self._seen.is_whole else edits.code_holding("tool"))}
-        new = {file: self._code(edits.folder / file) for file in sorted({*files, *others})}
+        new = self._agents_code(used)
         old = new | {file: self._code(path, at_base=True) for file, path in files.items()}
         if found := loop_edits(old, new, self._seen):
             plain = {file: self._plain_texts(path) for file, path in files.items()}
             old, new = (new | {file: texts[side] for file, texts in plain.items()} for side in (0, 1))
             found &= loop_edits(old, new, self._seen)
         return [path for file, path in files.items() if file in found and path.exists()]
+
+    def unfitted_tools(self, used: list[Path]) -> Iterator[tuple[Path, str]]:
+        """Each tool or parameter that the code may not take, with the first of those files that names it."""
+        edits, seen = self._edits, self._seen
+        for what, word in unfitted(self._agents_code(used) if seen.new_tools else {}, seen):
+            texts = ((path, f"{edits.text(path, at_base=True)} {edits.text(path)}") for path in used)
+            yield from [(path, what) for path, text in texts if names_tool(text, [word])][:1]
+
+    def _agents_code(self, used: list[Path]) -> dict[str, str]:
+        edits, seen = self._edits, self._seen
+        others = {*seen.loaded, *(() if seen.is_whole else edits.code_holding("tool"))}
+        files = {*map(edits.mark_of, filter(_is_code, used)), *others}
+        return {file: self._code(edits.folder / file) for file in sorted(files)}
 
     def _code(self, path: Path, *, at_base: bool = False) -> str:
         edits = self._edits
@@ -187,6 +199,10 @@ class Project:
     def _scripts(self) -> dict[str, Script]:
         files, marks = filter(tokens.is_script, self._seen.loaded), self._seen.candidate
         return {file: Script(file, self._edits.text(self._edits.folder / file), marks) for file in files}
+
+
+def _is_code(path: Path) -> bool:
+    return path.suffix == ".py" or tokens.is_code(path.name)
 
 
 def _is_opened(file: str, path: Path, marks: Set[str]) -> bool:

@@ -10,7 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from whatifd.experiment.edits.flow import closure, used_by
-from whatifd.experiment.edits.handed import is_wording, unshown, without_wording
+from whatifd.experiment.edits.handed import (
+    is_an_address,
+    is_wording,
+    reads_the_clock,
+    unshown,
+    without_wording,
+)
 from whatifd.experiment.edits.loop_parts import LoopParts
 from whatifd.experiment.edits.observed import Observed
 from whatifd.experiment.edits.statements import Statement, Tokens, is_name
@@ -65,10 +71,11 @@ class _Rules:
         if value := self._short_value(statement):  # It is written into the rules that use it.
             yield from self._flow.sources(value, statement)
             return
+        is_repeated = statement in self._repeated
         for tokens in self._governing(statement):
             files, shown = {statement.file}, self._unshown(tokens, statement)
             if rule := without_wording(self._inlined(shown, statement, files)):
-                self.found[f"again: {rule}" if statement in self._repeated else rule] |= files
+                self.found[f"again: {rule}" if is_repeated else rule] |= files
             for name in filter(is_name, shown):
                 origin = self._flow.origins.get((statement.file, name))
                 if origin and not self._flow.definitions(name, statement):
@@ -76,7 +83,7 @@ class _Rules:
             for source in self._flow.sources(shown, statement):
                 if not source.function:
                     yield source
-                elif source not in self._parts.outer and source not in self._parts.building:
+                elif source not in self._parts.outer and (is_repeated or source not in self._parts.building):
                     self._repeated.update(body := self._parts.body(source))
                     yield from body
 
@@ -84,6 +91,11 @@ class _Rules:
         parts, tokens, (target, rest) = self._parts, statement.tokens, statement.sides
         if statement.is_a_heading or tokens[0] == "try" or is_wording(statement):
             return
+        is_unused = set(self._flow.users(statement)) <= {statement, statement.scope}
+        if is_an_address(statement) or (is_unused and reads_the_clock(statement)):
+            return
+        if tokens[0] == "for" and is_unused and "in" in tokens[2:3]:  # Its variable may have any name.
+            tokens = ["for", *tokens[2:]]
         if statement in self._repeated or statement in parts.handling:
             # The answer that an `if` returns has run as it does in production.
             has_answer = tokens[0] == "if" and "return" in tokens and statement.scope in parts.outer
