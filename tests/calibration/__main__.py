@@ -121,6 +121,8 @@ def main():
             "fixed": fixed_set.table(),
             "explain": on_real_requests(explain.table),
         }
+        if not tables.keys() >= set(sys.argv[1:]):
+            sys.exit(__doc__)
         names = sorted(sys.argv[1:] or tables, key=list(tables).index)
         broken = [fault for name in names for fault in tables[name]]
     if not REAL:
