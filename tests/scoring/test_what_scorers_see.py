@@ -132,6 +132,17 @@ def test_the_controls_prompt_stands_in_for_an_unrecorded_one(project, anthropic)
     assert policies(anthropic) == {"Old rules."}
 
 
+def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
+    without_prompts(project)
+    project.write("agent.py", "def run(trace_input, config, tool_cache): return config.model or 'Hi'")
+    project.set(
+        target={"runner": "python:agent:run"}, change={"system_prompt": None, "model": "claude-opus-4-5"}
+    )
+    assert finding(project.run(), "judge_lacks_policy").severity == "blocks_ship"
+    project.write("policy.md", "Be brief.")
+    assert "judge_lacks_policy" not in codes(project.run(scorer={"policy_file": "policy.md"}))
+
+
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
     without_prompts(project)
     project.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt or 'Hi'")

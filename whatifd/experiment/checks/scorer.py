@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.own_policy import own_policy_findings
 from whatifd.experiment.checks.unread import unread_findings
+from whatifd.experiment.evidence import replays_of
 from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import instructions_of
@@ -49,9 +50,10 @@ def _unknown_policy(arms: Arms, results: Sequence[Pair]) -> Iterator[Finding]:
         return
     unknown = sum(not _has_policy(arms, result) for result in results)
     if unknown > len(results) * arms.config.decision.max_mean_drop:
+        may_break_rules = _may_edit_instructions(arms) or _swaps_model_unseen(arms, results)
         yield Finding(
             code="judge_lacks_policy",
-            severity="blocks_ship" if _may_edit_instructions(arms) else "degrades_trust",
+            severity="blocks_ship" if may_break_rules else "degrades_trust",
             message=f"{unknown:,} of the {len(results):,} cases record no system prompt, so the judge could "
             "not tell whether the agent still keeps to its instructions.",
             fix="Set scorer.show_policy to false if the rubric says all that matters. Otherwise name a "
@@ -63,6 +65,13 @@ def _has_policy(arms: Arms, result: Pair) -> bool:
     case = result.case
     given = case.system_prompt or arms.original.settings(case).system_prompt or case.trace.expected
     return bool(given or instructions_of(result.control[0]))
+
+
+def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
+    """Another model may break any rule. Only the agent's requests could show that it has none."""
+    return "model" in arms.edits.keys and not any(
+        replay.requests for replay in replays_of(results, "control")
+    )
 
 
 def _may_edit_instructions(arms: Arms) -> bool:
