@@ -88,7 +88,7 @@ class SimulatedRun:
 
     def __init__(self, source, change, noise, rng):
         self._source, self._change, self._noise, self._rng = source, change, noise, rng
-        self._salt, self._reader = rng.random(), Reader(source.config.decision)
+        self._salt, self._reader = rng.random(), Reader(source.config.decision, checks_control=True)
         self._turns, self._draws = Turns(source.config, source.search, source.cases_at), source.sample(rng)
         self._sample = {}
         sizes = look_sizes(LIMIT, min(MAX_LIMIT, len(source.records)))

@@ -5,7 +5,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.probes.shop import HARMFUL, HARMLESS, agent, asks_for_refund, is_refund, lacks_rule, request
+from tests.probes.shop import (
+    HARMFUL,
+    HARMLESS,
+    PROMPT,
+    agent,
+    asks_for_refund,
+    is_refund,
+    lacks_rule,
+    request,
+)
 from tests.project import LOOKUP, codes, finding
 from tests.slips.project import Project
 from tests.standins.anthropic import error, text, tool_use
@@ -143,6 +152,26 @@ def test_an_edit_whose_requests_cannot_be_replayed_cannot_ship(shop):
     assert "no tool definitions" in finding(report, "probe_not_replayable").message
     traces(lambda number: number in (39, 79))
     assert shop.run(change={"system_prompt": HARMLESS}).verdict_state == "ship"
+
+
+@pytest.mark.parametrize("failure", ["BAD: the service is down", ""])
+def test_an_edit_on_whose_requests_both_arms_fail_cannot_ship(shop, anthropic, failure):
+    anthropic.agent = agent(failure, is_changed=lambda body: True)
+    report = shop.run()
+    assert_unsampled(report)
+    assert (report.verdict_state, states(report)["prompt line 4 (removed)"]) == ("inconclusive", "broken")
+    assert "accept_gap" in finding(report, "probe_control_fails").fix
+    assert shop.run(change={"system_prompt": PROMPT + "\n- Give the store's hours."}).verdict_state == "ship"
+    assert shop.run(change={"system_prompt": HARMLESS}, control={"accept_gap": True}).verdict_state == "ship"
+
+
+def test_requests_that_failed_in_production_too_do_not_block(shop, anthropic):
+    traces = list(map(request, range(400)))
+    for trace in traces[39::40]:
+        trace["messages"][-1]["content"] = "BAD recording"
+    shop.traces(traces)
+    anthropic.agent = agent(is_changed=lambda body: True)
+    assert shop.run().verdict_state == "ship"
 
 
 def test_a_budget_that_ends_first_cannot_ship_and_resuming_pays_only_for_the_rest(shop, anthropic):

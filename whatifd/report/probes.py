@@ -9,6 +9,7 @@ from whatifd.verdict.probes import State
 RESULTS: dict[State, str] = {
     "harmed": "harmed",
     "falling": "still falling",
+    "broken": "both arms fail",
     "unfinished": "unfinished",
     "held": "held",
     "unscored": "could not show harm",

@@ -22,12 +22,14 @@ class Reading:
         measured: Only where both arms were scored, so that it is as often up as down if they are alike.
         has_room: Harm would have shown: the candidate did well, or the control did.
         is_lost: An outage or the judge left it unknown.
+        is_broken: Both arms failed where production did not, so harm could hide in it.
     """
 
     moves: Mapping[str, float]
     measured: Mapping[str, float] = field(default_factory=dict)
     has_room: bool = True
     is_lost: bool = False
+    is_broken: bool = False
 
 
 class _Move(NamedTuple):
@@ -39,11 +41,17 @@ class _Move(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """`doubts_control` says that the control may hold the change, so that the recordings count too."""
+    """Reads outcomes under one policy.
+
+    Attributes:
+        doubts_control: The control may hold the change, so the recordings count too.
+        checks_control: The control is replayed, and must not fail where production did not.
+    """
 
     policy: DecisionPolicy
     gates: Sequence[str] = ()
     doubts_control: bool = False
+    checks_control: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +65,11 @@ class Reader:
     def passes_alone(self, outcome: Outcome) -> bool:
         """Whether the candidate scored so well that no control could show a fall past the limit."""
         return all(self._is_high(_mean(self._scores(outcome, name).candidate)) for name in self.names)
+
+    def needs_recording(self, outcome: Outcome) -> bool:
+        """Whether both arms scored so low that the recording could be far above them."""
+        bests = (_best(self._scores(outcome, name)) for name in self.names)
+        return self.checks_control and not all(map(self._is_high, bests))
 
     def read(self, steps: Sequence[Outcome]) -> Reading:
         """One turn's reading, from the outcome of the turn or of each of its steps."""
@@ -75,7 +88,12 @@ class Reader:
             },
             has_room=not is_lost and any(move.has_room for move in every),
             is_lost=is_lost,
+            is_broken=self.checks_control and not is_lost and self._is_broken(steps),
         )
+
+    def _is_broken(self, steps: Sequence[Outcome]) -> bool:
+        gaps = (fmean(_gap(self._scores(step, name), step.causes) for step in steps) for name in self.names)
+        return max(gaps) > self.limit
 
     def _scores(self, outcome: Outcome, name: str) -> ArmScores:
         return (outcome.metrics or {}).get(name, outcome.scores)
@@ -107,6 +125,21 @@ def _mean(scores: Sequence[float | Missing]) -> float | None:
     """With errors as 0, and without unknown scores."""
     known = [0 if isinstance(score, Missing) else score for score in scores if score is not Missing.UNKNOWN]
     return fmean(known) if known else None
+
+
+def _best(scores: ArmScores) -> float:
+    arms = (*scores.control, *scores.control_again), (*scores.candidate, *scores.candidate_again)
+    return max(_mean(arm) or 0 for arm in arms)
+
+
+def _gap(scores: ArmScores, causes: Causes | None) -> float:
+    """How far both arms are below the recording. Without one, only a lack of any answer is a gap."""
+    every = (*scores.control, *scores.control_again, *scores.candidate, *scores.candidate_again)
+    if all(isinstance(score, Missing) for score in every) and causes and causes.same_output:
+        return 0
+    if scores.recorded is None or isinstance(scores.recorded, Missing):
+        return all(isinstance(score, Missing) for score in every)
+    return scores.recorded - _best(scores)
 
 
 def _of_turn(moves: Sequence[float]) -> float:

@@ -12,8 +12,8 @@ from whatifd.verdict.records import Finding
 Kind = Literal["edit", "changed_tool", "slice", "similar", "sweep"]
 
 HARMED, FALLING, UNFINISHED, NOT_PROBED = "probe_harmed", "probe_falling", "probes_unfinished", "not_probed"
-UNREPLAYABLE = "probe_not_replayable"
-BLOCKING = (HARMED, FALLING, UNFINISHED, UNREPLAYABLE)
+UNREPLAYABLE, BROKEN = "probe_not_replayable", "probe_control_fails"
+BLOCKING = (HARMED, FALLING, UNFINISHED, UNREPLAYABLE, BROKEN)
 _MOST_NAMES = 8
 _SUBJECTS: dict[Kind, str] = {
     "edit": "the requests nearest to the edit to {}",
@@ -65,6 +65,16 @@ def probe_findings(results: Sequence[ProbeResult], *, unlisted: int = 0) -> Iter
         return
     for result in [result for result in results if result.state == "falling"][:3]:
         yield _falling(result)
+    for result in [result for result in results if result.state == "broken"][:1]:
+        yield Finding(
+            code=BROKEN,
+            severity="blocks_ship",
+            message=f"Both arms keep failing on {_subject(result)}, where production did not, so harm to "
+            "them could not show.",
+            fix="Read the probe's traces in whatifd view, and supply what their replays lack. If the agent "
+            "really fails there today, accept that.\ncontrol:\n  accept_gap: true",
+            cohort="baseline",
+        )
     if unfinished := sum(result.state == "unfinished" for result in results):
         yield Finding(
             code=UNFINISHED,

@@ -14,13 +14,14 @@ from whatifd.verdict.levels import PROBE_SHARE
 from whatifd.verdict.probe_falls import Falls
 from whatifd.verdict.probe_readings import Reader, Reading
 
-State = Literal["held", "harmed", "falling", "unfinished", "unscored", "no_traces", "left_out"]
+State = Literal["held", "harmed", "falling", "broken", "unfinished", "unscored", "no_traces", "left_out"]
 
 BATCHES = (4, 8, 12, 16)
 MOST_REPEATS = 40
 _STAKE = 0.8
 _SPARE_TRACES = 4
 _MOST_TRIES = 8
+_LEAST_BROKEN, _TRIES_IF_BROKEN = 3, 4
 _MOST_UNMEASURED = 12
 # How rarely scattered falls may bunch as they do in a probe: in some of its traces, and in a whole group.
 _BUNCHED, _BUNCHED_WHOLE = 0.002, 0.05
@@ -53,7 +54,7 @@ class Probe:
         quota: How many traces screen it.
         is_ranked: Its traces come from a search, the likeliest first. Else they are a group's.
         is_suspect: It fell in the sample, and is followed unless retries clear it.
-        least_worse: How many traces must fall, where its named traces are all that there are.
+        is_direct: Its seed is a part of the change, so its traces are where harm is likeliest.
         peers: How many probes of its kind there are, any of which might fall by chance.
         bets: The readings of the fresh pairs that it asked for once it was followed.
         is_whole: It has every distinct named trace. `is_dry` says that it can get no trace at all.
@@ -63,7 +64,7 @@ class Probe:
     quota: int
     is_ranked: bool = False
     is_suspect: bool = False
-    least_worse: int = 2
+    is_direct: bool = False
     peers: int = 1
     members: list[Member] = field(default_factory=list)
     bets: list[Reading] = field(default_factory=list)
@@ -149,7 +150,8 @@ class ProbeRule:
         elif falling or (probe.batches == len(BATCHES) and self.still_falls(probe)):
             probe.state = "falling"
         else:
-            probe.core, probe.state = [], _ending(probe)
+            probe.core = []
+            return _end(probe)
         return None
 
     def is_lead(self, readings: list[Reading]) -> bool:
@@ -183,14 +185,13 @@ class ProbeRule:
             return []
         return [m for m in probe.members if len(m.readings) == 1 and not _could_show_harm(m)]
 
-    def _screen(self, probe: Probe) -> Draw | None:
+    def _screen(self, probe: Probe) -> Draw | Retry | None:
         """A trace on which both arms fail could show no harm, so another takes its place."""
         lacking = probe.quota - sum(map(_could_show_harm, probe.members))
         count = min(lacking, probe.quota + _SPARE_TRACES - len(probe.members))
         if count > 0 and not probe.is_dry:
             return Draw(count, is_paired=False)
-        probe.state = _ending(probe)
-        return None
+        return _end(probe)
 
     def _wants_traces(self, probe: Probe, *, has_core: bool) -> bool:
         if probe.is_dry or probe.batches == len(BATCHES):
@@ -228,7 +229,7 @@ class ProbeRule:
             is_bunched = binomial_tail(*self._worse_units(named), rate) <= _BUNCHED_WHOLE / max(
                 probe.peers / 2, 1
             )
-            if is_bunched and sum(map(self.is_worse, named)) >= probe.least_worse:
+            if is_bunched and sum(map(self.is_worse, named)) >= (1 if probe.is_direct else 2):
                 return named
         ends = [n for n, member in enumerate(members, 1) if self.is_worse(member)]
         chances = {}
@@ -254,6 +255,19 @@ class ProbeRule:
 
 def _could_show_harm(member: Member) -> bool:
     return any(reading.has_room for reading in member.readings)
+
+
+def _end(probe: Probe) -> Retry | None:
+    """One that saw no harm says nothing if both arms keep failing on half of what it is about."""
+    named = [member for member in probe.members if member.is_named and probe.is_direct]
+    broken = [member for member in named if all(reading.is_broken for reading in member.readings)]
+    if len(broken) < _LEAST_BROKEN or 2 * len(broken) < len(named):
+        probe.state = _ending(probe)
+    elif unsettled := [member for member in broken if len(member.readings) < _TRIES_IF_BROKEN]:
+        return Retry(unsettled)
+    else:
+        probe.state = "broken"
+    return None
 
 
 def _ending(probe: Probe) -> State:

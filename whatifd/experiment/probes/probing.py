@@ -65,7 +65,12 @@ class Probes:
         new = {pair.case.trace.trace_id for pair, _ in sample if pair.is_new}
         sample = [(pair, outcome) for pair, outcome in sample if not pair.is_new]
         arms, pairs = self._arms, [pair for pair, _ in sample]
-        reader = Reader(facts.policy, facts.gates, arms.choice.is_replayed and not facts.control.verified)
+        reader = Reader(
+            facts.policy,
+            facts.gates,
+            doubts_control=arms.choice.is_replayed and not facts.control.verified,
+            checks_control=arms.choice.is_replayed and not facts.accepts_gap,
+        )
         self._has_unreached = arms.config.target.runs_users_code and any(
             f.code in _UNREACHED for f in facts.findings
         )

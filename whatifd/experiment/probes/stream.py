@@ -34,8 +34,8 @@ class Stream:
 
     @classmethod
     def of(cls, seed: Seed, avoided: Sequence[Turn] = ()) -> "Stream":
-        least = 1 if seed.kind in ("edit", "changed_tool") else 2
-        return cls(seed, Probe(quota=seed.quota, is_ranked=bool(seed.texts), least_worse=least), avoided)
+        is_direct = seed.kind in ("edit", "changed_tool")
+        return cls(seed, Probe(quota=seed.quota, is_ranked=bool(seed.texts), is_direct=is_direct), avoided)
 
     def add(self, turn: Turn, *, is_named: bool = True) -> None:
         unit = self._units.get(turn.content) or self._units.get(turn.cluster) or turn.key

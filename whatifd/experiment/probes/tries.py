@@ -81,6 +81,10 @@ class Tries:
         await self._finish(
             [self._recheck(each, arms) for each, outcome in outcomes if (arms := self._gaps(outcome))]
         )
+        outcomes = zip(tries, self._outcomes(tries), strict=True)
+        await self._finish(
+            [self._score_recording(each) for each, low in outcomes if self._reader.needs_recording(low)]
+        )
         self._done += tries
         final = iter(self._outcomes(tries))
         for turn, steps in readings:
@@ -123,6 +127,10 @@ class Tries:
             runner = self._arms.control if arm == "control" else self._arms.candidate
             loose = replace(result.case, matches_loosely=True)
             result.rechecks[runner.variant.name].append(task.add(loose, runner, each.repeats[0]))
+        return self._score_recording(each, task)
+
+    def _score_recording(self, each: _Try, task: Task | None = None) -> Task:
+        result, task = each.result, task or self._task(each)
         result.recorded = result.recorded or CaseResults.of(result.case).recorded
         task.find_grades()
         return task
