@@ -8,7 +8,37 @@ import pytest
 from whatifd.experiment.edits.observed import Observed
 from whatifd.experiment.edits.tool_loop import loop_edits
 
-APPS = {path.stem: path for path in (Path(__file__).parent / "apps").glob("*.*")}
+CLASS = """
+class Agent:
+    def __init__(self, tools, patience=8):
+        self.tools, self.history = tools, []
+        self.patience = patience
+        self.keep = 50
+    def ask(self):
+        return client.create(model="gpt-4o", messages=self.history[-self.keep :], tools=self.tools)
+    def run(self, question):
+        self.history.append({"role": "user", "content": question})
+        for _ in range(self.patience):
+            reply = self.ask()
+            if not reply.tool_calls:
+                return reply.content
+            self.history += [reply, *map(get_order, reply.tool_calls)]
+def answer(question):
+    return Agent(TOOLS).run(question)
+"""
+RECURSION = """
+def step(messages, left=5):
+    reply = client.create(max_tokens=500, messages=messages, tools=TOOLS)
+    if reply.stop_reason != "tool_use" or not left:
+        return reply.content[0].text
+    return step([*messages, reply, get_order(reply)], left - 1)
+def answer(question):
+    return step([{"role": "user", "content": question}])
+"""
+APPS = {
+    path.stem: (path.name, path.read_text(encoding="utf-8"))
+    for path in (Path(__file__).parent / "apps").glob("*.*")
+} | {"class": ("app.py", CLASS), "recursion": ("app.py", RECURSION)}
 SEEN = Observed(
     tools={"get_order"},
     new_tools={"track"},
@@ -19,6 +49,11 @@ ASK = "        reply = ask("
 RUN = "    return (await Runner.run(triage, question, max_turns=8)).final_output"
 
 IN_THE_LOOP = [
+    ("class", "Agent(TOOLS)", "Agent(TOOLS, 1)"),
+    ("class", "patience=8", "patience=1"),
+    ("class", "keep = 50", "keep = 2"),
+    ("recursion", "messages=messages", "messages=messages[-1:]"),
+    ("recursion", "left=5", "left=0"),
     ("own_loop", '"messages": messages,', '"messages": messages[-2:],'),
     ("own_loop", "    body = {", "    messages = [m for m in messages if m.get('content')]\n    body = {"),
     ("own_loop", '"tools": TOOLS', '"tools": TOOLS if len(messages) < 3 else []'),
@@ -86,6 +121,10 @@ IN_THE_LOOP = [
     ("node", '"function_call");', '"function_call").slice(-1);'),
 ]
 ELSEWHERE = [
+    ("class", "run(question)", "run(question.strip())"),
+    ("class", "tools=self.tools", "tools=self.tools, temperature=0"),
+    ("recursion", "500", "800"),
+    ("recursion", "[0].text", "[0].text.strip()"),
     ("own_loop", "timeout=30", "timeout=60"),
     ("own_loop", '"tools": TOOLS', '"tools": TOOLS, "temperature": 0.2'),
     ("own_loop", '"application/json"', '"application/json", "user-agent": "shop"'),
@@ -160,15 +199,15 @@ ELSEWHERE = [
 
 
 def is_in_the_loop(app, *edit):
-    path = APPS[app]
-    old = new = path.read_text(encoding="utf-8")
+    file, old = APPS[app]
+    new = old
     for before, after in zip(edit[::2], edit[1::2], strict=True):
         assert before in new
         new = new.replace(before, after, 1)
     new = "\n".join(line for line in new.splitlines() if not line.startswith("@@"))
-    if path.suffix == ".py":
+    if file.endswith(".py"):
         old, new = (ast.unparse(ast.parse(text)) for text in (old, new))
-    return bool(loop_edits({path.name: old}, {path.name: new}, SEEN))
+    return bool(loop_edits({file: old}, {file: new}, SEEN))
 
 
 @pytest.mark.parametrize("edit", IN_THE_LOOP, ids=lambda edit: f"{edit[0]}: {edit[2]}")

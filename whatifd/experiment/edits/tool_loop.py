@@ -124,6 +124,8 @@ class _Rules:
             elif call == parts.runs.get(statement) and not called:
                 yield [*call.callee, "(", *(token for item in more for token in (*item, ",")), ")"]
                 yield [token for token in (*call.before, *call.after[:3]) if token[0].isdigit()]
+            elif "." in call.after[:1] and any("class" in each.tokens for each in called):
+                yield from (["(", *item, ")"] for item in more)  # An agent that is made and run at once.
 
     def _reads_of_a_result(self, statement: Statement) -> Iterator[str]:
         """What it first takes of a framework's result or the conversation, which tool calls would add to."""
@@ -153,7 +155,8 @@ class _Rules:
         )
 
     def _unshown(self, tokens: Tokens, statement: Statement) -> Tokens:
-        is_repeated, is_in_a_helper = statement in self._repeated, statement.scope not in self._parts.outer
+        is_repeated, parts = statement in self._repeated, self._parts
+        is_called_again = statement.scope not in parts.outer or statement.scope in parts.rounds
 
         def read_by(each: Statement) -> Iterator[Statement]:
             """What a function that is called for the value reads."""
@@ -162,7 +165,7 @@ class _Rules:
 
         def varies(value: Tokens) -> bool:
             sources = set(self._flow.sources(value, statement) if is_repeated else ())
-            is_given = is_in_a_helper and not sources.isdisjoint(self._flow.parameters)
+            is_given = is_called_again and not sources.isdisjoint(self._flow.parameters)
             return is_given or not closure(sources, read_by).isdisjoint(self._repeated)
 
         return unshown(
