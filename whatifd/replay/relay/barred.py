@@ -7,7 +7,8 @@ from pathlib import Path
 
 from whatifd.errors import RunStoppedError
 from whatifd.replay.relay.steering import OUTPUT_NAMES
-from whatifd.replay.workers.startup.barring import BARRED_VARIABLE, bare
+from whatifd.replay.workers.startup.barring import bare
+from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE
 
 TOOL = "<tool>"
 """Stands for the tool's name in a reason."""

@@ -17,10 +17,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from .offers import Offer, offer_in
-from .sitecustomize import stop_run
+from .sitecustomize import BARRED_VARIABLE, stop_run
 
-# Names a file of JSON, which `BarredTools` writes and describes.
-BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
 RELAY_VARIABLE = "WHATIFD_RELAY"
 
 _RECHECK_S = 0.01  # A function that is called in a loop must not look at that file each time.

@@ -28,6 +28,8 @@ COPY_VARIABLE = "WHATIFD_BASE_TREE"
 ORIGINAL_VARIABLE = "WHATIFD_ORIGINAL_TREE"
 # A JSON list: the tree to watch, the folder that names start from, and the file for the marks.
 MARKS_VARIABLE = "WHATIFD_MARKS"
+# Names a file of JSON, which `BarredTools` writes and describes.
+BARRED_VARIABLE = "WHATIFD_BARRED_TOOLS"
 
 _HERE = os.path.dirname(os.path.realpath(__file__))
 _WHATIFD = os.path.realpath(os.path.join(_HERE, "../../.."))
@@ -64,7 +66,7 @@ class BaseCode:
     def __init__(self, tree: str, copy: str) -> None:
         self.tree, self.copy = tree, copy
         self._both = (tree + os.sep, copy + os.sep)
-        self._checked: set[str] = set()
+        self._checked = {os.path.realpath(os.environ.get(BARRED_VARIABLE, ""))}
         self._comparing: set[int] = set()
 
     @classmethod
