@@ -197,6 +197,11 @@ def test_parquet_holds_any_format(tmp_path):
         ({"temperature": 0, "stop_token_ids": [7]}, ["stop_token_ids"]),
         ({"model": "m", "latency_ms": 9, "order_id": 7, "total_tokens": 5, "access_token": "x"}, []),
         ({"model": "m", "think": None}, []),
+        ({"model": "m", "plan": "pro", "region": "Spain", "ticket": "T-7"}, []),
+        (
+            {"model": "m", "prompt_mode": "reasoning", "depth": "high", "eta": "0.1"},
+            ["prompt_mode", "depth", "eta"],
+        ),
         ({"difficulty": 3}, []),
     ],
 )

@@ -90,6 +90,10 @@ _ABOUT_THE_CONVERSATION = re.compile(
     r"|(?!.*token).*(ids?|score|label)|tokensused|system(prompt|fingerprint)"
     r"|(input|output|prompt|completion|total|cached|cache\w+|num|n)tokens"
 )
+_PICKS_A_MODE = re.compile(
+    r"^(think|reason|stop)|(mode|format|template|prompt|prefill|prefix|suffix|adapter|lora)$"
+)
+_MODE = re.compile(r"auto|none|minimal|low|medium|x?high|max|on|off|(en|dis)abled|true|false|-?[\d.]+")
 _NAMED_LIKE_ONE = re.compile(
     r"(thinking|reasoning)(budget|level|effort|mode)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
     r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp|^tfs|^max(new)?length"
@@ -137,9 +141,15 @@ def unknown_in_transcript(record: Record) -> list[str]:
     found = unknown_settings(record, only_grouped=True)
     for name, value in record.items() if "model" in record or model_parameters(record) else ():
         is_known = (key := plain_name(name)) in _SPELLINGS or key in _GROUPS or _NOT_SETTINGS.fullmatch(name)
-        if not (is_known or _ABOUT_THE_CONVERSATION.fullmatch(key) or value in (None, "", [], {})):
+        is_about_it = _ABOUT_THE_CONVERSATION.fullmatch(key) or _is_a_label(key, value)
+        if not (is_known or is_about_it or value in (None, "", [], {})):
             found.append(_shown(name))
     return list(dict.fromkeys(found))
+
+
+def _is_a_label(key: str, value: Any) -> bool:
+    """Text such as a customer's plan or region. The text of a setting picks a level, a mode or a format."""
+    return isinstance(decode(value), str) and not (_PICKS_A_MODE.search(key) or _MODE.fullmatch(word(value)))
 
 
 def _shown(name: str) -> str:
