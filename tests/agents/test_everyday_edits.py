@@ -72,6 +72,22 @@ def test_a_definition_that_the_handlers_may_not_fit_does_not(shop):
     }
 
 
+def test_a_choice_that_the_handler_may_not_know_does_not(shop):
+    shop.write(
+        "own_loop.py",
+        (shop.folder / "own_loop.py").read_text("utf-8").replace('"number"', '"number", "enum": [5, 10]'),
+    )
+    shop.commit()
+    source = (shop.folder / "own_loop.py").read_text("utf-8")
+
+    def offering(choices):
+        shop.write("own_loop.py", source.replace("[5, 10]", choices))
+        return shop.fork(env=shop.provider.env)
+
+    assert offering("[10]").code == SHIP
+    assert unrun(offering("[5, 10, 500]")) == {"the parameter amount of refund in own_loop.py"}
+
+
 def test_a_loop_is_untested_where_no_trace_calls_a_tool(shop):
     shop.provider.model = lambda asked: "It is shipped."
     shop.traces(trace(number, model="gpt-4o-mini") for number in range(20))

@@ -3,12 +3,14 @@
 A request shows the new definition, but only a call that reaches the tool shows that the two fit.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 
 from whatifd.experiment.edits.observed import Observed, names_tool, terms_of
 from whatifd.experiment.edits.statements import Statement, is_sentence, statements_of
 
 _TYPES = {"string", "number", "integer", "boolean", "array", "object", "null"}
+_ENUM = re.compile(r'"enum": \[((?:"(?:[^"\\]|\\.)*"|[^"\]])*)\]')
 # A handler is defined, and then listed or called.
 _ENOUGH_MENTIONS = 2
 
@@ -17,7 +19,13 @@ def is_narrower(old: str, new: str) -> bool:
     """Whether code that took a parameter by the old schema takes it by the new. A missing one is ""."""
     was, now = (set(terms_of(text)) for text in (old, new))
     allowed = was | ({"integer"} if "number" in was else set())
-    return bool(old and new) and now & _TYPES <= allowed and ("required" in now or "required" not in was)
+    is_as_required = "required" in now or "required" not in was
+    has_no_new_choice = not _choices(old) or set() < _choices(new) <= _choices(old)
+    return bool(old and new) and now & _TYPES <= allowed and is_as_required and has_no_new_choice
+
+
+def _choices(schema: str) -> set[str]:
+    return {choice for listed in _ENUM.findall(schema) for choice in listed.split(", ")}
 
 
 def unfitted(code: Mapping[str, str], seen: Observed) -> Iterator[tuple[str, str]]:
