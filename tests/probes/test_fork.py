@@ -19,6 +19,7 @@ from tests.project import LOOKUP, codes, finding
 from tests.slips.project import Project
 from tests.standins.anthropic import error, text, tool_use
 from whatifd import Report
+from whatifd.report import junit, markdown
 
 SEED = 1
 ANY_ANSWER = {"metrics": [{"name": "fine", "check": {"not_contains": "BAD"}}]}
@@ -161,6 +162,12 @@ def test_an_edit_on_whose_requests_both_arms_fail_cannot_ship(shop, anthropic, f
     assert_unsampled(report)
     assert (report.verdict_state, states(report)["prompt line 4 (removed)"]) == ("inconclusive", "broken")
     assert "accept_gap" in finding(report, "probe_control_fails").fix
+    case = ElementTree.fromstring(junit.render(report)).find(".//*[@name='edit: prompt line 4 (removed)']")
+    assert case.find("error") is not None
+    assert (
+        "both arms fail"
+        in markdown.render(report).partition("### Probes that block")[2].split("<details>")[0]
+    )
     assert shop.run(change={"system_prompt": PROMPT + "\n- Give the store's hours."}).verdict_state == "ship"
     assert shop.run(change={"system_prompt": HARMLESS}, control={"accept_gap": True}).verdict_state == "ship"
 

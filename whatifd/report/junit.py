@@ -36,7 +36,7 @@ def _add_probes(suite: Element, report: ReportData, name: str) -> None:
             f"{key.lower()} {cell}" for key, cell in zip(source.header[1:], cells, strict=True)
         )
         if probe.state != "held":
-            tag = {"harmed": "failure", "falling": "error"}.get(probe.state, "skipped")
+            tag = {"harmed": "failure", "falling": "error", "broken": "error"}.get(probe.state, "skipped")
             SubElement(case, tag, message=probes.RESULTS[probe.state])
         SubElement(case, "system-out").text = figures
 

@@ -68,8 +68,8 @@ def _probes(report: ReportData) -> str:
     edits = [f"{code(place)}\n\n{code_block(words)}" for place, words in probes.texts(report)]
     lines = table(source.header, _cells(source, None), align=source.align)
     every = _folded("Probes", markdown(text), "\n".join(lines), *edits)
-    blocking = sum(probe.state in ("harmed", "falling") for probe in report.probes)
-    first = _section("Probes that fell", _table(source._replace(rows=source.rows[:blocking])))
+    blocking = sum(probe.state in ("harmed", "falling", "broken") for probe in report.probes)
+    first = _section("Probes that block", _table(source._replace(rows=source.rows[:blocking])))
     return "\n\n".join(filter(None, [first, every]))
 
 
