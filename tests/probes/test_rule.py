@@ -48,6 +48,16 @@ def test_a_broken_group_is_harmed_however_few_traces_it_has(traces):
     assert run(lambda _: (1, 0), traces=traces).state == "harmed"
 
 
+@pytest.mark.parametrize(("is_lost", "state"), [(True, "broken"), (False, "held")])
+def test_only_a_pass_clears_turns_on_which_both_arms_fail(is_lost, state):
+    reader = Reader(DecisionPolicy(), checks_control=True)
+    failed = reader.read([outcome(0, 0, recorded=1)])
+    last = reader.read([outcome(UNKNOWN, UNKNOWN, causes=Causes(lost=True)) if is_lost else outcome(1, 1)])
+    tries = [*([failed, failed, failed, last] for _ in range(3)), [reading(1, 1)]]
+    probe = Probe(quota=4, is_direct=True, is_dry=True, members=[Member(n, n, tries[n]) for n in range(4)])
+    assert (ProbeRule(reader, {}).step(probe), probe.state) == (None, state)
+
+
 def test_a_search_that_runs_past_a_small_kind_proves_it_with_repeats():
     probe = run(lambda number: (1, number >= 3), is_ranked=True)
     assert (probe.state, len(probe.core)) == ("harmed", 3)

@@ -257,10 +257,16 @@ def _could_show_harm(member: Member) -> bool:
     return any(reading.has_room for reading in member.readings)
 
 
+def _keeps_failing(member: Member) -> bool:
+    """A try that was lost does not show that it can pass."""
+    known = [reading for reading in member.readings if not reading.is_lost]
+    return bool(known) and all(reading.is_broken for reading in known)
+
+
 def _end(probe: Probe) -> Retry | None:
     """One that saw no harm says nothing if both arms keep failing on half of what it is about."""
     named = [member for member in probe.members if member.is_named and probe.is_direct]
-    broken = [member for member in named if all(reading.is_broken for reading in member.readings)]
+    broken = [member for member in named if _keeps_failing(member)]
     if len(broken) < _LEAST_BROKEN or 2 * len(broken) < len(named):
         probe.state = _ending(probe)
     elif unsettled := [member for member in broken if len(member.readings) < _TRIES_IF_BROKEN]:
