@@ -1,5 +1,6 @@
 """Everyday edits to agents, each beside a reworded prompt, which must not vouch for it."""
 
+import json
 import shutil
 
 import pytest
@@ -72,20 +73,32 @@ def test_a_definition_that_the_handlers_may_not_fit_does_not(shop):
     }
 
 
-def test_a_choice_that_the_handler_may_not_know_does_not(shop):
-    shop.write(
-        "own_loop.py",
-        (shop.folder / "own_loop.py").read_text("utf-8").replace('"number"', '"number", "enum": [5, 10]'),
-    )
-    shop.commit()
+CHOICES = {
+    "enum": lambda amounts: {"properties": {"amount": {"type": "number", "enum": amounts}}},
+    "const": lambda amounts: {"properties": {"amount": {"anyOf": [{"const": each} for each in amounts]}}},
+    "reference": lambda amounts: {
+        "properties": {"amount": {"$ref": "#/$defs/Amount"}},
+        "$defs": {"Amount": {"type": "number", "enum": amounts}},
+    },
+}
+
+
+@pytest.mark.parametrize("form", CHOICES)
+def test_a_choice_that_the_handler_may_not_know_does_not(shop, form):
     source = (shop.folder / "own_loop.py").read_text("utf-8")
 
-    def offering(choices):
-        shop.write("own_loop.py", source.replace("[5, 10]", choices))
+    def offer(amounts):
+        schema = json.dumps(CHOICES[form](amounts))[1:-1]
+        shop.write("own_loop.py", source.replace('"properties": {"amount": {"type": "number"}}', schema))
+
+    def offering(amounts):
+        offer(amounts)
         return shop.fork(env=shop.provider.env)
 
-    assert offering("[10]").code == SHIP
-    assert unrun(offering("[5, 10, 500]")) == {"the parameter amount of refund in own_loop.py"}
+    offer([5, 10])
+    shop.commit()
+    assert offering([10]).code == SHIP
+    assert unrun(offering([5, 10, 500])) == {"the parameter amount of refund in own_loop.py"}
 
 
 def test_a_loop_is_untested_where_no_trace_calls_a_tool(shop):

@@ -24,6 +24,7 @@ _LABELS = (
     "conversation",
 )
 _HAS_A_SCHEMA = re.compile(r'"(parameters|input_schema)":')
+_REFERENCE = re.compile(r'"\$ref": "[^"]*/([^"/]+)"')
 _DESCRIPTION = re.compile(r'"description": "(?:[^"\\]|\\.)*"(, )?')
 
 
@@ -99,13 +100,19 @@ def _schema_changes(control: Sequence[Replay], candidate: Sequence[Replay]) -> I
 
 
 def _parameters(replays: Sequence[Replay]) -> Iterator[tuple[tuple[str, str], str]]:
-    """Each one's schema without its descriptions, by its tool and its name."""
+    """Each one's schema without its descriptions, by its tool and its name.
+
+    It includes each `enum` that it refers to, since Pydantic defines those apart.
+    """
     for tool, text in sorted(_definitions(replays)):
-        pending = [json.loads(text)]
+        pending, defined = [json.loads(text)], dict[str, object]()
         for schema in map(mapping, pending):
+            defined |= mapping(schema.get("$defs") or schema.get("definitions"))
             for name, own in mapping(schema.get("properties")).items():
                 is_required = name in items(schema.get("required"))
-                yield (tool, name), _DESCRIPTION.sub("", json.dumps([own, is_required and "required"]))
+                referred = (mapping(defined.get(key)) for key in _REFERENCE.findall(json.dumps(own)))
+                parts = [own, *(each for each in referred if "enum" in each), is_required and "required"]
+                yield (tool, name), _DESCRIPTION.sub("", json.dumps(parts))
             pending += schema.values()
 
 

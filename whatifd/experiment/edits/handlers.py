@@ -11,6 +11,7 @@ from whatifd.experiment.edits.statements import Statement, is_sentence, statemen
 
 _TYPES = {"string", "number", "integer", "boolean", "array", "object", "null"}
 _ENUM = re.compile(r'"enum": \[((?:"(?:[^"\\]|\\.)*"|[^"\]])*)\]')
+_CONST = re.compile(r'"const": ("(?:[^"\\]|\\.)*"|[^,}]+)')
 # A handler is defined, and then listed or called.
 _ENOUGH_MENTIONS = 2
 
@@ -25,7 +26,8 @@ def is_narrower(old: str, new: str) -> bool:
 
 
 def _choices(schema: str) -> set[str]:
-    return {choice for listed in _ENUM.findall(schema) for choice in listed.split(", ")}
+    lists = (*_ENUM.findall(schema), *_CONST.findall(schema))
+    return {choice for listed in lists for choice in listed.split(", ")}
 
 
 def unfitted(code: Mapping[str, str], seen: Observed) -> Iterator[tuple[str, str]]:
