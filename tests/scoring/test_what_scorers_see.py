@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from tests.project import PROMPT, codes, finding, trace
+from tests.slips.project import Project
 from tests.standins.anthropic import judged, text, tool_use
 from whatifd import ConfigError
 from whatifd.config import load_config
@@ -141,6 +142,18 @@ def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, 
     assert finding(project.run(), "judge_lacks_policy").severity == "blocks_ship"
     project.write("policy.md", "Be brief.")
     assert "judge_lacks_policy" not in codes(project.run(scorer={"policy_file": "policy.md"}))
+
+
+@pytest.mark.parametrize(("model", "blocks"), [("small-2", True), ("large-1", False)])
+def test_nor_can_a_new_model_in_the_code(project, anthropic, model, blocks):
+    repository = Project(project.folder, None)
+    without_prompts(project)
+    code = "MODEL = {!r}\ndef run(trace_input, config, tool_cache): return MODEL + {!r}\n"
+    project.write("agent.py", code.format("large-1", "."))
+    project.set(target={"runner": "python:agent:run"}, change=None)
+    repository.commit()
+    project.write("agent.py", code.format(model, "!"))
+    assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):

@@ -1,7 +1,7 @@
 """Whether the scorer could have seen harm."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.own_policy import own_policy_findings
@@ -15,6 +15,9 @@ from whatifd.verdict.records import Finding
 
 # Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
 _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
+_MODEL = re.compile(
+    r"""model(?:_?name|_?id)?["']?(?:: \w+)? ?[:=,] ?(?:["']([\w./:@-]+)["']|([\w./]+-[\w./:@-]+))""", re.I
+)
 
 
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
@@ -69,9 +72,17 @@ def _has_policy(arms: Arms, result: Pair) -> bool:
 
 def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
     """Another model may break any rule. Only the agent's requests could show that it has none."""
-    return "model" in arms.edits.keys and not any(
-        replay.requests for replay in replays_of(results, "control")
-    )
+    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
+    old, new = (_models_in(hunk.old for hunk in hunks), _models_in(hunk.new for hunk in hunks))
+    is_swapped = "model" in arms.edits.keys or bool(old - new)
+    if not is_swapped or any(replay.requests for replay in replays_of(results, "control")):
+        return False
+    requests = [request for replay in replays_of(results, "candidate") for request in replay.requests]
+    return not requests or any(request.instructions for request in requests)
+
+
+def _models_in(code: Iterable[str]) -> set[str]:
+    return {quoted or bare for text in code for quoted, bare in _MODEL.findall(text)}
 
 
 def _may_edit_instructions(arms: Arms) -> bool:
