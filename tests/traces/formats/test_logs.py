@@ -202,6 +202,8 @@ def test_parquet_holds_any_format(tmp_path):
             {"model": "m", "prompt_mode": "reasoning", "depth": "high", "eta": "0.1"},
             ["prompt_mode", "depth", "eta"],
         ),
+        ({"model": "m", "preamble": "Never refund over 50 euros.", "persona": "angry buyer"}, ["preamble"]),
+        ({"model": "m", "subject": "Where is my order from last week?"}, []),
         ({"difficulty": 3}, []),
     ],
 )

@@ -94,6 +94,8 @@ _PICKS_A_MODE = re.compile(
     r"^(think|reason|stop)|(mode|format|template|prompt|prefill|prefix|suffix|adapter|lora)$"
 )
 _MODE = re.compile(r"auto|none|minimal|low|medium|x?high|max|on|off|(en|dis)abled|true|false|-?[\d.]+")
+_MAY_INSTRUCT = re.compile(r"system|developer|preamble|instruction|persona|context|rules|guideline|policy")
+_MOST_WORDS_IN_A_LABEL = 3
 _NAMED_LIKE_ONE = re.compile(
     r"(thinking|reasoning)(budget|level|effort|mode)|penalty$|^dosample|^sampl(er|ing)|grammar$|^guided|beams|^mirostat"
     r"|^max(new|gen|prompt)tokens|^num(ctx|predict)|^badwords|^typicalp|^tfs|^max(new)?length"
@@ -149,6 +151,8 @@ def unknown_in_transcript(record: Record) -> list[str]:
 
 def _is_a_label(key: str, value: Any) -> bool:
     """Text such as a customer's plan or region. The text of a setting picks a level, a mode or a format."""
+    if _MAY_INSTRUCT.search(key) and len(str(value).split()) > _MOST_WORDS_IN_A_LABEL:
+        return False
     return isinstance(decode(value), str) and not (_PICKS_A_MODE.search(key) or _MODE.fullmatch(word(value)))
 
 
