@@ -7,8 +7,9 @@ from random import Random
 
 import pytest
 
-from tests.project import PROMPT, codes, trace
+from tests.project import PROMPT, codes, finding, trace
 from tests.standins.anthropic import text, tool_use
+from whatifd.cli import run
 
 SCORER = """
 def score(case):
@@ -176,3 +177,29 @@ def test_a_wrong_write_that_only_a_probe_reaches_cannot_ship(experiment, anthrop
     )
     assert not {row.trace_id for row in report.traces} & {"t0", "t1"}
     assert (report.verdict_state == "ship") == (not every)
+
+
+@pytest.mark.parametrize("refunds", [1, 30], ids=["rare", "common"])
+def test_a_pinned_baseline_runs_writes_are_accepted_and_no_others(experiment, anthropic, refunds):
+    def night(order):
+        def agent(body):
+            is_due = text(body["messages"][-1]["content"]).startswith("refund")
+            return [tool_use("refund", {"order": order})] if is_due else "Good"
+
+        anthropic.agent = agent
+        return experiment.run()
+
+    experiment.traces(refund_trace(n) if n < refunds else trace(n) for n in range(30))
+    experiment.set(
+        change=None,
+        control={"mode": "baseline"},
+        scorer={"metrics": [{"name": "clean", "check": {"not_contains": "BAD"}}]},
+        target={"tools": {"refund": {"result": "done"}}},
+    )
+    night(77)
+    again = night(77)  # The first night is now the baseline, though nobody accepted its calls.
+    assert again.verdict_state == "inconclusive"
+    assert run(["baseline", "pin", again.runtime.run_id]) == 0
+    assert night(77).verdict_state == "ship"
+    assert "whatifd baseline pin" in finding(again, "change_not_scored").fix
+    assert finding(night(88), "change_not_scored").blocks

@@ -19,7 +19,8 @@ Score = float | Missing
 class Attempt:
     """One output of one variant.
 
-    It comes from a `replay` or the recording; a baseline run's has only `given`.
+    It comes from a `replay` or the recording; a baseline run's has only `given`, and as `accepted`
+    the output that its report shows, if the user pinned that run.
 
     `key` tells what the replay was given, and `run` is the run that made it.
     `is_waived` marks a recording that needs no score.
@@ -32,6 +33,7 @@ class Attempt:
     key: str = ""
     run: str = ""
     is_waived: bool = False
+    accepted: ReplayOutput | None = None
 
     @property
     def faults(self) -> list[Fault]:

@@ -34,27 +34,36 @@ class BaselineControl:
         given = [self._history.control_scores(key, repeat) for repeat in range(repeats)]
         if given[0] is None:
             return None
+        # Any other run may have become the baseline with outputs that no metric read and nobody accepted.
+        accepted = self._shown.get(key) if self._history.is_pinned else None
         if self.is_rejudged and key in self._outputs:
-            return [Attempt(output=self._outputs[key]) for _ in given]
-        return [Attempt(given=scores or {"": Missing.UNKNOWN}) for scores in given]
+            return [Attempt(output=self._outputs[key], accepted=accepted) for _ in given]
+        return [Attempt(given=scores or {"": Missing.UNKNOWN}, accepted=accepted) for scores in given]
 
     @cached_property
-    def _outputs(self) -> dict[CaseKey, ReplayOutput]:
+    def _report(self) -> BaseReport | None:
         try:
-            report = BaseReport.load(full_reports(self._folder, self.run_id)[0])
+            return BaseReport.load(full_reports(self._folder, self.run_id)[0])
         except WhatifdError:
-            return {}
-        if report.methodology.control.repeats > 1:  # Its report kept only each case's worst output.
-            return {}
-        outputs = {
+            return None
+
+    @cached_property
+    def _shown(self) -> dict[CaseKey, ReplayOutput]:
+        return {
             (row.trace_id, row.turn, row.step): ReplayOutput(
                 arm.text,
                 [ToolSpan(call.name, call.args, call.output, error=call.error) for call in arm.tool_calls],
             )
-            for row in report.traces
+            for row in (self._report.traces if self._report else ())
             if row.candidate is not None and row.evidence
             # A revisit repeats some cases, and the worst of those repeats would be too easy to match.
             if (arm := row.evidence.first_repeat.get("candidate") or row.evidence.candidate)
         }
+
+    @cached_property
+    def _outputs(self) -> dict[CaseKey, ReplayOutput]:
+        # After repeats, its report kept only each case's worst output.
+        if not self._report or self._report.methodology.control.repeats > 1:
+            return {}
         # To drop only the altered outputs would leave their cases with no control, and hide harm to them.
-        return {} if _REDACTED.search(repr(outputs)) else outputs
+        return {} if _REDACTED.search(repr(self._shown)) else self._shown

@@ -39,6 +39,7 @@ class RunHistory:
         self._now: ScoreSet | None = None
         summary = self._lineage.baseline
         self.baseline: RunRecord | None = self._store.load(summary) if summary else None
+        self.is_pinned = self._lineage.source == "pinned"
         self._before = ScoreSet.of(self.baseline) if self.baseline else None
         self._is_control = config.control.mode == "baseline" and self.baseline is not None
         self.same_judge = summary is None or self._judged_alike(summary)
@@ -190,7 +191,7 @@ class RunHistory:
     def _lucky_baseline(self, outcomes: Sequence[Outcome], now: ScoreSet) -> Iterator[Finding]:
         """Where unlucky runs fail to pass, the last passing run is the best of several, and overstates."""
         passed_over = sum(not run.passing for run in self._lineage.since_accepted)
-        if not passed_over or self._lineage.source == "pinned" or self._before is None:
+        if not passed_over or self.is_pinned or self._before is None:
             return
         paired = [outcome for outcome in outcomes if outcome.key in self._before.cases]
 

@@ -29,9 +29,9 @@ def unread_findings(config: Config, results: Sequence[Pair], suite: Suite) -> It
         for result, before, after in _unread("text", baseline, metrics, suite)
     )
     if answers > allowed:
-        yield not_scored(f"answer in {answers:,} of {replays:,} replays", "text")
+        yield not_scored(f"answer in {answers:,} of {replays:,} replays", "text", config)
     if calls := _other_calls(list(_unread("tool_spans", baseline, metrics, suite)), allowed, config):
-        yield not_scored(f"tool calls in {calls:,} of {replays:,} replays", "tool_spans")
+        yield not_scored(f"tool calls in {calls:,} of {replays:,} replays", "tool_spans", config)
 
 
 def unread_calls(
@@ -100,7 +100,9 @@ def _other_calls(
 
     strays, uses, novel = [], [], []
     for result, before, after in pairs:
-        recorded = result.case.recorded or before
+        recorded, accepted = result.case.recorded or before, result.control[0].accepted
+        if accepted and _distance(after, accepted, config) < _distance(after, recorded, config):
+            before = recorded = accepted
         strays.append(_distance(after, recorded, config) - _distance(before, recorded, config))
         uses.append(use := Counter(tool for tool, _ in _calls(after, config)))
         use.subtract(tool for tool, _ in _calls(before, config))
@@ -149,12 +151,14 @@ def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
     return calls
 
 
-def not_scored(part: str, field: str) -> Finding:
+def not_scored(part: str, field: str, config: Config) -> Finding:
+    pin = "To accept these calls, read them, and give this run's id to whatifd baseline pin. "
     return Finding(
         code="change_not_scored",
         severity="blocks_ship",
         message=f"The change altered the {part}, and no metric that counts read that part of them.",
-        fix=f"Have a score_fn read case.replayed_output.{field}, or add the built-in judge, which reads both "
+        fix=(pin if (config.control.mode, field) == ("baseline", "tool_spans") else "")
+        + f"Have a score_fn read case.replayed_output.{field}, or add the built-in judge, which reads both "
         "the answer and the tool calls. Put your present scorer and this one under scorer.metrics:\n"
         "- {name: judge, gate: true}",
     )

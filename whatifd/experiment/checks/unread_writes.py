@@ -79,7 +79,7 @@ class UnreadWrites:
                 # A name that only a model's output has may be trace content.
                 is_known = any(call.name == tool for pair, *_ in seen for call in pair.case.recorded_calls)
                 part = f"calls of {tool if is_known else 'a tool'} in repeated replays"
-                self.findings = [not_scored(part, "tool_spans")]
+                self.findings = [not_scored(part, "tool_spans", self._arms.config)]
                 return
 
     async def _suspects(self, tool: str, seen: Sequence[_Turn]) -> list[Pair]:
@@ -125,9 +125,12 @@ class UnreadWrites:
         return [rechecks[index] for rechecks, index in places]
 
     def _strays(self, tool: str, pair: Pair, output: ReplayOutput) -> set[Stray]:
-        """From the recording, or else from the control."""
+        """From the recording, or else from the control. What a pinned run did is no stray."""
         usual = pair.case.recorded or pair.control[0].output or ReplayOutput()
-        return strays(tool, output, usual, settings_of(tool, self._arms.config.target.tools).ignore_args)
+        ignored = settings_of(tool, self._arms.config.target.tools).ignore_args
+        if (accepted := pair.control[0].accepted) and not strays(tool, output, accepted, ignored):
+            return set()
+        return strays(tool, output, usual, ignored)
 
 
 def _so_far(attempt: Attempt) -> ReplayOutput:
