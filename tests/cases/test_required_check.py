@@ -159,6 +159,18 @@ def test_without_git_the_last_ship_guards_its_fix_until_it_is_withdrawn(project,
     assert verdict(project, "Be brief.")[0] == "ship"
 
 
+@pytest.mark.parametrize("command", [["explain"], ["cases", "add", "cases.jsonl", "--worse"]], ids=str)
+def test_the_commands_that_follow_a_block_name_the_undone_fix(project, anthropic, capsys, command):
+    fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
+    project.traces([*map(trace, range(9)), failure(9)])
+    assert [verdict(project, each)[0] for each in ("FIX", "Be brief.")] == ["ship", "inconclusive"]
+    capsys.readouterr()
+    assert run(command) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert re.search(r"undoes an earlier fix.*t9.*Put the fix back", said)
+    assert "got worse" not in said
+
+
 def test_a_fix_that_another_config_shipped_is_guarded_from_the_first_run(project, anthropic):
     fails_the_last(anthropic, lambda prompt: "FIX" not in prompt)
     project.traces([*map(trace, range(9)), failure(9)])

@@ -13,6 +13,7 @@ from whatifd.errors import WhatifdError
 from whatifd.report.data import TraceResult
 from whatifd.report.result import BaseReport
 from whatifd.report.view import find_run
+from whatifd.report.wording import undone_fix
 from whatifd.traces.adapters import fetch_traces
 from whatifd.traces.filtered import matching_traces, with_filter
 from whatifd.traces.matching import Affected
@@ -34,7 +35,10 @@ class Request:
         return self._turns(self._report.traces)
 
     def worse(self) -> list[Turn]:
-        return self._turns(got_worse(self._report))
+        rows = got_worse(self._report)
+        if not rows and (undone := undone_fix(self._report)):
+            self.notes = [undone, "Those cases are already in the run's fixed set."]
+        return self._turns(rows)
 
     def fixed(self) -> list[Turn]:
         return [replace(turn, tags=[MUST_PASS]) for turn in self._turns(got_fixed(self._report))]

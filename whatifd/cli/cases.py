@@ -69,7 +69,9 @@ def add(
     else:
         turns = request.worse() if worse else request.fixed() if fixed else request.every()
     if not turns:
-        click.echo(f"No case of that run {'got worse' if worse else 'was fixed'}, so nothing was added.")
+        moved = "did worse than its control" if worse else "was fixed"
+        for line in (f"No case of that run {moved}, so nothing was added.", *request.notes):
+            click.echo(terminal(line))
         return
     added = add_turns(path, turns, mask=mask, source=request.source)
     for line in (*(f"note: {note}" for note in request.notes), *_lines(added, path, mask=mask)):

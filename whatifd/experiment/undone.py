@@ -27,7 +27,7 @@ from whatifd.verdict.fixed_set.cases import Cases
 from whatifd.verdict.fixed_set.draws import Draws
 from whatifd.verdict.fixed_set.schedule import CASE_SIZES, FEWEST_SCORES, FIRST_REPEATS
 from whatifd.verdict.fixed_set.trial import case_level
-from whatifd.verdict.fixed_set.words import named, on_gate
+from whatifd.verdict.fixed_set.words import FIX_UNDONE, named, on_gate
 from whatifd.verdict.outcome import ArmScores, CaseKey, Missing, Outcome, case_label
 from whatifd.verdict.records import Finding
 
@@ -207,7 +207,7 @@ class _FixCheck:
 
     def _finding(self, cases: str) -> Finding:
         return Finding(
-            code="earlier_fix_undone",
+            code=FIX_UNDONE,
             severity="blocks_ship",
             message=f"These did better under {self._accepted.name}{cases}.",
             fix=f"Put the fix back. If it is not wanted, {self._way_out}.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from whatifd.explain.inquiry import Inquiry
 from whatifd.explain.records import ExplainedEdit
 from whatifd.report.text import count
+from whatifd.report.wording import undone_fix
 
 _MOST_NAMES = 5
 
@@ -39,6 +40,8 @@ def summary_of(inquiry: Inquiry, edits: Sequence[ExplainedEdit]) -> str:
             if helping
             else "The run gave Ship, so there is no harm to explain."
         )
+    if undone := undone_fix(inquiry.offers.reports[0]):
+        return undone
     if not inquiry.worse:
         return "No case got worse, so the verdict's own findings are all that there is to go by."
     if not inquiry.subsets.everything:

@@ -17,6 +17,7 @@ from whatifd.report.data import (
     TurnEvidence,
 )
 from whatifd.report.text import count, interval, score, signed
+from whatifd.verdict.fixed_set.words import FIX_UNDONE
 from whatifd.verdict.observed import ArmStats, Failure
 from whatifd.verdict.outcome import Arm, CaseKey, case_label
 from whatifd.verdict.probe_results import NOT_PROBED
@@ -45,6 +46,12 @@ class Table(NamedTuple):
 def headline(report: ReportData) -> Finding | None:
     """The finding that the summary states word for word: the gravest, where it is not a Ship."""
     return None if report.verdict_state == "ship" else next(iter(report.decision_findings), None)
+
+
+def undone_fix(report: ReportData) -> str:
+    """The cause and the next step of a block that no case's delta shows. Empty for any other run."""
+    cause = "The change undoes an earlier fix, which the control lacks too."
+    return " ".join(f"{cause} {f.message} {f.fix}" for f in report.decision_findings if f.code == FIX_UNDONE)
 
 
 def remedies(report: ReportData) -> list[Finding]:

@@ -26,6 +26,7 @@ NO_ROOM = Finding(
     fix="Use a rubric that sees these failures, or set experiment_shape to regression_check.",
     cohort="failure",
 )
+FIX_UNDONE = "earlier_fix_undone"
 
 
 def harm(trial: Trial) -> Iterator[Finding]:
