@@ -156,6 +156,31 @@ def test_nor_can_a_new_model_in_the_code(project, anthropic, model, blocks):
     assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 
+RELAYED = """
+import json, os, urllib.request
+
+def run(trace_input, config, tool_cache):
+    messages = [{"role": "user", "content": trace_input.user_message}]
+    body = json.dumps({"model": config.model, "max_tokens": 50, "messages": messages} | SYSTEM).encode()
+    headers = {"content-type": "application/json", "x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+    request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body, headers)
+    return json.load(urllib.request.urlopen(request))["content"][0]["text"]
+"""
+
+
+@pytest.mark.parametrize("system", [{}, {"system": "Be brief."}], ids=["no rules", "rules"])
+def test_against_recordings_the_candidates_requests_show_whether_there_are_rules(project, anthropic, system):
+    without_prompts(project)
+    project.write("agent.py", f"SYSTEM = {system}{RELAYED}")
+    report = project.run(
+        target={"runner": "python:agent:run"},
+        change={"system_prompt": None, "model": "claude-opus-4-5"},
+        control={"mode": "recorded"},
+    )
+    assert anthropic.agent_calls
+    assert finding(report, "judge_lacks_policy").blocks == bool(system)
+
+
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
     without_prompts(project)
     project.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt or 'Hi'")
