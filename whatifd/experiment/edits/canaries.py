@@ -86,21 +86,23 @@ class Program:
             return self._before(statement.children[0])
         if _branch_in(statement):
             return set()  # Reaching the line does not show which way it went.
-        uses = [each for each in self._uses(statement) if not _branch_in(each) or each.children]
-        is_unused = not any(self._uses(statement))
-        return set().union(*map(self._before, [statement] if is_unused else uses))
+        uses = dict(self._uses(statement))
+        sure = [each for each, name in uses.items() if each.children or not _may_skip(each, name)]
+        return set().union(*map(self._before, sure if uses else [statement]))
 
-    def _uses(self, statement: Statement) -> Iterator[Statement]:
-        """Of a name that it sets outside any block, which does nothing until it is used."""
-        pending = [statement]
+    def _uses(self, statement: Statement) -> Iterator[tuple[Statement, str]]:
+        """Of a name that it sets outside any block, which does nothing until it is used. With that name."""
+        pending, used = [statement], dict[Statement, str]()
         for definition in pending:
             is_a_macro = definition.tokens[:2] == ["#", "define"]
             names = list(filter(is_name, definition.tokens[2:3] if is_a_macro else definition.sides[0]))
             if not names or definition.parent or definition.tokens[0] == "export":
-                yield from () if definition is statement else [definition]
+                yield from () if definition is statement else [(definition, used[definition])]
                 continue
-            uses = (each for each in self._statements if re.search(rf"\b{names[-1]}\b", each.text))
-            pending += [each for each in uses if each not in pending]
+            for each in self._statements:
+                if each not in pending and re.search(rf"\b{names[-1]}\b", each.text):
+                    pending.append(each)
+                    used[each] = names[-1]
 
     def _before(self, statement: Statement) -> set[int]:
         """No site where a canary would change what the program does."""
@@ -122,6 +124,20 @@ def _canary_for(kind: str) -> str | None:
 
 def _branch_in(statement: Statement) -> bool:
     return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
+
+
+def _may_skip(statement: Statement, name: str) -> bool:
+    """Whether it can run and not read the name. A branch in brackets without the name does not count."""
+    groups: list[list[str]] = [[]]
+    for token in statement.tokens:
+        if token in ("(", "["):
+            groups.append([])
+        elif token in (")", "]") and len(groups) > 1:
+            inner = groups.pop()
+            groups[-1] += inner if re.search(rf"\b{name}\b", " ".join(inner)) else ["()"]
+        else:
+            groups[-1].append(token)
+    return bool(_BRANCH.search(_OR_FAILS.sub("", " ".join(token for group in groups for token in group))))
 
 
 def _is_idle(statement: Statement) -> bool:

@@ -57,9 +57,9 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
     unshown = {edit.name: edits.mark_of(path) for path, edit in _unshown(standings, project, seen)}
     doubts = {name: "unbuilt" for name, file in unshown.items() if seen.needs_files.get(file) is False}
     for path in found if seen.unreached else ():
-        missed = {
-            edit.name: edit for edit in map(line_edit, project.lines(path)) if edit.name in seen.unreached
-        }
+        # A probe's requests may have shown a line since it was looked for.
+        lines = _unshown_lines(project.lines(path), found[path].keys() - unshown, seen)
+        missed = {edit.name: edit for edit in map(line_edit, lines) if edit.name in seen.unreached}
         found[path] = missed | found[path]
         doubts |= dict.fromkeys(missed, "unreached")
     if seen.hides_tools:

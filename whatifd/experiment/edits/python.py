@@ -14,7 +14,7 @@ _BEST_FIRST: tuple[Standing, ...] = ("ran", "assumed", "unrun", "untested", "ine
 # As `ast.dump` writes them.
 _SENTENCE = re.compile(r"""Constant\(value=(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
 _ERROR_NAME = re.compile(r"(?:id|attr)='(\w+)'")
-_LAST_ITEM = re.compile(r", (?:Constant\(value='([\w-]+)'\)|Name\(id='(\w+)', ctx=Load\(\)\))(?=\])")
+_LAST_ITEM = re.compile(r", (?:Constant\(value='([\w-]+)'\)|Name\(id='(\w+)'(?:, ctx=Load\(\))?\))(?=\])")
 _JUMPS = ("Return(", "Raise(", "Break(", "Continue(")
 
 

@@ -59,7 +59,8 @@ def with_new_names(
 def _definition_pattern(files: Iterable[str]) -> re.Pattern[str]:
     """After a dot, a name is known to be the project's only on `self` or on one of its modules."""
     owners = sorted({"self", "cls", *map(imported_as, files)})
-    starts = ["Name(id='", "name='", *(f"Name(id='{owner}', ctx=Load()), attr='" for owner in owners)]
+    contexts = ", ctx=Load()", ""  # Newer Pythons leave it out.
+    starts = ["Name(id='", "name='", *(f"Name(id='{o}'{c}), attr='" for o in owners for c in contexts)]
     return re.compile("(?:" + "|".join(f"(?<={re.escape(start)})" for start in starts) + r")\w+")
 
 
