@@ -88,6 +88,8 @@ def _become_whatifd(launch, pipe, line):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.argv, sys.dont_write_bytecode = [INSTALLED, *launch.arguments], True
     if launch.disk_size:
+        # The warm model processes do not see the small disk, and write their log beneath it.
+        (launch.project / ".whatifd/logs").mkdir(parents=True, exist_ok=True)
         send_handle(line, disk.mount_small_disk(launch.project / ".whatifd", launch.disk_size), None)
     if launch.file_size is not None:
         disk.limit_file_size(launch.file_size)

@@ -73,7 +73,7 @@ def main(*descriptors: str) -> None:
         import_module("inspect_ai.model")
     if orders := sys.stdin.readline():  # Otherwise the parent has gone.
         model, log = json.loads(orders)
-        with Path(log).open("ab") as file:
+        with suppress(OSError), Path(log).open("ab") as file:  # The store reports a disk that fails.
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
         serve(model, descriptors)
