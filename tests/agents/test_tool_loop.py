@@ -48,7 +48,10 @@ SEEN = Observed(
 ASK = "        reply = ask("
 RUN = "    return (await Runner.run(triage, question, max_turns=8)).final_output"
 
+KEEP = "        messages.append(reply)\n"
 IN_THE_LOOP = [
+    ("own_loop", KEEP, "", '    return "Please', f'{KEEP}    return "Please'),
+    ("own_loop", KEEP, "", "in calls:\n", f"in calls:\n    {KEEP}"),
     ("class", "Agent(TOOLS)", "Agent(TOOLS, 1)"),
     ("class", "patience=8", "patience=1"),
     ("class", "keep = 50", "keep = 2"),

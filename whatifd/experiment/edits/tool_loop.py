@@ -7,7 +7,7 @@ framework is handed with the tools, whatever it is called, apart from what the r
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from whatifd.experiment.edits.flow import closure, used_by
 from whatifd.experiment.edits.handed import (
@@ -32,15 +32,18 @@ _FIRST_READ = re.compile(r"""\)*((?:\.\w+|\["\w+"\])?(?:\[-?\d+\])?)""")
 def loop_edits(old: Mapping[str, str], new: Mapping[str, str], seen: Observed) -> set[str]:
     """The files in which the loop changed, given the agent's code by file, as it was and is.
 
-    A rule that only moved is no edit, and neither is a limit that was only raised.
+    A limit that was only raised is no edit. Nor is a rule that moved, if each round keeps its order.
     """
     old = {file: _with_raised_limits(text, new.get(file, "")) for file, text in old.items()}
-    was, now = (_Rules(files, seen).found for files in (old, new))
+    before, after = _Rules(old, seen), _Rules(new, seen)
+    was, now = before.found, after.found
     gone, added = was.keys() - now.keys(), now.keys() - was.keys()
     for rule in sorted(added):
         if lower := next((other for other in sorted(gone) if _is_raised(other, rule)), None):
             gone.remove(lower)
             added.remove(rule)
+    kept = was.keys() & now.keys()
+    gone.update(rule for steps in before.orders(kept) ^ after.orders(kept) for rule, _ in steps)
     files = set[str]().union(*(was[rule] for rule in gone), *(now[rule] for rule in added))
     edited = {file for file in {*old, *new} if old.get(file) != new.get(file)}
     return files & edited or (edited if files else set())
@@ -53,6 +56,7 @@ class _Rules:
         self._seen, self._parts = seen, (parts := LoopParts(files, seen))
         self._flow, self._repeated = parts.flow, set(parts.rounds)
         self.found: defaultdict[str, set[str]] = defaultdict(set)
+        self._of_a_round: dict[Statement, str] = {}
         tests = (up for each in parts.handling - parts.rounds for up in each.above() if not up.function)
         start = {*parts.rounds, *parts.running, *parts.building, *tests, *parts.blind_settings()}
         if not parts.running:  # The loop was not found, so it may be anywhere.
@@ -66,6 +70,15 @@ class _Rules:
             for read in filter(None, self._reads_of_a_result(statement)):
                 self.found[read].add(statement.file)
 
+    def orders(self, among: Set[str]) -> set[tuple[tuple[str, int], ...]]:
+        """For each function, those of its repeated rules as they stand, each with how deep it is nested."""
+        steps = defaultdict(list)
+        for each in self._flow.statements:
+            if (rule := self._of_a_round.get(each, "")) in among:
+                depth = sum(up in self._of_a_round for up in each.above())
+                steps[each.file, each.scope].append((rule, depth))
+        return set(map(tuple, steps.values()))
+
     def _follow(self, statement: Statement) -> Iterator[Statement]:
         """Note its rules, and give the statements that those rest on."""
         if value := self._short_value(statement):  # It is written into the rules that use it.
@@ -75,7 +88,9 @@ class _Rules:
         for tokens in self._governing(statement):
             files, shown = {statement.file}, self._unshown(tokens, statement)
             if rule := without_wording(self._inlined(shown, statement, files)):
-                self.found[f"again: {rule}" if is_repeated else rule] |= files
+                if is_repeated:
+                    self._of_a_round[statement] = rule = f"again: {rule}"
+                self.found[rule] |= files
             for name in filter(is_name, shown):
                 origin = self._flow.origins.get((statement.file, name))
                 if origin and not self._flow.definitions(name, statement):
