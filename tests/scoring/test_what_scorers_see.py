@@ -168,7 +168,12 @@ def run(trace_input, config, tool_cache):
 """
 
 
-@pytest.mark.parametrize("system", [{}, {"system": "Be brief."}], ids=["no rules", "rules"])
+IN_A_MESSAGE = {"messages": [{"role": "user", "content": "Never promise a refund, and be brief. " * 2}]}
+
+
+@pytest.mark.parametrize(
+    "system", [{}, {"system": "Be brief."}, IN_A_MESSAGE], ids=["none", "system", "user"]
+)
 def test_against_recordings_the_candidates_requests_show_whether_there_are_rules(project, anthropic, system):
     without_prompts(project)
     project.write("agent.py", f"SYSTEM = {system}{RELAYED}")

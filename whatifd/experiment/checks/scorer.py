@@ -11,10 +11,12 @@ from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import instructions_of
 from whatifd.scoring.identity import applies_rubric
+from whatifd.verdict.outcome import Arm
 from whatifd.verdict.records import Finding
 
 # Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
 _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
+_MOST_ADDED = 30  # Characters around a user's message that are too few for a rule.
 _MODEL = re.compile(
     r"""model(?:_?name|_?id)?["']?(?:: \w+)? ?[:=,] ?(?:["']([\w./:@-]+)["']|([\w./]+-[\w./:@-]+))""", re.I
 )
@@ -74,11 +76,20 @@ def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
     """Another model may break any rule. Only the agent's requests could show that it has none."""
     hunks = arms.choice.edits.hunks if arms.choice.edits else ()
     old, new = (_models_in(hunk.old for hunk in hunks), _models_in(hunk.new for hunk in hunks))
-    is_swapped = "model" in arms.edits.keys or bool(old - new)
-    if not is_swapped or any(replay.requests for replay in replays_of(results, "control")):
+    if not ("model" in arms.edits.keys or old - new):
         return False
-    requests = [request for replay in replays_of(results, "candidate") for request in replay.requests]
-    return not requests or any(request.instructions for request in requests)
+    have_rules = list(_have_rules(results, "control")) or list(_have_rules(results, "candidate"))
+    return not have_rules or any(have_rules)
+
+
+def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
+    """For each request of that arm. An agent may write its rules into the user's message."""
+    for result in results:
+        most = len(result.case.asked) + _MOST_ADDED
+        for replay in replays_of([result], arm):
+            yield from (
+                bool(request.instructions) or len(request.prompt) > most for request in replay.requests
+            )
 
 
 def _models_in(code: Iterable[str]) -> set[str]:
