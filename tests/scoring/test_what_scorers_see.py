@@ -186,6 +186,37 @@ def test_against_recordings_the_candidates_requests_show_whether_there_are_rules
     assert finding(report, "judge_lacks_policy").blocks == bool(system)
 
 
+@pytest.mark.parametrize("system", [{"system": "Be brief."}, IN_A_MESSAGE], ids=["system", "user"])
+def test_a_turn_that_calls_no_model_needs_no_policy_for_a_new_one(project, anthropic, system):
+    without_prompts(project)
+    canned = (
+        "    model = config.model or 'claude-haiku-4-5'\n    if '0' in trace_input.trace_id: return 'Hi'\n"
+    )
+    code = RELAYED.replace("config.model", "model").replace("    messages =", f"{canned}    messages =")
+    project.write("agent.py", f"SYSTEM = {system}{code}")
+    report = project.run(
+        target={"runner": "python:agent:run"}, change={"system_prompt": None, "model": "claude-opus-4-5"}
+    )
+    assert anthropic.agent_calls
+    assert finding(report, "judge_lacks_policy").blocks == (system is IN_A_MESSAGE)
+
+
+@pytest.mark.parametrize("rules", ["", "Never promise a refund, and be brief. "])
+def test_a_long_conversation_hides_no_rules_in_the_users_message(project, anthropic, rules):
+    turn = [{"role": "user", "content": "Where is my order? " * 3}, {"role": "assistant", "content": "Here."}]
+    project.traces(trace(n) | {"messages": turn * 3} for n in range(3))
+    code = RELAYED.replace("trace_input.user_message", f"{rules!r} + trace_input.user_message")
+    project.write("agent.py", f"SYSTEM = {{}}{code}")
+    project.write("person.py", "def user(*_): return None")
+    report = project.run(
+        target={"runner": "python:agent:run", "fork": "conversation", "user_model": "python:person:user"},
+        change={"system_prompt": None, "model": "claude-opus-4-5"},
+        control={"mode": "recorded"},
+    )
+    assert anthropic.agent_calls
+    assert finding(report, "judge_lacks_policy").blocks == bool(rules)
+
+
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
     without_prompts(project)
     project.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt or 'Hi'")

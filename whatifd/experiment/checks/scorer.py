@@ -78,15 +78,18 @@ def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
     old, new = (_models_in(hunk.old for hunk in hunks), _models_in(hunk.new for hunk in hunks))
     if not ("model" in arms.edits.keys or old - new):
         return False
-    have_rules = list(_have_rules(results, "control")) or list(_have_rules(results, "candidate"))
+    if any(replay.requests for replay in replays_of(results, "control")):
+        return any(_have_rules([result for result in results if not _has_policy(arms, result)], "control"))
+    have_rules = list(_have_rules(results, "candidate"))
     return not have_rules or any(have_rules)
 
 
 def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
     """For each request of that arm. An agent may write its rules into the user's message."""
     for result in results:
-        most = len(result.case.asked) + _MOST_ADDED
         for replay in replays_of([result], arm):
+            said = [turn.user_message for turn in replay.output.turns] if replay.output else []
+            most = max(map(len, said or [result.case.asked])) + _MOST_ADDED
             yield from (
                 bool(request.instructions) or len(request.prompt) > most for request in replay.requests
             )
