@@ -35,10 +35,17 @@ def step(messages, left=5):
 def answer(question):
     return step([{"role": "user", "content": question}])
 """
+PARSE = "const parse = (call) => JSON.parse(call.arguments);\n"
+ARROWS = f"""{PARSE}const isCall = (item) => item.type === "function_call";
+for (let step = 0; step < 8; step++) {{
+  const reply = await client.responses.create({{ input, tools }});
+  input.push({{ type: "function_call_output", output: reply.output.filter(isCall).map(parse) }});
+}}
+"""
 APPS = {
     path.stem: (path.name, path.read_text(encoding="utf-8"))
     for path in (Path(__file__).parent / "apps").glob("*.*")
-} | {"class": ("app.py", CLASS), "recursion": ("app.py", RECURSION)}
+} | {"class": ("app.py", CLASS), "recursion": ("app.py", RECURSION), "arrows": ("app.mjs", ARROWS)}
 SEEN = Observed(
     tools={"get_order"},
     new_tools={"track"},
@@ -52,6 +59,7 @@ KEEP = "        messages.append(reply)\n"
 IN_THE_LOOP = [
     ("own_loop", KEEP, "", '    return "Please', f'{KEEP}    return "Please'),
     ("own_loop", KEEP, "", "in calls:\n", f"in calls:\n    {KEEP}"),
+    ("arrows", PARSE, "", "\n}\n", f"\n}}\n{PARSE}"),
     ("class", "Agent(TOOLS)", "Agent(TOOLS, 1)"),
     ("class", "patience=8", "patience=1"),
     ("class", "keep = 50", "keep = 2"),
@@ -124,6 +132,7 @@ IN_THE_LOOP = [
     ("node", '"function_call");', '"function_call").slice(-1);'),
 ]
 ELSEWHERE = [
+    ("arrows", PARSE, "", "for (", f"{PARSE}for ("),
     ("class", "run(question)", "run(question.strip())"),
     ("class", "tools=self.tools", "tools=self.tools, temperature=0"),
     ("recursion", "500", "800"),

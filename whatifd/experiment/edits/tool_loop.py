@@ -8,6 +8,7 @@ framework is handed with the tools, whatever it is called, apart from what the r
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
+from itertools import groupby
 
 from whatifd.experiment.edits.flow import closure, used_by
 from whatifd.experiment.edits.handed import (
@@ -72,11 +73,13 @@ class _Rules:
 
     def orders(self, among: Set[str]) -> set[tuple[tuple[str, int], ...]]:
         """For each function, those of its repeated rules as they stand, each with how deep it is nested."""
-        steps = defaultdict(list)
-        for each in self._flow.statements:
-            if (rule := self._of_a_round.get(each, "")) in among:
-                depth = sum(up in self._of_a_round for up in each.above())
-                steps[each.file, each.scope].append((rule, depth))
+        steps = defaultdict[object, list[tuple[str, int]]](list)
+        rules = {each: rule for each, rule in self._of_a_round.items() if rule in among}
+        in_order = filter(rules.__contains__, self._flow.statements)
+        for (file, scope, are_functions), run in groupby(in_order, _place):
+            found = [(rules[each], sum(up in self._of_a_round for up in each.above())) for each in run]
+            # One-line functions that stand together do nothing until they are called.
+            steps[file, scope] += sorted(found) if are_functions else found
         return set(map(tuple, steps.values()))
 
     def _follow(self, statement: Statement) -> Iterator[Statement]:
@@ -207,6 +210,10 @@ class _Rules:
         is_once = self._flow.definitions(names[0], statement) == [statement]
         is_constant = not any(each.function for each in self._flow.sources(value, statement))
         return value if is_once and is_constant else ()
+
+
+def _place(statement: Statement) -> tuple[str, Statement | None, bool]:
+    return statement.file, statement.scope, bool(statement.function)
 
 
 def _exit(statement: Statement) -> Tokens:
