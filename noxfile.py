@@ -115,6 +115,17 @@ def frameworks(session):
 
 
 @nox.session
+def languages(session):
+    """Agents in ten languages, on their real toolchains, with only loopback. Needs Linux."""
+    tools = ["make", "cc", "c++", "go", "rustc", "javac", "kotlinc", "dotnet", "ruby", "php"]
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        session.error(f"Put these on the PATH: {', '.join(missing)}. conda-forge has them.")
+    session.install("-e", ".[test]")
+    tests = ["pytest", "-m", "external", "tests/agents/test_languages.py", *session.posargs]
+    session.run(*ISOLATED, *tests, env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1"}, external=True)
+
+
+@nox.session
 def ray(session):
     """The Ray engine on two real nodes, in a network namespace that has only loopback. Needs Linux."""
     session.install("-e", ".[test,ray]")

@@ -15,7 +15,7 @@ from whatifd.errors import ConfigError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.effects import observe
 from whatifd.experiment.checks.reactions import ORDER, doings, failed, is_steady, of_many_kinds, says_the_word
-from whatifd.experiment.edits.canaries import Program
+from whatifd.experiment.edits.canaries import Programs, Site
 from whatifd.experiment.edits.coverage import coverage_of
 from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.results import Pair
@@ -29,8 +29,6 @@ _NAME = "build-check"
 _MOST_TRIED_APART = 8
 _MOST_BUILDS = 32
 _MOST_CASES = 100
-
-_Site = tuple[Path, int]
 
 
 async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> None:
@@ -49,12 +47,12 @@ async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> No
     async with _trial(session, arms.candidate.variant) as trial:
         await trial.learn_the_usual(cases[: len(varied)])
         needed = [path for group in groups.values() if await trial.needs(group[0]) for path in group]
-        programs = {path: Program(path.name, edits.text(path)) for path in needed if path.exists()}
+        programs = Programs(edits.text, lambda name: git.files_holding(session.config.folder, [name]))
         wanted = [
-            (line_edit(line).name, {(path, site) for site in sites})
-            for path, program in programs.items()
-            for line in (paths[path] if program.is_code else ())
-            for sites in program.sites(line)
+            (line_edit(line).name, sites)
+            for path in needed
+            for line in (paths[path] if path.exists() and programs[path].is_code else ())
+            for sites in programs[path].sites(line)
         ]
         reached = await trial.reached(programs, [sites for _, sites in wanted if sites], cases[:_MOST_CASES])
     attempt = answered[0].candidate[0]
@@ -106,16 +104,16 @@ class _Trial:
         return False
 
     async def reached(
-        self, programs: Mapping[Path, Program], wanted: Sequence[set[_Site]], cases: Sequence[Case]
-    ) -> set[_Site]:
+        self, programs: Programs, wanted: Sequence[set[Site]], cases: Sequence[Case]
+    ) -> set[Site]:
         """Replays until one site of each set is reached. A canary that breaks the build is left out."""
-        sites = sorted(set[_Site]().union(*wanted))
+        sites = sorted(set[Site]().union(*wanted))
         files = {site: self._copy.parent / f"canary-{number}" for number, site in enumerate(sites)}
 
-        def found() -> set[_Site]:
+        def found() -> set[Site]:
             return {site for site, file in files.items() if file.exists()}
 
-        def is_open(site: _Site) -> bool:
+        def is_open(site: Site) -> bool:
             return any(site in each and each.isdisjoint(done) for done in [found()] for each in wanted)
 
         pending = [sites]

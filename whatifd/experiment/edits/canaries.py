@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePath
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
 
 from whatifd.experiment.edits import kinds
+from whatifd.experiment.edits.constants import constant_set_by, reads, sets
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk, lines_of
-from whatifd.experiment.edits.statements import Statement, is_name, statements_of
+from whatifd.experiment.edits.statements import Statement, statements_of
 from whatifd.experiment.edits.tokens import has_braces
 
 # Each makes the file FILE, and may run any number of times.
@@ -42,19 +44,38 @@ _ONLY_WORDS = re.compile(
 _GOES_ON = re.compile(r"[\\|&,(=+.]\s*$")
 _HANDLERS = ("catch", "except", "rescue")
 
+Site = tuple[Path, int]
+"""A file, and the number of a line before which a canary can stand."""
+
+
+class Programs(dict[Path, "Program"]):
+    """The project's files, each read when it is first asked for."""
+
+    def __init__(self, read: Callable[[Path], str], holding: Callable[[str], Iterable[Path]]) -> None:
+        super().__init__()
+        self._read, self.holding = read, holding
+
+    def __missing__(self, path: Path) -> "Program":
+        self[path] = Program(path, self._read(path), self)
+        return self[path]
+
 
 class Program:
-    """One edited file. A *site* is the number of a line before which a canary can stand."""
+    """One file of source."""
 
-    def __init__(self, file: str, text: str) -> None:
-        shebang = _SHEBANG.match(text)
-        kind = shebang[1] if shebang else PurePath(file).suffix[1:]
+    def __init__(self, path: Path, text: str, project: Programs) -> None:
+        shebang, file = _SHEBANG.match(text), path.name
+        kind = shebang[1] if shebang else path.suffix[1:]
         self._canary = _canary_for(kind) or (_canary_for("py") if _PYTHON.search(text) else None)
         self.is_code = bool(shebang) or not (kinds.is_data(Path(file)) or file.endswith(kinds.PROSE))
         self._file, self._lines = f"{file}.js" if kind == "node" else file, lines_of(text)
-        self._statements = statements_of(self._file, text)
+        self._path, self._text, self._project = path, text, project
 
-    def sites(self, hunk: Hunk) -> Iterator[set[int]]:
+    @cached_property
+    def _statements(self) -> list[Statement]:
+        return statements_of(self._file, self._text)
+
+    def sites(self, hunk: Hunk) -> Iterator[set[Site]]:
         """For each statement that the hunk edits, the sites, if any, of which one must be reached."""
         old = [each for each in statements_of(self._file, hunk.old) if not _is_idle(each)]
         new = [each for each in self._statements if set(each.lines) & set(hunk.lines) and not _is_idle(each)]
@@ -81,30 +102,51 @@ class Program:
         where, needed = next((v for k, v in _IMPORTS.items() if self._canary.startswith(k)), (r"\A", ""))
         return re.sub(where, needed, "".join(lines), count=1)
 
-    def _sites_of(self, statement: Statement) -> set[int]:
+    def _sites_of(self, statement: Statement) -> set[Site]:
         if statement.children:
             return self._before(statement.children[0])
         if _branch_in(statement):
             return set()  # Reaching the line does not show which way it went.
-        uses = dict(self._uses(statement))
-        sure = [each for each, name in uses.items() if each.children or not _may_skip(each, name)]
-        return set().union(*map(self._before, sure if uses else [statement]))
+        if not (uses := list(self._uses(statement))):
+            return self._before(statement)
+        return {
+            site
+            for program, use, name in uses
+            if use.children or not _may_skip(use, name)
+            for site in program._before(use.children[0] if use.is_a_heading else use)
+        }
 
-    def _uses(self, statement: Statement) -> Iterator[tuple[Statement, str]]:
-        """Of a name that it sets outside any block, which does nothing until it is used. With that name."""
-        pending, used = [statement], dict[Statement, str]()
-        for definition in pending:
-            is_a_macro = definition.tokens[:2] == ["#", "define"]
-            names = list(filter(is_name, definition.tokens[2:3] if is_a_macro else definition.sides[0]))
-            if not names or definition.parent or definition.tokens[0] == "export":
-                yield from () if definition is statement else [(definition, used[definition])]
-                continue
-            for each in self._statements:
-                if each not in pending and re.search(rf"\b{names[-1]}\b", each.text):
-                    pending.append(each)
-                    used[each] = names[-1]
+    def _uses(self, statement: Statement) -> Iterator[tuple["Program", Statement, str]]:
+        """Of a constant, directly or through other constants, each with the name that it reads."""
+        pending, seen = [(self, statement)], {statement}
+        for home, definition in pending:
+            name = constant_set_by(definition)
+            for program, reader in home._readers(name, definition) if name else ():
+                if reader not in seen:
+                    seen.add(reader)
+                    if constant_set_by(reader):
+                        pending.append((program, reader))
+                    else:
+                        yield program, reader, name
 
-    def _before(self, statement: Statement) -> set[int]:
+    def _readers(self, name: str, definition: Statement) -> list[tuple["Program", Statement]]:
+        """In this file, or else in those of its language that have no such name of their own."""
+
+        def within(program: Program) -> list[tuple[Program, Statement]]:
+            others = (each for each in program._statements if each is not definition and not _is_idle(each))
+            return [(program, each) for each in others if reads(each, name)]
+
+        if (own := within(self)) or "." in definition.sides[0]:
+            return own
+        holders = (self._project[path] for path in self._project.holding(name) if path != self._path)
+        return [
+            reader
+            for program in holders
+            if program._canary == self._canary and not any(sets(each, name) for each in program._statements)
+            for reader in within(program)
+        ]
+
+    def _before(self, statement: Statement) -> set[Site]:
         """No site where a canary would change what the program does."""
         site, parent = statement.lines.start, statement.parent
         earlier = next((line for line in reversed(self._lines[: site - 1]) if line.strip()), "")
@@ -115,7 +157,7 @@ class Program:
             has_braces(self._file) and heading and heading.opens_a_block and heading.tokens[-1] not in "{:;}"
         )
         is_tied = statement.tokens[0] in ("else", "elif", "elsif", *_HANDLERS) or "$ ?" in statement.text
-        return set() if goes_on or is_bare or is_tied else {site}
+        return set() if goes_on or is_bare or is_tied else {(self._path, site)}
 
 
 def _canary_for(kind: str) -> str | None:

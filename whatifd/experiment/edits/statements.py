@@ -37,6 +37,11 @@ _FUNCTION = re.compile(
     r"|^(?:\w+ )*(\w+) = (?:async )?(?:function|\(.*\)(?: : .*)? =>|\w+ =>)"
     r"|^(?!(?:if|for|while|switch|catch|else|with|return|await) )(?:[\w*<>\[\]] ?)*?(\w+) \(.*\)[\w :<>]* \{$"
 )
+_CONTAINER = re.compile(
+    r"(?:(?:public|private|protected|internal|static|final|abstract|sealed|partial|open|data|companion"
+    r"|export|default|pub) )*(?:class|module|namespace|object|interface|trait|impl|mod) [\w<{].*"
+    r"|(?:const|var) \("
+)
 OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
 
 
@@ -68,11 +73,19 @@ class Statement:
     def opens_a_block(self) -> bool:
         first, last = self.tokens[0], self.tokens[-1]
         depth = sum((token in OPENERS) - (token in CLOSERS) for token in self.tokens)
+        if self.is_a_container:
+            return True
         if last == "{":
             is_code = first in _HEADS or self.tokens[-2:-1] in ([")"], ["=>"]) or _FUNCTION.search(self.text)
             return bool(is_code) and (depth == 1 or len(self.lines) == 1)
         is_an_arm = last == ")" and depth < 0
         return is_an_arm or (depth == 0 and (first in _HEADS or last in (":", "do", "then", "|")))
+
+    @property
+    def is_a_container(self) -> bool:
+        """Whether it begins a block of definitions, such as a class, a namespace or Go's `const (`."""
+        is_open = self.tokens[-1] in ("{", "(") or not has_braces(self.file)
+        return is_open and bool(_CONTAINER.fullmatch(self.text))
 
     @property
     def text(self) -> str:

@@ -1,0 +1,118 @@
+"""Where the canary for an edited line goes. A line that runs on load shows nothing of a constant's use."""
+
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from whatifd.experiment.edits.canaries import Programs
+from whatifd.experiment.edits.hunks import hunks_between
+
+PAYS_IN_TYPESCRIPT = """
+    import { refund } from "./config";
+    export function reply(question: string): string {
+      if (question.includes("lawyer")) {
+        return pay(refund); // here
+      }
+      return "No refund is due.";
+    }"""
+# The first file is the edited one, where 500 was 5. Only the lines that end in "here" may get the canary.
+PROJECTS = {
+    "a field of a class": {
+        "Agent.java": """
+            class Agent {
+                static final int REFUND = 500;
+                String pay() {
+                    return "We pay " + REFUND; // here
+                }
+            }"""
+    },
+    "a class in a namespace": {
+        "Agent.cs": """
+            namespace Shop
+            {
+                class Agent
+                {
+                    const int Refund = 500;
+                    string Pay()
+                    {
+                        return $"We pay {Refund}"; // here
+                    }
+                }
+            }"""
+    },
+    "a method of a module": {
+        "refunds.rb": """
+            module Refunds
+              def self.pay
+                500 # here
+              end
+            end"""
+    },
+    "a constant of a class": {
+        "refunds.rb": """
+            class Refunds
+              MOST = 500
+              def pay(amount = MOST)
+                amount # here
+              end
+            end"""
+    },
+    "a group of constants": {
+        "agent.go": """
+            const (
+                refund = 500
+                longest = 200
+            )
+            func pay() int {
+                return refund // here
+            }
+            func cut(text string) string {
+                return "No refund: " + text[:longest]
+            }"""
+    },
+    "another file": {"config.ts": "export const refund = 500;", "agent.ts": PAYS_IN_TYPESCRIPT},
+    "a list of exports": {
+        "config.ts": "const refund = 500;\nexport { refund };",
+        "agent.ts": PAYS_IN_TYPESCRIPT,
+    },
+    "a one-line function": {"config.ts": "export const refund = () => 500;", "agent.ts": PAYS_IN_TYPESCRIPT},
+    "a namesake, and another language": {
+        "config.ts": "export const refund = 500;",
+        "agent.ts": PAYS_IN_TYPESCRIPT,
+        "totals.ts": "const refund = 0;\nshow(refund);",
+        "report.rb": "show(refund)",
+    },
+    "require": {
+        "config.js": "const refund = 500;\nconst longest = 200;\nmodule.exports = { refund, longest };",
+        "agent.js": """
+            const { refund, longest } = require("./config");
+            function pay() {
+              return refund; // here
+            }
+            cut(longest);""",
+    },
+    "define": {
+        "config.php": "define('REFUND', 500);",
+        "agent.php": """
+            function pay() {
+                return REFUND; // here
+            }""",
+    },
+    "a variable for other programs": {"agent.sh": "export TIMEOUT=500 # here\nask"},
+}
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_the_canary_stands_where_the_edit_takes_effect(name):
+    texts = {Path(file): dedent(text) for file, text in PROJECTS[name].items()}
+    programs = Programs(texts.get, lambda word: [path for path, text in texts.items() if word in text])
+    edited, text = next(iter(texts.items()))
+    (hunk,) = hunks_between(edited.name, text.replace("500", "5"), text)
+    marked = {
+        (path, number)
+        for path, text in texts.items()
+        for number, line in enumerate(text.splitlines(), 1)
+        if line.endswith("here")
+    }
+    assert list(programs[edited].sites(hunk)) == [marked]

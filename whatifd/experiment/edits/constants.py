@@ -1,0 +1,40 @@
+"""Definitions that do nothing until they are used, in any common language."""
+
+import re
+
+from whatifd.experiment.edits.statements import Statement, is_name
+from whatifd.experiment.edits.tokens import has_braces
+
+_DEFINES = (["#", "define"], ["define", "("])
+# How a string takes in a variable: $name, {name}, ${text:0:name} or $((name)).
+_HOLE = r"(?:[$@]|\{[^{}]*|\$\(\([^)]*)"
+_PASSES_ON = re.compile(r"export \{.*|module \. exports = \{[\w ,]*\} ?;?|.* \} = require \(.*")
+
+
+def constant_set_by(statement: Statement) -> str:
+    """The name of a value or one-line function that is defined outside any function, or ""."""
+    is_for_other_programs = statement.tokens[0] == "export" and not has_braces(statement.file)
+    if is_for_other_programs or statement.children or not all(e.is_a_container for e in statement.above()):
+        return ""
+    return _name_set_by(statement)
+
+
+def sets(statement: Statement, name: str) -> bool:
+    is_its_own = "." not in statement.sides[0] and not _PASSES_ON.fullmatch(statement.text)
+    return is_its_own and _name_set_by(statement) == name
+
+
+def reads(statement: Statement, name: str) -> bool:
+    """Neither the same word in a sentence counts, nor a list of exports or imports."""
+    if _PASSES_ON.fullmatch(statement.text):
+        return False
+    strings = (token for token in statement.tokens if token.startswith('"'))
+    return name in statement.tokens or any(re.search(rf"{_HOLE}\b{name}\b", each) for each in strings)
+
+
+def _name_set_by(statement: Statement) -> str:
+    if statement.tokens[:2] in _DEFINES:
+        targets = [token.strip('"') for token in statement.tokens[2:3]]
+    else:
+        targets = [statement.function] if statement.function else list(statement.sides[0])
+    return next(filter(is_name, reversed(targets)), "")
