@@ -7,6 +7,7 @@ import pytest
 
 from whatifd.experiment.edits.canaries import Programs
 from whatifd.experiment.edits.hunks import hunks_between
+from whatifd.experiment.edits.statements import statements_of
 
 PAYS_IN_TYPESCRIPT = """
     import { refund } from "./config";
@@ -116,3 +117,14 @@ def test_the_canary_stands_where_the_edit_takes_effect(name):
         if line.endswith("here")
     }
     assert list(programs[edited].sites(hunk)) == [marked]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("agent.py", "class Agent(\n    Base,\n):\n    def run(self):\n        ask()"),
+        ("agent.js", "class Agent extends mix(\n  Base,\n) {\n  run() {\n    ask();\n  }\n}"),
+    ],
+)
+def test_a_class_whose_heading_is_wrapped_keeps_its_methods(file, text):
+    assert [each.function for each in statements_of(file, text)[-1].above()] == ["run", "Agent"]

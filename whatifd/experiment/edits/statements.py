@@ -71,8 +71,7 @@ class Statement:
 
     @property
     def opens_a_block(self) -> bool:
-        first, last = self.tokens[0], self.tokens[-1]
-        depth = sum((token in OPENERS) - (token in CLOSERS) for token in self.tokens)
+        first, last, depth = self.tokens[0], self.tokens[-1], self._depth
         if self.is_a_container:
             return True
         if last == "{":
@@ -84,8 +83,13 @@ class Statement:
     @property
     def is_a_container(self) -> bool:
         """Whether it begins a block of definitions, such as a class, a namespace or Go's `const (`."""
-        is_open = self.tokens[-1] in ("{", "(") or not has_braces(self.file)
+        ends = ("{", "(") if self.file.endswith((".go", ".kt")) else ("{",)
+        is_open = self.tokens[-1] in ends if has_braces(self.file) else not self._depth
         return is_open and bool(_CONTAINER.fullmatch(self.text))
+
+    @property
+    def _depth(self) -> int:
+        return sum((token in OPENERS) - (token in CLOSERS) for token in self.tokens)
 
     @property
     def text(self) -> str:
