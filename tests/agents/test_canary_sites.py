@@ -101,6 +101,25 @@ PROJECTS = {
             }""",
     },
     "a variable for other programs": {"agent.sh": "export TIMEOUT=500 # here\nask"},
+    "a string that a method returns": {
+        "agent.rb": """
+            def pay
+              "We pay 500." # here
+            end"""
+    },
+    "a using declaration": {
+        "Agent.cs": """
+            void Pay()
+            {
+                using var refund = Open(500); // here
+            }"""
+    },
+    "a variable named from": {
+        "agent.go": """
+            func pay() {
+                from := 500 // here
+            }"""
+    },
 }
 
 

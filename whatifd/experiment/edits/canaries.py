@@ -38,7 +38,8 @@ _PYTHON = re.compile(r"(?m)^(from [\w.]+ import \w|def \w+\(.*:$)")
 _BRANCH = re.compile(r"(?:^| )(?:if|unless|else|case|&&|\|\||\? \??|and|or|; ;)(?: |$)")
 _OR_FAILS = re.compile(r" (?:\|\||or) (?:exit|die|true|\"\")(?: .*)?$")
 _ONLY_WORDS = re.compile(
-    r'(?:import|from|use|using|package|# include|require) .*|fi|done|esac|end|; ;|"[^"]*"'
+    r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
+    r"|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
 )
 _GOES_ON = re.compile(r"[\\|&,(=+.]\s*$")
@@ -183,6 +184,8 @@ def _may_skip(statement: Statement, name: str) -> bool:
 
 
 def _is_idle(statement: Statement) -> bool:
+    if len(statement.tokens) == 1 and statement.text.startswith('"'):
+        return not statement.file.endswith((".rb", ".rs", ".kt", ".pl"))  # There it is a block's value.
     return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
 
 
