@@ -18,6 +18,7 @@ PAYS_IN_TYPESCRIPT = """
       return "No refund is due.";
     }"""
 # The first file is the edited one, where 500 was 5. Only the lines that end in "here" may get the canary.
+# Where no line does, the edit cannot be proved.
 PROJECTS = {
     "a field of a class": {
         "Agent.java": """
@@ -119,6 +120,57 @@ PROJECTS = {
             func pay() {
                 from := 500 // here
             }"""
+    },
+    "a conditional expression": {"agent.ts": "pay(isLawyer ? 500 : 0);"},
+    "a question mark in a name": {"agent.rb": "ask(limits.key?(:gold), 500) # here"},
+    "a when on one line": {
+        "agent.rb": """
+            case question
+            when /order/ then find
+            when /lawyer/ then pay(500)
+            end"""
+    },
+    "a default on one line": {
+        "agent.c": """
+            switch (kind) {
+            case 1:
+                find();
+            default: pay(500);
+            }"""
+    },
+    "a loop on one line": {"agent.c": "while (owed()) pay(500);"},
+    "a branch of the preprocessor": {
+        "agent.c": """
+            #ifdef REFUNDS
+                pay(500);
+            #endif"""
+    },
+    "a constant late in a condition": {
+        "agent.go": """
+            const most = 500
+            func reply() {
+                if isLawyer && amount < most {
+                    pay() // here
+                }
+                if amount > most && isNew { // here
+                    refuse()
+                }
+            }"""
+    },
+    "a constant that another may skip": {
+        "agent.ts": """
+            const refund = 500;
+            const most = isGold ? refund : 0;
+            pay(most);"""
+    },
+    "a constant in a heredoc": {
+        "agent.rb": """
+            REFUND = 500
+            def pay
+              <<~TEXT # here
+                We pay #{REFUND}.
+              TEXT
+            end"""
     },
 }
 

@@ -35,7 +35,10 @@ _IMPORTS = {
 }
 _SHEBANG = re.compile(r"#!(?:\S*env +)?\S*?(\w[\w.]*)(?:\s|$)")
 _PYTHON = re.compile(r"(?m)^(from [\w.]+ import \w|def \w+\(.*:$)")
-_BRANCH = re.compile(r"(?:^| )(?:if|unless|else|case|&&|\|\||\? \??|and|or|; ;)(?: |$)")
+_BRANCH = re.compile(
+    r"(?:^| )(?:if|ifn?def|unless|else|case|when|^default|for|foreach|while|until|(?<= )rescue"
+    r"|&&|\|\||and|or|; ;|\? \?|\? (?![.;,)=>])(?:.* )?:)(?: |$)"
+)
 _OR_FAILS = re.compile(r" (?:\|\||or) (?:exit|die|true|\"\")(?: .*)?$")
 _ONLY_WORDS = re.compile(
     r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
@@ -43,6 +46,7 @@ _ONLY_WORDS = re.compile(
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
 )
 _GOES_ON = re.compile(r"[\\|&,(=+.]\s*$")
+_TESTS = ("if", "unless", "for", "foreach", "while", "until", "switch", "match")
 _HANDLERS = ("catch", "except", "rescue")
 
 Site = tuple[Path, int]
@@ -114,7 +118,7 @@ class Program:
             site
             for program, use, name in uses
             if use.children or not _may_skip(use, name)
-            for site in program._before(use.children[0] if use.is_a_heading else use)
+            for site in program._before(use.children[0] if use.children and not _tests(use, name) else use)
         }
 
     def _uses(self, statement: Statement) -> Iterator[tuple["Program", Statement, str]]:
@@ -125,7 +129,7 @@ class Program:
             for program, reader in home._readers(name, definition) if name else ():
                 if reader not in seen:
                     seen.add(reader)
-                    if constant_set_by(reader):
+                    if constant_set_by(reader) and not _may_skip(reader, name):
                         pending.append((program, reader))
                     else:
                         yield program, reader, name
@@ -167,6 +171,12 @@ def _canary_for(kind: str) -> str | None:
 
 def _branch_in(statement: Statement) -> bool:
     return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
+
+
+def _tests(heading: Statement, name: str) -> bool:
+    """Whether it is a condition or a loop that reads the name each time that it is reached."""
+    first, _, rest = re.split(rf"\b{name}\b", heading.text)[0].partition(" ")
+    return first in _TESTS and not _BRANCH.search(rest)
 
 
 def _may_skip(statement: Statement, name: str) -> bool:

@@ -18,6 +18,8 @@ _STRING = (
 _CODE = rf"[fr]?(?:{_STRING})|\d+\.\d+|\w+|=>|->|&&|\|\||[-+*/:<>=!|]==?|\S|\n"
 _BRACED = re.compile(rf"//.*|/\*(?s:.*?)\*/|({_CODE})")
 _HASHED = re.compile(rf"(?<!\S)#.*|({_CODE})")
+# In Ruby, `#{` begins no comment, and the question mark of `empty?` no condition.
+_RUBY = re.compile(rf"(?<!\S)#(?!\{{).*|(?<=\w)\?|({_CODE})")
 _KEYWORDS = frozenset(
     terms_of(
         """and as async await const def else export false False final fn for func function if in is let mut
@@ -178,7 +180,8 @@ def _lines(file: str, text: str) -> Iterator[Statement]:
     tokens: list[str] = []
     number = first = 1
     column = 0
-    for match in (_BRACED if has_braces(file) else _HASHED).finditer(text + "\n"):
+    syntax = _BRACED if has_braces(file) else _RUBY if file.endswith(".rb") else _HASHED
+    for match in syntax.finditer(text + "\n"):
         if match[0] == "\n" and tokens:
             yield Statement(file, tokens, range(first, number + 1), column)
             tokens = []
