@@ -172,6 +172,70 @@ PROJECTS = {
               TEXT
             end"""
     },
+    "a wrapped condition": {
+        "agent.go": """
+            if isLawyer &&
+                isNew {
+                pay(500) // here
+            }"""
+    },
+    "a closure with a result type": {
+        "agent.go": """
+            handle := func(order int) error {
+                return pay(500) // here
+            }"""
+    },
+    "a closure between bars": {
+        "agent.rs": """
+            orders.iter().for_each(|order| {
+                pay(500); // here
+            });"""
+    },
+    "an arm of a match that has a value": {
+        "agent.rs": """
+            let paid = match kind {
+                Kind::Lawyer => {
+                    pay(500) // here
+                }
+                _ => 0,
+            };"""
+    },
+    "a lambda whose brace has its own line": {
+        "Agent.cs": """
+            orders.ForEach(order =>
+            {
+                Pay(500); // here
+            });"""
+    },
+    "a method that throws two errors": {
+        "Agent.java": """
+            String reply() throws IOException, InterruptedException {
+                if (isLawyer) {
+                    refuse();
+                }
+                return cut(500); // here
+            }"""
+    },
+    "a trailing lambda": {
+        "agent.kt": """
+            fun reply(): String? {
+                orders.forEach { order ->
+                    pay(500) // here
+                }
+            }"""
+    },
+    "a line after a guard clause": {
+        "agent.kt": """
+            fun reply(): String {
+                if (question.isEmpty()) return help()
+                return cut(500) // here
+            }"""
+    },
+    "a branch without braces": {
+        "agent.c": """
+            if (is_lawyer)
+                pay(500);"""
+    },
 }
 
 

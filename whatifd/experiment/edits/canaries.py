@@ -157,10 +157,7 @@ class Program:
         earlier = next((line for line in reversed(self._lines[: site - 1]) if line.strip()), "")
         is_a_comment = earlier.lstrip().startswith(("#", "//", "*"))
         goes_on = not is_a_comment and _GOES_ON.search(earlier) and not (parent and parent.tokens[-1] == "|")
-        heading = next((each for each in self._statements[::-1] if each.lines.start < site), None)
-        is_bare = (
-            has_braces(self._file) and heading and heading.opens_a_block and heading.tokens[-1] not in "{:;}"
-        )
+        is_bare = has_braces(self._file) and parent and parent.tokens[-1] not in ("{", ":", ";", "}", "->")
         is_tied = statement.tokens[0] in ("else", "elif", "elsif", *_HANDLERS) or "$ ?" in statement.text
         return set() if goes_on or is_bare or is_tied else {(self._path, site)}
 

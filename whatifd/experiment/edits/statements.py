@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from whatifd.experiment.edits.observed import terms_of
-from whatifd.experiment.edits.tokens import has_braces
+from whatifd.experiment.edits.tokens import has_braces, is_script
 
 Tokens = Sequence[str]
 
@@ -44,6 +44,8 @@ _CONTAINER = re.compile(
     r"|export|default|pub) )*(?:class|module|namespace|object|interface|trait|impl|mod) [\w<{].*"
     r"|(?:const|var) \("
 )
+# Further headings of code in languages such as Go, Rust and Java: closures, and branches that have a value.
+_OPENS_CODE = re.compile(r"(?:\b(?:func|fn|function|throws|match|if) [^{}]*|\| |-> |=> |\belse )\{$")
 OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
 
 
@@ -76,9 +78,15 @@ class Statement:
         first, last, depth = self.tokens[0], self.tokens[-1], self._depth
         if self.is_a_container:
             return True
+        if self.file.endswith(".kt") and last in ("{", "->"):
+            return depth == 1 or len(self.lines) == 1
+        if has_braces(self.file) and not is_script(self.file) and _OPENS_CODE.search(self.text):
+            return depth == 1 or len(self.lines) == 1 or self.tokens[-2] == "=>"
         if last == "{":
             is_code = first in _HEADS or self.tokens[-2:-1] in ([")"], ["=>"]) or _FUNCTION.search(self.text)
             return bool(is_code) and (depth == 1 or len(self.lines) == 1)
+        if last in ("&&", "||") and self.file.endswith(".go"):
+            return False
         is_an_arm = last == ")" and depth < 0
         return is_an_arm or (depth == 0 and (first in _HEADS or last in (":", "do", "then", "|")))
 
