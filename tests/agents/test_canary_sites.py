@@ -236,6 +236,57 @@ PROJECTS = {
             if (is_lawyer)
                 pay(500);"""
     },
+    "a lambda on one line": {"Agent.java": 'tools.put("refund", order -> pay(500));'},
+    "a block on one line": {"agent.rb": "orders.each { |order| pay(500) }"},
+    "an arm on one line": {
+        "Agent.cs": """
+            var paid = kind switch
+            {
+                "lawyer" => 500,
+                _ => 0,
+            };"""
+    },
+    "an argument before a closure": {
+        "agent.rs": """
+            let reply = client // here
+                .timeout(500)
+                .map_err(|error| wrap(error))?;"""
+    },
+    "a constant in a lambda": {
+        "agent.ts": """
+            const refund = 500;
+            ask().catch(() => pay(refund));"""
+    },
+    "a method on one line": {
+        "agent.go": """
+            func (a *Agent) most() int { return 500 }
+            func pay() int {
+                return agent.most() // here
+            }"""
+    },
+    "a function that is an expression": {
+        "agent.kt": """
+            fun most(tier: Int) = tier * 500
+            fun cut(end: Int) {
+                take(end)
+            }
+            fun pay() {
+                send(most(1)) // here
+            }"""
+    },
+    "a shell function on one line": {
+        "agent.sh": """
+            pay() { send 500; }
+            if is_lawyer; then
+              pay # here
+            fi"""
+    },
+    "a method that nothing names": {
+        "agent.rb": """
+            class Tools
+              def refund = 500
+            end"""
+    },
 }
 
 

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 
 from whatifd.experiment.edits import kinds
-from whatifd.experiment.edits.constants import constant_set_by, reads, sets
+from whatifd.experiment.edits.constants import constant_set_by, one_line_function, reads, sets
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk, lines_of
+from whatifd.experiment.edits.scripts import shared_start
 from whatifd.experiment.edits.statements import Statement, statements_of
 from whatifd.experiment.edits.tokens import has_braces
 
@@ -39,6 +40,19 @@ _BRANCH = re.compile(
     r"(?:^| )(?:if|ifn?def|unless|else|case|when|^default|for|foreach|while|until|(?<= )rescue"
     r"|&&|\|\||and|or|; ;|\? \?|\? (?![.;,)=>])(?:.* )?:)(?: |$)"
 )
+# What begins code that runs later or not at all: a closure, or an arm of a match.
+_DEFERS = {
+    "php": r"\b(?:fn|function|match) \(",
+    "rb": r"\{ \||\bdo\b|->|[\w)] \{",
+    "c|cc|cpp|h|hpp": r"\] (?:\(.*\).* )?\{",
+    "go": r"\bfunc \(",
+    "rs": r"=>|[(,=] (?:move )?\|",
+    "kt": r"->|\{",
+    "java": r"->|\) \{",
+    "cs|[cm]?[jt]sx?": r"=>|\bfunction\b",
+    "sh|bash": r"\( \) \{|^trap ",
+    "py": r"\blambda\b",
+}
 _OR_FAILS = re.compile(r" (?:\|\||or) (?:exit|die|true|\"\")(?: .*)?$")
 _ONLY_WORDS = re.compile(
     r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
@@ -90,7 +104,7 @@ class Program:
         if not self._canary or loses_a_branch:
             yield set()
         elif new:
-            yield from map(self._sites_of, new)
+            yield from (self._sites_of(each, self._up_to_the_edit(each, hunk)) for each in new)
         else:
             before = [each for each in self._statements if each.lines.start < hunk.lines.start]
             beside = (*self._statements[len(before) :][:1], *(e for e in before[-1:] if not _branch_in(e)))
@@ -107,17 +121,27 @@ class Program:
         where, needed = next((v for k, v in _IMPORTS.items() if self._canary.startswith(k)), (r"\A", ""))
         return re.sub(where, needed, "".join(lines), count=1)
 
-    def _sites_of(self, statement: Statement) -> set[Site]:
+    def _up_to_the_edit(self, statement: Statement, hunk: Hunk) -> str:
+        """Its tokens, as far as the last character that changed."""
+        same = shared_start(hunk.old[::-1], hunk.new[::-1])
+        text = "".join(self._lines[statement.lines.start - 1 : hunk.lines.stop - 1])
+        return " ".join(each.text for each in statements_of(self._file, text[: len(text) - same]))
+
+    def _defers(self, code: str) -> bool:
+        kind = Path(self._file).suffix[1:]
+        return any(re.fullmatch(names, kind) and re.search(start, code) for names, start in _DEFERS.items())
+
+    def _sites_of(self, statement: Statement, lead: str) -> set[Site]:
         if statement.children:
             return self._before(statement.children[0])
         if _branch_in(statement):
             return set()  # Reaching the line does not show which way it went.
         if not (uses := list(self._uses(statement))):
-            return self._before(statement)
+            return set() if self._defers(lead) or one_line_function(statement) else self._before(statement)
         return {
             site
             for program, use, name in uses
-            if use.children or not _may_skip(use, name)
+            if use.children or not (_may_skip(use, name) or program._defers(_lead_of(use, name)))
             for site in program._before(use.children[0] if use.children and not _tests(use, name) else use)
         }
 
@@ -170,9 +194,13 @@ def _branch_in(statement: Statement) -> bool:
     return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
 
 
+def _lead_of(statement: Statement, name: str) -> str:
+    return re.split(rf"\b{name}\b", statement.text)[0]
+
+
 def _tests(heading: Statement, name: str) -> bool:
     """Whether it is a condition or a loop that reads the name each time that it is reached."""
-    first, _, rest = re.split(rf"\b{name}\b", heading.text)[0].partition(" ")
+    first, _, rest = _lead_of(heading, name).partition(" ")
     return first in _TESTS and not _BRANCH.search(rest)
 
 

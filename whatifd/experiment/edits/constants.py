@@ -9,6 +9,10 @@ _DEFINES = (["#", "define"], ["define", "("])
 # How a string takes in a variable: $name, {name}, ${text:0:name} or $((name)).
 _HOLE = r"(?:[$@]|\{[^{}]*|\$\(\([^)]*)"
 _PASSES_ON = re.compile(r"export \{.*|module \. exports = \{[\w ,]*\} ?;?|.* \} = require \(.*")
+_ONE_LINE_FUNCTION = re.compile(
+    r"(?:func \([^)]*\) |def self \. |[\w<>*\[\]]+ )*?(\w+) \([^()]*\)[\w :<>*?-]* (?:\{ .* \}$|=>? )"
+    r"|def (?:self \. )?(\w+) = "
+)
 
 
 def constant_set_by(statement: Statement) -> str:
@@ -17,6 +21,12 @@ def constant_set_by(statement: Statement) -> str:
     if is_for_other_programs or statement.children or not all(e.is_a_container for e in statement.above()):
         return ""
     return _name_set_by(statement)
+
+
+def one_line_function(statement: Statement) -> str:
+    """The name of a function whose body is on the line of its heading, or ""."""
+    match = _ONE_LINE_FUNCTION.match(statement.text)
+    return (match[1] or match[2]) if match else ""
 
 
 def sets(statement: Statement, name: str) -> bool:
@@ -36,5 +46,6 @@ def _name_set_by(statement: Statement) -> str:
     if statement.tokens[:2] in _DEFINES:
         targets = [token.strip('"') for token in statement.tokens[2:3]]
     else:
-        targets = [statement.function] if statement.function else list(statement.sides[0])
+        function = statement.function or one_line_function(statement)
+        targets = [function] if function else list(statement.sides[0])
     return next(filter(is_name, reversed(targets)), "")

@@ -111,8 +111,8 @@ def script_standings(
         before, after = old.span(hunk.old_lines) if old else range(0), new.span(hunk.lines)
         if old:
             texts = old.text[before.start : before.stop], new.text[after.start : after.stop]
-            same_start = _shared_start(*texts)
-            same_end = _shared_start(*(text[same_start:][::-1] for text in texts))
+            same_start = shared_start(*texts)
+            same_end = shared_start(*(text[same_start:][::-1] for text in texts))
             before, after = (span[same_start : len(span) - same_end] for span in (before, after))
         standings = {new.standing(hunk.lines, after)}
         if old:
@@ -156,7 +156,7 @@ def _is_out_of_reach(hunk: Hunk, script: Script, loaded: Mapping[str, Script], s
     return not script.entered(hunk.lines)
 
 
-def _shared_start(one: str, other: str) -> int:
+def shared_start(one: str, other: str) -> int:
     return sum(takewhile(bool, map(eq, one, other)))
 
 
