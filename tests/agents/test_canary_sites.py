@@ -287,6 +287,39 @@ PROJECTS = {
               def refund = 500
             end"""
     },
+    "a table that is looked up": {
+        "agent.go": """
+            var limits = map[string]int{
+                "basic": 1,
+                "gold": 500,
+            }
+            func most(tier string) int {
+                return limits[tier]
+            }"""
+    },
+    "a table of handlers": {
+        "agent.ts": """
+            const handlers = {
+              refund: () => pay(500),
+            };
+            handlers[name]();"""
+    },
+    "a field of the settings": {
+        "agent.ts": """
+            const settings = { refund: 500, longest: 200 };
+            const longest = settings.longest;
+            pay(settings.refund); // here
+            cut(longest);"""
+    },
+    "a member of an enum": {
+        "agent.ts": """
+            enum Most {
+              Gold = 500,
+              Basic = 1,
+            }
+            pay(Most.Gold); // here
+            pay(Most.Basic);"""
+    },
 }
 
 

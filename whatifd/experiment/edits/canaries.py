@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from whatifd.experiment.edits import kinds
-from whatifd.experiment.edits.constants import constant_set_by, one_line_function, reads, sets
+from whatifd.experiment.edits.constants import constant_set_by, one_line_function, picks_another, reads, sets
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk, lines_of
 from whatifd.experiment.edits.scripts import shared_start
@@ -136,16 +136,17 @@ class Program:
             return self._before(statement.children[0])
         if _branch_in(statement):
             return set()  # Reaching the line does not show which way it went.
-        if not (uses := list(self._uses(statement))):
+        if not (uses := list(self._uses(statement, lead))):
             return set() if self._defers(lead) or one_line_function(statement) else self._before(statement)
         return {
             site
             for program, use, name in uses
             if use.children or not (_may_skip(use, name) or program._defers(_lead_of(use, name)))
+            if not picks_another(use, name, statement, lead)
             for site in program._before(use.children[0] if use.children and not _tests(use, name) else use)
         }
 
-    def _uses(self, statement: Statement) -> Iterator[tuple["Program", Statement, str]]:
+    def _uses(self, statement: Statement, lead: str) -> Iterator[tuple["Program", Statement, str]]:
         """Of a constant, directly or through other constants, each with the name that it reads."""
         pending, seen = [(self, statement)], {statement}
         for home, definition in pending:
@@ -153,7 +154,8 @@ class Program:
             for program, reader in home._readers(name, definition) if name else ():
                 if reader not in seen:
                     seen.add(reader)
-                    if constant_set_by(reader) and not _may_skip(reader, name):
+                    may_miss = _may_skip(reader, name) or picks_another(reader, name, statement, lead)
+                    if constant_set_by(reader) and not may_miss:
                         pending.append((program, reader))
                     else:
                         yield program, reader, name

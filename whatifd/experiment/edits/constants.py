@@ -9,6 +9,8 @@ _DEFINES = (["#", "define"], ["define", "("])
 # How a string takes in a variable: $name, {name}, ${text:0:name} or $((name)).
 _HOLE = r"(?:[$@]|\{[^{}]*|\$\(\([^)]*)"
 _PASSES_ON = re.compile(r"export \{.*|module \. exports = \{[\w ,]*\} ?;?|.* \} = require \(.*")
+_KEY = re.compile(r'[{\[(,] (?:: )?"?(\w+)"? (?::|=>?) ')
+_LOOK_UPS = ("get", "getOrDefault", "getValue", "fetch", "dig", "GetValueOrDefault", "TryGetValue")
 _ONE_LINE_FUNCTION = re.compile(
     r"(?:func \([^)]*\) |def self \. |[\w<>*\[\]]+ )*?(\w+) \([^()]*\)[\w :<>*?-]* (?:\{ .* \}$|=>? )"
     r"|def (?:self \. )?(\w+) = "
@@ -40,6 +42,13 @@ def reads(statement: Statement, name: str) -> bool:
         return False
     strings = (token for token in statement.tokens if token.startswith('"'))
     return name in statement.tokens or any(re.search(rf"{_HOLE}\b{name}\b", each) for each in strings)
+
+
+def picks_another(use: Statement, name: str, table: Statement, lead: str) -> bool:
+    """Whether it takes one entry of a table, and does not name the entry in which `lead` ends."""
+    members = "|".join((*_LOOK_UPS, *_KEY.findall(table.text)))
+    picks = re.search(rf"\b{name} (?:\[|(?:\? )?\. (?:{members}) )", f"{use.text} ")
+    return bool(picks) and not any(re.search(rf"\b{key}\b", use.text) for key in _KEY.findall(lead)[-1:])
 
 
 def _name_set_by(statement: Statement) -> str:

@@ -41,7 +41,7 @@ _FUNCTION = re.compile(
 )
 _CONTAINER = re.compile(
     r"(?:(?:public|private|protected|internal|static|final|abstract|sealed|partial|open|data|companion"
-    r"|export|default|pub) )*(?:class|module|namespace|object|interface|trait|impl|mod) [\w<{].*"
+    r"|export|default|const|pub) )*(?:class|enum|module|namespace|object|interface|trait|impl|mod) [\w<{].*"
     r"|(?:const|var) \("
 )
 # Further headings of code in languages such as Go, Rust and Java: closures, and branches that have a value.
