@@ -320,6 +320,24 @@ PROJECTS = {
             pay(Most.Gold); // here
             pay(Most.Basic);"""
     },
+    "a line after a remark": {
+        "agent.c": """
+            ask(); // It may be long.
+            cut(500); // here"""
+    },
+    "a line after an increment": {
+        "agent.go": """
+            func reply() {
+                turns++
+                cut(500) // here
+            }"""
+    },
+    "a call whose error is checked": {
+        "agent.go": """
+            if err := ask(500); err != nil { // here
+                return err
+            }"""
+    },
 }
 
 

@@ -59,7 +59,8 @@ _ONLY_WORDS = re.compile(
     r"|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
 )
-_GOES_ON = re.compile(r"[\\|&,(=+.]\s*$")
+_GOES_ON = re.compile(r"(?:[\\|&,(=.]|(?<!\+)\+)\s*$")
+_REMARK = re.compile(r"""\s(?://|#) [^"'`]*$""")
 _TESTS = ("if", "unless", "for", "foreach", "while", "until", "switch", "match")
 _HANDLERS = ("catch", "except", "rescue")
 
@@ -103,6 +104,8 @@ class Program:
         loses_a_branch = any(map(_branch_in, old)) and not any(each.children for each in new)
         if not self._canary or loses_a_branch:
             yield set()
+        elif len(old) == len(new) == 1 and _sets_up(old[0], new[0]):
+            yield self._before(new[0])
         elif new:
             yield from (self._sites_of(each, self._up_to_the_edit(each, hunk)) for each in new)
         else:
@@ -181,6 +184,7 @@ class Program:
         """No site where a canary would change what the program does."""
         site, parent = statement.lines.start, statement.parent
         earlier = next((line for line in reversed(self._lines[: site - 1]) if line.strip()), "")
+        earlier = _REMARK.sub("", earlier)
         is_a_comment = earlier.lstrip().startswith(("#", "//", "*"))
         goes_on = not is_a_comment and _GOES_ON.search(earlier) and not (parent and parent.tokens[-1] == "|")
         is_bare = has_braces(self._file) and parent and parent.tokens[-1] not in ("{", ":", ";", "}", "->")
@@ -194,6 +198,12 @@ def _canary_for(kind: str) -> str | None:
 
 def _branch_in(statement: Statement) -> bool:
     return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
+
+
+def _sets_up(old: Statement, new: Statement) -> bool:
+    """Whether only the call in Go's `if err := call(); err != nil {` changed, which always runs."""
+    was, now = (re.fullmatch(r"if (.*) ; err != nil \{", each.text) for each in (old, new))
+    return bool(was and now and not re.search(r"&&|\|\||\bfunc\b", now[1]))
 
 
 def _lead_of(statement: Statement, name: str) -> str:
