@@ -338,6 +338,13 @@ PROJECTS = {
                 return err
             }"""
     },
+    "the subject of a match": {
+        "agent.rs": """
+            let text = match ask(500) { // here
+                Ok(text) => text,
+                Err(_) => sorry(),
+            };"""
+    },
 }
 
 

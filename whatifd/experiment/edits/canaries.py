@@ -136,7 +136,7 @@ class Program:
 
     def _sites_of(self, statement: Statement, lead: str) -> set[Site]:
         if statement.children:
-            return self._before(statement.children[0])
+            return self._before(_entry_of(statement))
         if _branch_in(statement):
             return set()  # Reaching the line does not show which way it went.
         if not (uses := list(self._uses(statement, lead))):
@@ -146,7 +146,7 @@ class Program:
             for program, use, name in uses
             if use.children or not (_may_skip(use, name) or program._defers(_lead_of(use, name)))
             if not picks_another(use, name, statement, lead)
-            for site in program._before(use.children[0] if use.children and not _tests(use, name) else use)
+            for site in program._before(_entry_of(use) if use.children and not _tests(use, name) else use)
         }
 
     def _uses(self, statement: Statement, lead: str) -> Iterator[tuple["Program", Statement, str]]:
@@ -198,6 +198,14 @@ def _canary_for(kind: str) -> str | None:
 
 def _branch_in(statement: Statement) -> bool:
     return bool(_BRANCH.search(_OR_FAILS.sub("", statement.text)))
+
+
+def _entry_of(heading: Statement) -> Statement:
+    """What shows that it took effect: its block, or itself where the block holds only arms."""
+    subject = re.fullmatch(
+        r"(?:(?:let|val|var) [\w :<>]* = |return )?(?:match|switch|when) (.*)\{", heading.text
+    )
+    return heading if subject and not _BRANCH.search(subject[1]) else heading.children[0]
 
 
 def _sets_up(old: Statement, new: Statement) -> bool:
