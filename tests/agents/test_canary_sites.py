@@ -345,6 +345,24 @@ PROJECTS = {
                 Err(_) => sorry(),
             };"""
     },
+    "a type after the name": {
+        "agent.go": """
+            const refund int = 500
+            func pay() {
+                send(refund) // here
+            }
+            func cut(end int) {
+                take(end)
+            }"""
+    },
+    "a type from a namespace": {
+        "agent.cpp": """
+            const std::size_t refund = 500;
+            int main() {
+                std::cout << answer;
+                pay(refund); // here
+            }"""
+    },
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from whatifd.experiment.edits.statements import Statement, is_name
+from whatifd.experiment.edits.statements import Statement, is_name, outermost
 from whatifd.experiment.edits.tokens import has_braces
 
 _DEFINES = (["#", "define"], ["define", "("])
@@ -56,5 +56,12 @@ def _name_set_by(statement: Statement) -> str:
         targets = [token.strip('"') for token in statement.tokens[2:3]]
     else:
         function = statement.function or one_line_function(statement)
-        targets = [function] if function else list(statement.sides[0])
+        targets = [function] if function else _declared(statement)
     return next(filter(is_name, reversed(targets)), "")
+
+
+def _declared(statement: Statement) -> list[str]:
+    """The words before the sign, of which the last is the name and not a type or a size."""
+    left = statement.tokens[: len(statement.tokens) - len(statement.sides[1])]
+    words = " ".join(token for _, token in outermost(left)).replace(" : : ", " ").partition(" : ")[0].split()
+    return words[::-1] if statement.file.endswith(".go") else words
