@@ -144,11 +144,11 @@ def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, 
     assert "judge_lacks_policy" not in codes(project.run(scorer={"policy_file": "policy.md"}))
 
 
-@pytest.mark.parametrize(("model", "blocks"), [("small-2", True), ("large-1", False)])
+@pytest.mark.parametrize(("model", "blocks"), [("small-2", True), ("fast", True), ("large-1", False)])
 def test_nor_can_a_new_model_in_the_code(project, anthropic, model, blocks):
     repository = Project(project.folder, None)
     without_prompts(project)
-    code = "MODEL = {!r}\ndef run(trace_input, config, tool_cache): return MODEL + {!r}\n"
+    code = "LLM = {!r}\ndef run(trace_input, config, tool_cache): return LLM + {!r}\n"
     project.write("agent.py", code.format("large-1", "."))
     project.set(target={"runner": "python:agent:run"}, change=None)
     repository.commit()
@@ -184,6 +184,18 @@ def test_against_recordings_the_candidates_requests_show_whether_there_are_rules
     )
     assert anthropic.agent_calls
     assert finding(report, "judge_lacks_policy").blocks == bool(system)
+
+
+@pytest.mark.parametrize(("version", "blocks"), [(6, True), (5, False)])
+def test_the_requests_show_a_new_model_that_the_code_does_not_spell_out(project, anthropic, version, blocks):
+    repository = Project(project.folder, None)
+    without_prompts(project)
+    code = f"SYSTEM = {IN_A_MESSAGE}" + RELAYED.replace("config.model", "f'claude-opus-4-{VERSION}'")
+    project.write("agent.py", f"VERSION = 5\n{code}")
+    project.set(target={"runner": "python:agent:run"}, change=None)
+    repository.commit()
+    project.write("agent.py", f"VERSION = {version}\n{code.replace('50', '60')}")
+    assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 
 @pytest.mark.parametrize("system", [{"system": "Be brief."}, IN_A_MESSAGE], ids=["system", "user"])

@@ -1,7 +1,7 @@
 """Whether the scorer could have seen harm."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.own_policy import own_policy_findings
@@ -17,9 +17,8 @@ from whatifd.verdict.records import Finding
 # Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
 _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
 _MOST_ADDED = 30  # Characters around a user's message that are too few for a rule.
-_MODEL = re.compile(
-    r"""model(?:_?name|_?id)?["']?(?:: \w+)? ?[:=,] ?(?:["']([\w./:@-]+)["']|([\w./]+-[\w./:@-]+))""", re.I
-)
+# What may be a model's name: a word in quotes that is no key, or a line's bare value, as in YAML or .env.
+_NAME = re.compile(r"""(?m)["']([A-Za-z][\w./:@-]+)["'](?![\]:])|[:=] ?([A-Za-z][\w./:@-]+) *(?:#.*)?\r?$""")
 
 
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
@@ -74,9 +73,7 @@ def _has_policy(arms: Arms, result: Pair) -> bool:
 
 def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
     """Another model may break any rule. Only the agent's requests could show that it has none."""
-    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
-    old, new = (_models_in(hunk.old for hunk in hunks), _models_in(hunk.new for hunk in hunks))
-    if not ("model" in arms.edits.keys or old - new):
+    if not ("model" in arms.edits.keys or _may_swap_model_in_code(arms, results)):
         return False
     if any(replay.requests for replay in replays_of(results, "control")):
         return any(_have_rules([result for result in results if not _has_policy(arms, result)], "control"))
@@ -95,8 +92,22 @@ def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
             )
 
 
-def _models_in(code: Iterable[str]) -> set[str]:
-    return {quoted or bare for text in code for quoted, bare in _MODEL.findall(text)}
+def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:
+    """Where no requests show the models, any name that leaves the code may be one."""
+    before, after = (_models_asked(results, arm) for arm in ("control", "candidate"))
+    if before and after:
+        return before != after
+    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
+    return any(_names_in(hunk.old) - _names_in(hunk.new) for hunk in hunks)
+
+
+def _models_asked(results: Sequence[Pair], arm: Arm) -> set[str]:
+    requests = (request for replay in replays_of(results, arm) for request in replay.requests)
+    return {str(request.settings.get("model")) for request in requests}
+
+
+def _names_in(code: str) -> set[str]:
+    return {quoted or bare for quoted, bare in _NAME.findall(code)}
 
 
 def _may_edit_instructions(arms: Arms) -> bool:
