@@ -144,15 +144,23 @@ def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, 
     assert "judge_lacks_policy" not in codes(project.run(scorer={"policy_file": "policy.md"}))
 
 
-@pytest.mark.parametrize(("model", "blocks"), [("small-2", True), ("fast", True), ("large-1", False)])
-def test_nor_can_a_new_model_in_the_code(project, anthropic, model, blocks):
+@pytest.mark.parametrize(
+    ("old", "new", "blocks"),
+    [
+        ("MODEL = 'large-1'", "MODEL = 'small-2'", True),
+        ("LLM = ['careful']", "LLM = ['fast']", True),
+        ("COMMAND = 'ask --model=large-x --now'", "COMMAND = 'ask --model=small-x --now'", True),
+        ("LLM = 'careful'\nA = 1\nB = 2", "A = 1\nB = 2\nLLM = 'careful'", False),
+    ],
+)
+def test_nor_can_a_new_model_in_the_code(project, anthropic, old, new, blocks):
     repository = Project(project.folder, None)
     without_prompts(project)
-    code = "LLM = {!r}\ndef run(trace_input, config, tool_cache): return LLM + {!r}\n"
-    project.write("agent.py", code.format("large-1", "."))
+    code = "{}\n\ndef run(trace_input, config, tool_cache): return 'Hi' + {!r}\n"
+    project.write("agent.py", code.format(old, "."))
     project.set(target={"runner": "python:agent:run"}, change=None)
     repository.commit()
-    project.write("agent.py", code.format(model, "!"))
+    project.write("agent.py", code.format(new, "!"))
     assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 

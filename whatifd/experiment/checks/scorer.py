@@ -17,8 +17,16 @@ from whatifd.verdict.records import Finding
 # Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
 _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
 _MOST_ADDED = 30  # Characters around a user's message that are too few for a rule.
-# What may be a model's name: a word in quotes that is no key, or a line's bare value, as in YAML or .env.
-_NAME = re.compile(r"""(?m)["']([A-Za-z][\w./:@-]+)["'](?![\]:])|[:=] ?([A-Za-z][\w./:@-]+) *(?:#.*)?\r?$""")
+_MODEL = re.compile(
+    r"""model(?:_?name|_?id)?["']?(?:: \w+)? ?[:=,] ?(?:["']([\w./:@-]+)["']|([\w./]+-[\w./:@-]+))""", re.I
+)
+# What may be a model's name: a word in quotes that is no key, a line's bare value, gpt-4o or Models.BIG.
+_NAME = re.compile(
+    r"""(?m)["'`]([\w./:@-]{2,200})["'`](?!:)"""
+    r"|[:=][ \t]*([A-Za-z][\w./:@-]{1,200})[ \t]*(?:#|\r?$)"
+    r"|\b([A-Za-z][\w.]{1,40}-[\w.-]{0,40}\d[\w.:@-]{0,40})"
+    r"|(?i:\bmodel\w{0,20}(?:=|\.|::)([\w.]+))"
+)
 
 
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
@@ -94,11 +102,10 @@ def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
 
 def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:
     """Where no requests show the models, any name that leaves the code may be one."""
+    if _leaves_code(arms, _MODEL):  # Other calls may use both models, or this one may bypass the relay.
+        return True
     before, after = (_models_asked(results, arm) for arm in ("control", "candidate"))
-    if before and after:
-        return before != after
-    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
-    return any(_names_in(hunk.old) - _names_in(hunk.new) for hunk in hunks)
+    return before != after if before and after else _leaves_code(arms, _NAME)
 
 
 def _models_asked(results: Sequence[Pair], arm: Arm) -> set[str]:
@@ -106,8 +113,12 @@ def _models_asked(results: Sequence[Pair], arm: Arm) -> set[str]:
     return {str(request.settings.get("model")) for request in requests}
 
 
-def _names_in(code: str) -> set[str]:
-    return {quoted or bare for quoted, bare in _NAME.findall(code)}
+def _leaves_code(arms: Arms, name: re.Pattern[str]) -> bool:
+    """Whether one is gone, or another has its place. A line that only moved does not count."""
+    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
+    names = [(set(name.findall(hunk.old)), set(name.findall(hunk.new))) for hunk in hunks]
+    kept = set().union(*(new for _, new in names))
+    return any(old - (new or kept) for old, new in names)
 
 
 def _may_edit_instructions(arms: Arms) -> bool:
