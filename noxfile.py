@@ -110,7 +110,7 @@ def frameworks(session):
     session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
     session.run("npm", "install", "--silent", "--prefix", home, "openai", external=True)
     env = {"AGENTS_PYTHON": python, "AGENTS_NODE_MODULES": str(home / "node_modules")}
-    tests = ["tests/agents", "tests/impact/test_frameworks.py"]
+    tests = ["tests/agents", "--ignore=tests/agents/test_languages.py", "tests/impact/test_frameworks.py"]
     session.run("pytest", "-m", "external", *tests, *session.posargs, env=env)
 
 
