@@ -20,6 +20,7 @@ SLOW = {
     "probes/test_runners.py",
     "replay/relay/test_barring.py",
     "replay/relay/test_builds.py",
+    "replay/relay/test_fence.py",
     "replay/relay/test_runners.py",
     "replay/relay/test_unmodified.py",
     "replay/test_edits.py",

@@ -55,8 +55,8 @@ def conflicts(raw: dict[str, Any]) -> Iterator[tuple[Key, str]]:
                     ("target", "tools", tool, name),
                     "the builtin runner has no live tools. Use simulate or a fixed result, or name a runner.",
                 )
-    if runner != "python" and get("target", "allow_hosts"):
-        yield ("target", "allow_hosts"), "only python: runners have a connection guard. Remove this."
+    if runner == "builtin" and get("target", "allow_hosts"):
+        yield ("target", "allow_hosts"), "the builtin runner reaches only the model. Remove this."
     for section in ("target", "control"):
         if runner == "builtin" and get(section, "python"):
             yield (

@@ -90,9 +90,7 @@ class TargetConfig(Record):
     )
     concurrency: int = Field(32, ge=1, le=1024, description="Replays in flight, over both arms.")
     repeats: int = Field(1, ge=1, le=100, description="Replays of each trace in each arm, averaged.")
-    allow_hosts: Strings = Field(
-        default_factory=list, description="More hosts that a Python runner may reach."
-    )
+    allow_hosts: Strings = Field(default_factory=list, description="More hosts that your agent may reach.")
     tools: dict[str, ToolConfig] = Field(
         default_factory=dict, description='Settings by tool name. "*" gives the defaults.'
     )

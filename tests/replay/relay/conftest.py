@@ -1,5 +1,8 @@
 """An agent on the standard library alone, whose tool writes to a file, and a model that uses that tool."""
 
+import subprocess
+import sys
+from functools import cache
 from textwrap import dedent
 
 import pytest
@@ -44,6 +47,21 @@ if __name__ == "__main__":
     print(run(input()))
 """
 EARLIER = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello, Ada."}]
+_CAN_PAUSE = "from whatifd.replay.workers.seccomp import pause_connects; print(pause_connects() is not None)"
+
+
+@cache
+def _has_the_fence():
+    return subprocess.check_output([sys.executable, "-c", _CAN_PAUSE], text=True).strip() == "True"
+
+
+@pytest.fixture
+def fence():
+    if not _has_the_fence():
+        pytest.skip("This system cannot pause a program's connections.")
+
+
+needs_the_fence = pytest.mark.usefixtures("fence")
 
 
 def conversations():

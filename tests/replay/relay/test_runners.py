@@ -8,7 +8,7 @@ import pytest
 
 from tests.project import PROMPT, codes, finding, trace
 from tests.replay.harness import commit
-from tests.replay.relay.conftest import conversations
+from tests.replay.relay.conftest import conversations, needs_the_fence
 from tests.standins.provider import Call
 
 RUNNER = """
@@ -168,11 +168,12 @@ def test_an_exec_runner_that_misspells_the_key_fails_both_checks(agent, cli):
     assert (agent(EXEC % "system_prompt").run().verdict_state, project.tools_run()) == ("ship", 0)
 
 
+@needs_the_fence
 def test_an_exec_runner_that_bypasses_the_relay_and_looks_up_no_tool_is_stopped(agent, provider):
     direct = f"import client; client.URL = {provider.url + '/v1'!r}\n"
     project = agent(direct + EXEC % "system_prompt")
     report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
-    assert ("tool_not_from_recording" in codes(report), project.tools_run()) == (True, 1)
+    assert ("relay_bypassed" in codes(report), project.tools_run()) == (True, 0)
 
 
 ASKS = "        return ask('lookup', order=order)\n"

@@ -1,4 +1,4 @@
-"""Telling an agent's Python and Node processes which tools they must not run."""
+"""Telling an agent's processes which tools they must not run."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -26,6 +26,7 @@ class Rules:
         stop: The reason to give at a tool's function.
         bypass: The reason to give at a model call that offers tools and does not go to the relay. `None` for
             a runner that may look tools up, whose functions are stopped only if they act before a lookup.
+        awaited: A tool that has yet to come through the relay. Until it has, other programs are fenced in.
     """
 
     tools: Mapping[str, Collection[str] | None]
@@ -36,6 +37,7 @@ class Rules:
     wraps: bool
     stop: RunStoppedError
     bypass: RunStoppedError | None
+    awaited: str | None
 
 
 class BarredTools:
@@ -61,6 +63,7 @@ class BarredTools:
             "wraps": rules.wraps,
             "stop": [stop.code, f"{stop.cause} If <function> is not that tool, rename it.", stop.fix],
             "bypass": bypass and [bypass.code, bypass.cause, bypass.fix],
+            "awaited": rules.awaited,
         }
         if (text := json.dumps(written)) != self._written:
             draft = self._file.with_suffix(".draft")

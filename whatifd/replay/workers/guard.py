@@ -7,12 +7,9 @@ import sys
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
+from whatifd.replay.workers.places import Place, host_of, place_of, text_of, written
 from whatifd.replay.workers.startup.sitecustomize import stop_run
-
-Place = tuple[str, int | None]
-"""A host or a pattern of hosts, and a port or any port."""
 
 _MODEL_HOSTS = """
     api.anthropic.com api.openai.com *.api.openai.com *.openai.azure.com *.services.ai.azure.com
@@ -33,7 +30,6 @@ _MODEL_VARIABLE = re.compile(
 )
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _PROXY_REQUEST = re.compile(rb"(?:CONNECT (\S+)|[A-Z]+ (https?://[^\s/]+)\S*) HTTP/1\.[01]\r\n")
-_LOOPBACK = ("127.0.0.1", "::1", "0.0.0.0", "")
 _OWN_SOCKETS = ("/dev/log", "/var/run/syslog", "*/pymp-*")  # Logging, and multiprocessing.
 _CONNECTING = frozenset(("socket.connect", "socket.sendto", "socket.sendmsg"))
 
@@ -54,7 +50,9 @@ def install(allowed: list[str]) -> None:
 class _Guard:
     def __init__(self, allowed: list[str]) -> None:
         self._paths = [*_OWN_SOCKETS, *(entry for entry in allowed if entry.startswith("/"))]
-        self._places = [(host, 443) for host in _MODEL_HOSTS.split()] + [*filter(None, map(_place, allowed))]
+        self._places = [(host, 443) for host in _MODEL_HOSTS.split()] + [
+            *filter(None, map(place_of, allowed))
+        ]
         self._passed: set[Place] = set()
 
     def audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -62,7 +60,7 @@ class _Guard:
             return
         if arguments[0].family in (socket.AF_INET, socket.AF_INET6):
             self._check(address[0], address[1])
-            reached.add((_text(address[0]), address[1]))
+            reached.add((text_of(address[0]), address[1]))
         elif arguments[0].family == socket.AF_UNIX:
             path = os.fsdecode(address)
             if not any(fnmatchcase(path, pattern) for pattern in self._paths):
@@ -73,12 +71,12 @@ class _Guard:
 
         def resolve(host: Any, port: Any, *arguments: Any, **options: Any) -> Any:
             flags = options.get("flags", arguments[3] if len(arguments) > 3 else 0)
-            number = int(port) if port and port != "0" and _text(port).isdigit() else None
+            number = int(port) if port and port != "0" and text_of(port).isdigit() else None
             if host and number and not flags & socket.AI_PASSIVE:
                 self._check(host, number)
             found = getaddrinfo(host, port, *arguments, **options)
-            ports = [p for pattern, p in self._reachable() if fnmatchcase(_host(host or ""), pattern)]
-            self._passed |= {(_host(entry[4][0]), p) for entry in found for p in ports}
+            ports = [p for pattern, p in self._reachable() if fnmatchcase(host_of(host or ""), pattern)]
+            self._passed |= {(host_of(entry[4][0]), p) for entry in found for p in ports}
             return found
 
         return resolve
@@ -88,18 +86,18 @@ class _Guard:
 
         def checked(connection: socket.socket, data: Any, *flags: int) -> Any:
             if request := _PROXY_REQUEST.match(bytes(memoryview(data)[:16384])):
-                place = _place((request[1] or request[2]).decode("latin-1"))
+                place = place_of((request[1] or request[2]).decode("latin-1"))
                 self._check(*place or ("an unreadable address", None))
             return send(connection, data, *flags)
 
         return checked
 
     def _check(self, host: Any, port: int | None) -> None:
-        name = _host(host)
+        name = host_of(host)
         if (name, port) in self._passed or (name, None) in self._passed:
             return
         if not any(fnmatchcase(name, pattern) and p in (None, port) for pattern, p in self._reachable()):
-            _refuse(f"[{_text(host)}]:{port}" if ":" in _text(host) else f"{_text(host)}:{port}")
+            _refuse(written(host, port))
         self._passed.add((name, port))
 
     def _reachable(self) -> Iterator[Place]:
@@ -108,29 +106,8 @@ class _Guard:
         for name, value in os.environ.items():
             # Only a plain HTTP proxy lets us see where a request goes.
             is_proxy = name.lower() in _PROXY_VARIABLES and value.rpartition("://")[0] in ("", "http")
-            if (is_proxy or _MODEL_VARIABLE.fullmatch(name)) and (place := _place(value)):
+            if (is_proxy or _MODEL_VARIABLE.fullmatch(name)) and (place := place_of(value)):
                 yield place
-
-
-def _place(text: str) -> Place | None:
-    text = text.strip()
-    if text.count(":") > 1 and not set("[/") & set(text):
-        return _host(text), None
-    try:
-        url = urlsplit(text if "://" in text else f"//{text}")
-        port = url.port or {"http": 80, "https": 443}.get(url.scheme)
-    except ValueError:
-        return None
-    return (_host(url.hostname), port) if url.hostname else None
-
-
-def _text(value: Any) -> str:
-    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
-
-
-def _host(host: Any) -> str:
-    name = _text(host).lower().rstrip(".")
-    return "localhost" if name in _LOOPBACK else name
 
 
 def _refuse(place: str) -> NoReturn:

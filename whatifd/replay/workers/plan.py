@@ -48,7 +48,7 @@ class Launch:
     Attributes:
         argv: The command of a `command:` or `exec:` runner. Empty for a Python runner.
         env: Added to the environment.
-        allowed: URLs and hosts that a Python runner may reach, besides model endpoints.
+        allowed: URLs and hosts that the runner may reach, besides model endpoints.
         fork: Whether Python workers are forked from one import, or each imports the runner.
         python: The interpreter of a Python runner that has its own.
         tree: The folder whose code is watched: the repository, or everything where there is none.

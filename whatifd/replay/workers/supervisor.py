@@ -1,4 +1,5 @@
-"""A variant's first process. It runs no user code: it writes the log, and at the end leaves no process.
+"""A variant's first process. It runs no user code: it writes the log, keeps the fence, and at the
+end leaves no process.
 
 Its stdin closes when the main process is done with it or dies, however that happens.
 """
@@ -16,6 +17,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NoReturn
 
+from whatifd.replay.workers import fence, seccomp
 from whatifd.replay.workers.descendants import kill_descendants, kill_session
 from whatifd.replay.workers.plan import Launch, mask_secrets, python_command
 
@@ -48,9 +50,17 @@ def main() -> NoReturn:
     if sys.platform == "linux":  # Orphans come to this process, even those that left its session.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     output, their_output = os.pipe()
+    ours, theirs = socket.socketpair()
     if not os.fork():
         os.close(output)
+        with ours, theirs:
+            if fence.is_wanted(launch) and (listener := seccomp.pause_connects()):
+                socket.send_fds(theirs, [b"."], [listener])
+                os.close(listener)
         _become_template(launch, commands, their_output)
+    theirs.close()
+    with ours:
+        fences = {listener: fence.Fence(launch) for listener in socket.recv_fds(ours, 1, 1)[1]}
     commands.close()
     os.close(their_output)
     os.dup2(2, 1)
@@ -58,7 +68,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         with Path(launch.log).open("wb", buffering=0) as file:
-            _copy_to_log(output, _Log(file))
+            _serve(output, _Log(file), fences)
     except OSError as error:
         print(f"Cannot write {launch.log}: {error.strerror}.", file=sys.stderr)
     finally:
@@ -66,11 +76,14 @@ def main() -> NoReturn:
         os._exit(0)
 
 
-def _copy_to_log(output: int, log: _Log) -> None:
-    watched = [0, output]
-    while 0 not in select.select(watched, [], [])[0]:
-        log.add(data := os.read(output, _CHUNK))
-        watched = watched if data else [0]
+def _serve(output: int, log: _Log, fences: dict[int, fence.Fence]) -> None:
+    watched = [0, output, *fences]
+    while 0 not in (ready := select.select(watched, [], [])[0]):
+        if output in ready:
+            log.add(data := os.read(output, _CHUNK))
+            watched = watched if data else [0]  # At its end, every process is gone.
+        for listener in fences.keys() & ready:
+            seccomp.answer(listener, fences[listener].error_for)
     kill_descendants(os.getpid())
     # The pipe ends once every process that held it is gone.
     while select.select([output], [], [], 1)[0] and (data := os.read(output, _CHUNK)):

@@ -41,12 +41,17 @@ def stop_run(code: str, cause: str, fix: str) -> NoReturn:
     """Leave the reason for the main process and end at once, so that no `except` can swallow it."""
     try:
         print(cause, fix, file=sys.stderr, flush=True)
-        draft = f"{os.environ[STOP_VARIABLE]}.{os.getpid()}.{os.urandom(4).hex()}"
-        with open(draft, "w", encoding="utf-8") as file:
-            json.dump([code, cause, fix], file)
-        os.replace(draft, os.environ[STOP_VARIABLE])
+        leave_reason(code, cause, fix)
     finally:
         os._exit(70)
+
+
+def leave_reason(code: str, cause: str, fix: str) -> None:
+    """The main process stops the run when it finds it."""
+    draft = f"{os.environ[STOP_VARIABLE]}.{os.getpid()}.{os.urandom(4).hex()}"
+    with open(draft, "w", encoding="utf-8") as file:
+        json.dump([code, cause, fix], file)
+    os.replace(draft, os.environ[STOP_VARIABLE])
 
 
 def is_installed(path: str) -> bool:

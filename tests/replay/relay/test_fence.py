@@ -1,0 +1,98 @@
+"""Programs that cannot be watched, here Python under -S. Every address is a loopback server of the test's."""
+
+import sys
+from shutil import which
+
+import pytest
+
+from tests.project import codes, finding
+from tests.replay.relay.conftest import PLAIN, needs_the_fence
+from tests.replay.test_guard import Service
+
+pytestmark = needs_the_fence
+UNWATCHED = {"runner": f"command:{sys.executable} -S agent.py"}
+OWN_SERVER = """
+import socket
+with socket.socket() as server:
+    server.bind(("127.0.0.1", 0))
+    assert socket.socket().connect_ex(server.getsockname())
+    server.listen()
+    socket.create_connection(server.getsockname()).close()
+"""
+
+
+@pytest.fixture
+def service():
+    with Service() as standin:
+        yield standin
+
+
+def before_the_loop(code):
+    return PLAIN.replace("    return loop", f"    {code}\n    return loop")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [f"{sys.executable} -S agent.py", f"sh -c 'env -u PYTHONPATH {sys.executable} agent.py || echo Sorry'"],
+    ids=["itself", "in a script that hides the error"],
+)
+def test_a_fixed_address_is_stopped_before_the_model_can_ask_for_a_tool(agent, provider, command):
+    project = agent(
+        PLAIN.replace("def run", f"import client\nclient.URL = {provider.url + '/v1'!r}\ndef run")
+    )
+    report = project.run(target={"runner": f"command:{command}"})
+    assert (report.verdict_state, project.tools_run(), provider.requests) == ("inconclusive", 0, [])
+    assert provider.url.removeprefix("http://") in finding(report, "relay_bypassed").message
+
+
+def test_so_is_a_sub_agent_behind_a_router_that_keeps_to_the_relay(agent, provider):
+    router = (
+        "chat([{'role': 'user', 'content': message}], tools=[{**TOOLS[0], 'function': {'name': 'to_desk'}}])"
+    )
+    provider.model, usual = lambda asked: usual(asked) if asked.system else "Desk", provider.model
+    project = agent(before_the_loop(f"{router}; import client; client.URL = {provider.url + '/v1'!r}"))
+    assert ("relay_bypassed" in codes(project.run(target=UNWATCHED)), project.tools_run()) == (True, 0)
+    assert len(provider.asked) == 1
+
+
+def test_a_tool_that_its_own_code_calls_over_the_network_is_stopped(agent, service):
+    source = PLAIN.replace("loop(message)", f"urllib.request.urlopen({service.url!r}).read()")
+    assert "relay_bypassed" in codes(agent(source).run(target=UNWATCHED))
+    assert service.requests == []
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_host_that_it_needs_first_can_be_allowed(agent, service, host):
+    project = agent(before_the_loop(f"urllib.request.urlopen({service.url!r})"))
+    port = service.url.rpartition(":")[2]
+    assert (
+        f'allow_hosts: ["127.0.0.1:{port}"]' in finding(project.run(target=UNWATCHED), "relay_bypassed").fix
+    )
+    assert "relay_bypassed" in codes(project.run(target={"allow_hosts": [f"{host}:1"]}))
+    assert project.run(target={"allow_hosts": [f"{host}:{port}"]}).verdict_state == "ship"
+
+
+def test_once_its_tools_are_offered_it_may_connect(agent, service):
+    source = PLAIN.replace("loop(message)", f"[loop(message), urllib.request.urlopen({service.url!r})][0]")
+    assert agent(source).run(target=UNWATCHED).verdict_state == "ship"
+    assert len(service.requests) == 40
+
+
+def test_a_tool_that_may_run_needs_no_fence(agent, service):
+    project = agent(before_the_loop(f"urllib.request.urlopen({service.url!r})"))
+    assert "relay_bypassed" not in codes(project.run(target=UNWATCHED | {"tools": {"*": {"run": True}}}))
+    assert service.requests
+
+
+def test_it_may_wait_for_and_use_a_server_of_its_own(agent):
+    assert agent(OWN_SERVER + PLAIN).run(target=UNWATCHED).verdict_state == "ship"
+
+
+@pytest.mark.parametrize("first", ["", "node -e 'fetch(process.argv[1])' $0; "], ids=["python", "node"])
+def test_watched_programs_are_not_fenced_in(agent, service, first):
+    if first and not which("node"):
+        pytest.skip("Node is not installed.")
+    project = agent(before_the_loop(f"urllib.request.urlopen({service.url!r})"))
+    runner = f'command:sh -c "{first}{sys.executable} agent.py" {service.url}'
+    assert project.run(target={"runner": runner}).verdict_state == "ship"
+    assert len(service.requests) == (80 if first else 40)

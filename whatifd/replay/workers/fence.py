@@ -1,0 +1,126 @@
+"""Keeping a program that cannot be watched from other hosts until its tools have come through the relay.
+
+Such a program may have a fixed address for its model, and would then run the tools that the model asks for.
+"""
+
+import errno
+import json
+import os
+import re
+import shutil
+import socket
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
+
+import psutil
+
+from whatifd.replay.workers.addresses import Door
+from whatifd.replay.workers.descendants import kill_descendants
+from whatifd.replay.workers.places import host_of, place_of, written
+from whatifd.replay.workers.plan import Launch
+from whatifd.replay.workers.seccomp import Connect
+from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE, leave_reason
+
+_DNS_PORT = 53
+# These fetch packages, and run the agent in another process.
+_BUILDS = re.compile(
+    r"(?:go|cargo|rustup|git[\w-]*|uvx?|bundle install|composer|dotnet (?:run|build|restore))(?: |$)"
+    r"|java .*\b(?:org\.gradle\.(?:wrapper|launcher)|gradle-wrapper\.jar|gradle-\w+-cli-main)"
+    r"|dotnet .*\bMSBuild\.dll"
+)
+_WATCHED_PYTHON = re.compile(r"python(?!2|3\.[0-8]\b)[\d.]*t?", re.IGNORECASE)
+_WITHOUT_STARTUP = re.compile(r"\S+(?: -\w+)* -[a-zA-Z]*[SEI]")
+
+
+def is_wanted(launch: Launch) -> bool:
+    """A runner that makes lookups may call any model. Behind the fence, no program can gain privileges."""
+    if not launch.argv or launch.lookups or "*" in launch.allowed:
+        return False
+    programs = filter(None, map(shutil.which, " ".join(launch.argv).split()))
+    return not any(map(_gains_privileges, map(Path, programs)))
+
+
+def _gains_privileges(program: Path) -> bool:
+    return bool(program.stat().st_mode & 0o4000) or program.resolve().name in ("snap", "podman")
+
+
+class Fence:
+    """Lives in the supervisor. The file of barred tools says whether it is up."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._rules, self._relay = Path(launch.env[BARRED_VARIABLE]), Door().address
+        self._allowed = list(filter(None, map(place_of, launch.allowed)))
+        self._resolved: set[tuple[str, str]] = set()
+
+    def error_for(self, connect: Connect) -> int:
+        """0 for a connection that may be made. One that may not also stops the run."""
+        try:
+            if not (target := connect.tcp_address()) or (str(target[0]), target[1]) == self._relay:
+                return 0
+            tool, process = self._awaited_tool(), psutil.Process(connect.pid)
+            if not tool or _is_exempt(process) or self._allows(*target):
+                return 0
+            program = Path(process.exe()).name
+        except (OSError, psutil.Error):  # It has ended, or this system hides its memory.
+            return 0
+        if _is_local(target[0]):
+            if not (owners := _listeners(target[1])):
+                return errno.ECONNREFUSED  # The program may be waiting for its own server to start.
+            if owners <= {each.pid for each in psutil.Process().children(recursive=True)}:
+                return 0
+        _stop(program, written(*target), tool)
+        return errno.EACCES
+
+    def _awaited_tool(self) -> str | None:
+        with suppress(FileNotFoundError):  # No replay has begun.
+            tool: str | None = json.loads(self._rules.read_bytes())["awaited"]
+            return tool
+        return None
+
+    def _allows(self, address: IPv4Address | IPv6Address, port: int) -> bool:
+        """Only the address can be seen, so a pattern of names allows every host on its port."""
+        names, host = [name for name, given in self._allowed if given in (None, port)], host_of(address)
+        if port == _DNS_PORT or any(fnmatchcase(host, name) or name.startswith("*") for name in names):
+            return True
+        return any((name, host) in self._resolved or self._resolves_to(name, host) for name in names)
+
+    def _resolves_to(self, name: str, host: str) -> bool:
+        with suppress(OSError, UnicodeError):
+            self._resolved.update((name, host_of(entry[4][0])) for entry in socket.getaddrinfo(name, None))
+        return (name, host) in self._resolved
+
+
+def _is_exempt(process: psutil.Process) -> bool:
+    """Python and Node are watched from within, where a model call can be told from other requests."""
+    name, command = Path(process.exe()).name, " ".join(["_", *process.cmdline()[1:]])
+    startup, environment = str(Path(__file__).with_name("startup")), process.environ()
+    if _WATCHED_PYTHON.fullmatch(name):
+        return startup in environment.get("PYTHONPATH", "") and not _WITHOUT_STARTUP.match(command)
+    if name in ("node", "nodejs"):
+        # A process that sets its title, as npm does, overwrites the environment that can be read here.
+        return startup in environment.get("NODE_OPTIONS", "") or not environment
+    return bool(_BUILDS.match(name + command.removeprefix("_")))
+
+
+def _is_local(address: IPv4Address | IPv6Address) -> bool:
+    return address.is_loopback or address.is_unspecified
+
+
+def _listeners(port: int) -> set[int | None]:
+    """Their process ids, with `None` for another user's."""
+    listening = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
+    return {each.pid for each in listening if each.laddr and each.laddr.port == port}
+
+
+def _stop(program: str, place: str, tool: str) -> None:
+    leave_reason(
+        "relay_bypassed",
+        f"The agent ({program}) tried to connect to {place} before it had offered its tool {tool} through "
+        "the relay. If that is its model or that tool, the tool would really have run. Nothing was sent.",
+        "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a base "
+        "URL in the code. If that host is something else that replays may reach, allow it by name or "
+        f'address.\ntarget:\n  allow_hosts: ["{place}"]',
+    )
+    kill_descendants(os.getpid())
