@@ -4,13 +4,10 @@ Otherwise each run would be a fresh chance for a harmful change to pass by luck.
 """
 
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import comb
-from statistics import fmean
 
 from whatifd import git
-from whatifd.base.estimate import TOLERANCE
 from whatifd.base.hashing import digest
 from whatifd.base.home import home_of
 from whatifd.experiment.arms import Arms
@@ -24,6 +21,18 @@ from whatifd.experiment.earlier_findings import (
 )
 from whatifd.experiment.open_harm import Work, hashed_parts
 from whatifd.experiment.other_cases import move_of, passes_together
+from whatifd.experiment.pooling import (
+    ARMS,
+    by_id,
+    differs,
+    has_risen,
+    ids_of,
+    is_comparable,
+    level_of,
+    saw_harm,
+    with_repeats,
+    worse_elsewhere,
+)
 from whatifd.experiment.results import Attempt, Pair, key_of
 from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
@@ -43,12 +52,9 @@ from whatifd.store.repeats import (
 from whatifd.traces.adapters import find_traces
 from whatifd.traces.trace import Trace
 from whatifd.types.manifest import RunManifest
-from whatifd.verdict.outcome import Arm, ArmScores, CaseKey, Causes, Missing, Outcome
+from whatifd.verdict.outcome import Arm, CaseKey, Causes, Outcome
 from whatifd.verdict.records import Finding, VerdictState
 
-_ARMS: tuple[Arm, Arm] = ("control", "candidate")
-# Two runs of one agent differ by this much once in 500 tries, over both arms.
-_BEYOND_CHANCE = 0.001
 # A baseline is there to catch drift from one day to the next, which earlier days' scores would dilute.
 _BASELINE_DAYS = 0.5
 _MOST_FALLS = 24
@@ -85,7 +91,7 @@ class EarlierRuns:
         self._starts_again = self._accepts_harm or not session.journal.reads
         self._stored = [] if self._accepts_harm else stored
         blocked = ((each, each.scores()) for each in self._stored if each.summary.verdict != "ship")
-        self._blocked = [(each, scores) for each, scores in blocked if _saw_harm(scores)]
+        self._blocked = [(each, scores) for each, scores in blocked if saw_harm(scores)]
         self.harmed = [scores for _, scores in self._blocked]
         self._parts, self._of_other_work = frozenset[str](), list[RunScores]()
 
@@ -103,7 +109,7 @@ class EarlierRuns:
             scores
             for run, scores in still_open
             if not self._follows(scores)
-            or (run.project != work.project and ids.isdisjoint(_ids(scores.cases)))
+            or (run.project != work.project and ids.isdisjoint(ids_of(scores.cases)))
         ]
 
     def add_to(
@@ -116,21 +122,21 @@ class EarlierRuns:
         own, rechecks = _cases(outcomes, results), _rechecks(outcomes, results)
         records, usable, alike = self._sorted(own)
         pooled = [
-            _with_repeats(
+            with_repeats(
                 outcome,
                 [each[key] for each in (own, rechecks) if key in each],
                 [each[key] for record in alike for each in (record.cases, record.rechecks) if key in each],
             )
             for outcome, key in zip(outcomes, map(_key, results), strict=True)
         ]
-        has_others = any(_ids(record.cases) - _ids(own) for record in alike)
+        has_others = any(ids_of(record.cases) - ids_of(own) for record in alike)
         was_added = has_others or any(new is not old for new, old in zip(pooled, outcomes, strict=True))
         if was_added or len(alike) < len(records):
             findings.append(earlier_note(records, len(alike) if was_added else 0, len(usable) - len(alike)))
         held_back = [record for record in alike if record.verdict != "ship"]
         overlapping = [record for record in held_back if not own.keys().isdisjoint(record.cases)]
-        self.wants_more = bool(_worse_elsewhere(overlapping, own))
-        if count := _worse_elsewhere([record for record in alike if record.verdict == "dont_ship"], own):
+        self.wants_more = bool(worse_elsewhere(overlapping, own))
+        if count := worse_elsewhere([record for record in alike if record.verdict == "dont_ship"], own):
             findings.append(harm_left_out(count))
         elif held_back and has_others and self._passes_only_alone(self._moves(outcomes, results), alike):
             self.wants_more = True
@@ -142,7 +148,7 @@ class EarlierRuns:
     def not_shown_mended(self, outcomes: Sequence[Outcome], results: Sequence[Pair]) -> list[RunScores]:
         """The `harmed` runs that do not count here, and that today's candidate does not plainly beat."""
         own = _cases(outcomes, results)
-        return [each for each in self._unpooled(own) if not _has_risen(_by_id(each.cases), _by_id(own))]
+        return [each for each in self._unpooled(own) if not has_risen(by_id(each.cases), by_id(own))]
 
     def of_this_work(self, runs: Sequence[RunScores]) -> list[RunScores]:
         """Without another branch's that is not in this one's history, or another folder's on other cases."""
@@ -168,13 +174,13 @@ class EarlierRuns:
         self, runs: Sequence[RunScores], outcomes: Sequence[Outcome], results: Sequence[Pair]
     ) -> set[CaseKey]:
         """The cases that fell in those runs, but not one that failed steadily then and never does now."""
-        own, ids = _by_id(_cases(outcomes, results)), {result.key: _case_id(result) for result in results}
+        own, ids = by_id(_cases(outcomes, results)), {result.key: _case_id(result) for result in results}
         doubted = set()
         for each in runs:
-            earlier = _by_id(each.cases)
+            earlier = by_id(each.cases)
             for fall in (fall for fall in each.falls if ids.get(fall.key) in earlier):
                 before, now = (
-                    [_level([repeat], fall.score) for repeat in cases[ids[fall.key]]["candidate"]]
+                    [level_of([repeat], fall.score) for repeat in cases[ids[fall.key]]["candidate"]]
                     for cases in (earlier, own)
                 )
                 if len(before) < _STEADY or max(before) >= min(now, default=-1):
@@ -212,7 +218,7 @@ class EarlierRuns:
             branch=self._branch,
             commit=self._commit,
         )
-        if _saw_harm(scores) and not self._config.source.fixed_set:
+        if saw_harm(scores) and not self._config.source.fixed_set:
             traces = {pair.case.trace.trace_id: pair.case.trace for pair in (*results, *probed)}
             keep_traces(self._journal, self._series, (traces[fall.trace_id] for fall in scores.falls))
         last = self._records[0] if self._records and self._asks == self._last_asked else None
@@ -233,9 +239,9 @@ class EarlierRuns:
 
     def _sorted(self, own: dict[str, ArmRepeats]) -> tuple[list[RunScores], list[RunScores], list[RunScores]]:
         """The experiment's comparable runs, those since a restart, and those that also score alike."""
-        records = [record for record in self._records if _is_comparable(record.cases, own)]
+        records = [record for record in self._records if is_comparable(record.cases, own)]
         usable = [] if self._starts_again else list(_since_restart(records))
-        alike = [record for record in usable if not any(_differs(record.cases, own, arm) for arm in _ARMS)]
+        alike = [record for record in usable if not any(differs(record.cases, own, arm) for arm in ARMS)]
         return records, usable, alike
 
     def _unpooled(self, own: dict[str, ArmRepeats]) -> list[RunScores]:
@@ -277,48 +283,9 @@ def _key(result: Pair) -> str:
     return f"{_case_id(result)}:{digest(result.control[0].key, result.candidate[0].key, scored_by)}"
 
 
-def _ids(cases: dict[str, ArmRepeats]) -> set[str]:
-    return {key.partition(":")[0] for key in cases}
-
-
-def _by_id(cases: dict[str, ArmRepeats]) -> dict[str, ArmRepeats]:
-    return {key.partition(":")[0]: case for key, case in cases.items()}
-
-
-def _saw_harm(record: RunScores) -> bool:
-    """It found harm, or was undecided with the suite score or a gate down."""
-    moves = record.moves.values()
-    names = {name for move in moves for name in move.deltas}
-    totals = (sum(move.weight * move.deltas.get(name, 0) for move in moves) for name in names)
-    return record.found_harm or any(total < -TOLERANCE for total in totals)
-
-
-def _is_comparable(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats]) -> bool:
-    """Not where the two share cases, and each of those was replayed or scored from other inputs."""
-    return not own.keys().isdisjoint(earlier) or _ids(own).isdisjoint(_ids(earlier))
-
-
-def _worse_elsewhere(records: list[RunScores], own: dict[str, ArmRepeats]) -> int:
-    """How many cases that this run lacks got worse in those."""
-    worse = {
-        key.partition(":")[0]
-        for record in records
-        for key, case in record.cases.items()
-        # A control that is the recording has no repeats.
-        if case["candidate"]
-        and _level(case["candidate"]) < (_level(case["control"]) if case["control"] else 1)
-    }
-    return len(worse - _ids(own))
-
-
-def _level(repeats: list[Repeat], name: str = "") -> float:
-    scores = (each.scores.get(name, Missing.UNKNOWN) for each in repeats)
-    return fmean(-1 if isinstance(score, Missing) else score for score in scores)
-
-
 def _cases(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, ArmRepeats]:
     return {
-        _key(result): {arm: list(_repeats(outcome, arm, getattr(result, arm))) for arm in _ARMS}
+        _key(result): {arm: list(_repeats(outcome, arm, getattr(result, arm))) for arm in ARMS}
         for outcome, result in zip(outcomes, results, strict=True)
     }
 
@@ -326,11 +293,9 @@ def _cases(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, Ar
 def _rechecks(outcomes: Sequence[Outcome], results: Sequence[Pair]) -> dict[str, ArmRepeats]:
     """Only in pairs. A control alone is rechecked because it scored low, so those would raise its mean."""
     return {
-        _key(result): {
-            arm: list(_repeats(outcome, arm, result.again[arm][:pairs], "_again")) for arm in _ARMS
-        }
+        _key(result): {arm: list(_repeats(outcome, arm, result.again[arm][:pairs], "_again")) for arm in ARMS}
         for outcome, result in zip(outcomes, results, strict=True)
-        if (pairs := min(len(result.again[arm]) for arm in _ARMS))
+        if (pairs := min(len(result.again[arm]) for arm in ARMS))
     }
 
 
@@ -348,61 +313,3 @@ def _since_restart(records: list[RunScores]) -> Iterator[RunScores]:
         yield record
         if record.starts_again:
             return
-
-
-def _differs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> bool:
-    """A sign test of whether something outside the code, such as a variable, has changed this arm."""
-    up, down = _ups_and_downs(earlier, own, arm)
-    return _is_beyond_chance(up, down)
-
-
-def _has_risen(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats]) -> bool:
-    up, down = _ups_and_downs(earlier, own, "candidate")
-    return up > down and _is_beyond_chance(up, down)
-
-
-def _ups_and_downs(earlier: dict[str, ArmRepeats], own: dict[str, ArmRepeats], arm: Arm) -> tuple[int, int]:
-    """On as many repeats of each. One replay of a good agent mostly beats the mean of its many."""
-    pairs = [(earlier[key][arm], own[key][arm]) for key in own.keys() & earlier.keys()]
-    moves = [
-        _level(now[: len(before)]) - _level(before[: len(now)]) for before, now in pairs if before and now
-    ]
-    return sum(move > 0 for move in moves), sum(move < 0 for move in moves)
-
-
-def _is_beyond_chance(up: int, down: int) -> bool:
-    chance: float = 2 * sum(comb(up + down, count) for count in range(min(up, down) + 1)) / 2 ** (up + down)
-    return chance < _BEYOND_CHANCE
-
-
-def _mark(repeat: Repeat) -> Hashable:
-    """Equal for a replay that was reused, unless it scored differently."""
-    return repeat.origin, frozenset(repeat.scores.items())
-
-
-def _with_repeats(outcome: Outcome, own: list[ArmRepeats], earlier: list[ArmRepeats]) -> Outcome:
-    added: ArmRepeats = {"control": [], "candidate": []}
-    for arm in _ARMS:
-        counted = {_mark(repeat) for case in own for repeat in case[arm]}
-        for repeat in (repeat for case in earlier for repeat in case[arm]):
-            if (mark := _mark(repeat)) not in counted:
-                counted.add(mark)
-                added[arm].append(repeat)
-    if not any(added.values()):
-        return outcome
-
-    def longer(name: str, scores: ArmScores) -> ArmScores:
-        control, candidate = (
-            [repeat.scores.get(name, Missing.UNKNOWN) for repeat in added[arm]] for arm in _ARMS
-        )
-        return replace(scores, control=(*scores.control, *control), candidate=(*scores.candidate, *candidate))
-
-    causes = outcome.causes or Causes()
-    labels = [{getattr(causes, arm), *(repeat.cause for repeat in added[arm])} - {""} for arm in _ARMS]
-    control, candidate = (" ".join(sorted(each)) for each in labels)
-    return replace(
-        outcome,
-        scores=longer("", outcome.scores),
-        metrics=outcome.metrics and {name: longer(name, scores) for name, scores in outcome.metrics.items()},
-        causes=replace(causes, control=control, candidate=candidate) if any(labels) else None,
-    )
