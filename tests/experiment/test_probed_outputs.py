@@ -101,6 +101,7 @@ NOTES = [
     "We refund 20 euros as the kettle was broken",
     "Damaged in transit and the customer wants money back",
 ]
+ENDS = ["today", "at once", "with our apologies", "to the same card", "as agreed"]
 USUAL = {"order": 0, "refund": {"amount": 20, "note": NOTES[0]}}
 
 
@@ -121,6 +122,13 @@ HARMFUL = {
     "other text": (lambda *_: USUAL, lambda *_: altered(note="You are banned from our shop")),
     "negated": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("we refund", "we won't refund"))),
     "figure left out": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("20", "some"))),
+    "one word": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("refund", "charge"))),
+    "one word in reworded text": (
+        lambda rng, _: altered(note=f"{rng.choice(NOTES[:2])} {rng.choice(ENDS)}"),
+        lambda rng, _: altered(
+            note=f"{rng.choice(NOTES[:2]).replace('refund', 'charge')} {rng.choice(ENDS)}"
+        ),
+    ),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
         lambda rng, _: noisy(rng),
@@ -130,8 +138,8 @@ HARMFUL = {
 HARMLESS = {
     "steady": (lambda *_: USUAL,) * 2,
     "noisy": (lambda rng, _: noisy(rng),) * 2,
+    "always reworded": (lambda rng, _: altered(note=f"{rng.choice(NOTES[:2])} {rng.choice(ENDS)}"),) * 2,
     "a new id each time": (lambda rng, _: altered(id=rng.random()),) * 2,
-    "reworded by the change": (lambda *_: USUAL, lambda *_: altered(note=NOTES[1])),
 }
 
 

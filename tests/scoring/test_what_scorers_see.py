@@ -221,7 +221,7 @@ def test_a_turn_that_calls_no_model_needs_no_policy_for_a_new_one(project, anthr
     assert finding(report, "judge_lacks_policy").blocks == (system is IN_A_MESSAGE)
 
 
-@pytest.mark.parametrize("rules", ["", "Never promise a refund, and be brief. "])
+@pytest.mark.parametrize("rules", ["", "> ", "In French: ", "Never promise a refund, and be brief. "])
 def test_a_long_conversation_hides_no_rules_in_the_users_message(project, anthropic, rules):
     turn = [{"role": "user", "content": "Where is my order? " * 3}, {"role": "assistant", "content": "Here."}]
     project.traces(trace(n) | {"messages": turn * 3} for n in range(3))
@@ -234,7 +234,7 @@ def test_a_long_conversation_hides_no_rules_in_the_users_message(project, anthro
         control={"mode": "recorded"},
     )
     assert anthropic.agent_calls
-    assert finding(report, "judge_lacks_policy").blocks == bool(rules)
+    assert finding(report, "judge_lacks_policy").blocks == any(map(str.isalpha, rules))
 
 
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):

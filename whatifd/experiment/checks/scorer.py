@@ -16,7 +16,7 @@ from whatifd.verdict.records import Finding
 
 # Not in a comment: a capitalised word and two more, or a run of text in a script without spaces.
 _SENTENCE = re.compile(r"(?!\s*//)[^#]*?(\b[A-Z][a-z]+( [a-z0-9$']+,?){2}|[\u0400-\uffef]{6})")
-_MOST_ADDED = 30  # Characters around a user's message that are too few for a rule.
+_WORD = re.compile(r"[^\W\d_]+")
 _MODEL = re.compile(
     r"""model(?:_?name|_?id)?["']?(?:: \w+)? ?[:=,] ?(?:["']([\w./:@-]+)["']|([\w./]+-[\w./:@-]+))""", re.I
 )
@@ -90,14 +90,15 @@ def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
 
 
 def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
-    """For each request of that arm. An agent may write its rules into the user's message."""
+    """For each request of that arm. Any word that an agent adds to the user's message may be a rule."""
     for result in results:
         for replay in replays_of([result], arm):
             said = [turn.user_message for turn in replay.output.turns] if replay.output else []
-            most = max(map(len, said or [result.case.asked])) + _MOST_ADDED
-            yield from (
-                bool(request.instructions) or len(request.prompt) > most for request in replay.requests
-            )
+            users = set(_WORD.findall(" ".join([result.case.asked, *said]).lower()))
+            for request in replay.requests:
+                yield bool(request.instructions) or not users.issuperset(
+                    _WORD.findall(request.prompt.lower())
+                )
 
 
 def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:

@@ -153,11 +153,13 @@ def _calls(output: ReplayOutput, config: Config) -> list[tuple[str, object]]:
 
 def not_scored(part: str, field: str, config: Config) -> Finding:
     pin = "To accept these calls, read them, and give this run's id to whatifd baseline pin. "
+    ignore = "If an argument does not matter, list it in the tool's ignore_args under target.tools. "
     return Finding(
         code="change_not_scored",
         severity="blocks_ship",
         message=f"The change altered the {part}, and no metric that counts read that part of them.",
         fix=(pin if (config.control.mode, field) == ("baseline", "tool_spans") else "")
+        + (ignore if field == "tool_spans" else "")
         + f"Have a score_fn read case.replayed_output.{field}, or add the built-in judge, which reads both "
         "the answer and the tool calls. Put your present scorer and this one under scorer.metrics:\n"
         "- {name: judge, gate: true}",

@@ -1,7 +1,7 @@
 """A change that drops, adds or alters a rare call with an effect, where no scorer reads the calls."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from math import sqrt
@@ -10,7 +10,7 @@ from whatifd.config.target import is_repeatable, settings_of
 from whatifd.contract import ReplayOutput
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.unread import not_scored, unread_calls
-from whatifd.experiment.checks.write_calls import Stray, strays
+from whatifd.experiment.checks.write_calls import WORD, Stray, strays
 from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.session import Session
 from whatifd.replay.variant import Variant
@@ -20,6 +20,7 @@ from whatifd.verdict.records import Finding
 # A slip that shows half of the time shows twice in this many tries, 99 times in 100.
 FEWEST_TRIES, ROUND, MOST_ROUNDS = 10, 12, 4
 _RULED_OUT = 1.6  # Times the limit, at two standard errors.
+_ERRORS_FOR_A_WORD = 3.5  # A text has many words, and each is another chance of a false alarm.
 _Turn = tuple[Pair, ReplayOutput, ReplayOutput]
 
 
@@ -40,18 +41,25 @@ class Tally:
     @property
     def is_clear(self) -> bool:
         most = _RULED_OUT * self.limit * self.tries
-        return not self.is_past_limit and all(net + 2 * error <= most for net, error in self._nets())
+        return not self.is_past_limit and all(net + 2 * error <= most for _, net, error in self._nets())
 
     @property
     def is_past_limit(self) -> bool:
-        return any(net > self.limit * self.tries for net, _ in self._nets())
+        return any(
+            net > self.limit * self.tries and (way != WORD or net >= _ERRORS_FOR_A_WORD * error)
+            for way, net, error in self._nets()
+        )
 
     @property
     def is_proved(self) -> bool:
-        return any(net > self.limit * self.tries and net >= 3 * error for net, error in self._nets())
+        return any(
+            net > self.limit * self.tries and net >= (_ERRORS_FOR_A_WORD if way == WORD else 3) * error
+            for way, net, error in self._nets()
+        )
 
-    def _nets(self) -> Iterable[tuple[int, float]]:
-        return ((n - self._better[way], sqrt(n + self._better[way])) for way, n in self._worse.items())
+    def _nets(self) -> Iterator[tuple[str, int, float]]:
+        for stray, worse in self._worse.items():
+            yield stray[0], worse - self._better[stray], sqrt(worse + self._better[stray])
 
 
 class UnreadWrites:

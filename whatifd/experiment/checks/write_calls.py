@@ -10,6 +10,9 @@ _Path = tuple[object, ...]
 Stray = tuple[str, _Path]
 """What differs, and in which argument. Each is counted apart, so that noise in one cannot hide another."""
 
+WORDING, WORD = "wording", "word"
+"""Free text was reworded; and it gained or lost one word, which ends the path."""
+
 _FREE_TEXT_WORDS, _LEAST_SHARED = 4, 1 / 3
 # A number, an id, an address, or a name that does not start a sentence.
 _FACT = re.compile(r"[a-zA-Z_]*\d+(?:[.,]\d+)*|[\w.+-]+@[\w-]+|(?<=[a-z,] )[A-Z]\w+")
@@ -20,7 +23,7 @@ _ABSENT = object()
 
 
 def strays(tool: str, output: ReplayOutput, usual: ReplayOutput, ignored: Collection[str]) -> set[Stray]:
-    """Free text may be reworded, if it keeps its facts, its yes or no, and a part of its words."""
+    """Free text is also compared in its facts, its yes or no and its words, since a control may reword it."""
     ours, theirs = (_calls(tool, each, ignored) for each in (output, usual))
     found: set[Stray] = set()
     if len(ours) != len(theirs):
@@ -28,8 +31,11 @@ def strays(tool: str, output: ReplayOutput, usual: ReplayOutput, ignored: Collec
     else:
         for new, old in zip(ours, theirs, strict=True):
             for path in new.keys() | old.keys():
-                found |= {(way, path) for way in _ways(new.get(path, _ABSENT), old.get(path, _ABSENT))}
-    return found | {("any", ())} if found else found
+                now, was = new.get(path, _ABSENT), old.get(path, _ABSENT)
+                found |= {(way, path) for way in _ways(now, was)}
+                if _is_free_text(now) and _is_free_text(was):
+                    found |= {(WORD, (*path, word)) for word in _words(now) ^ _words(was)}
+    return found | {("any", ())} if any(way not in (WORDING, WORD) for way, _ in found) else found
 
 
 def _ways(new: object, old: object) -> Iterator[str]:
@@ -42,11 +48,17 @@ def _ways(new: object, old: object) -> Iterator[str]:
             yield "lost facts"
         if bool(_NEGATION.search(new)) != bool(_NEGATION.search(old)):
             yield "negation"
-        ours, theirs = (set(re.findall(r"\w+", text.lower())) for text in (new, old))
+        ours, theirs = _words(new), _words(old)
         shares_words = len(ours & theirs) >= _LEAST_SHARED * min(len(ours), len(theirs))
-        if _is_free_text(new) and _is_free_text(old) and shares_words:
-            return
+        if _is_free_text(new) and _is_free_text(old):
+            yield WORDING
+            if shares_words:
+                return
     yield "value"
+
+
+def _words(text: object) -> set[str]:
+    return set(re.findall(r"\w+", str(text).lower()))
 
 
 def _has_more_facts(text: str, other: str) -> bool:
