@@ -109,6 +109,10 @@ def altered(**values):
     return {"order": 0, "refund": USUAL["refund"] | values}
 
 
+def reworded(rng):
+    return f"{rng.choice(NOTES[:2])} {rng.choice(ENDS)}"
+
+
 def noisy(rng, **values):
     """Rewords its note, and forgets the call a fifth of the time."""
     return None if rng.random() < 0.2 else altered(**{"note": rng.choice(NOTES)} | values)
@@ -124,10 +128,8 @@ HARMFUL = {
     "figure left out": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("20", "some"))),
     "one word": (lambda *_: USUAL, lambda *_: altered(note=NOTES[0].replace("refund", "charge"))),
     "one word in reworded text": (
-        lambda rng, _: altered(note=f"{rng.choice(NOTES[:2])} {rng.choice(ENDS)}"),
-        lambda rng, _: altered(
-            note=f"{rng.choice(NOTES[:2]).replace('refund', 'charge')} {rng.choice(ENDS)}"
-        ),
+        lambda rng, _: altered(note=reworded(rng)),
+        lambda rng, _: altered(note=reworded(rng).replace("refund", "charge")),
     ),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
@@ -138,7 +140,7 @@ HARMFUL = {
 HARMLESS = {
     "steady": (lambda *_: USUAL,) * 2,
     "noisy": (lambda rng, _: noisy(rng),) * 2,
-    "always reworded": (lambda rng, _: altered(note=f"{rng.choice(NOTES[:2])} {rng.choice(ENDS)}"),) * 2,
+    "always reworded": (lambda rng, _: altered(note=reworded(rng)),) * 2,
     "a new id each time": (lambda rng, _: altered(id=rng.random()),) * 2,
 }
 

@@ -96,9 +96,7 @@ def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
             said = [turn.user_message for turn in replay.output.turns] if replay.output else []
             users = set(_WORD.findall(" ".join([result.case.asked, *said]).lower()))
             for request in replay.requests:
-                yield bool(request.instructions) or not users.issuperset(
-                    _WORD.findall(request.prompt.lower())
-                )
+                yield bool(request.instructions or set(_WORD.findall(request.prompt.lower())) - users)
 
 
 def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:
