@@ -1,6 +1,6 @@
 """The real race and the real `decide`, on simulated candidates that share a control.
 
-`python -m tests.calibration.compare [RUNS]` prints the tables of docs/compare.md.
+`python -m tests.calibration.compare [RUNS]` prints the tables of docs/methods.md.
 """
 
 import asyncio

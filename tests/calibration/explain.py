@@ -1,7 +1,7 @@
 """How often `whatifd explain` names exactly the planted culprits, and how many replays it takes.
 
 Each run is a real `fork` and a real `explain` over real requests. Only the agent's answers are simulated.
-`python -m tests.calibration explain` prints the table of docs/explain.md.
+`python -m tests.calibration explain` prints the table of docs/methods.md.
 """
 
 import asyncio

@@ -1,7 +1,7 @@
 """How often a run catches harm to one kind of request, and how often it blocks a harmless change.
 
 The search, the seeds, the probes' loop and `decide` are the product's. Only the scores are simulated.
-`python -m tests.calibration.probes [RUNS]` prints the table of docs/probes.md.
+`python -m tests.calibration.probes [RUNS]` prints the table of docs/statistics.md.
 """
 
 import asyncio

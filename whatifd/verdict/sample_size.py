@@ -34,8 +34,8 @@ def too_small(
     return Finding(
         code="sample_too_small",
         severity="degrades_trust",
-        message=f"The {cohort} cohort needs {least} traces and has {sizes[-1]}, so it cannot pass even if "
-        + ("every one is fixed." if cohort == "failure" else "no score changes."),
+        message=f"The {cohort} cohort needs {least} traces and has {sizes[-1]}, so it cannot pass "
+        + ("even if every one is fixed." if cohort == "failure" else "unless its scores rise."),
         fix=_raise_limit(cohort, sizes, least),
         cohort=cohort,
     )
