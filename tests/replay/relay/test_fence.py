@@ -1,7 +1,7 @@
 """Programs that cannot be watched, here Python under -S. Every address is a loopback server of the test's."""
 
 import sys
-from shutil import which
+from shutil import copy, which
 
 import pytest
 
@@ -33,8 +33,12 @@ def before_the_loop(code):
 
 @pytest.mark.parametrize(
     "command",
-    [f"{sys.executable} -S agent.py", f"sh -c 'env -u PYTHONPATH {sys.executable} agent.py || echo Sorry'"],
-    ids=["itself", "in a script that hides the error"],
+    [
+        f"{sys.executable} -S agent.py",
+        f"{sys.executable} -X utf8 -Wignore::UserWarning -uE agent.py",
+        f"sh -c 'env -u PYTHONPATH {sys.executable} agent.py || echo Sorry'",
+    ],
+    ids=["itself", "after options with values", "in a script that hides the error"],
 )
 def test_a_fixed_address_is_stopped_before_the_model_can_ask_for_a_tool(agent, provider, command):
     project = agent(
@@ -96,3 +100,29 @@ def test_watched_programs_are_not_fenced_in(agent, service, first):
     runner = f'command:sh -c "{first}{sys.executable} agent.py" {service.url}'
     assert project.run(target={"runner": runner}).verdict_state == "ship"
     assert len(service.requests) == (80 if first else 40)
+
+
+@pytest.mark.skipif(not which("node"), reason="Node is not installed.")
+def test_node_with_an_empty_environment_is_not_watched(agent, service):
+    runner = f"command:env -i {which('node')} -e 'fetch(process.argv[1])' {service.url}"
+    assert ("relay_bypassed" in codes(agent().run(target={"runner": runner})), service.requests) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "may_fetch"),
+    [
+        ("git-remote-http fetch", True),
+        ("github-agent fetch", False),
+        ("ruby3.3 bin/bundle install", True),
+        ("ruby bin/bundle exec agent.rb", False),
+        ("php composer.phar install", True),
+        ("php composer.phar run agent", False),
+    ],
+)
+def test_only_a_build_may_fetch_packages(agent, service, command, may_fetch):
+    """A copy of bash stands for each program."""
+    project, (program, script, *_) = agent(), command.split()
+    copy(which("bash"), project.folder / program)
+    project.write(script, f"exec 3<>/dev/tcp/127.0.0.1/{service.url.rpartition(':')[2]}")
+    report = project.run(target={"runner": f"command:sh -c './{command}; exec {sys.executable} -S agent.py'"})
+    assert ("relay_bypassed" not in codes(report)) == may_fetch

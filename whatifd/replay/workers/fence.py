@@ -6,7 +6,6 @@ Such a program may have a fixed address for its model, and would then run the to
 import errno
 import json
 import os
-import re
 import shutil
 import socket
 from contextlib import suppress
@@ -18,20 +17,13 @@ import psutil
 
 from whatifd.replay.workers.addresses import Door
 from whatifd.replay.workers.descendants import kill_descendants
+from whatifd.replay.workers.exempt import is_exempt
 from whatifd.replay.workers.places import host_of, place_of, written
 from whatifd.replay.workers.plan import Launch
 from whatifd.replay.workers.seccomp import Connect
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE, leave_reason
 
 _DNS_PORT = 53
-# These fetch packages, and run the agent in another process.
-_BUILDS = re.compile(
-    r"(?:go|cargo|rustup|git[\w-]*|uvx?|bundle install|composer|dotnet (?:run|build|restore))(?: |$)"
-    r"|java .*\b(?:org\.gradle\.(?:wrapper|launcher)|gradle-wrapper\.jar|gradle-\w+-cli-main)"
-    r"|dotnet .*\bMSBuild\.dll"
-)
-_WATCHED_PYTHON = re.compile(r"python(?!2|3\.[0-8]\b)[\d.]*t?", re.IGNORECASE)
-_WITHOUT_STARTUP = re.compile(r"\S+(?: -\w+)* -[a-zA-Z]*[SEI]")
 
 
 def is_wanted(launch: Launch) -> bool:
@@ -60,7 +52,7 @@ class Fence:
             if not (target := connect.tcp_address()) or (str(target[0]), target[1]) == self._relay:
                 return 0
             tool, process = self._awaited_tool(), psutil.Process(connect.pid)
-            if not tool or _is_exempt(process) or self._allows(*target):
+            if not tool or is_exempt(process) or self._allows(*target):
                 return 0
             program = Path(process.exe()).name
         except (OSError, psutil.Error):  # It has ended, or this system hides its memory.
@@ -90,18 +82,6 @@ class Fence:
         with suppress(OSError, UnicodeError):
             self._resolved.update((name, host_of(entry[4][0])) for entry in socket.getaddrinfo(name, None))
         return (name, host) in self._resolved
-
-
-def _is_exempt(process: psutil.Process) -> bool:
-    """Python and Node are watched from within, where a model call can be told from other requests."""
-    name, command = Path(process.exe()).name, " ".join(["_", *process.cmdline()[1:]])
-    startup, environment = str(Path(__file__).with_name("startup")), process.environ()
-    if _WATCHED_PYTHON.fullmatch(name):
-        return startup in environment.get("PYTHONPATH", "") and not _WITHOUT_STARTUP.match(command)
-    if name in ("node", "nodejs"):
-        # A process that sets its title, as npm does, overwrites the environment that can be read here.
-        return startup in environment.get("NODE_OPTIONS", "") or not environment
-    return bool(_BUILDS.match(name + command.removeprefix("_")))
 
 
 def _is_local(address: IPv4Address | IPv6Address) -> bool:
