@@ -126,3 +126,19 @@ def test_only_a_build_may_fetch_packages(agent, service, command, may_fetch):
     project.write(script, f"exec 3<>/dev/tcp/127.0.0.1/{service.url.rpartition(':')[2]}")
     report = project.run(target={"runner": f"command:sh -c './{command}; exec {sys.executable} -S agent.py'"})
     assert ("relay_bypassed" not in codes(report)) == may_fetch
+
+
+@pytest.mark.parametrize("allowed", ["*.example.com", "db-*.example.com", "localhost"])
+def test_a_wide_entry_allows_a_service_but_not_the_model(agent, provider, service, allowed):
+    direct = f"urllib.request.urlopen({service.url!r}); import client; client.URL = {provider.url + '/v1'!r}"
+    project = agent(before_the_loop(direct))
+    stop = finding(project.run(target=UNWATCHED | {"allow_hosts": [allowed]}), "relay_bypassed")
+    assert (len(service.requests), provider.requests, project.tools_run()) == (1, [], 0)
+    assert ("its model's address" in stop.message, "allow_hosts" in stop.fix) == (True, False)
+
+
+def test_nobody_is_told_to_allow_a_proxy(agent, service, monkeypatch):
+    monkeypatch.setenv("https_proxy", service.url)
+    project = agent(before_the_loop(f"urllib.request.urlopen({service.url!r})"))
+    stop = finding(project.run(target=UNWATCHED), "relay_bypassed")
+    assert ("your proxy" in stop.message, "allow_hosts" in stop.fix) == (True, False)

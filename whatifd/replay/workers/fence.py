@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address
@@ -18,7 +19,7 @@ import psutil
 from whatifd.replay.workers.addresses import Door
 from whatifd.replay.workers.descendants import kill_descendants
 from whatifd.replay.workers.exempt import is_exempt
-from whatifd.replay.workers.places import host_of, place_of, written
+from whatifd.replay.workers.places import PROXY_VARIABLES, Place, host_of, place_of, written
 from whatifd.replay.workers.plan import Launch
 from whatifd.replay.workers.seccomp import Connect
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE, leave_reason
@@ -42,8 +43,10 @@ class Fence:
     """Lives in the supervisor. The file of barred tools says whether it is up."""
 
     def __init__(self, launch: Launch) -> None:
-        self._rules, self._relay = Path(launch.env[BARRED_VARIABLE]), Door().address
-        self._allowed = list(filter(None, map(place_of, launch.allowed)))
+        door = Door()
+        self._rules, self._relay = Path(launch.env[BARRED_VARIABLE]), door.address
+        self._allowed, self._models = _places(launch.allowed), _places(door.endpoints.values())
+        self._proxies = _places(url for name, url in os.environ.items() if name.lower() in PROXY_VARIABLES)
         self._resolved: set[tuple[str, str]] = set()
 
     def error_for(self, connect: Connect) -> int:
@@ -62,7 +65,7 @@ class Fence:
                 return errno.ECONNREFUSED  # The program may be waiting for its own server to start.
             if owners <= {each.pid for each in psutil.Process().children(recursive=True)}:
                 return 0
-        _stop(program, written(*target), tool)
+        self._stop(program, tool, *target)
         return errno.EACCES
 
     def _awaited_tool(self) -> str | None:
@@ -72,16 +75,59 @@ class Fence:
         return None
 
     def _allows(self, address: IPv4Address | IPv6Address, port: int) -> bool:
-        """Only the address can be seen, so a pattern of names allows every host on its port."""
-        names, host = [name for name, given in self._allowed if given in (None, port)], host_of(address)
-        if port == _DNS_PORT or any(fnmatchcase(host, name) or name.startswith("*") for name in names):
+        """Only the address can be seen, so a pattern of names allows every host on its port but the model."""
+        host = host_of(address)
+        if port == _DNS_PORT or self._is_among(self._allowed, host, port):
             return True
-        return any((name, host) in self._resolved or self._resolves_to(name, host) for name in names)
+        names = [name for name, given in self._allowed if given in (None, port)]
+        may_be_meant = any(
+            fnmatchcase(host, name) or _is_pattern_of_names(name) or self._resolves_to(name, host)
+            for name in names
+        )
+        return may_be_meant and not self._is_among(self._models, host, port)
+
+    def _is_among(self, places: Iterable[Place], host: str, port: int) -> bool:
+        """Those that name one host and one port."""
+        names = (name for name, given in places if given == port and "*" not in name)
+        return any(name == host or self._resolves_to(name, host) for name in names)
 
     def _resolves_to(self, name: str, host: str) -> bool:
-        with suppress(OSError, UnicodeError):
-            self._resolved.update((name, host_of(entry[4][0])) for entry in socket.getaddrinfo(name, None))
+        if (name, host) not in self._resolved and "*" not in name:
+            with suppress(OSError, UnicodeError):
+                self._resolved.update((name, host_of(each[4][0])) for each in socket.getaddrinfo(name, None))
         return (name, host) in self._resolved
+
+    def _stop(self, program: str, tool: str, address: IPv4Address | IPv6Address, port: int) -> None:
+        host, place = host_of(address), written(address, port)
+        if self._is_among(self._proxies, host, port):
+            what = "That is your proxy, which hides where a request goes"
+            otherwise = "Allowing the proxy would let every request through, and so let tools run."
+        elif self._is_among(self._models, host, port):
+            what = "That is its model's address, so the tool would really have run"
+            otherwise = "Allowing that address would let tools run."
+        else:
+            what = "If that is its model or that tool, the tool would really have run"
+            otherwise = (
+                "If that host is something else that replays may reach, allow it by name or address.\n"
+                f'target:\n  allow_hosts: ["{place}"]'
+            )
+        leave_reason(
+            "relay_bypassed",
+            f"The agent ({program}) tried to connect to {place} before it had offered its tool {tool} "
+            f"through the relay. {what}. Nothing was sent.",
+            "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
+            f"base URL in the code. {otherwise}",
+        )
+        kill_descendants(os.getpid())
+
+
+def _places(texts: Iterable[str]) -> list[Place]:
+    return list(filter(None, map(place_of, texts)))
+
+
+def _is_pattern_of_names(pattern: str) -> bool:
+    """As opposed to one of addresses, such as 10.0.*."""
+    return "*" in pattern and ":" not in pattern and any(map(str.isalpha, pattern))
 
 
 def _is_local(address: IPv4Address | IPv6Address) -> bool:
@@ -92,15 +138,3 @@ def _listeners(port: int) -> set[int | None]:
     """Their process ids, with `None` for another user's."""
     listening = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
     return {each.pid for each in listening if each.laddr and each.laddr.port == port}
-
-
-def _stop(program: str, place: str, tool: str) -> None:
-    leave_reason(
-        "relay_bypassed",
-        f"The agent ({program}) tried to connect to {place} before it had offered its tool {tool} through "
-        "the relay. If that is its model or that tool, the tool would really have run. Nothing was sent.",
-        "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a base "
-        "URL in the code. If that host is something else that replays may reach, allow it by name or "
-        f'address.\ntarget:\n  allow_hosts: ["{place}"]',
-    )
-    kill_descendants(os.getpid())

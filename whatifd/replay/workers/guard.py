@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 
-from whatifd.replay.workers.places import Place, host_of, place_of, text_of, written
+from whatifd.replay.workers.places import PROXY_VARIABLES, Place, host_of, place_of, text_of, written
 from whatifd.replay.workers.startup.sitecustomize import stop_run
 
 _MODEL_HOSTS = """
@@ -28,7 +28,6 @@ _MODEL_VARIABLE = re.compile(
     f"({'|'.join(_PROVIDERS.split())})_(BASE_URL|API_BASE|API_URL|ENDPOINT|HOST)"
     "|AZURE_API_BASE|AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 )
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _PROXY_REQUEST = re.compile(rb"(?:CONNECT (\S+)|[A-Z]+ (https?://[^\s/]+)\S*) HTTP/1\.[01]\r\n")
 _OWN_SOCKETS = ("/dev/log", "/var/run/syslog", "*/pymp-*")  # Logging, and multiprocessing.
 _CONNECTING = frozenset(("socket.connect", "socket.sendto", "socket.sendmsg"))
@@ -105,7 +104,7 @@ class _Guard:
         yield from self._places
         for name, value in os.environ.items():
             # Only a plain HTTP proxy lets us see where a request goes.
-            is_proxy = name.lower() in _PROXY_VARIABLES and value.rpartition("://")[0] in ("", "http")
+            is_proxy = name.lower() in PROXY_VARIABLES and value.rpartition("://")[0] in ("", "http")
             if (is_proxy or _MODEL_VARIABLE.fullmatch(name)) and (place := place_of(value)):
                 yield place
 

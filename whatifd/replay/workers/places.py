@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 Place = tuple[str, int | None]
 """A host or a pattern of hosts, and a port or any port."""
 
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _LOOPBACK = ("127.0.0.1", "::1", "0.0.0.0", "")
 
 
