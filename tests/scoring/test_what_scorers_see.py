@@ -237,6 +237,19 @@ def test_a_long_conversation_hides_no_rules_in_the_users_message(project, anthro
     assert finding(report, "judge_lacks_policy").blocks == any(map(str.isalpha, rules))
 
 
+@pytest.mark.parametrize("rules", [[], IN_A_MESSAGE["messages"]], ids=["history alone", "rules"])
+def test_rules_may_be_in_a_user_message_of_their_own(project, anthropic, rules):
+    history = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello."}]
+    project.traces(trace(n) | {"messages": history + trace(n)["messages"][1:]} for n in range(3))
+    code = RELAYED.replace("messages = [", f"messages = {rules} + trace_input.history + [")
+    project.write("agent.py", f"SYSTEM = {{}}{code}")
+    report = project.run(
+        target={"runner": "python:agent:run"}, change={"system_prompt": None, "model": "claude-opus-4-5"}
+    )
+    assert any(len(body["messages"]) == 3 + len(rules) for body in anthropic.agent_calls)
+    assert finding(report, "judge_lacks_policy").blocks == bool(rules)
+
+
 def test_a_new_prompt_cannot_ship_where_the_judge_knows_no_instructions(project, anthropic):
     without_prompts(project)
     project.write("agent.py", "def run(trace_input, config, tool_cache): return config.system_prompt or 'Hi'")

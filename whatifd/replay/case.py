@@ -113,6 +113,7 @@ class SeenRequest:
         digest: A hash of all of it.
         instructions: Its system texts, joined.
         prompt: Its last user message.
+        earlier: Its other user messages.
         tools: Each tool's definition as JSON, by name.
         settings: Every other key, with the model.
     """
@@ -120,6 +121,7 @@ class SeenRequest:
     digest: str
     instructions: str
     prompt: str
+    earlier: tuple[str, ...]
     tools: dict[str, str]
     settings: dict[str, Any]
 

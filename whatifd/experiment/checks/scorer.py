@@ -11,6 +11,7 @@ from whatifd.experiment.results import Pair
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import instructions_of
 from whatifd.scoring.identity import applies_rubric
+from whatifd.traces.turns import user_text
 from whatifd.verdict.outcome import Arm
 from whatifd.verdict.records import Finding
 
@@ -90,13 +91,17 @@ def _swaps_model_unseen(arms: Arms, results: Sequence[Pair]) -> bool:
 
 
 def _have_rules(results: Sequence[Pair], arm: Arm) -> Iterator[bool]:
-    """For each request of that arm. Any word that an agent adds to the user's message may be a rule."""
+    """For each request of that arm. Any word that an agent adds to the user's messages may be a rule."""
     for result in results:
         for replay in replays_of([result], arm):
             said = [turn.user_message for turn in replay.output.turns] if replay.output else []
-            users = set(_WORD.findall(" ".join([result.case.asked, *said]).lower()))
+            users = _words(user_text(result.case.messages), result.case.asked, *said)
             for request in replay.requests:
-                yield bool(request.instructions or set(_WORD.findall(request.prompt.lower())) - users)
+                yield bool(request.instructions or _words(*request.earlier, request.prompt) - users)
+
+
+def _words(*texts: str) -> set[str]:
+    return set(_WORD.findall(" ".join(texts).lower()))
 
 
 def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:

@@ -19,10 +19,12 @@ def seen(api: Api, request: WireRequest) -> SeenRequest:
     tools = [named_part(tool) for tool in body.get("tools") or ()]
     settings = {k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")}
     deployment = _DEPLOYMENT.search(request.url)
+    *earlier, prompt = list(filter(None, map(api.user_text, api.items(body)))) or [""]
     return SeenRequest(
         digest=request.digest,
         instructions=api.instructions(body),
-        prompt=next(filter(None, map(api.user_text, reversed(api.items(body)))), ""),
+        prompt=prompt,
+        earlier=tuple(map(sys.intern, earlier)),
         tools={tool.get("name") or tool.get("type", ""): _text(tool) for tool in tools},
         settings=settings | ({"model": unquote(deployment[0])} if deployment else {}),
     )
