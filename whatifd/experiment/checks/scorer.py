@@ -28,6 +28,8 @@ _NAME = re.compile(
     r"|\b([A-Za-z][\w.]{1,40}-[\w.-]{0,40}\d[\w.:@-]{0,40})"
     r"|(?i:\bmodel\w{0,20}(?:=|\.|::)([\w.]+))"
 )
+# As in `Model: openai.GPT4o,`, `const mainModel = BIG;`, `.model(BIG)` and `MODELS[0]`.
+_MODEL_SETTING = re.compile(r"""(?i)\b\w{0,40}model(?:s|_?name|_?id)?["']? ?[:=(\[][^,;)#\n]{1,200}""")
 
 
 def scorer_findings(arms: Arms, results: Sequence[Pair], suite: Suite) -> Iterator[Finding]:
@@ -109,7 +111,17 @@ def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:
     if _leaves_code(arms, _MODEL):  # Other calls may use both models, or this one may bypass the relay.
         return True
     before, after = (_models_asked(results, arm) for arm in ("control", "candidate"))
-    return before != after if before and after else _leaves_code(arms, _NAME)
+    return before != after if before and after else _leaves_code(arms, _NAME) or _sets_model_anew(arms)
+
+
+def _sets_model_anew(arms: Arms) -> bool:
+    """No name need leave the code: a new setting overrides a default, and two models may trade places."""
+    hunks = arms.choice.edits.hunks if arms.choice.edits else ()
+    before, after = (
+        sorted(" ".join(setting.split()) for text in texts for setting in _MODEL_SETTING.findall(text))
+        for texts in ([hunk.old for hunk in hunks], [hunk.new for hunk in hunks])
+    )
+    return before != after
 
 
 def _models_asked(results: Sequence[Pair], arm: Arm) -> set[str]:
