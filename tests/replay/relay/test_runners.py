@@ -176,6 +176,16 @@ def test_an_exec_runner_that_bypasses_the_relay_and_looks_up_no_tool_is_stopped(
     assert ("relay_bypassed" in codes(report), project.tools_run()) == (True, 0)
 
 
+@needs_the_fence
+def test_so_is_one_that_connects_as_it_starts_and_could_keep_that_connection(agent, provider):
+    address = provider.url.removeprefix("http://")
+    warm = f"import http.client; http.client.HTTPConnection({address!r}).connect()\n"
+    project = agent(warm + EXEC % "system_prompt")
+    report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
+    assert ("its tool lookup" in finding(report, "relay_bypassed").message, provider.requests) == (True, [])
+    assert project.run(target={"allow_hosts": [address]}).verdict_state == "ship"
+
+
 ASKS = "        return ask('lookup', order=order)\n"
 LOOKS_UP = """
 def ask(name, **args):

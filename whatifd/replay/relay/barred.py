@@ -7,11 +7,9 @@ from pathlib import Path
 
 from whatifd.errors import RunStoppedError
 from whatifd.replay.relay.steering import OUTPUT_NAMES
+from whatifd.replay.workers.fence import TOOL, early_file
 from whatifd.replay.workers.startup.barring import bare
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE
-
-TOOL = "<tool>"
-"""Stands for the tool's name in a reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +46,10 @@ class BarredTools:
         self._file, self._written = file, ""
 
     def bar(self, rules: Rules) -> None:
+        """Raises `RunStoppedError` if a program that is to be fenced in has made a connection already."""
+        if rules.awaited and (early := early_file(self._file)).exists():
+            cause, fix = json.loads(early.read_bytes())
+            raise RunStoppedError("relay_bypassed", cause.replace(TOOL, rules.awaited), fix)
         stop, bypass = rules.stop, rules.bypass
         written = {
             "may_look_up": bypass is None,
@@ -73,6 +75,7 @@ class BarredTools:
 
     def close(self) -> None:
         self._file.unlink(missing_ok=True)
+        early_file(self._file).unlink(missing_ok=True)
 
 
 def _bare(names: Collection[str]) -> list[str]:

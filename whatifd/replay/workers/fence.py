@@ -24,7 +24,15 @@ from whatifd.replay.workers.plan import Launch
 from whatifd.replay.workers.seccomp import Connect
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE, leave_reason
 
+TOOL = "<tool>"
+"""Stands for the tool's name in a reason."""
+
 _DNS_PORT = 53
+
+
+def early_file(rules: Path) -> Path:
+    """Holds a cause and a fix, if the program passed the fence before there were any rules."""
+    return rules.with_suffix(".early")
 
 
 def is_wanted(launch: Launch) -> bool:
@@ -54,7 +62,8 @@ class Fence:
         try:
             if not (target := connect.tcp_address()) or (str(target[0]), target[1]) == self._relay:
                 return 0
-            tool, process = self._awaited_tool(), psutil.Process(connect.pid)
+            is_early, process = not self._rules.exists(), psutil.Process(connect.pid)
+            tool = TOOL if is_early else json.loads(self._rules.read_bytes())["awaited"]
             if not tool or is_exempt(process) or self._allows(*target):
                 return 0
             program = Path(process.exe()).name
@@ -65,14 +74,16 @@ class Fence:
                 return errno.ECONNREFUSED  # The program may be waiting for its own server to start.
             if owners <= {each.pid for each in psutil.Process().children(recursive=True)}:
                 return 0
-        self._stop(program, tool, *target)
+        if is_early:
+            # Whether it has tools is not known before the first replay, which could use this connection.
+            reason = self._reason(f"As it started, the agent ({program}) connected to", tool, *target)
+            (draft := self._rules.with_suffix(".noted")).write_text(json.dumps(reason), encoding="utf-8")
+            draft.replace(early_file(self._rules))
+            return 0
+        cause, fix = self._reason(f"The agent ({program}) tried to connect to", tool, *target)
+        leave_reason("relay_bypassed", f"{cause} Nothing was sent.", fix)
+        kill_descendants(os.getpid())
         return errno.EACCES
-
-    def _awaited_tool(self) -> str | None:
-        with suppress(FileNotFoundError):  # No replay has begun.
-            tool: str | None = json.loads(self._rules.read_bytes())["awaited"]
-            return tool
-        return None
 
     def _allows(self, address: IPv4Address | IPv6Address, port: int) -> bool:
         """Only the address can be seen, so a pattern of names allows every host on its port but the model."""
@@ -97,7 +108,7 @@ class Fence:
                 self._resolved.update((name, host_of(each[4][0])) for each in socket.getaddrinfo(name, None))
         return (name, host) in self._resolved
 
-    def _stop(self, program: str, tool: str, address: IPv4Address | IPv6Address, port: int) -> None:
+    def _reason(self, did: str, tool: str, address: IPv4Address | IPv6Address, port: int) -> tuple[str, str]:
         host, place = host_of(address), written(address, port)
         if self._is_among(self._proxies, host, port):
             what = "That is your proxy, which hides where a request goes"
@@ -111,14 +122,11 @@ class Fence:
                 "If that host is something else that replays may reach, allow it by name or address.\n"
                 f'target:\n  allow_hosts: ["{place}"]'
             )
-        leave_reason(
-            "relay_bypassed",
-            f"The agent ({program}) tried to connect to {place} before it had offered its tool {tool} "
-            f"through the relay. {what}. Nothing was sent.",
+        return (
+            f"{did} {place} before it had offered its tool {tool} through the relay. {what}.",
             "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
             f"base URL in the code. {otherwise}",
         )
-        kill_descendants(os.getpid())
 
 
 def _places(texts: Iterable[str]) -> list[Place]:
