@@ -114,6 +114,7 @@ def test_node_with_an_empty_environment_is_not_watched(agent, service):
         ("git-remote-http fetch", True),
         ("github-agent fetch", False),
         ("ruby3.3 bin/bundle install", True),
+        ("ruby -x bin/bundle install", True),
         ("ruby bin/bundle exec agent.rb", False),
         ("php composer.phar install", True),
         ("php composer.phar run agent", False),
@@ -121,7 +122,7 @@ def test_node_with_an_empty_environment_is_not_watched(agent, service):
 )
 def test_only_a_build_may_fetch_packages(agent, service, command, may_fetch):
     """A copy of bash stands for each program."""
-    project, (program, script, *_) = agent(), command.split()
+    project, (program, script, *_) = agent(), command.replace("-x", "").split()
     copy(which("bash"), project.folder / program)
     project.write(script, f"exec 3<>/dev/tcp/127.0.0.1/{service.url.rpartition(':')[2]}")
     report = project.run(target={"runner": f"command:sh -c './{command}; exec {sys.executable} -S agent.py'"})

@@ -9,7 +9,7 @@ _STARTUP = str(Path(__file__).resolve().with_name("startup"))
 # These fetch packages, and run the agent in another process. Each starts with the executable's name.
 _BUILDS = re.compile(
     r"(?:go|cargo|rustup|git|git-(?:remote-https?|lfs)|uvx?|dotnet (?:run|build|restore|publish))(?: |$)"
-    r"|ruby[\d.]* (?:\S*/)?bundler?[\d.]*(?: install\b|$)"
+    r"|ruby[\d.]*(?: -x)? (?:\S*/)?bundler?[\d.]*(?: install\b|$)"
     r"|php[\d.]* (?:\S*/)?composer(?:\.phar)? install\b"
     r"|java .*\b(?:org\.gradle\.(?:wrapper|launcher)|gradle-wrapper\.jar|gradle-\w+-cli-main)"
     r"|dotnet .*\bMSBuild\.dll"
