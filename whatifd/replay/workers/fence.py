@@ -6,9 +6,9 @@ Such a program may have a fixed address for its model, and would then run the to
 import errno
 import json
 import os
-import re
 import shutil
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address
@@ -18,20 +18,21 @@ import psutil
 
 from whatifd.replay.workers.addresses import Door
 from whatifd.replay.workers.descendants import kill_descendants
-from whatifd.replay.workers.places import host_of, place_of, written
+from whatifd.replay.workers.exempt import is_exempt
+from whatifd.replay.workers.places import PROXY_VARIABLES, Place, host_of, place_of, written
 from whatifd.replay.workers.plan import Launch
 from whatifd.replay.workers.seccomp import Connect
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE, leave_reason
 
+TOOL = "<tool>"
+"""Stands for the tool's name in a reason."""
+
 _DNS_PORT = 53
-# These fetch packages, and run the agent in another process.
-_BUILDS = re.compile(
-    r"(?:go|cargo|rustup|git[\w-]*|uvx?|bundle install|composer|dotnet (?:run|build|restore))(?: |$)"
-    r"|java .*\b(?:org\.gradle\.(?:wrapper|launcher)|gradle-wrapper\.jar|gradle-\w+-cli-main)"
-    r"|dotnet .*\bMSBuild\.dll"
-)
-_WATCHED_PYTHON = re.compile(r"python(?!2|3\.[0-8]\b)[\d.]*t?", re.IGNORECASE)
-_WITHOUT_STARTUP = re.compile(r"\S+(?: -\w+)* -[a-zA-Z]*[SEI]")
+
+
+def early_file(rules: Path) -> Path:
+    """Holds a cause and a fix, if the program passed the fence before there were any rules."""
+    return rules.with_suffix(".early")
 
 
 def is_wanted(launch: Launch) -> bool:
@@ -50,8 +51,10 @@ class Fence:
     """Lives in the supervisor. The file of barred tools says whether it is up."""
 
     def __init__(self, launch: Launch) -> None:
-        self._rules, self._relay = Path(launch.env[BARRED_VARIABLE]), Door().address
-        self._allowed = list(filter(None, map(place_of, launch.allowed)))
+        door = Door()
+        self._rules, self._relay = Path(launch.env[BARRED_VARIABLE]), door.address
+        self._allowed, self._models = _places(launch.allowed), _places(door.endpoints.values())
+        self._proxies = _places(url for name, url in os.environ.items() if name.lower() in PROXY_VARIABLES)
         self._resolved: set[tuple[str, str]] = set()
 
     def error_for(self, connect: Connect) -> int:
@@ -59,8 +62,9 @@ class Fence:
         try:
             if not (target := connect.tcp_address()) or (str(target[0]), target[1]) == self._relay:
                 return 0
-            tool, process = self._awaited_tool(), psutil.Process(connect.pid)
-            if not tool or _is_exempt(process) or self._allows(*target):
+            is_early, process = not self._rules.exists(), psutil.Process(connect.pid)
+            tool = TOOL if is_early else json.loads(self._rules.read_bytes())["awaited"]
+            if not tool or is_exempt(process) or self._allows(*target):
                 return 0
             program = Path(process.exe()).name
         except (OSError, psutil.Error):  # It has ended, or this system hides its memory.
@@ -70,38 +74,68 @@ class Fence:
                 return errno.ECONNREFUSED  # The program may be waiting for its own server to start.
             if owners <= {each.pid for each in psutil.Process().children(recursive=True)}:
                 return 0
-        _stop(program, written(*target), tool)
+        if is_early:
+            # Whether it has tools is not known before the first replay, which could use this connection.
+            reason = self._reason(f"As it started, the agent ({program}) connected to", tool, *target)
+            (draft := self._rules.with_suffix(".noted")).write_text(json.dumps(reason), encoding="utf-8")
+            draft.replace(early_file(self._rules))
+            return 0
+        cause, fix = self._reason(f"The agent ({program}) tried to connect to", tool, *target)
+        leave_reason("relay_bypassed", f"{cause} Nothing was sent.", fix)
+        kill_descendants(os.getpid())
         return errno.EACCES
 
-    def _awaited_tool(self) -> str | None:
-        with suppress(FileNotFoundError):  # No replay has begun.
-            tool: str | None = json.loads(self._rules.read_bytes())["awaited"]
-            return tool
-        return None
-
     def _allows(self, address: IPv4Address | IPv6Address, port: int) -> bool:
-        """Only the address can be seen, so a pattern of names allows every host on its port."""
-        names, host = [name for name, given in self._allowed if given in (None, port)], host_of(address)
-        if port == _DNS_PORT or any(fnmatchcase(host, name) or name.startswith("*") for name in names):
+        """Only the address can be seen, so a pattern of names allows every host on its port but the model."""
+        host = host_of(address)
+        if port == _DNS_PORT or self._is_among(self._allowed, host, port):
             return True
-        return any((name, host) in self._resolved or self._resolves_to(name, host) for name in names)
+        names = [name for name, given in self._allowed if given in (None, port)]
+        may_be_meant = any(
+            fnmatchcase(host, name) or _is_pattern_of_names(name) or self._resolves_to(name, host)
+            for name in names
+        )
+        return may_be_meant and not self._is_among(self._models, host, port)
+
+    def _is_among(self, places: Iterable[Place], host: str, port: int) -> bool:
+        """Those that name one host and one port."""
+        names = (name for name, given in places if given == port and "*" not in name)
+        return any(name == host or self._resolves_to(name, host) for name in names)
 
     def _resolves_to(self, name: str, host: str) -> bool:
-        with suppress(OSError, UnicodeError):
-            self._resolved.update((name, host_of(entry[4][0])) for entry in socket.getaddrinfo(name, None))
+        if (name, host) not in self._resolved and "*" not in name:
+            with suppress(OSError, UnicodeError):
+                self._resolved.update((name, host_of(each[4][0])) for each in socket.getaddrinfo(name, None))
         return (name, host) in self._resolved
 
+    def _reason(self, did: str, tool: str, address: IPv4Address | IPv6Address, port: int) -> tuple[str, str]:
+        host, place = host_of(address), written(address, port)
+        if self._is_among(self._proxies, host, port):
+            what = "That is your proxy, which hides where a request goes"
+            otherwise = "Allowing the proxy would let every request through, and so let tools run."
+        elif self._is_among(self._models, host, port):
+            what = "That is its model's address, so the tool would really have run"
+            otherwise = "Allowing that address would let tools run."
+        else:
+            what = "If that is its model or that tool, the tool would really have run"
+            otherwise = (
+                "If that host is something else that replays may reach, allow it by name or address.\n"
+                f'target:\n  allow_hosts: ["{place}"]'
+            )
+        return (
+            f"{did} {place} before it had offered its tool {tool} through the relay. {what}.",
+            "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
+            f"base URL in the code. {otherwise}",
+        )
 
-def _is_exempt(process: psutil.Process) -> bool:
-    """Python and Node are watched from within, where a model call can be told from other requests."""
-    name, command = Path(process.exe()).name, " ".join(["_", *process.cmdline()[1:]])
-    startup, environment = str(Path(__file__).with_name("startup")), process.environ()
-    if _WATCHED_PYTHON.fullmatch(name):
-        return startup in environment.get("PYTHONPATH", "") and not _WITHOUT_STARTUP.match(command)
-    if name in ("node", "nodejs"):
-        # A process that sets its title, as npm does, overwrites the environment that can be read here.
-        return startup in environment.get("NODE_OPTIONS", "") or not environment
-    return bool(_BUILDS.match(name + command.removeprefix("_")))
+
+def _places(texts: Iterable[str]) -> list[Place]:
+    return list(filter(None, map(place_of, texts)))
+
+
+def _is_pattern_of_names(pattern: str) -> bool:
+    """As opposed to one of addresses, such as 10.0.*."""
+    return "*" in pattern and ":" not in pattern and any(map(str.isalpha, pattern))
 
 
 def _is_local(address: IPv4Address | IPv6Address) -> bool:
@@ -112,15 +146,3 @@ def _listeners(port: int) -> set[int | None]:
     """Their process ids, with `None` for another user's."""
     listening = (each for each in psutil.net_connections("tcp") if each.status == psutil.CONN_LISTEN)
     return {each.pid for each in listening if each.laddr and each.laddr.port == port}
-
-
-def _stop(program: str, place: str, tool: str) -> None:
-    leave_reason(
-        "relay_bypassed",
-        f"The agent ({program}) tried to connect to {place} before it had offered its tool {tool} through "
-        "the relay. If that is its model or that tool, the tool would really have run. Nothing was sent.",
-        "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a base "
-        "URL in the code. If that host is something else that replays may reach, allow it by name or "
-        f'address.\ntarget:\n  allow_hosts: ["{place}"]',
-    )
-    kill_descendants(os.getpid())
