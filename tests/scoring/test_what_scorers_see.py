@@ -144,6 +144,9 @@ def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, 
     assert "judge_lacks_policy" not in codes(project.run(scorer={"policy_file": "policy.md"}))
 
 
+TWO_NAMES = "BIG = 'careful'\nSMALL = 'fast'\n"
+
+
 @pytest.mark.parametrize(
     ("old", "new", "blocks"),
     [
@@ -154,6 +157,8 @@ def test_a_new_model_cannot_ship_where_the_judge_knows_no_instructions(project, 
         ("ASK = {'model': max, 'n': 1}", "ASK = {'model': min, 'n': 1}", True),
         ("ASK = dict(n=1)", "ASK = dict(n=1, model='small')", True),
         ("MODEL = 'big'\nGUARD_MODEL = 'small'", "MODEL = 'small'\nGUARD_MODEL = 'big'", True),
+        (f"{TWO_NAMES}ask = print, BIG", f"{TWO_NAMES}ask = print, SMALL", True),
+        (f"{TWO_NAMES}ask = print, max", f"{TWO_NAMES}ask = print, min", False),
         ("ASK = dict(model=max, n=1)", "ASK = dict(model=max, n=2)", False),
         ("LLM = 'careful'\nA = 1\nB = 2", "A = 1\nB = 2\nLLM = 'careful'", False),
     ],
@@ -211,6 +216,20 @@ def test_the_requests_show_a_new_model_that_the_code_does_not_spell_out(project,
     assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 
+@pytest.mark.parametrize(("order", "blocks"), [("B, A", True), ("A, B,", False)])
+def test_the_requests_show_two_models_that_trade_places(project, anthropic, order, blocks):
+    repository = Project(project.folder, None)
+    without_prompts(project)
+    ask = RELAYED.replace("def run", "def ask").replace("config.model", "config")
+    run = "def run(message, config, tools): return [ask(message, name, tools) for name in (%s)][-1]"
+    code = f"SYSTEM = {IN_A_MESSAGE}\nA, B = 'claude-opus-4-5', 'claude-haiku-4-5'{ask}{run}\n"
+    project.write("agent.py", code % "A, B")
+    project.set(target={"runner": "python:agent:run"}, change=None)
+    repository.commit()
+    project.write("agent.py", (code % order).replace("50", "60"))
+    assert finding(project.run(), "judge_lacks_policy").blocks == blocks
+
+
 @pytest.mark.parametrize("system", [{"system": "Be brief."}, IN_A_MESSAGE], ids=["system", "user"])
 def test_a_turn_that_calls_no_model_needs_no_policy_for_a_new_one(project, anthropic, system):
     without_prompts(project)
@@ -242,8 +261,12 @@ def test_a_long_conversation_hides_no_rules_in_the_users_message(project, anthro
     assert finding(report, "judge_lacks_policy").blocks == any(map(str.isalpha, rules))
 
 
-@pytest.mark.parametrize("rules", [[], IN_A_MESSAGE["messages"]], ids=["history alone", "rules"])
-def test_rules_may_be_in_a_user_message_of_their_own(project, anthropic, rules):
+@pytest.mark.parametrize(
+    "rules",
+    [[], IN_A_MESSAGE["messages"], [{"role": "assistant", "content": "I never promise a refund."}]],
+    ids=["history alone", "the user's", "the assistant's"],
+)
+def test_rules_may_be_in_a_message_of_their_own(project, anthropic, rules):
     history = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello."}]
     project.traces(trace(n) | {"messages": history + trace(n)["messages"][1:]} for n in range(3))
     code = RELAYED.replace("messages = [", f"messages = {rules} + trace_input.history + [")

@@ -113,7 +113,7 @@ class SeenRequest:
         digest: A hash of all of it.
         instructions: Its system texts, joined.
         prompt: Its last user message.
-        earlier: Its other user messages.
+        earlier: The user's and the assistant's messages before that, the last one first.
         tools: Each tool's definition as JSON, by name.
         settings: Every other key, with the model.
     """
@@ -121,7 +121,7 @@ class SeenRequest:
     digest: str
     instructions: str
     prompt: str
-    earlier: tuple[str, ...]
+    earlier: tuple[str, ...] = ()
     tools: dict[str, str]
     settings: dict[str, Any]
 

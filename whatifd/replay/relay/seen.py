@@ -4,11 +4,13 @@ import json
 import re
 import sys
 from dataclasses import replace
+from itertools import dropwhile
 from urllib.parse import quote, unquote
 
 from whatifd.models.apis.api import Api, Json, named_part
 from whatifd.models.wire import WireRequest
 from whatifd.replay.case import SeenRequest
+from whatifd.traces.messages import text_of
 
 # Azure takes the model from the URL, whatever the body says.
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/?]+(?=/)")
@@ -19,12 +21,13 @@ def seen(api: Api, request: WireRequest) -> SeenRequest:
     tools = [named_part(tool) for tool in body.get("tools") or ()]
     settings = {k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")}
     deployment = _DEPLOYMENT.search(request.url)
-    *earlier, prompt = list(filter(None, map(api.user_text, api.items(body)))) or [""]
+    items = list(dropwhile(lambda item: not api.user_text(item), reversed(api.items(body))))
+    earlier = (text_of(item) for item in items[1:] if item.get("role") in ("user", "assistant"))
     return SeenRequest(
         digest=request.digest,
         instructions=api.instructions(body),
-        prompt=prompt,
-        earlier=tuple(map(sys.intern, earlier)),
+        prompt=api.user_text(items[0]) if items else "",
+        earlier=tuple(map(sys.intern, filter(None, earlier))),
         tools={tool.get("name") or tool.get("type", ""): _text(tool) for tool in tools},
         settings=settings | ({"model": unquote(deployment[0])} if deployment else {}),
     )
