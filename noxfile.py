@@ -110,7 +110,7 @@ def frameworks(session):
     session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
     session.run("npm", "install", "--silent", "--prefix", home, "openai", external=True)
     env = {"AGENTS_PYTHON": python, "AGENTS_NODE_MODULES": str(home / "node_modules")}
-    tests = ["tests/agents", "--ignore=tests/agents/test_languages.py", "tests/impact/test_frameworks.py"]
+    tests = ["tests/agents", "tests/impact/test_frameworks.py"]
     session.run("pytest", "-m", "external", *tests, *session.posargs, env=env)
 
 
@@ -121,7 +121,7 @@ def languages(session):
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         session.error(f"Put these on the PATH: {', '.join(missing)}. conda-forge has them.")
     session.install("-e", ".[test]")
-    tests = ["pytest", "-m", "external", "tests/agents/test_languages.py", *session.posargs]
+    tests = ["pytest", "-m", "external", "tests/languages", *session.posargs]
     session.run(*ISOLATED, *tests, env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1"}, external=True)
 
 

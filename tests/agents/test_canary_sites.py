@@ -5,8 +5,9 @@ from textwrap import dedent
 
 import pytest
 
-from whatifd.experiment.edits.canaries import Programs
+from whatifd.experiment.edits.canaries import sites_for
 from whatifd.experiment.edits.hunks import hunks_between
+from whatifd.experiment.edits.programs import Programs
 from whatifd.experiment.edits.statements import statements_of
 
 PAYS_IN_TYPESCRIPT = """
@@ -378,7 +379,7 @@ def test_the_canary_stands_where_the_edit_takes_effect(name):
         for number, line in enumerate(text.splitlines(), 1)
         if line.endswith("here")
     }
-    assert list(programs[edited].sites(hunk)) == [marked]
+    assert list(sites_for(programs[edited], hunk)) == [marked]
 
 
 @pytest.mark.parametrize(

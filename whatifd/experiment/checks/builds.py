@@ -15,8 +15,9 @@ from whatifd.errors import ConfigError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.effects import observe
 from whatifd.experiment.checks.reactions import ORDER, doings, failed, is_steady, of_many_kinds, says_the_word
-from whatifd.experiment.edits.canaries import Programs, Site
+from whatifd.experiment.edits.canaries import sites_for
 from whatifd.experiment.edits.coverage import coverage_of
+from whatifd.experiment.edits.programs import Programs, Site
 from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.results import Pair
 from whatifd.experiment.session import Session
@@ -52,7 +53,7 @@ async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> No
             (line_edit(line).name, sites)
             for path in needed
             for line in (paths[path] if path.exists() and programs[path].is_code else ())
-            for sites in programs[path].sites(line)
+            for sites in sites_for(programs[path], line)
         ]
         reached = await trial.reached(programs, [sites for _, sites in wanted if sites], cases[:_MOST_CASES])
     attempt = answered[0].candidate[0]

@@ -64,4 +64,4 @@ def _declared(statement: Statement) -> list[str]:
     """The words before the sign, of which the last is the name and not a type or a size."""
     left = statement.tokens[: len(statement.tokens) - len(statement.sides[1])]
     words = " ".join(token for _, token in outermost(left)).replace(" : : ", " ").partition(" : ")[0].split()
-    return words[::-1] if statement.file.endswith(".go") else words
+    return words[::-1] if statement.language.name_comes_first else words

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from whatifd.experiment.edits.languages import Language, language_of
 from whatifd.experiment.edits.observed import terms_of
 from whatifd.experiment.edits.tokens import has_braces, is_script
 
@@ -74,18 +75,22 @@ class Statement:
     children: list["Statement"] = field(default_factory=list)
 
     @property
+    def language(self) -> Language:
+        return language_of(self.file)
+
+    @property
     def opens_a_block(self) -> bool:
         first, last, depth = self.tokens[0], self.tokens[-1], self._depth
         if self.is_a_container:
             return True
-        if self.file.endswith(".kt") and last in ("{", "->"):
+        if last in self.language.block_openers:
             return depth == 1 or len(self.lines) == 1
         if has_braces(self.file) and not is_script(self.file) and _OPENS_CODE.search(self.text):
             return depth == 1 or len(self.lines) == 1 or self.tokens[-2] == "=>"
         if last == "{":
             is_code = first in _HEADS or self.tokens[-2:-1] in ([")"], ["=>"]) or _FUNCTION.search(self.text)
             return bool(is_code) and (depth == 1 or len(self.lines) == 1)
-        if last in ("&&", "||") and self.file.endswith(".go"):
+        if last in self.language.continuers:
             return False
         is_an_arm = last == ")" and depth < 0
         return is_an_arm or (depth == 0 and (first in _HEADS or last in (":", "do", "then", "|")))
@@ -93,7 +98,7 @@ class Statement:
     @property
     def is_a_container(self) -> bool:
         """Whether it begins a block of definitions, such as a class, a namespace or Go's `const (`."""
-        ends = ("{", "(") if self.file.endswith((".go", ".kt")) else ("{",)
+        ends = self.language.container_openers
         is_open = self.tokens[-1] in ends if has_braces(self.file) else not self._depth
         return is_open and bool(_CONTAINER.fullmatch(self.text))
 

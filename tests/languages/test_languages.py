@@ -1,7 +1,8 @@
-"""One small agent in each language that has canaries, built and run by its real toolchain.
+"""One small agent in each of ten languages, built and run by its real toolchain.
 
 Each pays a refund in a branch that no trace takes, and cuts every answer at a length that none reaches.
-`nox -s languages` runs this with the toolchains on the PATH.
+`nox -s languages` runs this with the toolchains on the PATH. Perl, Python and JavaScript also have canaries,
+and are not among the ten.
 """
 
 import shutil
