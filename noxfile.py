@@ -117,7 +117,7 @@ def frameworks(session):
 @nox.session
 def languages(session):
     """Agents in ten languages, on their real toolchains, with only loopback. Needs Linux."""
-    tools = ["make", "cc", "c++", "go", "rustc", "javac", "kotlinc", "dotnet", "ruby", "php"]
+    tools = ["make", "cc", "c++", "go", "rustc", "javac", "kotlinc", "dotnet", "ruby", "php", "curl"]
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         session.error(f"Put these on the PATH: {', '.join(missing)}. conda-forge has them.")
     session.install("-e", ".[test]")

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from whatifd.experiment.edits.canaries import sites_for
+from whatifd.experiment.edits.canaries import proofs_for
 from whatifd.experiment.edits.hunks import hunks_between
 from whatifd.experiment.edits.programs import Programs
 from whatifd.experiment.edits.statements import statements_of
@@ -56,8 +56,8 @@ PROJECTS = {
         "refunds.rb": """
             class Refunds
               MOST = 500
-              def pay(amount = MOST)
-                amount # here
+              def pay
+                send_money(MOST) # here
               end
             end"""
     },
@@ -79,7 +79,10 @@ PROJECTS = {
         "config.ts": "const refund = 500;\nexport { refund };",
         "agent.ts": PAYS_IN_TYPESCRIPT,
     },
-    "a one-line function": {"config.ts": "export const refund = () => 500;", "agent.ts": PAYS_IN_TYPESCRIPT},
+    "a one-line function": {
+        "config.ts": "export const refund = () => 500;",
+        "agent.ts": PAYS_IN_TYPESCRIPT.replace("(refund)", "(refund())"),
+    },
     "a namesake, and another language": {
         "config.ts": "export const refund = 500;",
         "agent.ts": PAYS_IN_TYPESCRIPT,
@@ -119,7 +122,8 @@ PROJECTS = {
     "a variable named from": {
         "agent.go": """
             func pay() {
-                from := 500 // here
+                from := 500
+                send(from) // here
             }"""
     },
     "a conditional expression": {"agent.ts": "pay(isLawyer ? 500 : 0);"},
@@ -153,8 +157,8 @@ PROJECTS = {
                 if isLawyer && amount < most {
                     pay() // here
                 }
-                if amount > most && isNew { // here
-                    refuse()
+                if amount > most && isNew {
+                    refuse() // here
                 }
             }"""
     },
@@ -249,9 +253,10 @@ PROJECTS = {
     },
     "an argument before a closure": {
         "agent.rs": """
-            let reply = client // here
+            let reply = client
                 .timeout(500)
-                .map_err(|error| wrap(error))?;"""
+                .map_err(|error| wrap(error))?;
+            show(reply); // here"""
     },
     "a constant in a lambda": {
         "agent.ts": """
@@ -370,7 +375,11 @@ PROJECTS = {
 @pytest.mark.parametrize("name", PROJECTS)
 def test_the_canary_stands_where_the_edit_takes_effect(name):
     texts = {Path(file): dedent(text) for file, text in PROJECTS[name].items()}
-    programs = Programs(texts.get, lambda word: [path for path, text in texts.items() if word in text])
+    programs = Programs(
+        texts.get,
+        lambda path: texts[path].replace("500", "5"),
+        lambda word: [path for path, text in texts.items() if word in text],
+    )
     edited, text = next(iter(texts.items()))
     (hunk,) = hunks_between(edited.name, text.replace("500", "5"), text)
     marked = {
@@ -379,7 +388,7 @@ def test_the_canary_stands_where_the_edit_takes_effect(name):
         for number, line in enumerate(text.splitlines(), 1)
         if line.endswith("here")
     }
-    assert list(sites_for(programs[edited], hunk)) == [marked]
+    assert proofs_for(programs[edited], hunk) == [{frozenset([site]) for site in marked}]
 
 
 @pytest.mark.parametrize(

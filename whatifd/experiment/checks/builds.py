@@ -7,7 +7,7 @@ Then each edited line of the others gets a canary, which shows whether a replay 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from whatifd import git
@@ -15,9 +15,9 @@ from whatifd.errors import ConfigError
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.effects import observe
 from whatifd.experiment.checks.reactions import ORDER, doings, failed, is_steady, of_many_kinds, says_the_word
-from whatifd.experiment.edits.canaries import sites_for
+from whatifd.experiment.edits.canaries import proofs_for
 from whatifd.experiment.edits.coverage import coverage_of
-from whatifd.experiment.edits.programs import Programs, Site
+from whatifd.experiment.edits.programs import Programs, Proof, Site, is_met
 from whatifd.experiment.edits.scripts import line_edit
 from whatifd.experiment.results import Pair
 from whatifd.experiment.session import Session
@@ -48,20 +48,27 @@ async def try_files(session: Session, arms: Arms, results: Sequence[Pair]) -> No
     async with _trial(session, arms.candidate.variant) as trial:
         await trial.learn_the_usual(cases[: len(varied)])
         needed = [path for group in groups.values() if await trial.needs(group[0]) for path in group]
-        programs = Programs(edits.text, lambda name: git.files_holding(session.config.folder, [name]))
+        programs = Programs(
+            edits.text,
+            lambda path: edits.text(path, at_base=True),
+            lambda name: filterfalse(edits.is_aside, git.files_holding(session.config.folder, [name])),
+        )
         wanted = [
-            (line_edit(line).name, sites)
+            (line_edit(line).name, proof)
             for path in needed
             for line in (paths[path] if path.exists() and programs[path].is_code else ())
-            for sites in sites_for(programs[path], line)
+            for proof in proofs_for(programs[path], line)
         ]
-        reached = await trial.reached(programs, [sites for _, sites in wanted if sites], cases[:_MOST_CASES])
+        reached = await trial.reached(programs, [proof for _, proof in wanted], cases[:_MOST_CASES])
     attempt = answered[0].candidate[0]
     assert attempt.replay
     attempt.replay = replace(
         attempt.replay,
         needs_files=attempt.replay.needs_files | {edits.mark_of(path): path in needed for path in paths},
-        unreached=[*attempt.replay.unreached, *(name for name, sites in wanted if sites.isdisjoint(reached))],
+        unreached=[
+            *attempt.replay.unreached,
+            *(name for name, proof in wanted if not is_met(proof, reached)),
+        ],
     )
 
 
@@ -104,22 +111,22 @@ class _Trial:
                 return True
         return False
 
-    async def reached(
-        self, programs: Programs, wanted: Sequence[set[Site]], cases: Sequence[Case]
-    ) -> set[Site]:
-        """Replays until one site of each set is reached. A canary that breaks the build is left out."""
-        sites = sorted(set[Site]().union(*wanted))
+    async def reached(self, programs: Programs, wanted: Sequence[Proof], cases: Sequence[Case]) -> set[Site]:
+        """Replays until each proof is met. A canary that breaks the build is left out."""
+        sites = sorted({site for proof in wanted for way in proof for site in way})
         files = {site: self._copy.parent / f"canary-{number}" for number, site in enumerate(sites)}
 
         def found() -> set[Site]:
             return {site for site, file in files.items() if file.exists()}
 
-        def is_open(site: Site) -> bool:
-            return any(site in each and each.isdisjoint(done) for done in [found()] for each in wanted)
+        def still_open(group: Sequence[Site]) -> list[Site]:
+            done = found()
+            needed = {site for proof in wanted if not is_met(proof, done) for way in proof for site in way}
+            return [site for site in group if site in needed - done]
 
         pending = [sites]
         for group in islice(pending, _MOST_BUILDS):
-            if not (group := list(filter(is_open, group))):
+            if not (group := still_open(group)):
                 continue
             texts = {
                 path: programs[path].with_canaries({n: files[at, n] for at, n in group if at == path})
@@ -131,7 +138,7 @@ class _Trial:
                     if replay is None or (failed(replay) and case is cases[0]):
                         pending += [group[::2], group[1::2]] if len(group) > 1 else []
                         break
-                    if not any(map(is_open, group)):
+                    if not still_open(group):
                         break
         return found()
 

@@ -1,41 +1,138 @@
-"""Whether running a statement runs all of it, or anything that matters."""
+"""Whether reaching a statement, or entering its block, shows that one of its tokens took effect."""
 
 import re
 
-from whatifd.experiment.edits.handed import is_log_line
-from whatifd.experiment.edits.statements import Statement
+from whatifd.experiment.edits.definitions import function_begun_by, value_start
+from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
+from whatifd.experiment.edits.tokens import has_braces
 
-BRANCH = re.compile(
+_BRANCH = re.compile(
     r"(?:^| )(?:if|ifn?def|unless|else|case|when|^default|for|foreach|while|until|(?<= )rescue"
     r"|&&|\|\||and|or|; ;|\? \?|\? (?![.;,)=>])(?:.* )?:)(?: |$)"
 )
-_OR_FAILS = re.compile(r" (?:\|\||or) (?:exit|die|true|\"\")(?: .*)?$")
-_ONLY_WORDS = re.compile(
-    r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
-    r"|fi|done|esac|end|; ;"
-    r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
+# What follows a value and stands in only if that is missing.
+_FALLBACK = re.compile(
+    r' (?:\|\||or|\? \?|\? :) (?:exit|die|true|raise|throw|null|nil|\d+|""|\[ \]|\{ \})(?: .*)?$'
 )
+_CONDITION = re.compile(r"(?:^|= |^return )(?:else )?(?:if|el[a-z]*if|unless|while|until|for|foreach) ")
+_EITHER = re.compile(r" (?:\|\||or|- o|\? \?|\? (?![.;,)=>])(?:.* )?:) |(?:/|= ~) .* \| ")
+_BOTH = re.compile(r" (?:&&|and|- a) ")
+_NEGATED = re.compile(r"^(?:unless|until) |(?:!|not) \( (?!\))")
+_SUBJECT = re.compile(r"(?:(?:let|val|var) [\w :<>]* = |return )?(?:match|switch|when) (?=.*\{$)")
+_PREDICATE = re.compile(
+    r"\b(?:contains\w*|includes?|has(?:prefix|suffix|_?key)?|(?:starts?|ends?)_?with|equal\w*|match(?:es|string)?"
+    r"|test|is_?match|in_array|str_contains|preg_match) \(",
+    re.IGNORECASE,
+)
+_HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
 def branch_in(statement: Statement) -> bool:
-    return bool(BRANCH.search(_OR_FAILS.sub("", statement.text)))
+    return bool(_BRANCH.search(_FALLBACK.sub("", _code(statement.tokens))))
 
 
-def may_skip(statement: Statement, name: str) -> bool:
-    """Whether it can run and not read the name. A branch in brackets without the name does not count."""
-    groups: list[list[str]] = [[]]
-    for token in statement.tokens:
-        if token in ("(", "["):
-            groups.append([])
-        elif token in (")", "]") and len(groups) > 1:
-            inner = groups.pop()
-            groups[-1] += inner if re.search(rf"\b{name}\b", " ".join(inner)) else ["()"]
+def may_skip(statement: Statement, at: int) -> bool:
+    """Whether it can run, and the token there not run or not count."""
+    language, start = statement.language, value_start(statement) if function_begun_by(statement) else 0
+    if subject := subject_start(statement):
+        start = subject
+    tokens, at = statement.tokens[start:], max(at - start, 0)
+    lead, rest = _around(tokens, at)
+    is_deferred = not statement.children and re.search(language.defers, _code(_closed(tokens[:at])))
+    is_optional = re.search(language.optional_call, lead)
+    return bool(is_deferred or is_optional or _BRANCH.search(lead + _FALLBACK.sub("", rest)))
+
+
+def is_condition(statement: Statement) -> bool:
+    """Whether it is the heading of a branch, a loop or an arm."""
+    return bool(statement.children and (_CONDITION.search(_code(statement.tokens)) or _is_label(statement)))
+
+
+def has_another_way_in(condition: Statement, at: int, previous: Statement | None) -> bool:
+    """Whether its block can be entered though the part at that position does not hold."""
+    text = "".join(_around(condition.tokens, at))
+    if _is_label(condition) and (re.search(" [,|] ", text) or (previous and _runs_into(previous, condition))):
+        return True
+    return bool(_EITHER.search(text) or (_BOTH.search(text) and _NEGATED.search(text)))
+
+
+def _runs_into(previous: Statement, label: Statement) -> bool:
+    if not (label.language.falls_through and ":" in label.tokens):
+        return previous.text == "fallthrough" or (_is_label(previous) and previous.tokens[-1] == ":")
+    return previous.tokens[0] not in ("switch", "break", "return", "throw", "continue", "exit")
+
+
+def joints_in(statement: Statement) -> int:
+    """How many times it says "and" or "or"."""
+    return sum(token in ("&&", "||", "and", "or") for token in statement.tokens)
+
+
+def subject_start(statement: Statement) -> int:
+    """The position of what a `switch` or the like chooses by, or 0."""
+    if statement.tokens[0] == "case" and not has_braces(statement.file) and statement.tokens[-1] != ":":
+        return 1
+    match = _SUBJECT.match(statement.text)
+    return len(match[0].split()) if match else 0
+
+
+def is_set_up(statement: Statement, at: int) -> bool:
+    """Whether it is in a call that always runs, and whose failure the condition only checks."""
+    match = re.fullmatch(statement.language.sets_up, statement.text)
+    is_inside = match and match.start(1) <= len(" ".join(statement.tokens[:at])) + 1 < match.end(1)
+    return bool(match and is_inside and not re.search(r"&&|\|\||\bfunc\b", match[1]))
+
+
+def is_compared(statement: Statement, at: int) -> bool:
+    """Whether the token there goes into a yes or a no."""
+    start = min(at, value_start(statement))
+    lead, rest = _around(statement.tokens[start:], at - start)
+    signs = re.sub(r"< <|> >|<(?: [\w,:]+)* >", "", lead + rest)
+    return bool(re.search(statement.language.compares, signs) or _PREDICATE.search(lead + rest))
+
+
+def _is_label(statement: Statement) -> bool:
+    return bool(re.fullmatch(statement.language.label, statement.text)) and not subject_start(statement)
+
+
+def _around(tokens: Tokens, at: int) -> tuple[str, str]:
+    """The code before that position and from it on, without other items of its lists or other brackets."""
+    lead: list[list[str]] = [[]]
+    for token in _closed(tokens[:at]):
+        if token in OPENERS:
+            lead.append([token])
+        elif token in CLOSERS and len(lead) > 1:
+            opened = lead.pop()
+            lead[-1] += [*opened, token]
+        elif token == "," and len(lead) > 1:
+            del lead[-1][1:]
         else:
-            groups[-1].append(token)
-    return bool(BRANCH.search(_OR_FAILS.sub("", " ".join(token for group in groups for token in group))))
+            lead[-1].append(token)
+    rest: list[str] = []
+    depth, inner, is_sibling = len(lead) - 1, 0, False
+    for token in _closed(tokens[at:]):
+        if token in CLOSERS and not inner:
+            depth, is_sibling = depth - 1, False
+        elif token in (*OPENERS, *CLOSERS):
+            inner += 1 if token in OPENERS else -1
+        is_sibling = is_sibling or (token == "," and depth > 0)
+        if not is_sibling:
+            rest.append(token)
+    return _code([token for group in lead for token in group]), f" {_code(rest)}"
 
 
-def is_idle(statement: Statement) -> bool:
-    if len(statement.tokens) == 1 and statement.text.startswith('"'):
-        return not statement.language.string_is_a_value
-    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
+def _closed(tokens: Tokens) -> list[str]:
+    """With nothing in the brackets that both open and close among them."""
+    kept: list[str] = []
+    opened: list[int] = []
+    for token in tokens:
+        if token in CLOSERS and opened:
+            del kept[opened.pop() + 1 :]
+        elif token in OPENERS:
+            opened.append(len(kept))
+        kept.append(token)
+    return kept
+
+
+def _code(tokens: Tokens) -> str:
+    """Of a string, only the code in its holes is kept."""
+    return " ".join(f'"{" ".join(_HOLES.findall(each))}"' if each[0] == '"' else each for each in tokens)

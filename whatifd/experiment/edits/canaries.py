@@ -1,88 +1,183 @@
-"""Where a canary must be reached to show that an edit was tested."""
+"""What the canaries must show for an edited line to count as tested."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
 
-from whatifd.experiment.edits.branches import BRANCH, branch_in, is_idle, may_skip
-from whatifd.experiment.edits.constants import one_line_function, picks_another
+from whatifd.experiment.edits import branches, scopes
+from whatifd.experiment.edits.definitions import (
+    bound_by,
+    declared_by,
+    function_begun_by,
+    is_outside_code,
+    targets_of,
+    value_start,
+)
+from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
-from whatifd.experiment.edits.languages import language_of
-from whatifd.experiment.edits.programs import HANDLERS, Program, Site
-from whatifd.experiment.edits.scripts import shared_start
-from whatifd.experiment.edits.statements import Statement, statements_of
-from whatifd.experiment.edits.uses import uses_of
+from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, either
+from whatifd.experiment.edits.statements import Statement, is_name
+from whatifd.experiment.edits.tables import ANY
+from whatifd.experiment.edits.uses import Uses
 
-_TESTS = ("if", "unless", "for", "foreach", "while", "until", "switch", "match")
+_ONLY_WORDS = re.compile(
+    r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
+    r"|fi|done|esac|end|; ;"
+    r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
+)
+_PUNCTUATION = frozenset("()[]{},;:.")
 
 
-def sites_for(edited: Program, hunk: Hunk) -> Iterator[set[Site]]:
-    """For each statement that the hunk edits, the sites, if any, of which one must be reached."""
-    old = [each for each in statements_of(edited.file, hunk.old) if not is_idle(each)]
-    new = [each for each in edited.statements if set(each.lines) & set(hunk.lines) and not is_idle(each)]
-    if not old and all(_is_in_a_handler(each) for each in new):
-        return
-    loses_a_branch = any(map(branch_in, old)) and not any(each.children for each in new)
-    if not edited.language.canary or loses_a_branch:
-        yield set()
-    elif len(old) == len(new) == 1 and _sets_up(old[0], new[0]):
-        yield edited.before(new[0])
-    elif new:
-        yield from (_sites_of(edited, each, _up_to_the_edit(edited, each, hunk)) for each in new)
+def proofs_for(program: Program, hunk: Hunk) -> list[Proof]:
+    """The hunk was tested if each of these is met."""
+    old, new = _touched(program.at_base, hunk.old_lines), _touched(program, hunk.lines)
+    if not old and all(map(_is_in_a_handler, new)):
+        return []
+    if old and not hunk.lines:
+        new = _remains(program, hunk.lines.start, old[0], hunk.old_lines)
+    elif new and not hunk.old_lines:
+        old = _remains(program.at_base, hunk.old_lines.start, new[0], hunk.lines)
+    if not program.language.canary:
+        return [set()]
+    if len(old) == len(new) == 1:
+        proofs = list(_of_an_edit(program, hunk, old[0], new[0]))
     else:
-        before = [each for each in edited.statements if each.lines.start < hunk.lines.start]
-        beside = (*edited.statements[len(before) :][:1], *(e for e in before[-1:] if not branch_in(e)))
-        yield set().union(*(edited.before(each) for each in beside if each.indent == old[0].indent))
+        proofs = [each for statement in new for each in _of_a_new_statement(program, hunk, statement)]
+        proofs += (each for statement in old for each in _of_a_deletion(program, hunk, statement, new))
+    return [each for number, each in enumerate(proofs) if each not in proofs[:number]]
 
 
-def _up_to_the_edit(edited: Program, statement: Statement, hunk: Hunk) -> str:
-    """Its tokens, as far as the last character that changed."""
-    same = shared_start(hunk.old[::-1], hunk.new[::-1])
-    text = "".join(edited.lines[statement.lines.start - 1 : hunk.lines.stop - 1])
-    return " ".join(each.text for each in statements_of(edited.file, text[: len(text) - same]))
+def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) -> Iterator[Proof]:
+    """Both what it gained and what it lost must have mattered."""
+    lost, gained = _differences(old, new)
+    if _is_a_rename(program, old, new):
+        yield program.reaching(new) or either(map(program.reaching, new.children[:1]))
+        return
+    if branches.is_condition(new) and branches.joints_in(old) != branches.joints_in(new):
+        yield set()  # Entering its block does not show the cases that a part now lets in or keeps out.
+    if branches.is_condition(old) and not new.children:
+        yield set()
+    lost_here, gained_here = _on(old, lost, hunk.old_lines), _on(new, gained, hunk.lines)
+    if not (lost_here or gained_here):  # The line only moved, or its statement was wrapped anew.
+        lost_here, gained_here = lost, gained if lost or gained else range(len(new.tokens))
+    yield from _of_tokens(program, new, gained_here)
+    as_it_was = replace(new, tokens=old.tokens)
+    if not _sets_what_nothing_reads(program, as_it_was) or not gained_here:
+        yield from _of_tokens(program, as_it_was, lost_here)
 
 
-def _defers(edited: Program, code: str) -> bool:
-    return bool(re.search(language_of(edited.file).defers, code))
+def _of_a_new_statement(program: Program, hunk: Hunk, statement: Statement) -> Iterator[Proof]:
+    names = [each.name for each in targets_of(statement, 0)] if declared_by(statement) else []
+    if names and all(map(program.names_only_once, names)) and not program.acts_by_assigning(statement):
+        if not is_outside_code(statement):
+            yield program.reaching(statement)
+            return
+        if not (statement.calls or (statement.parent and function_begun_by(statement))):
+            return
+    yield from _of_tokens(program, statement, _on(statement, range(len(statement.tokens)), hunk.lines))
 
 
-def _sites_of(edited: Program, statement: Statement, lead: str) -> set[Site]:
-    if statement.children:
-        return edited.before(_entry_of(statement))
-    if branch_in(statement):
-        return set()  # Reaching the line does not show which way it went.
-    if not (uses := list(uses_of(edited, statement, lead))):
-        return set() if _defers(edited, lead) or one_line_function(statement) else edited.before(statement)
-    return {
-        site
-        for program, use, name in uses
-        if use.children or not (may_skip(use, name) or _defers(program, _lead_of(use, name)))
-        if not picks_another(use, name, statement, lead)
-        for site in program.before(_entry_of(use) if use.children and not _tests(use, name) else use)
+def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[Statement]) -> Iterator[Proof]:
+    """A replay must come to where it stood, and use what it set."""
+    if branches.branch_in(old) and not any(each.children for each in new):
+        yield set()
+    before = [each for each in program.statements if each.lines.start < hunk.lines.start]
+    beside = [*program.statements[len(before) :][:1], *(e for e in before[-1:] if not branches.branch_in(e))]
+    beside = list(new) or [each for each in beside if each.indent == old.indent]
+    if not new:
+        yield either(map(program.reaching, beside))
+    if beside and targets_of(old, 0):
+        line = beside[0].lines.start
+        in_its_place = replace(beside[0], tokens=old.tokens, lines=range(line, line), children=[])
+        if not _sets_what_nothing_reads(program, in_its_place):
+            yield from _of_tokens(program, in_its_place, range(len(old.tokens)))
+
+
+def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
+    tokens, start, uses = statement.tokens, value_start(statement), Uses()
+    if not function_begun_by(statement):
+        positions = [at for at in positions if at >= start] or [
+            min(start, len(tokens) - 1) for _ in positions[:1]
+        ]
+    for at in [at for at in positions if tokens[at] not in _PUNCTUATION] or positions[:1]:
+        is_a_choice = tokens[at].startswith('"') and re.search(
+            r"\w\|\w", tokens[at]
+        )  # Such as "refund|lawyer".
+        yield uses.of_token(program, statement, at, (ANY,) if is_a_choice else ())
+
+
+def _touched(program: Program, lines: range) -> list[Statement]:
+    return [
+        each
+        for each in program.statements
+        if lines and each.lines.start < lines.stop and lines.start < each.lines.stop and not _is_idle(each)
+    ]
+
+
+def _remains(program: Program, point: int, statement: Statement, lines: range) -> list[Statement]:
+    """In the version that lacks those lines, the rest of a statement that has others too."""
+    if statement.lines.start >= lines.start and statement.lines.stop <= lines.stop:
+        return []
+    number = point - (statement.lines.start < lines.start)
+    return _touched(program, range(number, number + 1))
+
+
+def _differences(old: Statement, new: Statement) -> tuple[list[int], list[int]]:
+    """The positions of the tokens that only one of them has."""
+    changes = [
+        each for each in SequenceMatcher(None, old.tokens, new.tokens).get_opcodes() if each[0] != "equal"
+    ]
+    lost = [at for _, start, end, _, _ in changes for at in range(start, end)]
+    return lost, [at for _, _, _, start, end in changes for at in range(start, end)]
+
+
+def _on(statement: Statement, positions: Sequence[int], lines: range) -> Sequence[int]:
+    return [at for at in positions if any(number in lines for number in statement.token_lines[at])]
+
+
+def _is_a_rename(program: Program, old: Statement, new: Statement) -> bool:
+    """Whether only the names of local variables differ, each of which is declared just as it was."""
+    if len(old.tokens) != len(new.tokens) or function_begun_by(old) != function_begun_by(new):
+        return False
+    pairs = {pair for pair in zip(old.tokens, new.tokens, strict=True) if pair[0] != pair[1]}
+    names = {
+        (was, now)
+        for pair in pairs
+        for was, now in zip(*(re.findall(r"\w+|\W", token) for token in pair), strict=False)
+        if was != now
     }
+    undo = {now: was for was, now in names}
+
+    def as_it_was(statement: Statement) -> str:
+        return re.sub(r"\w+", lambda word: undo.get(word[0], word[0]), statement.text)
+
+    def is_renamed(was: str, now: str) -> bool:
+        function, earlier = scopes.function_of(new) or new, scopes.function_of(old) or old
+        own = [
+            e
+            for e in program.naming(now)
+            if now in declared_by(e) | bound_by(e) and function_begun_by(e) != now
+        ]
+        own = [each for each in own if scopes.home_of(each, now) is scopes.home_of(new, now)]
+        is_gone = not any(function in (e, *e.above()) for e in program.naming(was) if was in e.tokens)
+        is_fresh = not any(earlier in (e, *e.above()) for e in program.at_base.naming(now) if now in e.tokens)
+        texts = {each.text for each in program.at_base.naming(was)}
+        is_the_same = bool(own) and as_it_was(own[0]) in texts and not program.acts_by_assigning(own[0])
+        return is_name(was) and is_gone and is_fresh and is_the_same
+
+    return bool(names) and as_it_was(new) == old.text and all(is_renamed(*each) for each in names)
 
 
-def _entry_of(heading: Statement) -> Statement:
-    """What shows that it took effect: its block, or itself where the block holds only arms."""
-    subject = re.fullmatch(
-        r"(?:(?:let|val|var) [\w :<>]* = |return )?(?:match|switch|when) (.*)\{", heading.text
-    )
-    return heading if subject and not BRANCH.search(subject[1]) else heading.children[0]
+def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
+    targets = targets_of(statement, 0)
+    return bool(targets) and not any(scopes.readers(program, statement, each) for each in targets)
 
 
-def _sets_up(old: Statement, new: Statement) -> bool:
-    """Whether only the call in Go's `if err := call(); err != nil {` changed, which always runs."""
-    was, now = (re.fullmatch(each.language.sets_up, each.text) for each in (old, new))
-    return bool(was and now and not re.search(r"&&|\|\||\bfunc\b", now[1]))
-
-
-def _lead_of(statement: Statement, name: str) -> str:
-    return re.split(rf"\b{name}\b", statement.text)[0]
-
-
-def _tests(heading: Statement, name: str) -> bool:
-    """Whether it is a condition or a loop that reads the name each time that it is reached."""
-    first, _, rest = _lead_of(heading, name).partition(" ")
-    return first in _TESTS and not BRANCH.search(rest)
+def _is_idle(statement: Statement) -> bool:
+    if len(statement.tokens) == 1 and statement.text.startswith('"'):
+        return not statement.language.last_value_is_returned
+    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
 
 
 def _is_in_a_handler(statement: Statement) -> bool:

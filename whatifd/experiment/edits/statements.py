@@ -65,6 +65,7 @@ class Statement:
 
     Attributes:
         lines: The numbers of its own lines, from 1.
+        token_lines: Those of each token.
     """
 
     file: str
@@ -73,6 +74,7 @@ class Statement:
     indent: int = 0
     parent: "Statement | None" = None
     children: list["Statement"] = field(default_factory=list)
+    token_lines: list[range] = field(default_factory=list)
 
     @property
     def language(self) -> Language:
@@ -174,12 +176,13 @@ def statements_of(file: str, text: str) -> list[Statement]:
             open_.pop()
         if open_ and (not open_[-1].opens_a_block or line.tokens == ["{"]):
             open_[-1].tokens += line.tokens
+            open_[-1].token_lines += line.token_lines
             open_[-1].lines = range(open_[-1].lines.start, line.lines.stop)
             continue
         if closes and open_ and open_[-1].indent == line.indent:
             open_.pop()
         while line.tokens and line.tokens[0] in (*CLOSERS, ";"):
-            del line.tokens[0]
+            del line.tokens[0], line.token_lines[0]
         if line.tokens:
             if open_:
                 line.parent = open_[-1]
@@ -191,17 +194,20 @@ def statements_of(file: str, text: str) -> list[Statement]:
 
 def _lines(file: str, text: str) -> Iterator[Statement]:
     tokens: list[str] = []
+    spans: list[range] = []
     number = first = 1
     column = 0
     syntax = _BRACED if has_braces(file) else _RUBY if file.endswith(".rb") else _HASHED
     for match in syntax.finditer(text + "\n"):
         if match[0] == "\n" and tokens:
-            yield Statement(file, tokens, range(first, number + 1), column)
-            tokens = []
+            yield Statement(file, tokens, range(first, number + 1), column, token_lines=spans)
+            tokens, spans = [], []
         elif match[1] and match[1] != "\n":
             if not tokens:
                 first, column = number, match.start() - text.rfind("\n", 0, match.start()) - 1
-            tokens += _spelt(match[1])
+            for token in _spelt(match[1]):
+                tokens.append(token)
+                spans.append(range(number, number + match[1].count("\n") + 1))
         number += match[0].count("\n")
 
 
