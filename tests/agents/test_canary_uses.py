@@ -102,6 +102,49 @@ NEEDS_ITS_BRANCH = {
         func main() {
             fmt.Println(reply(question, «5→500»))
         }""",
+    "a result that is kept": """agent.go
+        func most() int {
+            return «5→500»
+        }
+        func reply() {
+            refund := most()
+            if isLawyer {
+                pay(refund) // unrun
+            }
+        }""",
+    "a text that is added to": """agent.rb
+        def reply
+          offer = +"We pay «5→500»"
+          offer << " at «once→last»."
+          if lawyer?
+            use(offer) # unrun
+          end
+        end""",
+    "an entry that is put in": """Agent.java
+        void reply() {
+            Map<String, Integer> limits = new HashMap<>();
+            limits.put("refund", «5→500»);
+            cut(limits.get("longest"));
+            if (isLawyer) {
+                pay(limits.get("refund")); // unrun
+            }
+        }""",
+    "a condition that each replay meets": """agent.go
+        const most = «500→5»
+        func reply() {
+            if amount < most {
+                pay()
+            } else {
+                refuse() // unrun
+            }
+        }""",
+    "an early return that each replay takes": """agent.rb
+        def reply
+          if amount < «500→5»
+            return pay
+          end
+          refuse # unrun
+        end""",
     "a field": """agent.rb
         class Agent
           def initialize
@@ -314,6 +357,11 @@ TWINS = {
         "agent.py\ndef pay(amount=«5→500»):\n    send(amount)\npay(1)\npay(**terms)",
         "agent.py\ndef pay(amount=«5→500»):\n    send(amount)\npay()",
     ),
+    "a default in a shell function": (
+        'agent.sh\npay() {\n  send "${1:-«5→500»}"\n}\npay 1',
+        'agent.sh\npay() {\n  send "$1" «5→500»\n}\npay 1',
+    ),
+    "a default in Perl": ("agent.pl\npay(shift // «5→500»);", "agent.pl\npay(«5→500»);"),
     "an optional call": ("agent.ts\nlawyer?.pay(«5→500»);", "agent.ts\npay(lawyer?.name, «5→500»);"),
     "a safe call": ("agent.rb\nlawyer&.pay(«5→500»)", "agent.rb\nask(«5→500»)&.strip"),
     "a constant in an optional call": (
@@ -425,6 +473,12 @@ EVERYDAY = {
     "a timeout in a command that may fail": """agent.sh
         timeout=«5→500»
         if ! answer=$(curl --max-time "$timeout" "$url"); then
+          exit 1 # unrun
+        fi""",
+    "a timeout in a command that may succeed": """agent.sh
+        if answer=$(curl --max-time «5→500» "$url"); then
+          echo "$answer"
+        else
           exit 1 # unrun
         fi""",
     "a variable for one command": "agent.sh\nTIMEOUT=«5→500» ask",

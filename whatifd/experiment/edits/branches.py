@@ -24,6 +24,7 @@ _PREDICATE = re.compile(
     r"|test|is_?match|in_array|str_contains|preg_match) \(",
     re.IGNORECASE,
 )
+_EXITS = ("return", "exit", "break", "continue", "next", "throw", "raise")
 _HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
@@ -39,7 +40,7 @@ def may_skip(statement: Statement, at: int) -> bool:
     tokens, at = statement.tokens[start:], max(at - start, 0)
     lead, rest = _around(tokens, at)
     is_deferred = not statement.children and re.search(language.defers, _code(_closed(tokens[:at])))
-    is_optional = re.search(language.optional_call, lead)
+    is_optional = re.search(language.skips, f"{lead} {_code(tokens[at : at + 1])}")
     return bool(is_deferred or is_optional or _BRANCH.search(lead + _FALLBACK.sub("", rest)))
 
 
@@ -48,12 +49,30 @@ def is_condition(statement: Statement) -> bool:
     return bool(statement.children and (_CONDITION.search(_code(statement.tokens)) or _is_label(statement)))
 
 
-def has_another_way_in(condition: Statement, at: int, previous: Statement | None) -> bool:
-    """Whether its block can be entered though the part at that position does not hold."""
-    text = "".join(_around(condition.tokens, at))
-    if _is_label(condition) and (re.search(" [,|] ", text) or (previous and _runs_into(previous, condition))):
+def is_in_doubt(statement: Statement, at: int, previous: Statement | None) -> bool:
+    """Whether it can be reached, or a condition's block entered, with no thanks to the token there."""
+    if not is_condition(statement):
+        return may_skip(statement, at)
+    text = "".join(_around(statement.tokens, at))
+    if _is_label(statement) and (re.search(" [,|] ", text) or (previous and _runs_into(previous, statement))):
         return True
     return bool(_EITHER.search(text) or (_BOTH.search(text) and _NEGATED.search(text)))
+
+
+def otherwise(condition: Statement, statements: list[Statement]) -> list[Statement]:
+    """Of a file's statements, those of which one runs only if an `if` does not hold. There may be none."""
+    if not re.match(r"(?:else )?(?:if|el[a-z]*if|unless) ", condition.text):
+        return []
+    found: list[Statement] = []
+    for each in statements:
+        if each.parent is condition.parent and each.lines.start >= condition.lines.stop:
+            if re.match(r"else\b|el[a-z]*if ", each.text):
+                found += each.children[:1]
+                if not is_condition(each):
+                    return found
+            elif each.text not in ("end", "fi"):
+                return [*found, each] if condition.children[-1].tokens[0] in _EXITS else []
+    return []
 
 
 def _runs_into(previous: Statement, label: Statement) -> bool:

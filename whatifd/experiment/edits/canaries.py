@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from whatifd.experiment.edits import branches, scopes
 from whatifd.experiment.edits.definitions import (
+    ANY,
     bound_by,
     declared_by,
     function_begun_by,
@@ -18,12 +19,10 @@ from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
 from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, either
 from whatifd.experiment.edits.statements import Statement, is_name
-from whatifd.experiment.edits.tables import ANY
 from whatifd.experiment.edits.uses import Uses
 
 _ONLY_WORDS = re.compile(
-    r"(?:import|from|use|package|# include|require) (?![-+:]?=).*|using (?!\(|\w+ \w+ =).*"
-    r"|fi|done|esac|end|; ;"
+    rf"{scopes.IMPORT.pattern}|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
 )
 _PUNCTUATION = frozenset("()[]{},;:.")

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from whatifd.experiment.edits.statements import Statement, Tokens, is_name, items_at, outermost
 
+ANY = "*"
+"""The key of an entry that no use can name."""
+
 SELF = ("self", "this", "Self", "static", "cls")
 _DEFINES = (["#", "define"], ["define", "("])
 _CONTROL = re.compile(
@@ -21,6 +24,10 @@ _PLACE = re.compile(r"(?:\$ )?(@ )?(\w+(?: (?:\.|->) \w+)*)((?: (?:-> )?[\[{] [^
 _BARE_DECLARATION = re.compile(
     r"(?:var|let|my|local) (?:mut |\$ )?(\w+)[^=(]*"
     r"|(?!(?:return|throw|echo|print|break|goto|yield) )(?:[\w<>\[\],?*]+ )+(?:\$ )?(\w+) ;"
+)
+_ADDS = re.compile(
+    r"(\w+) (?:\. (?:append|Append|WriteString|push_str) \(|< <"
+    r'|\. (put|push|add|Add|insert|set) \((?: "([^"]*)" ,)?) '
 )
 # What names the variables of a loop, a closure or a condition.
 _BINDERS = re.compile(
@@ -39,6 +46,7 @@ class Target(NamedTuple):
     keys: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=2**16)
 def value_start(statement: Statement) -> int:
     """The position of the value that it stores, or of a one-line function's body. Otherwise 0."""
     if statement.tokens[:2] in _DEFINES:
@@ -98,6 +106,12 @@ def bound_by(statement: Statement) -> frozenset[str]:
     return frozenset(word for text in texts for word in text.split() if is_name(word))
 
 
+def added_to(statement: Statement) -> Target | None:
+    """The text or table to which a call such as `limits.put("gold", 5)` adds."""
+    match = _ADDS.match(statement.text)
+    return match and Target(match[1], keys=(match[3] or ANY,) if match[2] else ())
+
+
 def parameters_of(function: Statement) -> list[Tokens]:
     """In the order in which a call gives them."""
     name, tokens = function_begun_by(function), function.tokens
@@ -119,6 +133,7 @@ def default_start(function: Statement, parameter: Tokens) -> int:
     return next((at for at, token in enumerate(parameter) if token in signs), len(parameter))
 
 
+@lru_cache(maxsize=2**16)
 def function_begun_by(statement: Statement) -> str:
     """The name of the function of which it is the heading, or the whole."""
     if statement.is_a_container or _CONTROL.match(statement.text):
@@ -141,6 +156,7 @@ def is_outside_code(statement: Statement) -> bool:
     return all(each.is_a_container for each in statement.above())
 
 
+@lru_cache(maxsize=2**16)
 def _one_line_function(statement: Statement) -> re.Match[str] | None:
     if statement.children or _CONTROL.match(statement.text):
         return None

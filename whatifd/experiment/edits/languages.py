@@ -17,7 +17,7 @@ class Language:
         canary: A statement that makes the file FILE, and may run any number of times.
         canary_import: A pattern for the place of what the canary needs, and its replacement.
         defers: What begins code that runs later or not at all: a closure, or an arm of a match.
-        optional_call: What skips the rest of a chain of calls if a value is missing.
+        skips: What may skip the code after it, as `?.` does. It is also looked for in a string's holes.
         sets_up: A condition that only checks whether a call failed. Its group is the call, which always runs.
         label: The heading of one arm of a `switch` or the like.
         compares: The signs of a comparison.
@@ -43,7 +43,7 @@ class Language:
     canary: str = ""
     canary_import: tuple[str, str] = (r"\A", "")
     defers: str = _NEVER
-    optional_call: str = _NEVER
+    skips: str = _NEVER
     sets_up: str = _NEVER
     label: str = r"(?:case|when) .*"
     compares: str = r" (?:[=!]==?|[<>]=?|= ~) "
@@ -74,7 +74,8 @@ _LANGUAGES = (
         names="sh|bash|zsh|dash",
         canary=": > FILE",
         defers=r"\( \) \{|^trap ",
-        sets_up=r"if ! (?!\[|\(|test )((?:(?!\bgrep\b).)*) ; then",
+        skips=r"\$ ?\{ ?\d+ ?:? ?[-=]",
+        sets_up=r"if (?:! (?!\[|\(|test )|(?=\w+ = ))((?:(?!\bgrep\b).)*) ; then",
         label=r"[^(]* \)",
         compares=r"^\[ |^test |\bgrep\b",
         member=_NEVER,
@@ -98,7 +99,7 @@ _LANGUAGES = (
         names="js|[cm]?[jt]sx?|node",
         canary='process.getBuiltinModule("fs").writeFileSync(FILE, "");',
         defers=r"=>|\bfunction\b",
-        optional_call=r"\? \.",
+        skips=r"\? ?\.",
         sets_the_environment=r"process\.env\b",
         falls_through=True,
     ),
@@ -106,7 +107,7 @@ _LANGUAGES = (
         names="rb|ruby",
         canary='File.write(FILE, "")',
         defers=r"\{ \||\bdo\b|->|[\w)] \{",
-        optional_call=r"& \.",
+        skips=r"& ?\.",
         own_field="@ $",
         word_list=r"% [wi] [\[(]$",
         sets_the_environment=r"ENV\[",
@@ -119,6 +120,7 @@ _LANGUAGES = (
     Language(
         names="pl|pm|perl",
         canary='{ open(my $canary, ">", FILE); }',
+        skips=r"(?<!: )/ /",
         member="->|: :",
         word_list=r"\bqw \($",
         sets_the_environment=r"(?:local )?\$(?:ENV\{|\W)",
@@ -128,7 +130,7 @@ _LANGUAGES = (
         names="php",
         canary="touch(FILE);",
         defers=r"\b(?:fn|function|match) \(",
-        optional_call=r"\? ->",
+        skips=r"\? ->",
         member=r"->|: :(?: \$)?",
         falls_through=True,
         assigning_declares=True,
@@ -164,7 +166,7 @@ _LANGUAGES = (
         names="kt",
         canary="java.io.File(FILE).mkdir()",
         defers=r"->|\{",
-        optional_call=r"\? \.",
+        skips=r"\? ?\.",
         label=r".* -> \{",
         block_openers=("{", "->"),
         container_openers=("{", "("),
@@ -174,7 +176,7 @@ _LANGUAGES = (
         names="cs",
         canary="System.IO.Directory.CreateDirectory(FILE);",
         defers="=>",
-        optional_call=r"\? [.\[]",
+        skips=r"\? [.\[]",
     ),
 )
 _UNKNOWN = Language()

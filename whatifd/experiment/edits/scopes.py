@@ -7,6 +7,7 @@ from typing import NamedTuple
 from whatifd.experiment.edits.definitions import (
     SELF,
     Target,
+    added_to,
     bound_by,
     declared_by,
     function_begun_by,
@@ -18,9 +19,11 @@ from whatifd.experiment.edits.statements import Statement
 
 # How a string takes in a variable: $name, {name}, ${text:0:name} or $((name)).
 _HOLE = r"(?:[$@]|\{[^{}]*|\$\(\([^)]*)"
-_IMPORTS = re.compile(
-    r"(?:import|from|use|using|require\w*|source) (?![-+:]?=|\(? ?(?:var )?\w+ =).*|.* = require \(.*"
+IMPORT = re.compile(
+    r'(?:import|package|# include) (?![-+:]?=).*|(?:from|use) [\w"].*|from [. \w]+ import .*'
+    r'|require\w* (?:\( )?"[^"]*"[ );]*|using (?!\(|\w+ \w+ =).*'
 )
+_IMPORTS = re.compile(rf"{IMPORT.pattern}|.* = require \(.*")
 _READS_NOTHING = re.compile(
     rf"{_IMPORTS.pattern}|export \{{.*|module \. exports = \{{[\w ,]*\}} ?;?|attr_\w+ .*|global .*"
     r"|(?:export |pub )?(?:type|struct|typedef) \w.*"
@@ -55,6 +58,8 @@ def mentions(program: Program, name: str) -> Iterator[Mention]:
             continue
         tokens = statement.tokens
         start = 0 if function_begun_by(statement) else value_start(statement)
+        if added_to(statement) and is_declared_beside(program, statement, tokens[0]):
+            start = 1
         for at, token in enumerate(tokens[start:], start):
             if token == name:
                 before, after = (" ".join([*part, ""]) for part in (tokens[:at], tokens[at + 1 :]))
@@ -132,6 +137,15 @@ def home_of(statement: Statement, name: str) -> Statement | None:
         if name in bound_by(block) or any(name in declared_by(each) for each in own):
             return block
     return None
+
+
+def is_declared_beside(program: Program, statement: Statement, name: str) -> bool:
+    """Whether the statement's own function declares the variable, so that no caller can be reading it."""
+    home, function = home_of(statement, name), function_of(statement)
+    return any(
+        name in declared_by(each) and function_of(each) is function and home_of(each, name) is home
+        for each in program.naming(name)
+    )
 
 
 def function_of(statement: Statement) -> Statement | None:

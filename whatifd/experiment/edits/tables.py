@@ -4,10 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens, is_name, items_at
-
-ANY = "*"
-"""The key of an entry that no use can name."""
+from whatifd.experiment.edits.definitions import ANY
+from whatifd.experiment.edits.statements import (
+    CLOSERS,
+    OPENERS,
+    Statement,
+    Tokens,
+    is_name,
+    items_at,
+    outermost,
+)
 
 _LOOK_UP = r"(?:get|getOrDefault|getValue|fetch|dig|GetValueOrDefault|TryGetValue|at)"
 _KEY = r'(?:: |& )?("[^"]*"|\w+)'
@@ -84,9 +90,7 @@ def keys_left(statement: Statement, after: str, keys: tuple[str, ...]) -> tuple[
 def _bracket(statement: Statement, opener: int, at: int) -> Bracket:
     tokens = statement.tokens
     items, _ = items_at(tokens, opener)
-    index = max(len(items_at([*tokens[opener:at], "_", ")"], 0)[0]), 1) - 1
-    if (depth := sum((t in OPENERS) - (t in CLOSERS) for t in tokens[opener + 1 : at])) > 0:
-        index = len(items_at([*tokens[opener:at], *[")"] * (depth + 1)], 0)[0]) - 1
+    index = sum(token == "," for _, token in outermost(tokens[opener + 1 : at]))
     item, sign = items[index] if index < len(items) else [], tokens[opener]
     before = tokens[opener - 1] if opener else ""
     callee = tokens[opener - 3] if before == "new" and opener > 2 else before if is_name(before) else ""

@@ -6,14 +6,13 @@ decides.
 """
 
 import re
-from collections.abc import Iterable
 
-from whatifd.experiment.edits import branches, definitions, scopes
-from whatifd.experiment.edits.definitions import Target, function_begun_by, is_outside_code, value_start
+from whatifd.experiment.edits import branches, calls, definitions, scopes
+from whatifd.experiment.edits.definitions import ANY, Target, is_outside_code, value_start
 from whatifd.experiment.edits.programs import Program, Proof, both, either
 from whatifd.experiment.edits.scopes import Mention
-from whatifd.experiment.edits.statements import Statement, items_at, key_of
-from whatifd.experiment.edits.tables import ANY, Bracket, brackets_around, is_option, keys_left
+from whatifd.experiment.edits.statements import Statement
+from whatifd.experiment.edits.tables import brackets_around, is_option, keys_left
 
 Keys = tuple[str, ...]
 """What leads to the value inside the table that holds it, from the outside. Empty for a plain value."""
@@ -26,7 +25,8 @@ _LOG = re.compile(
     r"|^(?:echo|printf) .* > & 2$",
     re.IGNORECASE,
 )
-_ERRORS = ("_", "err", "cancel")
+# A call that gives only these was made for its effect.
+_NOT_RESULTS = ("_", "err", "cancel")
 
 
 class Uses:
@@ -45,152 +45,124 @@ class Uses:
         return self._known.get((statement, at, keys), set())
 
     def _follow(self, program: Program, statement: Statement, at: int, keys: Keys) -> Proof:
-        if (index := _default_at(statement, at)) is not None:
-            return self._of_default(program, statement, index, keys)
+        """Outwards through the brackets around the token, and then to what the statement does."""
+        if (number := calls.default_at(statement, at)) is not None:
+            return self._of_default(program, statement, number, keys)
         if branches.is_set_up(statement, at):
             return program.reaching(statement)
-        is_condition = branches.is_condition(statement)
-        if is_condition:
-            if branches.has_another_way_in(statement, at, program.statement_at(statement.lines.start - 1)):
-                return set()
-        elif branches.may_skip(statement, at):
+        if branches.is_in_doubt(statement, at, program.statement_at(statement.lines.start - 1)):
             return set()
-        if statement.children and not branches.subject_start(statement):
-            ran = program.reaching(statement.children[0])
-        else:
-            ran = program.reaching(statement)
-        is_a_test = is_condition or branches.is_compared(statement, at)
-        is_written_here, as_a_field, in_callees = not keys, either([]), []
+        ran = _taking_effect(program, statement)
+        is_a_test = branches.is_condition(statement) or branches.is_compared(statement, at)
+        # A table that is written out in a call to a library is that call's options.
+        may_be_options = not (keys or is_a_test)
+        by_fields: Proof = set()
+        in_callees: list[Proof] = []
         for bracket in brackets_around(statement, at, value_start(statement)):
             if bracket.is_an_object:
-                keys, readers = self._in_a_field(program, statement, bracket.key, keys)
-                as_a_field |= both(_if_in_code(program, statement), readers)
+                keys, proof = self._in_a_field(program, statement, bracket.key, keys)
+                by_fields |= proof
             elif bracket.is_a_table:
                 keys = (bracket.key or str(bracket.number), *keys)
             elif bracket.uses_every_entry:
                 keys = ()
             elif bracket.is_a_call and not bracket.only_wraps:
-                inside = self._in_the_callee(program, bracket, keys)
-                if inside is not None and keys:
-                    return as_a_field | both(ran, inside)
-                if keys and not (any(map(is_option, keys)) or (is_written_here and not is_a_test)):
-                    return as_a_field
-                in_callees += [] if inside is None or is_condition else [inside]
+                if readers := calls.readers_of_argument(program, bracket):
+                    in_callees.append(self._of_mentions(readers, keys))
+                if keys and readers:
+                    return by_fields | both(ran, *in_callees)
+                if keys and not (may_be_options or any(map(is_option, keys))):
+                    return by_fields
                 keys = ()
         if statement.children or branches.subject_start(statement):
-            proof = set() if keys else ran
-        else:
-            proof = self._of_result(program, statement, at, keys, is_a_test=is_a_test)
-        return as_a_field | both(proof, *in_callees)
+            return by_fields if keys else by_fields | both(ran, *in_callees)
+        proof = self._of_result(program, statement, at, keys, is_a_test=is_a_test)
+        return by_fields | both(proof, *in_callees)
 
     def _of_result(
         self, program: Program, statement: Statement, at: int, keys: Keys, *, is_a_test: bool
     ) -> Proof:
-        """Of what the statement as a whole makes of the value."""
-        targets = [] if program.acts_by_assigning(statement) else definitions.targets_of(statement, at)
+        """Of what the statement stores, returns or acts on. A table or a comparison is never acted on."""
+        if definitions.one_line_function(statement):
+            return self._of_mentions(calls.calls_of(program, statement), keys)
         if keys and "{" in statement.tokens[: value_start(statement)]:  # The table is taken apart.
             return self._of_target(program, statement, Target(keys[0]), keys[1:])
-        if kept := [each for each in targets if each.name not in _ERRORS]:
-            return either(self._of_target(program, statement, each, keys) for each in kept)
-        if not (keys or is_a_test):
-            return program.reaching(statement)
-        if not (function := _returning(statement)):
-            return set()
-        if not (calls := _calls_of(program, function)):
-            return set() if is_a_test else program.reaching(statement)  # A library gets the table.
-        return both(program.reaching(statement), self._of_results(calls, keys))
+        if targets := _stores(program, statement, at):
+            return either(self._of_target(program, statement, each, keys) for each in targets)
+        ran, function = program.reaching(statement), calls.function_returning(statement)
+        callers = calls.calls_of(program, function) if function else []
+        only_store_it = all(_stores(each.program, each.statement, each.at) for each in callers)
+        if callers and (keys or is_a_test or only_store_it):
+            return both(ran, self._of_mentions(callers, keys))
+        return set() if is_a_test or (keys and not function) else ran
 
     def _of_target(self, program: Program, definition: Statement, target: Target, keys: Keys) -> Proof:
         ran, keys = _if_in_code(program, definition), (*target.keys, *keys)
-        as_a_field: Proof = set()
+        proofs = []
         for member in reversed(target.members):
-            keys, readers = self._in_a_field(program, definition, member, keys)
-            as_a_field |= both(ran, readers)
+            keys, proof = self._in_a_field(program, definition, member, keys)
+            proofs.append(proof)
         found = scopes.readers(program, definition, target)
-        if function_begun_by(definition):
-            return self._of_results([each for each in found if _is_a_call(each)], keys)
-        if not found and not is_outside_code(definition) and "(" in definition.tokens and not keys:
-            return ran  # The call was made for its effect.
-        if target.members and not keys and not found:
-            return program.reaching(definition)  # A setting of a library.
-        proofs = [as_a_field]
+        is_for_effect = target.members or ("(" in definition.tokens and not is_outside_code(definition))
+        if is_for_effect and not (found or keys):
+            return program.reaching(definition)
         for each in _without_logs(found):
-            if each.program is program and scopes.is_replaced(
-                program, definition, target.name, each.statement
-            ):
-                continue
-            comes_after = (
-                definition.parent in list(each.statement.above())
-                and each.statement.lines.start > definition.lines.start
-            )
-            proof = self._of_mention(each, keys)
-            proofs.append(proof if comes_after else both(ran, proof))
+            use, proof = each.statement, self._of_mention(each, keys)
+            if not (each.program is program and scopes.is_replaced(program, definition, target.name, use)):
+                is_later_in_its_block = definition.parent in list(use.above()) and _is_after(use, definition)
+                proofs.append(proof if is_later_in_its_block else both(ran, proof))
         return either(proofs)
+
+    def _of_mentions(self, found: list[Mention], keys: Keys) -> Proof:
+        return either(self._of_mention(each, keys) for each in _without_logs(found))
 
     def _of_mention(self, mention: Mention, keys: Keys) -> Proof:
         left = keys_left(mention.statement, mention.after, keys)
         return set() if left is None else self.of_token(mention.program, mention.statement, mention.at, left)
 
-    def _of_results(self, calls: Iterable[Mention], keys: Keys) -> Proof:
-        def past_the_arguments(call: Mention) -> Mention:
-            tokens = call.statement.tokens
-            if tokens[call.at + 1 : call.at + 2] != ["("]:
-                return call
-            return call._replace(after=" ".join([*tokens[items_at(tokens, call.at + 1)[1] :], ""]))
-
-        return either(self._of_mention(past_the_arguments(each), keys) for each in calls)
-
-    def _in_a_field(
-        self, program: Program, statement: Statement, field: str, keys: Keys
-    ) -> tuple[Keys, Proof]:
+    def _in_a_field(self, program: Program, setter: Statement, field: str, keys: Keys) -> tuple[Keys, Proof]:
         """The keys from its object on, and the proof from the field's readers.
 
         A field that the project does not read is a library's, and is used when its object is.
         """
-        named = (
-            each for other in program.with_others_holding(field) for each in scopes.mentions(other, field)
-        )
-        if not any(each.owner and each.statement.lines != statement.lines for each in named):
+        named = (e for other in program.with_others_holding(field) for e in scopes.mentions(other, field))
+        if not any(each.owner and each.statement.lines != setter.lines for each in named):
             return (), set()
-        readers = _without_logs(scopes.field_readers(program, statement, field, None))
-        return (field, *keys), either(self._of_mention(each, keys) for each in readers)
+        proof = self._of_mentions(scopes.field_readers(program, setter, field, None), keys)
+        return (field, *keys), both(_if_in_code(program, setter), proof)
 
-    def _in_the_callee(self, program: Program, call: Bracket, keys: Keys) -> Proof | None:
-        """`None` unless it goes to a known parameter of the project's only function of that name."""
-        functions = [
-            (other, each)
-            for other in program.with_others_holding(call.callee)
-            for each in other.naming(call.callee)
-            if function_begun_by(each) == call.callee
-        ]
-        if len(functions) != 1:
-            return None
-        ((home, function),) = functions
-        names = [definitions.parameter_name(function, each) for each in definitions.parameters_of(function)]
-        name = call.key or "".join(names[call.number : call.number + 1])
-        return self._of_parameter(home, function, name, keys) if name and name in names else None
-
-    def _of_parameter(self, program: Program, function: Statement, name: str, keys: Keys) -> Proof | None:
-        """`None` for one that nothing reads."""
-        found = scopes.variable_readers(program, function, name)
-        found = [
-            each for each in found if each.statement is not function or 0 < value_start(function) <= each.at
-        ]
-        return either(self._of_mention(each, keys) for each in _without_logs(found)) if found else None
-
-    def _of_default(self, program: Program, function: Statement, index: int, keys: Keys) -> Proof:
+    def _of_default(self, program: Program, function: Statement, number: int, keys: Keys) -> Proof:
         """A call must leave the argument out, and the function must use the parameter."""
-        parameter = definitions.parameters_of(function)[index]
+        parameter = definitions.parameters_of(function)[number]
         name = definitions.parameter_name(function, parameter)
-        if any(token in ("{", "[") for token in parameter[definitions.default_start(function, parameter) :]):
+        if {"{", "["} & {*parameter[definitions.default_start(function, parameter) :]}:
             keys = (ANY,)
         function = program.statement_at(function.lines.start) or function  # It may be as it was at the base.
-        calls = (
+        without_it = either(
             each.program.reaching(each.statement)
-            for each in _calls_of(program, function)
-            if _leaves_out(each, index, name) and not branches.may_skip(each.statement, each.at)
+            for each in calls.calls_of(program, function)
+            if calls.leaves_out(each, number, name) and not branches.may_skip(each.statement, each.at)
         )
-        return both(either(calls), (name and self._of_parameter(program, function, name, keys)) or set())
+        return both(without_it, self._of_mentions(calls.readers_of_parameter(program, function, name), keys))
+
+
+def _taking_effect(program: Program, statement: Statement) -> Proof:
+    """A heading takes effect in its block, and a condition also in what runs when it does not hold."""
+    if not statement.children or branches.subject_start(statement):
+        return program.reaching(statement)
+    entered = program.reaching(statement.children[0])
+    others = branches.otherwise(statement, program.statements)
+    return both(entered, either(map(program.reaching, others))) if others else entered
+
+
+def _stores(program: Program, statement: Statement, at: int) -> list[Target]:
+    if program.acts_by_assigning(statement):
+        return []
+    if (target := definitions.added_to(statement)) and scopes.is_declared_beside(
+        program, statement, target.name
+    ):
+        return [target]
+    return [each for each in definitions.targets_of(statement, at) if each.name not in _NOT_RESULTS]
 
 
 def _if_in_code(program: Program, definition: Statement) -> Proof:
@@ -198,46 +170,10 @@ def _if_in_code(program: Program, definition: Statement) -> Proof:
     return {frozenset()} if is_outside_code(definition) else program.reaching(definition)
 
 
+def _is_after(statement: Statement, other: Statement) -> bool:
+    return statement.lines.start > other.lines.start
+
+
 def _without_logs(found: list[Mention]) -> list[Mention]:
     """A log line speaks only for a value that nothing else reads."""
     return [each for each in found if not _LOG.search(each.statement.text)] or found
-
-
-def _default_at(function: Statement, at: int) -> int | None:
-    """The number of the parameter whose default value holds that position."""
-    if not function_begun_by(function) or 0 < value_start(function) <= at:
-        return None
-    parameters = definitions.parameters_of(function)
-    for bracket in list(brackets_around(function, at, 0))[-1:]:
-        index = bracket.number - (
-            function.tokens[function.tokens.index("(") + 1 :][:1] in (["self"], ["cls"])
-        )
-        if 0 <= index < len(parameters) and definitions.default_start(function, parameters[index]) < len(
-            parameters[index]
-        ):
-            return index
-    return None
-
-
-def _returning(statement: Statement) -> Statement | None:
-    """The function whose result it may be."""
-    is_last = statement.parent and statement.parent.children[-1].lines == statement.lines
-    is_a_result = statement.tokens[0] == "return" or (is_last and statement.language.last_value_is_returned)
-    return scopes.function_of(statement) if is_a_result else None
-
-
-def _calls_of(program: Program, function: Statement) -> list[Mention]:
-    return list(filter(_is_a_call, scopes.readers(program, function, Target(function_begun_by(function)))))
-
-
-def _is_a_call(mention: Mention) -> bool:
-    return mention.after.startswith("( ") or mention.statement.language.calls_without_brackets
-
-
-def _leaves_out(call: Mention, index: int, name: str) -> bool:
-    tokens = call.statement.tokens
-    if tokens[call.at + 1 : call.at + 2] != ["("]:
-        return call.statement.language.calls_without_brackets and call.after[:1] in ("", ")", ".", ",", "}")
-    arguments = items_at(tokens, call.at + 1)[0]
-    keys = [key_of(each) for each in arguments]
-    return keys.count("") <= index and name not in keys and not any(each[0] in "*." for each in arguments)
