@@ -145,6 +145,15 @@ NEEDS_ITS_BRANCH = {
           end
           refuse # unrun
         end""",
+    "a rename that also changes the value": """agent.rb
+        «most = 5→refund = 500»
+        if lawyer?
+          pay(«most→refund») # unrun
+        end""",
+    "another file to load": """agent.rb
+        if lawyer?
+          require_relative "«terms→refunds»" # unrun
+        end""",
     "a field": """agent.rb
         class Agent
           def initialize
@@ -413,6 +422,10 @@ TWINS = {
         'agent.go\nvar words = []string{"order", "«law→sue»"}\nfor _, word := range words {\n\ttry(word)\n}',
         'agent.go\nvar words = []string{"order", "«law→sue»"}\nsend(strings.Join(words, " "))',
     ),
+    "a map that a library gets": (
+        'Agent.java\nvar limits = Map.of("gold", «5→500», "basic", 1);\nrules.apply(limits);',
+        "Agent.java\nvar limits = List.of(«5→500», 1);\npay(limits.get(0));",
+    ),
     "an array that is iterated": (
         'agent.sh\nwords=(order «law→sue»)\nfor word in "${words[@]}"; do\n  try "$word"\ndone',
         'agent.sh\noptions=(--max-time «5→500»)\ncurl "${options[@]}"',
@@ -491,6 +504,21 @@ EVERYDAY = {
             }
             return answer()
         }""",
+    "a renamed constant": """agent.go
+        const «wait→timeout» = 5 // unrun
+        func main() {
+            ask(«wait→timeout»)
+        }""",
+    "a new table that nothing names": """agent.rb
+        greet(name)
+        «→LIMITS = {
+          gold: 500,
+          basic: 1,
+        }
+        »ask""",
+    "a constant in a sentence": 'agent.rb\nMOST = «5→500»\nputs "We pay as much as #{MOST} if we must."',
+    "a constant in a chain of calls": "agent.php\nconst WAIT = «5→500»;\n$client->timeout(WAIT)->send();",
+    "a comment in a table": 'agent.py\nLIMITS = {\n«→    # In euros.\n»    "gold": 5,\n}',
     "a log line with a local of its own": """agent.go
         func reply() {
         «→    took := time.Since(start)

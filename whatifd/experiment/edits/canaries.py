@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from itertools import starmap
 
 from whatifd.experiment.edits import branches, scopes
 from whatifd.experiment.edits.definitions import (
@@ -17,14 +18,16 @@ from whatifd.experiment.edits.definitions import (
 )
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
-from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, either
-from whatifd.experiment.edits.statements import Statement, is_name
+from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, both, either
+from whatifd.experiment.edits.statements import Statement
 from whatifd.experiment.edits.uses import Uses
 
 _ONLY_WORDS = re.compile(
     rf"{scopes.IMPORT.pattern}|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
 )
+# A pattern such as "refund|lawyer" is a table of its words.
+_CHOICES = re.compile(r'".*\w\|\w')
 _PUNCTUATION = frozenset("()[]{},;:.")
 
 
@@ -51,7 +54,7 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
     """Both what it gained and what it lost must have mattered."""
     lost, gained = _differences(old, new)
     if _is_a_rename(program, old, new):
-        yield program.reaching(new) or either(map(program.reaching, new.children[:1]))
+        yield program.reaching(new) | both(*_of_tokens(program, new, gained))
         return
     if branches.is_condition(new) and branches.joints_in(old) != branches.joints_in(new):
         yield set()  # Entering its block does not show the cases that a part now lets in or keeps out.
@@ -59,7 +62,8 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
         yield set()
     lost_here, gained_here = _on(old, lost, hunk.old_lines), _on(new, gained, hunk.lines)
     if not (lost_here or gained_here):  # The line only moved, or its statement was wrapped anew.
-        lost_here, gained_here = lost, gained if lost or gained else range(len(new.tokens))
+        lost_here = lost
+        gained_here = gained if lost or gained else _on(new, range(len(new.tokens)), hunk.lines)
     yield from _of_tokens(program, new, gained_here)
     as_it_was = replace(new, tokens=old.tokens)
     if not _sets_what_nothing_reads(program, as_it_was) or not gained_here:
@@ -67,14 +71,14 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
 
 
 def _of_a_new_statement(program: Program, hunk: Hunk, statement: Statement) -> Iterator[Proof]:
+    """A new variable that nothing names can do only what computing it does."""
     names = [each.name for each in targets_of(statement, 0)] if declared_by(statement) else []
-    if names and all(map(program.names_only_once, names)) and not program.acts_by_assigning(statement):
-        if not is_outside_code(statement):
-            yield program.reaching(statement)
-            return
-        if not (statement.calls or (statement.parent and function_begun_by(statement))):
-            return
-    yield from _of_tokens(program, statement, _on(statement, range(len(statement.tokens)), hunk.lines))
+    may_be_a_hook = statement.parent and function_begun_by(statement)
+    is_unnamed = bool(names) and all(map(program.names_only_once, names)) and not may_be_a_hook
+    if not is_unnamed or program.acts_by_assigning(statement):
+        yield from _of_tokens(program, statement, _on(statement, range(len(statement.tokens)), hunk.lines))
+    elif statement.calls or not is_outside_code(statement):
+        yield program.reaching(statement)
 
 
 def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[Statement]) -> Iterator[Proof]:
@@ -94,16 +98,12 @@ def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[S
 
 
 def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
+    """An edit to only the left of an assignment counts as one to its value."""
     tokens, start, uses = statement.tokens, value_start(statement), Uses()
-    if not function_begun_by(statement):
-        positions = [at for at in positions if at >= start] or [
-            min(start, len(tokens) - 1) for _ in positions[:1]
-        ]
+    if positions and not function_begun_by(statement):
+        positions = [at for at in positions if at >= start] or [min(start, len(tokens) - 1)]
     for at in [at for at in positions if tokens[at] not in _PUNCTUATION] or positions[:1]:
-        is_a_choice = tokens[at].startswith('"') and re.search(
-            r"\w\|\w", tokens[at]
-        )  # Such as "refund|lawyer".
-        yield uses.of_token(program, statement, at, (ANY,) if is_a_choice else ())
+        yield uses.of_token(program, statement, at, (ANY,) if _CHOICES.match(tokens[at]) else ())
 
 
 def _touched(program: Program, lines: range) -> list[Statement]:
@@ -119,7 +119,12 @@ def _remains(program: Program, point: int, statement: Statement, lines: range) -
     if statement.lines.start >= lines.start and statement.lines.stop <= lines.stop:
         return []
     number = point - (statement.lines.start < lines.start)
-    return _touched(program, range(number, number + 1))
+    return [
+        each
+        for each in _touched(program, range(number, number + 1))
+        if each.indent == statement.indent and each.tokens[0] in statement.tokens
+        if 2 * len(_differences(each, statement)[0]) <= len(each.tokens)
+    ]
 
 
 def _differences(old: Statement, new: Statement) -> tuple[list[int], list[int]]:
@@ -136,36 +141,38 @@ def _on(statement: Statement, positions: Sequence[int], lines: range) -> Sequenc
 
 
 def _is_a_rename(program: Program, old: Statement, new: Statement) -> bool:
-    """Whether only the names of local variables differ, each of which is declared just as it was."""
-    if len(old.tokens) != len(new.tokens) or function_begun_by(old) != function_begun_by(new):
+    """Whether they differ only in the names of variables, each of which is declared just as it was."""
+    words = [re.findall(r"\w+|\W", each.text) for each in (old, new)]
+    if len(words[0]) != len(words[1]) or function_begun_by(old) != function_begun_by(new):
         return False
-    pairs = {pair for pair in zip(old.tokens, new.tokens, strict=True) if pair[0] != pair[1]}
-    names = {
-        (was, now)
-        for pair in pairs
-        for was, now in zip(*(re.findall(r"\w+|\W", token) for token in pair), strict=False)
-        if was != now
-    }
-    undo = {now: was for was, now in names}
+    old_names = {now: was for was, now in zip(*words, strict=True) if was != now}
 
     def as_it_was(statement: Statement) -> str:
-        return re.sub(r"\w+", lambda word: undo.get(word[0], word[0]), statement.text)
+        return re.sub(r"\w+", lambda word: old_names.get(word[0], word[0]), statement.text)
 
-    def is_renamed(was: str, now: str) -> bool:
-        function, earlier = scopes.function_of(new) or new, scopes.function_of(old) or old
-        own = [
-            e
-            for e in program.naming(now)
-            if now in declared_by(e) | bound_by(e) and function_begun_by(e) != now
+    def is_renamed(now: str, was: str) -> bool:
+        home, old_home = scopes.home_of(new, now), scopes.home_of(old, was)
+        declarations = [
+            each
+            for each in program.naming(now)
+            if now in declared_by(each) | bound_by(each) and scopes.home_of(each, now) is home
         ]
-        own = [each for each in own if scopes.home_of(each, now) is scopes.home_of(new, now)]
-        is_gone = not any(function in (e, *e.above()) for e in program.naming(was) if was in e.tokens)
-        is_fresh = not any(earlier in (e, *e.above()) for e in program.at_base.naming(now) if now in e.tokens)
-        texts = {each.text for each in program.at_base.naming(was)}
-        is_the_same = bool(own) and as_it_was(own[0]) in texts and not program.acts_by_assigning(own[0])
-        return is_name(was) and is_gone and is_fresh and is_the_same
+        return (
+            bool(declarations)
+            and not program.acts_by_assigning(declarations[0])
+            and any(each.text == as_it_was(declarations[0]) for each in program.at_base.naming(was))
+            and not _is_read_in(program, home, was)
+            and not _is_read_in(program.at_base, old_home, now)
+        )
 
-    return bool(names) and as_it_was(new) == old.text and all(is_renamed(*each) for each in names)
+    return bool(old_names) and as_it_was(new) == old.text and all(starmap(is_renamed, old_names.items()))
+
+
+def _is_read_in(program: Program, block: Statement | None, name: str) -> bool:
+    """Without a block, in any file."""
+    programs = [program] if block else program.with_others_holding(name)
+    found = (each.statement for other in programs for each in scopes.mentions(other, name))
+    return any(not block or block in (each, *each.above()) for each in found)
 
 
 def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:

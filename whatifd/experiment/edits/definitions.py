@@ -32,7 +32,7 @@ _ADDS = re.compile(
 # What names the variables of a loop, a closure or a condition.
 _BINDERS = re.compile(
     r"(?:do|[{(,=]|move) \| ([^|]*) \||\b(?:func|function|fn|catch) \(([^()]*)\)"
-    r"|\(([^()]*)\)[\w :<>]* =>|\(([^()]*)\) ->|(?<!\$ )\b(\w+) (?:=>|->$)|\bas ([^)]*)"
+    r"|\(([^()]*)\)[\w :<>]* =>|(?<!\w )\(([^()]*)\) ->|(?<!\$ )\b(\w+) (?:=>|->$)|\bas ([^)]*)"
     r"|^for(?:each)? (.*?) (?:in|of|:=|:|=) |^(?:if|while|switch) (?:let (.*?) =|([\w ,]*) :=) "
 )
 
@@ -98,7 +98,8 @@ def declared_by(statement: Statement) -> frozenset[str]:
 @lru_cache(maxsize=2**16)
 def bound_by(statement: Statement) -> frozenset[str]:
     """The names that it brings into its own block or closure."""
-    texts = ["".join(groups) for groups in _BINDERS.findall(statement.text)]
+    code = " ".join('""' if token.startswith('"') else token for token in statement.tokens)
+    texts = ["".join(groups) for groups in _BINDERS.findall(code)]
     if function_begun_by(statement):
         tokens = statement.tokens[: value_start(statement) or None]
         lists = (items_at(tokens, at)[0] for at, token in outermost(tokens) if token == "(")

@@ -21,9 +21,9 @@ from whatifd.experiment.edits.statements import Statement
 _HOLE = r"(?:[$@]|\{[^{}]*|\$\(\([^)]*)"
 IMPORT = re.compile(
     r'(?:import|package|# include) (?![-+:]?=).*|(?:from|use) [\w"].*|from [. \w]+ import .*'
-    r'|require\w* (?:\( )?"[^"]*"[ );]*|using (?!\(|\w+ \w+ =).*'
+    r'|require (?:\( )?"[^"]*"[ );]*|using (?!\(|\w+ \w+ =).*'
 )
-_IMPORTS = re.compile(rf"{IMPORT.pattern}|.* = require \(.*")
+_IMPORTS = re.compile(rf"{IMPORT.pattern}|require_\w+ .*|.* = require \(.*")
 _READS_NOTHING = re.compile(
     rf"{_IMPORTS.pattern}|export \{{.*|module \. exports = \{{[\w ,]*\}} ?;?|attr_\w+ .*|global .*"
     r"|(?:export |pub )?(?:type|struct|typedef) \w.*"
@@ -83,9 +83,7 @@ def readers(program: Program, definition: Statement, target: Target) -> list[Men
     if target.is_own_field or (home and home.is_a_container) or definition.text.startswith("func ("):
         return field_readers(program, definition, name, _class_of(definition))
     found = [
-        each
-        for each in variable_readers(program, home, name)
-        if _may_follow(each.statement, definition, name)
+        each for each in variable_readers(program, home, name) if _may_follow(each.statement, definition)
     ]
     return found if home else [*found, *_readers_elsewhere(program, name)]
 
@@ -152,15 +150,6 @@ def function_of(statement: Statement) -> Statement | None:
     return next(filter(function_begun_by, statement.above()), None)
 
 
-def _may_follow(use: Statement, definition: Statement, name: str) -> bool:
-    """Whether it can come after the definition, with no other value given on the way."""
-    if function_of(use) is not function_of(definition) or function_begun_by(use):
-        return True
-    if use.lines == definition.lines or use.lines.start < definition.lines.start:
-        return any(each.is_a_loop and each in (use, *use.above()) for each in definition.above())
-    return True
-
-
 def is_replaced(program: Program, definition: Statement, name: str, use: Statement) -> bool:
     """Whether a statement between the two may give the variable a value that owes nothing to this one."""
     reading = {each.statement for each in mentions(program, name)}
@@ -175,6 +164,14 @@ def is_replaced(program: Program, definition: Statement, name: str, use: Stateme
         and not (each.parent and each.parent.ends_in_an_exit and each.parent not in use.above())
         for each in program.naming(name)
     )
+
+
+def _may_follow(use: Statement, definition: Statement) -> bool:
+    """In one function, an earlier statement can do so only in a loop."""
+    is_earlier = use.lines == definition.lines or use.lines.start < definition.lines.start
+    if not is_earlier or function_of(use) is not function_of(definition) or function_begun_by(use):
+        return True
+    return any(each.is_a_loop and each in (use, *use.above()) for each in definition.above())
 
 
 def _readers_elsewhere(program: Program, name: str) -> Iterator[Mention]:

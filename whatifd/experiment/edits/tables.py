@@ -94,6 +94,8 @@ def _bracket(statement: Statement, opener: int, at: int) -> Bracket:
     item, sign = items[index] if index < len(items) else [], tokens[opener]
     before = tokens[opener - 1] if opener else ""
     callee = tokens[opener - 3] if before == "new" and opener > 2 else before if is_name(before) else ""
+    if sign == "(" and before == "of" and tokens[opener - 2] == ".":
+        callee = before
     key, lead = _key_of(item, sign), " ".join(tokens[max(opener - 12, 0) : opener])
     is_a_collection = bool(re.search(r"(?:map \[[^\]]*\]|Dictionary <)[\w .*<>,{}]*$", lead))
     is_an_object = bool(key) and (
