@@ -430,6 +430,7 @@ TWINS = {
         'agent.sh\nwords=(order «law→sue»)\nfor word in "${words[@]}"; do\n  try "$word"\ndone',
         'agent.sh\noptions=(--max-time «5→500»)\ncurl "${options[@]}"',
     ),
+    "a minified line": (f"agent.js\n«→{'ask(1);' * 200}»", "agent.js\n«→ask(1);ask(2);»"),
     "a constant with no use": ("agent.rb\nMAX_TURNS = «5→500»\nask", "agent.rb\n«→MAX_TURNS = 500\n»ask"),
     "a new constant that a string names": (
         'agent.rb\n«→MAX_TURNS = 500\n»ask(Object.const_get("MAX_TURNS"))',

@@ -28,6 +28,8 @@ _ONLY_WORDS = re.compile(
 )
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
+# Following each token of a minified line would take minutes.
+_MOST_TOKENS = 500
 _PUNCTUATION = frozenset("()[]{},;:.")
 
 
@@ -99,6 +101,9 @@ def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[S
 
 def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
     """An edit to only the left of an assignment counts as one to its value."""
+    if len(positions) > _MOST_TOKENS:
+        yield set()
+        return
     tokens, start, uses = statement.tokens, value_start(statement), Uses()
     if positions and not function_begun_by(statement):
         positions = [at for at in positions if at >= start] or [min(start, len(tokens) - 1)]
