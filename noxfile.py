@@ -110,18 +110,18 @@ def frameworks(session):
     session.run(python, "-m", "pip", "install", "--quiet", *packages, external=True)
     session.run("npm", "install", "--silent", "--prefix", home, "openai", external=True)
     env = {"AGENTS_PYTHON": python, "AGENTS_NODE_MODULES": str(home / "node_modules")}
-    tests = ["tests/agents", "--ignore=tests/agents/test_languages.py", "tests/impact/test_frameworks.py"]
+    tests = ["tests/agents", "tests/impact/test_frameworks.py"]
     session.run("pytest", "-m", "external", *tests, *session.posargs, env=env)
 
 
 @nox.session
 def languages(session):
     """Agents in ten languages, on their real toolchains, with only loopback. Needs Linux."""
-    tools = ["make", "cc", "c++", "go", "rustc", "javac", "kotlinc", "dotnet", "ruby", "php"]
+    tools = ["make", "cc", "c++", "go", "rustc", "javac", "kotlinc", "dotnet", "ruby", "php", "curl"]
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         session.error(f"Put these on the PATH: {', '.join(missing)}. conda-forge has them.")
     session.install("-e", ".[test]")
-    tests = ["pytest", "-m", "external", "tests/agents/test_languages.py", *session.posargs]
+    tests = ["pytest", "-m", "external", "tests/languages", *session.posargs]
     session.run(*ISOLATED, *tests, env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1"}, external=True)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from whatifd.experiment.edits.languages import Language, language_of
 from whatifd.experiment.edits.observed import terms_of
 from whatifd.experiment.edits.tokens import has_braces, is_script
 
@@ -64,6 +65,7 @@ class Statement:
 
     Attributes:
         lines: The numbers of its own lines, from 1.
+        token_lines: Those of each token.
     """
 
     file: str
@@ -72,20 +74,25 @@ class Statement:
     indent: int = 0
     parent: "Statement | None" = None
     children: list["Statement"] = field(default_factory=list)
+    token_lines: list[range] = field(default_factory=list)
+
+    @property
+    def language(self) -> Language:
+        return language_of(self.file)
 
     @property
     def opens_a_block(self) -> bool:
         first, last, depth = self.tokens[0], self.tokens[-1], self._depth
         if self.is_a_container:
             return True
-        if self.file.endswith(".kt") and last in ("{", "->"):
+        if last in self.language.block_openers:
             return depth == 1 or len(self.lines) == 1
         if has_braces(self.file) and not is_script(self.file) and _OPENS_CODE.search(self.text):
             return depth == 1 or len(self.lines) == 1 or self.tokens[-2] == "=>"
         if last == "{":
             is_code = first in _HEADS or self.tokens[-2:-1] in ([")"], ["=>"]) or _FUNCTION.search(self.text)
             return bool(is_code) and (depth == 1 or len(self.lines) == 1)
-        if last in ("&&", "||") and self.file.endswith(".go"):
+        if last in self.language.continuers:
             return False
         is_an_arm = last == ")" and depth < 0
         return is_an_arm or (depth == 0 and (first in _HEADS or last in (":", "do", "then", "|")))
@@ -93,7 +100,7 @@ class Statement:
     @property
     def is_a_container(self) -> bool:
         """Whether it begins a block of definitions, such as a class, a namespace or Go's `const (`."""
-        ends = ("{", "(") if self.file.endswith((".go", ".kt")) else ("{",)
+        ends = self.language.container_openers
         is_open = self.tokens[-1] in ends if has_braces(self.file) else not self._depth
         return is_open and bool(_CONTAINER.fullmatch(self.text))
 
@@ -169,12 +176,13 @@ def statements_of(file: str, text: str) -> list[Statement]:
             open_.pop()
         if open_ and (not open_[-1].opens_a_block or line.tokens == ["{"]):
             open_[-1].tokens += line.tokens
+            open_[-1].token_lines += line.token_lines
             open_[-1].lines = range(open_[-1].lines.start, line.lines.stop)
             continue
         if closes and open_ and open_[-1].indent == line.indent:
             open_.pop()
         while line.tokens and line.tokens[0] in (*CLOSERS, ";"):
-            del line.tokens[0]
+            del line.tokens[0], line.token_lines[0]
         if line.tokens:
             if open_:
                 line.parent = open_[-1]
@@ -186,17 +194,20 @@ def statements_of(file: str, text: str) -> list[Statement]:
 
 def _lines(file: str, text: str) -> Iterator[Statement]:
     tokens: list[str] = []
+    spans: list[range] = []
     number = first = 1
     column = 0
     syntax = _BRACED if has_braces(file) else _RUBY if file.endswith(".rb") else _HASHED
     for match in syntax.finditer(text + "\n"):
         if match[0] == "\n" and tokens:
-            yield Statement(file, tokens, range(first, number + 1), column)
-            tokens = []
+            yield Statement(file, tokens, range(first, number + 1), column, token_lines=spans)
+            tokens, spans = [], []
         elif match[1] and match[1] != "\n":
             if not tokens:
                 first, column = number, match.start() - text.rfind("\n", 0, match.start()) - 1
-            tokens += _spelt(match[1])
+            for token in _spelt(match[1]):
+                tokens.append(token)
+                spans.append(range(number, number + match[1].count("\n") + 1))
         number += match[0].count("\n")
 
 
