@@ -289,7 +289,8 @@ def test_a_slice_does_not_leak_its_metadata_value():
 def test_a_run_loads_no_heavy_library():
     script = (
         "import sys, whatifd; whatifd.run_pipeline([whatifd.Trace(trace_id='t')], lambda t: 0);"
-        "print({'scipy', 'inspect_ai', 'anthropic', 'rich'} & set(sys.modules))"
+        "heavy = {'scipy', 'inspect_ai', 'anthropic', 'rich', 'asyncio', 'click', 'yaml', 'msgspec'};"
+        "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 

@@ -13,8 +13,8 @@ from whatifd.report.data import ReportData, TraceResult
 from whatifd.report.privacy import excerpt
 from whatifd.report.wording import movement
 from whatifd.traces.adapters import fetch_traces
-from whatifd.traces.matching import FAILING_BELOW, OWN_SCORE_PREFIX
-from whatifd.traces.trace import MUST_PASS, Trace
+from whatifd.traces.matching import OWN_SCORE_PREFIX
+from whatifd.traces.trace import FAILING_BELOW, MUST_PASS, Trace
 from whatifd.traces.turns import replayable_turns, turns_with_text
 from whatifd.verdict.outcome import case_label
 

@@ -8,7 +8,7 @@ from whatifd.experiment.results import Attempt, CaseResults
 from whatifd.experiment.suite import Suite
 from whatifd.experiment.task import Task
 from whatifd.replay.case import Case
-from whatifd.traces.matching import FAILING_BELOW
+from whatifd.traces.trace import FAILING_BELOW
 from whatifd.verdict.facts import CohortPlan
 from whatifd.verdict.outcome import Missing
 

@@ -21,10 +21,9 @@ from whatifd.report.data import PROBE
 from whatifd.report.result import BaseReport
 from whatifd.store.journal import Journal
 from whatifd.traces.adapters import fetch_traces, open_sample
-from whatifd.traces.matching import FAILING_BELOW
 from whatifd.traces.sample import Sample, why_passed_over
 from whatifd.traces.search import Search, open_search
-from whatifd.traces.trace import Trace
+from whatifd.traces.trace import FAILING_BELOW, Trace
 from whatifd.traces.turns import replayable_turns, turns_with_text
 from whatifd.traces.whole_set import whole_set
 from whatifd.verdict.probe_results import BLOCKING

@@ -19,7 +19,7 @@ from whatifd.experiment.session import Session
 from whatifd.experiment.suite import Suite
 from whatifd.replay.case import Case
 from whatifd.replay.variant import UnreplayableError, Variant
-from whatifd.traces.matching import FAILING_BELOW
+from whatifd.traces.trace import FAILING_BELOW
 from whatifd.types.methodology import ControlMethod
 from whatifd.verdict.cohort import Cohort
 from whatifd.verdict.facts import Facts

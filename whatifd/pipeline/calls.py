@@ -1,13 +1,11 @@
 """Calling a `delta_fn` on each trace, in the caller's process."""
 
-import asyncio
 import contextvars
 import inspect
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from whatifd.base.event_loop import run_to_end
 from whatifd.base.faults import Fault
 from whatifd.base.retries import ATTEMPTS, FIRST_WAIT_S, LONGEST_RETRY_AFTER_S, backoff_s
 from whatifd.base.usercode import fault_from
@@ -50,7 +48,7 @@ def _call_once(
     def call(trace: Trace) -> object:
         try:
             return delta_fn(trace)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except _failures() as error:
             return _fault(error)
 
     if concurrency == 1 or inspect.iscoroutinefunction(delta_fn):
@@ -64,6 +62,8 @@ def _call_once(
     pending = {i: r for i, r in enumerate(results) if type(r) in kinds and inspect.isawaitable(r)}
     try:
         if pending:
+            from whatifd.base.event_loop import run_to_end
+
             run_to_end(_await_each(pending, results, concurrency))
     except SystemExit:
         raise WhatifdError(
@@ -76,18 +76,27 @@ def _call_once(
 
 
 async def _await_each(pending: dict[int, Awaitable[object]], results: list[object], concurrency: int) -> None:
+    import asyncio
+
     queue, run = iter(pending.items()), asyncio.current_task()
 
     async def work() -> None:
         for index, awaitable in queue:
             try:
                 results[index] = await awaitable
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
+            except _failures() as error:
                 if run and (run.cancelling() or run.done()):
                     raise
                 results[index] = _fault(error)
 
     await asyncio.gather(*(work() for _ in range(min(concurrency, len(pending)))))
+
+
+def _failures() -> tuple[type[BaseException], ...]:
+    """What fails one call and not the run. A function that is not async seldom needs this slow import."""
+    from asyncio import CancelledError
+
+    return Exception, SystemExit, CancelledError
 
 
 def _fault(error: BaseException) -> Fault:

@@ -1,6 +1,6 @@
 """A run's report. The object and its JSON have the same names."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field, SerializeAsAny
 
@@ -132,13 +132,7 @@ class Spend(Record):
 
 
 class ReportData(Record):
-    """The verdict, with its evidence and its method.
-
-    Attributes:
-        renderers: Each section that this class reads and shows, by its field's name.
-    """
-
-    renderers: ClassVar[tuple[tuple[str, Renderer], ...]] = ()
+    """The verdict, with its evidence and its method."""
 
     schema_version: Literal[1] = 1
     verdict_state: VerdictState
@@ -183,4 +177,10 @@ class ReportData(Record):
     @property
     def shown_sections(self) -> list[tuple[Renderer, Section]]:
         """Those that this class can render, in reading order."""
-        return [(renderer, self.sections[name]) for name, renderer in self.renderers if name in self.sections]
+        sections = self.sections
+        return [(renderer, sections[name]) for name, renderer in self.renderers().items() if name in sections]
+
+    @classmethod
+    def renderers(cls) -> dict[str, Renderer]:
+        """Each section that this class reads and shows, by its field's name."""
+        return {}

@@ -41,7 +41,7 @@ def framed(report: ReportData) -> str:
 
 
 def _sections(report: ReportData) -> Iterator[tuple[str, Section, Template]]:
-    renderers = dict(report.renderers)
+    renderers = report.renderers()
     for name, section in report.sections.items():
         if name in renderers and (path := renderers[name].page_template(section)):
             yield name, section, shell.template(path)

@@ -52,7 +52,7 @@ class BaseReport(ReportData):
         """The report whose JSON was read from `path`, without the sections that this class does not know."""
         from whatifd.report.reading import validated
 
-        unread = set(SECTION_FIELDS) - {name for name, _ in cls.renderers}
+        unread = set(SECTION_FIELDS) - cls.renderers().keys()
         return validated(cls, fields | dict.fromkeys(unread), path)
 
     def _repr_html_(self) -> str:

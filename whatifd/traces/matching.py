@@ -16,13 +16,12 @@ from whatifd.errors import ConfigError, SourceError
 from whatifd.traces.messages import as_text, parse_structure
 from whatifd.traces.phrases import phrase_finder
 from whatifd.traces.spelling import Name, Spelling
-from whatifd.traces.trace import Trace
+from whatifd.traces.trace import FAILING_BELOW, Trace
 from whatifd.traces.turns import turns_with_text, user_text
 
 Affected = Callable[[Trace], str | None]
 Keep = Callable[[list[Trace]], list[Trace]]
 
-FAILING_BELOW = 0.5
 OWN_SCORE_PREFIX = "whatifd"
 NEED_CONTENT = frozenset(["tool", "affected", *TEXT_KINDS])
 _PRIME = 2**61 - 1

@@ -7,6 +7,9 @@ from typing import Any, Literal
 Message = dict[str, Any]
 """An OpenAI chat message. A tool message whose call failed also has `"is_error": true`."""
 
+FAILING_BELOW = 0.5
+"""A score under this is a failure."""
+
 MUST_PASS = "must-pass"
 """The tag of a case that may not fail in a fixed set, even if the control fails it too."""
 

@@ -14,8 +14,8 @@ from whatifd.errors import SourceError
 from whatifd.traces.live.project import SLICES, Listing, Project
 from whatifd.traces.live.service import IDS_PER_REQUEST, ScoreQuery, Service, chunks
 from whatifd.traces.live.windows import Window, window_of
-from whatifd.traces.matching import FAILING_BELOW, NEED_CONTENT, Selector
-from whatifd.traces.trace import Trace
+from whatifd.traces.matching import NEED_CONTENT, Selector
+from whatifd.traces.trace import FAILING_BELOW, Trace
 
 _NOT_IN_HEADS = NEED_CONTENT | {"model"}
 _SCORE_TERMS = frozenset(["score-above", "score-below"])

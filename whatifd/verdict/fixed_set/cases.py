@@ -7,7 +7,7 @@ import numpy as np
 
 from whatifd.base.estimate import TOLERANCE
 from whatifd.stats.flips import flip_chance
-from whatifd.traces.matching import FAILING_BELOW
+from whatifd.traces.trace import FAILING_BELOW
 from whatifd.types.policy import DecisionPolicy
 from whatifd.verdict.fallen import MOST_FALLEN
 from whatifd.verdict.fixed_set.draws import Draws
