@@ -17,6 +17,8 @@ def first_call():
     from whatifd.models.call import Request
     from whatifd.models.local import LocalTransport
 
+    server.import_inspect()
+
     async def call():
         transport, messages = LocalTransport(), [{"role": "user", "content": "question 1"}]
         await transport.send(Request(model="anthropic/claude-haiku-4-5", messages=messages), 60)

@@ -32,10 +32,19 @@ async def read_frame(reader: asyncio.StreamReader) -> Any:
     return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(8))))
 
 
+def _keep_no_bodies() -> None:
+    """Inspect would hash and copy this task's request and reply, for a log that nothing writes."""
+    with suppress(Exception):  # Another version may differ, and is then only slower.
+        from inspect_ai.log._transcript import Transcript, init_transcript
+
+        init_transcript(Transcript(log_model_api=False))
+
+
 async def _serve(channel: socket.socket, transport: LocalTransport) -> None:
     reader, writer = await asyncio.open_connection(sock=channel)
 
     async def answer(number: int, method: str, arguments: tuple[Any, ...]) -> None:
+        _keep_no_bodies()
         try:
             result = await getattr(transport, method)(*arguments)
         except RunStoppedError as stop:
@@ -67,10 +76,21 @@ def _load(transport: LocalTransport, model: str) -> None:
             import_module(module)
 
 
+def import_inspect() -> None:
+    """With pydantic's `defer_build`, as the SDKs have it, since a call uses few of Inspect's many types."""
+    from pydantic import BaseModel
+    from pydantic.version import version_short
+
+    # Before 2.14, pydantic cannot always write out an instance of a type that it has yet to build.
+    if tuple(map(int, version_short().split("."))) >= (2, 14):
+        BaseModel.model_config["defer_build"] = True
+    import_module("inspect_ai.model")
+
+
 def main(*descriptors: str) -> None:
     gc.disable()  # Imports make many objects and no garbage.
     with suppress(Exception):  # Raised again once there is a log.
-        import_module("inspect_ai.model")
+        import_inspect()
     if orders := sys.stdin.readline():  # Otherwise the parent has gone.
         model, log = json.loads(orders)
         with suppress(OSError), Path(log).open("ab") as file:  # The store reports a disk that fails.
