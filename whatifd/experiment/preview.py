@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whatifd.base.credentials import with_bare_urls
 from whatifd.base.usage import Usage
+from whatifd.config.scorer import MetricConfig
 from whatifd.errors import ConfigError
 from whatifd.experiment.accepted import load_shipped
 from whatifd.experiment.after_harm import most_retries, runs_counted
@@ -26,6 +27,7 @@ from whatifd.verdict.fixed_set.schedule import CASE_SIZES, most_repeats, rounds_
 from whatifd.verdict.sample_size import too_small
 
 _Use = Callable[[Runner, Case], list[tuple[str, Usage]]]
+_JudgeUse = Callable[[MetricConfig, Case], Usage]
 _UNSEEN = ", besides your agent's own calls"
 _AS_RECORDED = ", with your agent's own calls as recorded"
 _NO_EDIT = "Warning: no file of the agent differs from the base commit, so this run cannot Ship."
@@ -80,13 +82,12 @@ def preview(run: Run, tasks: Sequence[Task], expected: Estimate) -> Iterator[str
         work = expected_work(arms, sample, traces and traces - len(origin.unreplayable))
         more = f"about {work.screened:,} more traces" if work.screened else "repeats of what got worse"
         yield f"Probes: {more}, if the sample passes"
-    expected = _with_probes(run, expected, use_of, candidate=work.screened * config.target.repeats, control=0)
+    screened, judged = work.screened * config.target.repeats, _judge_use_once()
+    expected = _with_probes(run, expected, use_of, judged, candidate=screened, control=0)
     yield f"Estimate: {expected}{unseen}"
-    most = _at_most(run, expected, use_of)
+    most = _at_most(run, expected, use_of, judged)
     followed = work.followed * config.target.repeats
-    most = _with_probes(
-        run, most, use_of, candidate=followed, control=followed + work.screened * config.target.repeats
-    )
+    most = _with_probes(run, most, use_of, judged, candidate=followed, control=followed + screened)
     if most.total.model_calls > expected.total.model_calls:
         can_grow = any(plan.can_grow for plan in run.looks.plans.values())
         grows = "every cohort grows to its limit and " if can_grow else ""
@@ -139,7 +140,21 @@ def _whole_use(run: Run, runner: Runner, case: Case) -> list[tuple[str, Usage]]:
     return [*_our_use(runner, case), *_agents_use(run, runner, case)]
 
 
-def _with_probes(run: Run, first: Estimate, use_of: _Use, *, candidate: int, control: int) -> Estimate:
+def _judge_use_once() -> _JudgeUse:
+    """`judge_use` builds a whole prompt, and each estimate asks about the same cases."""
+    known: dict[tuple[str, int], Usage] = {}
+
+    def use(metric: MetricConfig, case: Case) -> Usage:
+        if (key := (metric.name, id(case))) not in known:
+            known[key] = judge_use(metric, case)
+        return known[key]
+
+    return use
+
+
+def _with_probes(
+    run: Run, first: Estimate, use_of: _Use, judge_use_of: _JudgeUse, *, candidate: int, control: int
+) -> Estimate:
     """With that many more replays in each arm, of turns like those of the baseline's sample."""
     arms, scorer = run.arms, run.config.scorer
     metrics = [metric for metric in scorer.all_metrics if metric.name in first.judged]
@@ -150,12 +165,12 @@ def _with_probes(run: Run, first: Estimate, use_of: _Use, *, candidate: int, con
     for runner, times in replays if candidate else ():
         own = summed((use for case in cases for use in use_of(runner, case)), (), run.session.routes.prices)
         uses += [(model, scaled(usage, times / turns)) for model, usage in own.by_model.items()]
-    judged = sum((judge_use(metric, case) for case in cases for metric in metrics if candidate), Usage())
+    judged = sum((judge_use_of(metric, case) for case in cases for metric in metrics if candidate), Usage())
     uses.append((scorer.judge_model, scaled(judged, (candidate + control) / max(turns, 1))))
     return summed(uses, first.judged, run.session.routes.prices)
 
 
-def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
+def _at_most(run: Run, first: Estimate, use_of: _Use, judge_use_of: _JudgeUse) -> Estimate:
     """The cost of every look and of the control's rechecks, if later traces are like the first."""
     arms, scorer, repeats = run.arms, run.config.scorer, run.config.target.repeats
     metrics = [metric for metric in scorer.all_metrics if uses_rubric(metric) or metric.name in first.judged]
@@ -179,5 +194,5 @@ def _at_most(run: Run, first: Estimate, use_of: _Use) -> Estimate:
         for runner, times in replays:
             uses += [(model, scaled(usage, times)) for model, usage in use_of(runner, case)]
         outputs = later + sum(times for _, times in replays)
-        uses += [(scorer.judge_model, scaled(judge_use(metric, case), outputs)) for metric in metrics]
+        uses += [(scorer.judge_model, scaled(judge_use_of(metric, case), outputs)) for metric in metrics]
     return summed(uses, first.judged, run.session.routes.prices)

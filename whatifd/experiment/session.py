@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Self
+from weakref import WeakValueDictionary
 
 from whatifd.base.credentials import credentials
 from whatifd.config import Config
@@ -78,6 +79,8 @@ class Session:
         is_known = not config.target.runs_users_code or config.target.watch is not None
         self._reuses_replays = reuse_replays and is_known
         self._workers: dict[str, Workers] = {}
+        # One for each variant in use, by its `id`, so that a case is planned once.
+        self._builtin: WeakValueDictionary[int, BuiltinRunner] = WeakValueDictionary()
         self._code: dict[str, Code] = {}
         self._planned = 0
 
@@ -198,7 +201,8 @@ class Session:
     def _runner_of_turns(self, variant: Variant) -> Runner:
         if self.config.target.runs_users_code:
             return UsersRunner(variant, self._services, partial(self._workers_of, variant))
-        return BuiltinRunner(variant, self._services)
+        runner = self._builtin.get(id(variant)) or BuiltinRunner(variant, self._services)
+        return self._builtin.setdefault(id(variant), runner)
 
     def warm(self, model: str) -> None:
         """Start loading the model's provider, without waiting."""

@@ -74,9 +74,7 @@ class CasePrefixes:
     @asynccontextmanager
     async def marked(self, request: Request) -> AsyncIterator[Request]:
         prefix = _up_to(request, "case") if _can_cache(request) else []
-        common = _up_to(request, "run")
-        own = rough_tokens(prefix) - (rough_tokens(common) if _is_long(request.model, common) else 0)
-        if own < _WORTH_A_WAIT or not _is_long(request.model, prefix):
+        if not _is_long(request.model, prefix) or _own_tokens(request, prefix) < _WORTH_A_WAIT:
             yield request
             return
         is_read = (key := digest(request.model, prefix)) in self._written
@@ -123,7 +121,14 @@ def _can_cache(request: Request) -> bool:
 
 def _is_long(model: str, prefix: Sequence[object]) -> bool:
     """Anthropic does not cache a shorter one."""
-    return rough_tokens(prefix) >= (4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024)
+    least = 4096 if any(name in model for name in _LONG_PREFIX_MODELS) else 1024
+    return bool(prefix) and rough_tokens(prefix) >= least
+
+
+def _own_tokens(request: Request, prefix: Sequence[object]) -> int:
+    """Those of a case's prefix that are not cached for the whole run."""
+    common = _up_to(request, "run")
+    return rough_tokens(prefix) - (rough_tokens(common) if _is_long(request.model, common) else 0)
 
 
 def _up_to(request: Request, scope: str) -> list[object]:

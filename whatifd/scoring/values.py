@@ -75,6 +75,6 @@ def _number(value: Any) -> float:
             summary = f"the score {error}".removesuffix(".")
             raise UnscoredError(unscored("score_not_a_number", summary, repr(value))) from None
     try:
-        return float(value) if isinstance(value, SupportsFloat) else math.nan
+        return float(value) if isinstance(value, float | int | SupportsFloat) else math.nan
     except (ValueError, TypeError, OverflowError):
         return math.nan

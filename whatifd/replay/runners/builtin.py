@@ -1,7 +1,7 @@
 """The builtin runner: the recorded request goes to the model, and tool results come from the recording."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from whatifd.base.faults import Fault
 from whatifd.base.usage import Usage
@@ -28,6 +28,8 @@ class BuiltinRunner:
         self.variant, self._services = variant, services
         self._target, self._timeout_s = services.target, services.timeouts.replay_seconds
         self._plans: dict[int, tuple[Case, Planned]] = {}  # By `id`, which lasts as long as the case is held.
+        self._uses: dict[int, Usage] = {}  # Of those cases.
+        self._endpoints = cache(services.gateway.routes.endpoints)
 
     def plan(self, case: Case) -> Planned:
         if id(case) not in self._plans:
@@ -41,7 +43,7 @@ class BuiltinRunner:
 
     def surroundings(self, case: Case) -> object:
         route = self.plan(case).route
-        place = self._services.gateway.routes.endpoints(route.model), route.api, route.base_url, route.name
+        place = self._endpoints(route.model), route.api, route.base_url, route.name
         return place, self._target.max_steps, sorted(answer_tools(case)), ends_in_words(case)
 
     def editable_prompts(self, case: Case) -> list[str]:
@@ -55,13 +57,18 @@ class BuiltinRunner:
 
     def expected_use(self, case: Case) -> list[tuple[str, Usage]]:
         plan = self.plan(case)
-        return [(plan.route.model, recorded_use(case, plan.body))]
+        if id(case) not in self._uses:
+            self._uses[id(case)] = recorded_use(case, plan.body)
+        return [(plan.route.model, self._uses[id(case)])]
 
     async def start(self) -> None:
         """There is nothing to load."""
 
     async def replay(self, case: Case) -> Replay:
+        is_planned = id(case) in self._plans
         plan, definitions = self.plan(case), self.variant.tools(case)
+        if not is_planned:  # A repeat's or a played turn's own copy, which nothing asks about again.
+            del self._plans[id(case)]
         tools = ToolLog(
             case, self._target, partial(self._services.simulate, case, tools=definitions), definitions
         )
