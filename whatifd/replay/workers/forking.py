@@ -93,7 +93,8 @@ def warm_up() -> None:
     with suppress(Exception):  # Another version may differ, and is then only slower.
         if anthropic := sys.modules.get("anthropic"):
             blocks = [{"type": "text", "text": ""}, {"type": "tool_use", "id": "", "name": "", "input": {}}]
-            anthropic.types.Message.construct(content=blocks, usage={"input_tokens": 1})
+            fields = {"type": "message", "role": "assistant", "model": "", "stop_reason": "end_turn"}
+            anthropic.types.Message.construct(**fields, content=blocks, usage={"input_tokens": 1})
     with suppress(Exception):
         if openai := sys.modules.get("openai"):
             import_module("openai.resources.chat.chat")
