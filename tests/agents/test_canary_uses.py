@@ -4,6 +4,7 @@ An edit is written «old→new». Replays reach every line but those that end in
 """
 
 import re
+import time
 from pathlib import Path
 from textwrap import dedent
 
@@ -562,3 +563,15 @@ def test_some_edits_cannot_be_proved(name):
 @pytest.mark.parametrize("name", EVERYDAY)
 def test_everyday_edits_are_proved(name):
     assert is_proved(EVERYDAY[name])
+
+
+@pytest.mark.parametrize(("rows", "is_provable"), [(400, True), (5000, False)])
+def test_a_long_edit_to_a_large_table_takes_seconds(rows, is_provable):
+    table = "".join(f'\t"k{n}": «{n}→{n + (n < 200)}»,\n' for n in range(rows))
+    start = time.process_time()
+    assert is_proved(f"agent.go\nvar t = map[string]int{{\n{table}}}\njson.Marshal(t)") == is_provable
+    assert time.process_time() - start < 20
+
+
+def test_source_that_cannot_be_made_out_is_not_proved():
+    assert not is_proved("agent.rb\nask\n«→define(\n»")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import starmap
 
 from whatifd.experiment.edits import branches, scopes
@@ -28,14 +29,24 @@ _ONLY_WORDS = re.compile(
 )
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
-# Following each token of a minified line would take minutes.
-_MOST_TOKENS = 500
+# Following each token of a minified line, or each line of a huge table, would take minutes.
+_MOST_EDITED_TOKENS = 500
+_MOST_TOKENS = 5000
 _PUNCTUATION = frozenset("()[]{},;:.")
 
 
 def proofs_for(program: Program, hunk: Hunk) -> list[Proof]:
-    """The hunk was tested if each of these is met."""
+    """The hunk was tested if each of these is met. Source that cannot be made out has no proof."""
+    try:
+        return _of_a_hunk(program, hunk)
+    except (LookupError, ValueError, RecursionError):
+        return [set()]
+
+
+def _of_a_hunk(program: Program, hunk: Hunk) -> list[Proof]:
     old, new = _touched(program.at_base, hunk.old_lines), _touched(program, hunk.lines)
+    if any(len(each.tokens) > _MOST_TOKENS for each in (*old, *new)):
+        return [set()]
     if not old and all(map(_is_in_a_handler, new)):
         return []
     if old and not hunk.lines:
@@ -101,14 +112,14 @@ def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[S
 
 def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
     """An edit to only the left of an assignment counts as one to its value."""
-    if len(positions) > _MOST_TOKENS:
+    if len(positions) > _MOST_EDITED_TOKENS:
         yield set()
         return
-    tokens, start, uses = statement.tokens, value_start(statement), Uses()
+    tokens, start = statement.tokens, value_start(statement)
     if positions and not function_begun_by(statement):
         positions = [at for at in positions if at >= start] or [min(start, len(tokens) - 1)]
     for at in [at for at in positions if tokens[at] not in _PUNCTUATION] or positions[:1]:
-        yield uses.of_token(program, statement, at, (ANY,) if _CHOICES.match(tokens[at]) else ())
+        yield Uses().of_token(program, statement, at, (ANY,) if _CHOICES.match(tokens[at]) else ())
 
 
 def _touched(program: Program, lines: range) -> list[Statement]:
@@ -132,6 +143,7 @@ def _remains(program: Program, point: int, statement: Statement, lines: range) -
     ]
 
 
+@lru_cache(maxsize=64)
 def _differences(old: Statement, new: Statement) -> tuple[list[int], list[int]]:
     """The positions of the tokens that only one of them has."""
     changes = [
@@ -185,6 +197,7 @@ def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
     return bool(targets) and not any(scopes.readers(program, statement, each) for each in targets)
 
 
+@lru_cache(maxsize=64)
 def _is_idle(statement: Statement) -> bool:
     if len(statement.tokens) == 1 and statement.text.startswith('"'):
         return not statement.language.last_value_is_returned

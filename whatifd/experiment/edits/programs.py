@@ -2,7 +2,7 @@
 
 import json
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cache, cached_property
 from pathlib import Path
@@ -90,6 +90,11 @@ class Program:
     def naming(self, word: str) -> list[Statement]:
         """The statements that hold the word, in a string or out of one."""
         return self._by_word.get(word, [])
+
+    def naming_between(self, word: str, first: Statement, last: Statement) -> list[Statement]:
+        found = self.naming(word)
+        start = bisect_right(found, first.lines.start, key=lambda each: each.lines.start)
+        return found[start : bisect_left(found, last.lines.start, key=lambda each: each.lines.start)]
 
     @cached_property
     def _by_word(self) -> dict[str, list[Statement]]:

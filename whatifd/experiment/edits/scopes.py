@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from whatifd.experiment.edits.definitions import (
@@ -49,30 +50,32 @@ class Mention(NamedTuple):
         return match[1] if match else ""
 
 
-def mentions(program: Program, name: str) -> Iterator[Mention]:
+@lru_cache(maxsize=2**10)
+def mentions(program: Program, name: str) -> list[Mention]:
     """Where it is read. It is not read as a key, as a word in a sentence, or where it is given a value."""
-    for statement in program.naming(name):
-        if _READS_NOTHING.fullmatch(statement.text) or (
-            name in declared_by(statement) and not value_start(statement)
-        ):
-            continue
-        tokens = statement.tokens
-        start = 0 if function_begun_by(statement) else value_start(statement)
-        if added_to(statement) and is_declared_beside(program, statement, tokens[0]):
-            start = 1
-        for at, token in enumerate(tokens[start:], start):
-            if token == name:
-                before, after = (" ".join([*part, ""]) for part in (tokens[:at], tokens[at + 1 :]))
-                is_a_key = re.search(r"(?<!\$ )[{(,] $", before) and re.match(r":(?! :)|= ", after)
-                is_a_symbol = re.search(r"[\[(,] : $", before) and statement.language.has_symbols
-                is_its_heading = at < value_start(statement) and function_begun_by(statement) == name
-                if not (is_a_key or is_a_symbol or is_its_heading):
-                    yield Mention(program, statement, at, before, after)
-            elif token.startswith('"'):
-                for hole in re.finditer(rf"({_HOLE})\b{name}\b(?!\\?\"\s*:)", token):
-                    yield Mention(
-                        program, statement, at, _spaced(f"${hole[1]}"), _spaced(token[hole.end() :])
-                    )
+    return [each for statement in program.naming(name) for each in _mentions_in(program, statement, name)]
+
+
+def _mentions_in(program: Program, statement: Statement, name: str) -> Iterator[Mention]:
+    if _READS_NOTHING.fullmatch(statement.text) or (
+        name in declared_by(statement) and not value_start(statement)
+    ):
+        return
+    tokens = statement.tokens
+    start = 0 if function_begun_by(statement) else value_start(statement)
+    if added_to(statement) and is_declared_beside(program, statement, tokens[0]):
+        start = 1
+    for at, token in enumerate(tokens[start:], start):
+        if token == name:
+            before, after = (" ".join([*part, ""]) for part in (tokens[:at], tokens[at + 1 :]))
+            is_a_key = re.search(r"(?<!\$ )[{(,] $", before) and re.match(r":(?! :)|= ", after)
+            is_a_symbol = re.search(r"[\[(,] : $", before) and statement.language.has_symbols
+            is_its_heading = at < value_start(statement) and function_begun_by(statement) == name
+            if not (is_a_key or is_a_symbol or is_its_heading):
+                yield Mention(program, statement, at, before, after)
+        elif token.startswith('"'):
+            for hole in re.finditer(rf"({_HOLE})\b{name}\b(?!\\?\"\s*:)", token):
+                yield Mention(program, statement, at, _spaced(f"${hole[1]}"), _spaced(token[hole.end() :]))
 
 
 def readers(program: Program, definition: Statement, target: Target) -> list[Mention]:
@@ -88,11 +91,15 @@ def readers(program: Program, definition: Statement, target: Target) -> list[Men
     return found if home else [*found, *_readers_elsewhere(program, name)]
 
 
+@lru_cache(maxsize=2**10)
 def variable_readers(program: Program, home: Statement | None, name: str) -> list[Mention]:
+    """In a shell, a variable is read only with its sign, which a function lacks."""
+    is_a_function = any(function_begun_by(each) == name for each in program.naming(name))
     return [
         each
         for each in mentions(program, name)
-        if not each.owner and home_of(each.statement, name) is home and not _is_only_a_word(each, name)
+        if home_of(each.statement, name) is home and not each.owner
+        if is_a_function or re.search(program.language.before_a_variable, each.before)
     ]
 
 
@@ -121,6 +128,7 @@ def field_readers(
     return [each for other in programs for each in mentions(other, name) if reads_it(each)]
 
 
+@lru_cache(maxsize=2**16)
 def home_of(statement: Statement, name: str) -> Statement | None:
     """The heading of the innermost block that has a variable of that name. `None` stands for the file."""
     if name in bound_by(statement):
@@ -152,17 +160,15 @@ def function_of(statement: Statement) -> Statement | None:
 
 def is_replaced(program: Program, definition: Statement, name: str, use: Statement) -> bool:
     """Whether a statement between the two may give the variable a value that owes nothing to this one."""
-    reading = {each.statement for each in mentions(program, name)}
     return any(
-        definition.lines.start < each.lines.start < use.lines.start
-        and targets_of(each, 0) == [Target(name)]
+        targets_of(each, 0) == [Target(name)]
         and each.tokens[value_start(each) - 2 : value_start(each)] in ([name, "="], [name, ":="])
-        and each not in reading
+        and not any(_mentions_in(program, each, name))
         and function_of(each) is function_of(definition)
         and home_of(each, name) is home_of(definition, name)
         and definition.parent in (None, *each.above())
         and not (each.parent and each.parent.ends_in_an_exit and each.parent not in use.above())
-        for each in program.naming(name)
+        for each in program.naming_between(name, definition, use)
     )
 
 
@@ -208,12 +214,6 @@ def _gives_a_field(statement: Statement, name: str) -> bool:
     is_set = re.search(rf"(?:[{{(,.@]|->) {name} [:=] (?!: )", statement.text)
     is_passed_on = re.search(rf"\b{name} [:=] (?:[\w$]+ (?:\.|->)? ?)*\b{name}\b", statement.text)
     return bool(is_a_member or (is_set and not is_passed_on and not function_begun_by(statement)))
-
-
-def _is_only_a_word(mention: Mention, name: str) -> bool:
-    """In a shell, a variable is read only with its sign."""
-    is_a_function = any(function_begun_by(each) == name for each in mention.program.naming(name))
-    return not (is_a_function or re.search(mention.statement.language.before_a_variable, mention.before))
 
 
 def _class_of(statement: Statement) -> Statement | None:

@@ -66,6 +66,7 @@ class Statement:
     Attributes:
         lines: The numbers of its own lines, from 1.
         token_lines: Those of each token.
+        depth: How many more brackets it opens than it closes.
     """
 
     file: str
@@ -75,6 +76,7 @@ class Statement:
     parent: "Statement | None" = None
     children: list["Statement"] = field(default_factory=list)
     token_lines: list[range] = field(default_factory=list)
+    depth: int = 0
 
     @property
     def language(self) -> Language:
@@ -82,16 +84,17 @@ class Statement:
 
     @property
     def opens_a_block(self) -> bool:
-        first, last, depth = self.tokens[0], self.tokens[-1], self._depth
+        first, last, depth = self.tokens[0], self.tokens[-1], self.depth
         if self.is_a_container:
             return True
         if last in self.language.block_openers:
             return depth == 1 or len(self.lines) == 1
-        if has_braces(self.file) and not is_script(self.file) and _OPENS_CODE.search(self.text):
-            return depth == 1 or len(self.lines) == 1 or self.tokens[-2] == "=>"
         if last == "{":
+            has_closures = has_braces(self.file) and not is_script(self.file)
+            if depth != 1 and len(self.lines) > 1:
+                return has_closures and self.tokens[-2] == "=>"
             is_code = first in _HEADS or self.tokens[-2:-1] in ([")"], ["=>"]) or _FUNCTION.search(self.text)
-            return bool(is_code) and (depth == 1 or len(self.lines) == 1)
+            return bool(is_code or (has_closures and _OPENS_CODE.search(self.text)))
         if last in self.language.continuers:
             return False
         is_an_arm = last == ")" and depth < 0
@@ -101,12 +104,8 @@ class Statement:
     def is_a_container(self) -> bool:
         """Whether it begins a block of definitions, such as a class, a namespace or Go's `const (`."""
         ends = self.language.container_openers
-        is_open = self.tokens[-1] in ends if has_braces(self.file) else not self._depth
+        is_open = self.tokens[-1] in ends if has_braces(self.file) else not self.depth
         return is_open and bool(_CONTAINER.fullmatch(self.text))
-
-    @property
-    def _depth(self) -> int:
-        return sum((token in OPENERS) - (token in CLOSERS) for token in self.tokens)
 
     @property
     def text(self) -> str:
@@ -177,6 +176,7 @@ def statements_of(file: str, text: str) -> list[Statement]:
         if open_ and (not open_[-1].opens_a_block or line.tokens == ["{"]):
             open_[-1].tokens += line.tokens
             open_[-1].token_lines += line.token_lines
+            open_[-1].depth += _depth_of(line.tokens)
             open_[-1].lines = range(open_[-1].lines.start, line.lines.stop)
             continue
         if closes and open_ and open_[-1].indent == line.indent:
@@ -184,12 +184,17 @@ def statements_of(file: str, text: str) -> list[Statement]:
         while line.tokens and line.tokens[0] in (*CLOSERS, ";"):
             del line.tokens[0], line.token_lines[0]
         if line.tokens:
+            line.depth = _depth_of(line.tokens)
             if open_:
                 line.parent = open_[-1]
                 line.parent.children.append(line)
             found.append(line)
             open_.append(line)
     return found
+
+
+def _depth_of(tokens: Tokens) -> int:
+    return sum((token in OPENERS) - (token in CLOSERS) for token in tokens)
 
 
 def _lines(file: str, text: str) -> Iterator[Statement]:

@@ -18,6 +18,8 @@ Keys = tuple[str, ...]
 """What leads to the value inside the table that holds it, from the outside. Empty for a plain value."""
 
 _MOST_STEPS = 20
+_MOST_READERS = 32
+_MOST_FOLLOWED = 200
 _LOG = re.compile(
     r"^(?:\w+ \. )?_*(?:s?log|logger|logging) \.|^(?:warn|eprintln|error_log)\b|console \. (?:error|warn)"
     r"|System \. err|Console \. Error"
@@ -37,7 +39,8 @@ class Uses:
         self._steps = 0
 
     def of_token(self, program: Program, statement: Statement, at: int, keys: Keys = ()) -> Proof:
-        if (statement, at, keys) not in self._known and self._steps < _MOST_STEPS:
+        may_go_on = self._steps < _MOST_STEPS and len(self._known) < _MOST_FOLLOWED
+        if (statement, at, keys) not in self._known and may_go_on:
             self._known[statement, at, keys] = set()  # A value that only leads back to itself has no use.
             self._steps += 1
             self._known[statement, at, keys] = self._follow(program, statement, at, keys)
@@ -108,7 +111,8 @@ class Uses:
             return program.reaching(definition)
         for each in _without_logs(found):
             use, proof = each.statement, self._of_mention(each, keys)
-            if not (each.program is program and scopes.is_replaced(program, definition, target.name, use)):
+            may_be_replaced = proof and each.program is program
+            if not (may_be_replaced and scopes.is_replaced(program, definition, target.name, use)):
                 is_later_in_its_block = definition.parent in list(use.above()) and _is_after(use, definition)
                 proofs.append(proof if is_later_in_its_block else both(ran, proof))
         return either(proofs)
@@ -176,4 +180,4 @@ def _is_after(statement: Statement, other: Statement) -> bool:
 
 def _without_logs(found: list[Mention]) -> list[Mention]:
     """A log line speaks only for a value that nothing else reads."""
-    return [each for each in found if not _LOG.search(each.statement.text)] or found
+    return ([each for each in found if not _LOG.search(each.statement.text)] or found)[:_MOST_READERS]
