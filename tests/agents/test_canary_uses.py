@@ -431,6 +431,54 @@ TWINS = {
         'agent.sh\nwords=(order «law→sue»)\nfor word in "${words[@]}"; do\n  try "$word"\ndone',
         'agent.sh\noptions=(--max-time «5→500»)\ncurl "${options[@]}"',
     ),
+    "a handler that gives up": (
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  return sorry # unrun\n»  retry # unrun\nend",
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  count(:busy) # unrun\n»  retry # unrun\nend",
+    ),
+    "a handler that uses up its attempts": (
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  left = 0 # unrun\n»  retry if left > 0 # unrun\nend",
+        "agent.rb\nbegin\n  ask\n«→rescue Busy\n  return sorry # unrun\n»end",
+    ),
+    "a log line that ends the program": (
+        "agent.go\nif err != nil {\n\tlog.«Print→Fatal»(err) // unrun\n}",
+        'agent.go\nif err != nil {\n«→\tfmt.Fprintln(os.Stderr, "again", err) // unrun\n»\task() // unrun\n}',
+    ),
+    "fewer turns of a loop that sleeps": (
+        "agent.go\nconst most = «4→1»\nfor n := 0; n < most; n++ {\n\task()\n\ttime.Sleep(wait) // unrun\n}",
+        "agent.go\nconst most = «4→6»\nfor n := 0; n < most; n++ {\n\task()\n\ttime.Sleep(wait) // unrun\n}",
+    ),
+    "a number of attempts in place of a name": (
+        "agent.rb\n«MOST→1».times do |attempt|\n  ask\nend",
+        "agent.rb\n«1→3».times do |attempt|\n  ask\nend",
+    ),
+    "fewer attempts": (
+        "agent.rb\n«4→1».times do |attempt|\n  ask\nend",
+        "agent.rb\n«4→1».times do |line|\n  ask\nend",
+    ),
+    "a deleted option to retry": (
+        "agent.sh\ncurl« --retry 4→» --max-time 30 $url",
+        "agent.sh\ncurl --retry 4 --max-time «30→20» $url",
+    ),
+    "an option not to retry": (
+        "agent.go\nask(key«→, option.WithMaxRetries(0)»)",
+        "agent.go\nask(key«→, option.WithMaxRetries(5)»)",
+    ),
+    "a deleted number of retries": (
+        "agent.rb\n«http.max_retries = 4\n→»http.post(body)",
+        "agent.rb\n«http.open_timeout = 4\n→»http.post(body)",
+    ),
+    "the model's default address": (
+        'agent.rb\nURL = "«v1→v2»"\npost(ENV.fetch("OPENAI_BASE_URL", URL), 30)',
+        'agent.rb\npost(ENV.fetch("OPENAI_BASE_URL", URL), «30→60»)',
+    ),
+    "the model's default address in a shell": (
+        "agent.sh\nbase=${OPENAI_BASE_URL:-https://gateway.test/«v1→v2»}\ncurl $base",
+        "agent.sh\nwait=${WAIT:-«30→60»}\ncurl --max-time $wait",
+    ),
+    "the model's default address in a string": (
+        'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/«v1→v2»}/chat"',
+        'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/v1}/chat" --max-time «30→60»',
+    ),
     "a minified line": (f"agent.js\n«→{'ask(1);' * 200}»", "agent.js\n«→ask(1);ask(2);»"),
     "a constant with no use": ("agent.rb\nMAX_TURNS = «5→500»\nask", "agent.rb\n«→MAX_TURNS = 500\n»ask"),
     "a new constant that a string names": (

@@ -3,8 +3,9 @@
 import re
 
 from whatifd.experiment.edits.definitions import function_begun_by, value_start
-from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
+from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens, is_sentence
 from whatifd.experiment.edits.tokens import has_braces
+from whatifd.replay.workers import addresses
 
 _BRANCH = re.compile(
     r"(?:^| )(?:if|ifn?def|unless|else|case|when|^default|for|foreach|while|until|(?<= )rescue"
@@ -25,6 +26,11 @@ _PREDICATE = re.compile(
     re.IGNORECASE,
 )
 _EXITS = ("return", "exit", "break", "continue", "next", "throw", "raise")
+_RETRIES = re.compile(r"retry|retries|attempts?\b|(?:\b|_|max)tries\b", re.I)
+_ADDRESS = f"(?:{'|'.join(addresses.VARIABLES)})"
+_DEFAULT_ADDRESS = re.compile(
+    rf'\{{ ?{_ADDRESS} ?:? ?[-=](?:[^}}]*|\S*")$|"{_ADDRESS}" (?:,[^)]*|.*"http\S*")$'
+)
 _HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
@@ -99,6 +105,21 @@ def is_set_up(statement: Statement, at: int) -> bool:
     match = re.fullmatch(statement.language.sets_up, statement.text)
     is_inside = match and match.start(1) <= len(" ".join(statement.tokens[:at])) + 1 < match.end(1)
     return bool(match and is_inside and not re.search(r"&&|\|\||\bfunc\b", match[1]))
+
+
+def is_default_address(statement: Statement, at: int) -> bool:
+    """Whether the token there stands in for a variable that replays point at the relay."""
+    return bool(_DEFAULT_ADDRESS.search(" ".join(statement.tokens[max(at - 30, 0) : at + 1])))
+
+
+def counts_retries(statement: Statement, at: int) -> bool:
+    """Whether the token there is named for retries, or bounds a loop that is, or that sleeps."""
+    if not statement.children:
+        near = statement.tokens[max(at - 2, 0) : at + 1]
+        return any(_RETRIES.search(token) for token in near if not is_sentence(token))
+    sleeps = any(re.search(r"\b[Ss]leep\b", each.text) for each in statement.within())
+    is_a_loop = statement.is_a_loop or "do" in statement.tokens
+    return is_a_loop and (sleeps or bool(_RETRIES.search(statement.text)))
 
 
 def is_compared(statement: Statement, at: int) -> bool:

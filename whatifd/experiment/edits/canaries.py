@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import starmap
+from itertools import starmap, zip_longest
 
 from whatifd.experiment.edits import branches, scopes
 from whatifd.experiment.edits.definitions import (
@@ -20,13 +20,17 @@ from whatifd.experiment.edits.definitions import (
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
 from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, both, either
-from whatifd.experiment.edits.statements import Statement
+from whatifd.experiment.edits.statements import Statement, Tokens
 from whatifd.experiment.edits.uses import Uses
 
 _ONLY_WORDS = re.compile(
     rf"{scopes.IMPORT.pattern}|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
+    r"|(?:fmt \. Fprint\w* \( os \. Stderr ,|slog \. (?:Debug|Info|Warn|Error) \()[^(\[.]*\)"
 )
+# Go's loggers end the program.
+_FATAL = re.compile(r"\. (?:Fatal|Panic)\w* \(")
+_GIVES_UP = re.compile(r"(?:^| )(?:return|raise|throw|exit|Exit|abort|die|break|next|continue) ")
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
 # Following each token of a minified line, or each line of a huge table, would take minutes.
@@ -47,7 +51,7 @@ def _of_a_hunk(program: Program, hunk: Hunk) -> list[Proof]:
     old, new = _touched(program.at_base, hunk.old_lines), _touched(program, hunk.lines)
     if any(len(each.tokens) > _MOST_TOKENS for each in (*old, *new)):
         return [set()]
-    if not old and all(map(_is_in_a_handler, new)):
+    if not old and all(_only_adds_to_a_handler(program, each) for each in new):
         return []
     if old and not hunk.lines:
         new = _remains(program, hunk.lines.start, old[0], hunk.old_lines)
@@ -77,10 +81,11 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
     if not (lost_here or gained_here):  # The line only moved, or its statement was wrapped anew.
         lost_here = lost
         gained_here = gained if lost or gained else _on(new, range(len(new.tokens)), hunk.lines)
-    yield from _of_tokens(program, new, gained_here)
+    is_lowered = _is_lowered([old.tokens[at] for at in lost_here], [new.tokens[at] for at in gained_here])
+    yield from _of_tokens(program, new, gained_here, is_lowered=is_lowered)
     as_it_was = replace(new, tokens=old.tokens)
     if not _sets_what_nothing_reads(program, as_it_was) or not gained_here:
-        yield from _of_tokens(program, as_it_was, lost_here)
+        yield from _of_tokens(program, as_it_was, lost_here, is_lowered=is_lowered)
 
 
 def _of_a_new_statement(program: Program, hunk: Hunk, statement: Statement) -> Iterator[Proof]:
@@ -107,10 +112,13 @@ def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[S
         line = beside[0].lines.start
         in_its_place = replace(beside[0], tokens=old.tokens, lines=range(line, line), children=[])
         if not _sets_what_nothing_reads(program, in_its_place):
-            yield from _of_tokens(program, in_its_place, range(len(old.tokens)))
+            is_lowered = _is_lowered(old.tokens, [])
+            yield from _of_tokens(program, in_its_place, range(len(old.tokens)), is_lowered=is_lowered)
 
 
-def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
+def _of_tokens(
+    program: Program, statement: Statement, positions: Sequence[int], *, is_lowered: bool = False
+) -> Iterator[Proof]:
     """An edit to only the left of an assignment counts as one to its value."""
     if len(positions) > _MOST_EDITED_TOKENS:
         yield set()
@@ -119,7 +127,16 @@ def _of_tokens(program: Program, statement: Statement, positions: Sequence[int])
     if positions and not function_begun_by(statement):
         positions = [at for at in positions if at >= start] or [min(start, len(tokens) - 1)]
     for at in [at for at in positions if tokens[at] not in _PUNCTUATION] or positions[:1]:
-        yield Uses().of_token(program, statement, at, (ANY,) if _CHOICES.match(tokens[at]) else ())
+        keys = (ANY,) if _CHOICES.match(tokens[at]) else ()
+        yield Uses(is_lowered=is_lowered).of_token(program, statement, at, keys)
+
+
+def _is_lowered(lost: Tokens, gained: Tokens) -> bool:
+    """Whether a number fell, went or replaced something else, or a zero came."""
+    was, now = ([int(token) for token in each if token.isdecimal()] for each in (lost, gained))
+    if not was:
+        return bool(lost and now) or now == [0]
+    return any(after < before for before, after in zip_longest(was, now, fillvalue=0))
 
 
 def _touched(program: Program, lines: range) -> list[Statement]:
@@ -201,8 +218,17 @@ def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
 def _is_idle(statement: Statement) -> bool:
     if len(statement.tokens) == 1 and statement.text.startswith('"'):
         return not statement.language.last_value_is_returned
-    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
+    is_a_log_line = is_log_line(statement.tokens) and not _FATAL.search(statement.text)
+    return is_a_log_line or bool(_ONLY_WORDS.fullmatch(statement.text))
 
 
-def _is_in_a_handler(statement: Statement) -> bool:
-    return any(each.tokens[0] in HANDLERS for each in (statement, *statement.above()))
+def _only_adds_to_a_handler(program: Program, statement: Statement) -> bool:
+    """Whether its handler is new, or it can neither leave that early nor replace a value there."""
+    handler = next((each for each in (statement, *statement.above()) if each.tokens[0] in HANDLERS), None)
+    if not handler:
+        return False
+    was, now = (
+        sum(each.tokens == handler.tokens for each in version.naming(handler.tokens[0]))
+        for version in (program.at_base, program)
+    )
+    return was < now or not (_GIVES_UP.search(f"{statement.text} ") or targets_of(statement, 0))

@@ -32,9 +32,10 @@ _NOT_RESULTS = ("_", "err", "cancel")
 
 
 class Uses:
-    """Finds what would prove that values were used."""
+    """Finds what would prove that a value was used. No replay shows that fewer retries are enough."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_lowered: bool) -> None:
+        self._is_lowered = is_lowered
         self._known: dict[tuple[Statement, int, Keys], Proof] = {}
         self._steps = 0
 
@@ -49,6 +50,10 @@ class Uses:
 
     def _follow(self, program: Program, statement: Statement, at: int, keys: Keys) -> Proof:
         """Outwards through the brackets around the token, and then to what the statement does."""
+        if branches.is_default_address(statement, at):
+            return set()
+        if self._is_lowered and branches.counts_retries(statement, at):
+            return set()
         if (number := calls.default_at(statement, at)) is not None:
             return self._of_default(program, statement, number, keys)
         if branches.is_set_up(statement, at):
