@@ -216,6 +216,19 @@ def test_the_requests_show_a_new_model_that_the_code_does_not_spell_out(project,
     assert finding(project.run(), "judge_lacks_policy").blocks == blocks
 
 
+@pytest.mark.parametrize(("hard_from", "blocks"), [(2, True), (1, False)])
+def test_the_requests_show_cases_that_go_to_another_model(project, anthropic, hard_from, blocks):
+    repository = Project(project.folder, None)
+    without_prompts(project)
+    route = "['claude-haiku-4-5', 'claude-opus-4-5'][int(trace_input.trace_id[1:]) >= HARD]"
+    code = f"SYSTEM = {IN_A_MESSAGE}" + RELAYED.replace("config.model", route)
+    project.write("agent.py", f"HARD = 1\n{code}")
+    project.set(target={"runner": "python:agent:run"}, change=None)
+    repository.commit()
+    project.write("agent.py", f"HARD = {hard_from}\n{code.replace('50', '60')}")
+    assert finding(project.run(), "judge_lacks_policy").blocks == blocks
+
+
 @pytest.mark.parametrize(("order", "blocks"), [("B, A", True), ("A, B,", False)])
 def test_the_requests_show_two_models_that_trade_places(project, anthropic, order, blocks):
     repository = Project(project.folder, None)

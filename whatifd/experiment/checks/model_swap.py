@@ -61,7 +61,7 @@ def _may_swap_model_in_code(arms: Arms, results: Sequence[Pair]) -> bool:
         return True
     before, after = (_models_asked(results, arm) for arm in ("control", "candidate"))
     if before and after:
-        return before != after
+        return before != after or any(map(_starts_with_another_model, results))
     return bool(_gone(arms, _NAME)) or _sets_model_anew(arms) or _drops_a_named_value(arms)
 
 
@@ -94,6 +94,14 @@ def _models_asked(results: Sequence[Pair], arm: Arm) -> set[tuple[int, str]]:
         [str(each.settings.get("model")) for each in replay.requests] for replay in replays_of(results, arm)
     )
     return {pair for models in asked for pair in enumerate(dict.fromkeys(models))}
+
+
+def _starts_with_another_model(result: Pair) -> bool:
+    """As where an agent that routes between two models now sends more cases to one of them."""
+    before, after = (
+        {m for at, m in _models_asked([result], arm) if not at} for arm in ("control", "candidate")
+    )
+    return bool(before and after) and before.isdisjoint(after)
 
 
 def _gone(arms: Arms, name: re.Pattern[str]) -> set[str]:
