@@ -479,6 +479,14 @@ TWINS = {
         'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/«v1→v2»}/chat"',
         'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/v1}/chat" --max-time «30→60»',
     ),
+    "a key that is renamed with a variable": (
+        'agent.rb\n«reply→said» = ask\nif failed?\n  show(«reply→said»["«reply→said»"]) # unrun\nend',
+        'agent.rb\n«reply→said» = ask\nif failed?\n  show(«reply→said»["reply"]) # unrun\nend',
+    ),
+    "a member that is renamed with a variable": (
+        "agent.rb\n«text→said» = ask\nif failed?\n  show(error.«text→said») # unrun\nend",
+        "agent.rb\n«text→said» = ask\nif failed?\n  show(«text→said».error) # unrun\nend",
+    ),
     "a minified line": (f"agent.js\n«→{'ask(1);' * 200}»", "agent.js\n«→ask(1);ask(2);»"),
     "a constant with no use": ("agent.rb\nMAX_TURNS = «5→500»\nask", "agent.rb\n«→MAX_TURNS = 500\n»ask"),
     "a new constant that a string names": (

@@ -21,6 +21,7 @@ from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
 from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, both, either
 from whatifd.experiment.edits.statements import Statement, Tokens
+from whatifd.experiment.edits.tokens import is_script
 from whatifd.experiment.edits.uses import Uses
 
 _ONLY_WORDS = re.compile(
@@ -28,8 +29,6 @@ _ONLY_WORDS = re.compile(
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
     r"|(?:fmt \. Fprint\w* \( os \. Stderr ,|slog \. (?:Debug|Info|Warn|Error) \()[^(\[.]*\)"
 )
-# Go's loggers end the program.
-_FATAL = re.compile(r"\. (?:Fatal|Panic)\w* \(")
 _GIVES_UP = re.compile(r"(?:^| )(?:return|raise|throw|exit|Exit|abort|die|break|next|continue) ")
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
@@ -71,7 +70,11 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
     """Both what it gained and what it lost must have mattered."""
     lost, gained = _differences(old, new)
     if _is_a_rename(program, old, new):
-        yield program.reaching(new) | both(*_of_tokens(program, new, gained))
+        found = (each for at in gained for each in scopes.mentions(program, new.tokens[at]))
+        variables = {each.at for each in found if each.statement is new and not each.owner}
+        # A member, a key or a script's `{ name }` may have been renamed along with its namesake.
+        if is_script(new.file) or not variables.issuperset(gained):
+            yield program.reaching(new) | both(*_of_tokens(program, new, gained))
         return
     if branches.is_condition(new) and branches.joints_in(old) != branches.joints_in(new):
         yield set()  # Entering its block does not show the cases that a part now lets in or keeps out.
@@ -218,8 +221,8 @@ def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
 def _is_idle(statement: Statement) -> bool:
     if len(statement.tokens) == 1 and statement.text.startswith('"'):
         return not statement.language.last_value_is_returned
-    is_a_log_line = is_log_line(statement.tokens) and not _FATAL.search(statement.text)
-    return is_a_log_line or bool(_ONLY_WORDS.fullmatch(statement.text))
+    exits = re.search(r"\. (?:Fatal|Panic)\w* \(", statement.text)  # As Go's loggers do.
+    return bool(_ONLY_WORDS.fullmatch(statement.text)) or (is_log_line(statement.tokens) and not exits)
 
 
 def _only_adds_to_a_handler(program: Program, statement: Statement) -> bool:

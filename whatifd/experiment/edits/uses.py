@@ -50,9 +50,8 @@ class Uses:
 
     def _follow(self, program: Program, statement: Statement, at: int, keys: Keys) -> Proof:
         """Outwards through the brackets around the token, and then to what the statement does."""
-        if branches.is_default_address(statement, at):
-            return set()
-        if self._is_lowered and branches.counts_retries(statement, at):
+        has_fewer_retries = self._is_lowered and branches.counts_retries(statement, at)
+        if has_fewer_retries or branches.is_default_address(statement, at):
             return set()
         if (number := calls.default_at(statement, at)) is not None:
             return self._of_default(program, statement, number, keys)
