@@ -487,6 +487,10 @@ TWINS = {
         "agent.rb\n«text→said» = ask\nif failed?\n  show(error.«text→said») # unrun\nend",
         "agent.rb\n«text→said» = ask\nif failed?\n  show(«text→said».error) # unrun\nend",
     ),
+    "a log line that reads what a failed call gave": (
+        'agent.go\nif err != nil {\n«→\tlog.Print("Got", reply.Status) // unrun\n»\task() // unrun\n}',
+        'agent.go\nif isBusy {\n«→\tlog.Print("Got", reply.Status) // unrun\n»\task() // unrun\n}',
+    ),
     "a minified line": (f"agent.js\n«→{'ask(1);' * 200}»", "agent.js\n«→ask(1);ask(2);»"),
     "a constant with no use": ("agent.rb\nMAX_TURNS = «5→500»\nask", "agent.rb\n«→MAX_TURNS = 500\n»ask"),
     "a new constant that a string names": (

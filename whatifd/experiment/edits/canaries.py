@@ -29,6 +29,7 @@ _ONLY_WORDS = re.compile(
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
     r"|(?:fmt \. Fprint\w* \( os \. Stderr ,|slog \. (?:Debug|Info|Warn|Error) \()[^(\[.]*\)"
 )
+_READS_A_MEMBER = re.compile(r", (?!err )\w+ \. ")
 _GIVES_UP = re.compile(r"(?:^| )(?:return|raise|throw|exit|Exit|abort|die|break|next|continue) ")
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
@@ -221,6 +222,8 @@ def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
 def _is_idle(statement: Statement) -> bool:
     if len(statement.tokens) == 1 and statement.text.startswith('"'):
         return not statement.language.last_value_is_returned
+    if statement.parent and "err != nil" in statement.parent.text and _READS_A_MEMBER.search(statement.text):
+        return False  # What a failed call gave may be nil.
     exits = re.search(r"\. (?:Fatal|Panic)\w* \(", statement.text)  # As Go's loggers do.
     return bool(_ONLY_WORDS.fullmatch(statement.text)) or (is_log_line(statement.tokens) and not exits)
 
