@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import starmap
+from functools import lru_cache
+from itertools import starmap, zip_longest
 
 from whatifd.experiment.edits import branches, scopes
 from whatifd.experiment.edits.definitions import (
@@ -19,24 +20,38 @@ from whatifd.experiment.edits.definitions import (
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
 from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, both, either
-from whatifd.experiment.edits.statements import Statement
+from whatifd.experiment.edits.statements import Statement, Tokens
+from whatifd.experiment.edits.tokens import is_script
 from whatifd.experiment.edits.uses import Uses
 
 _ONLY_WORDS = re.compile(
     rf"{scopes.IMPORT.pattern}|fi|done|esac|end|; ;"
     r'|(?:echo|printf) "[^"`(]*" > & 2|(?:fprintf \( stderr ,|print STDERR|warn) "[^"%]*"[ );]*'
+    r"|(?:fmt \. Fprint\w* \( os \. Stderr ,|slog \. (?:Debug|Info|Warn|Error) \()[^(\[.]*\)"
 )
+_READS_A_MEMBER = re.compile(r", (?!err )\w+ \. ")
+_GIVES_UP = re.compile(r"(?:^| )(?:return|raise|throw|exit|Exit|abort|die|break|next|continue) ")
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
-# Following each token of a minified line would take minutes.
-_MOST_TOKENS = 500
+# Following each token of a minified line, or each line of a huge table, would take minutes.
+_MOST_EDITED_TOKENS = 500
+_MOST_TOKENS = 5000
 _PUNCTUATION = frozenset("()[]{},;:.")
 
 
 def proofs_for(program: Program, hunk: Hunk) -> list[Proof]:
-    """The hunk was tested if each of these is met."""
+    """The hunk was tested if each of these is met. Source that cannot be made out has no proof."""
+    try:
+        return _of_a_hunk(program, hunk)
+    except (LookupError, ValueError, RecursionError):
+        return [set()]
+
+
+def _of_a_hunk(program: Program, hunk: Hunk) -> list[Proof]:
     old, new = _touched(program.at_base, hunk.old_lines), _touched(program, hunk.lines)
-    if not old and all(map(_is_in_a_handler, new)):
+    if any(len(each.tokens) > _MOST_TOKENS for each in (*old, *new)):
+        return [set()]
+    if not old and all(_only_adds_to_a_handler(program, each) for each in new):
         return []
     if old and not hunk.lines:
         new = _remains(program, hunk.lines.start, old[0], hunk.old_lines)
@@ -56,7 +71,11 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
     """Both what it gained and what it lost must have mattered."""
     lost, gained = _differences(old, new)
     if _is_a_rename(program, old, new):
-        yield program.reaching(new) | both(*_of_tokens(program, new, gained))
+        found = (each for at in gained for each in scopes.mentions(program, new.tokens[at]))
+        variables = {each.at for each in found if each.statement is new and not each.owner}
+        # A member, a key or a script's `{ name }` may have been renamed along with its namesake.
+        if is_script(new.file) or not variables.issuperset(gained):
+            yield program.reaching(new) | both(*_of_tokens(program, new, gained))
         return
     if branches.is_condition(new) and branches.joints_in(old) != branches.joints_in(new):
         yield set()  # Entering its block does not show the cases that a part now lets in or keeps out.
@@ -66,10 +85,11 @@ def _of_an_edit(program: Program, hunk: Hunk, old: Statement, new: Statement) ->
     if not (lost_here or gained_here):  # The line only moved, or its statement was wrapped anew.
         lost_here = lost
         gained_here = gained if lost or gained else _on(new, range(len(new.tokens)), hunk.lines)
-    yield from _of_tokens(program, new, gained_here)
+    is_lowered = _is_lowered([old.tokens[at] for at in lost_here], [new.tokens[at] for at in gained_here])
+    yield from _of_tokens(program, new, gained_here, is_lowered=is_lowered)
     as_it_was = replace(new, tokens=old.tokens)
     if not _sets_what_nothing_reads(program, as_it_was) or not gained_here:
-        yield from _of_tokens(program, as_it_was, lost_here)
+        yield from _of_tokens(program, as_it_was, lost_here, is_lowered=is_lowered)
 
 
 def _of_a_new_statement(program: Program, hunk: Hunk, statement: Statement) -> Iterator[Proof]:
@@ -96,19 +116,31 @@ def _of_a_deletion(program: Program, hunk: Hunk, old: Statement, new: Sequence[S
         line = beside[0].lines.start
         in_its_place = replace(beside[0], tokens=old.tokens, lines=range(line, line), children=[])
         if not _sets_what_nothing_reads(program, in_its_place):
-            yield from _of_tokens(program, in_its_place, range(len(old.tokens)))
+            is_lowered = _is_lowered(old.tokens, [])
+            yield from _of_tokens(program, in_its_place, range(len(old.tokens)), is_lowered=is_lowered)
 
 
-def _of_tokens(program: Program, statement: Statement, positions: Sequence[int]) -> Iterator[Proof]:
+def _of_tokens(
+    program: Program, statement: Statement, positions: Sequence[int], *, is_lowered: bool = False
+) -> Iterator[Proof]:
     """An edit to only the left of an assignment counts as one to its value."""
-    if len(positions) > _MOST_TOKENS:
+    if len(positions) > _MOST_EDITED_TOKENS:
         yield set()
         return
-    tokens, start, uses = statement.tokens, value_start(statement), Uses()
+    tokens, start = statement.tokens, value_start(statement)
     if positions and not function_begun_by(statement):
         positions = [at for at in positions if at >= start] or [min(start, len(tokens) - 1)]
     for at in [at for at in positions if tokens[at] not in _PUNCTUATION] or positions[:1]:
-        yield uses.of_token(program, statement, at, (ANY,) if _CHOICES.match(tokens[at]) else ())
+        keys = (ANY,) if _CHOICES.match(tokens[at]) else ()
+        yield Uses(is_lowered=is_lowered).of_token(program, statement, at, keys)
+
+
+def _is_lowered(lost: Tokens, gained: Tokens) -> bool:
+    """Whether a number fell, went or replaced something else, or a zero came."""
+    was, now = ([int(token) for token in each if token.isdecimal()] for each in (lost, gained))
+    if not was:
+        return bool(lost and now) or now == [0]
+    return any(after < before for before, after in zip_longest(was, now, fillvalue=0))
 
 
 def _touched(program: Program, lines: range) -> list[Statement]:
@@ -132,6 +164,7 @@ def _remains(program: Program, point: int, statement: Statement, lines: range) -
     ]
 
 
+@lru_cache(maxsize=64)
 def _differences(old: Statement, new: Statement) -> tuple[list[int], list[int]]:
     """The positions of the tokens that only one of them has."""
     changes = [
@@ -185,11 +218,23 @@ def _sets_what_nothing_reads(program: Program, statement: Statement) -> bool:
     return bool(targets) and not any(scopes.readers(program, statement, each) for each in targets)
 
 
+@lru_cache(maxsize=64)
 def _is_idle(statement: Statement) -> bool:
     if len(statement.tokens) == 1 and statement.text.startswith('"'):
         return not statement.language.last_value_is_returned
-    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
+    if statement.parent and "err != nil" in statement.parent.text and _READS_A_MEMBER.search(statement.text):
+        return False  # What a failed call gave may be nil.
+    exits = re.search(r"\. (?:Fatal|Panic)\w* \(", statement.text)  # As Go's loggers do.
+    return bool(_ONLY_WORDS.fullmatch(statement.text)) or (is_log_line(statement.tokens) and not exits)
 
 
-def _is_in_a_handler(statement: Statement) -> bool:
-    return any(each.tokens[0] in HANDLERS for each in (statement, *statement.above()))
+def _only_adds_to_a_handler(program: Program, statement: Statement) -> bool:
+    """Whether its handler is new, or it can neither leave that early nor replace a value there."""
+    handler = next((each for each in (statement, *statement.above()) if each.tokens[0] in HANDLERS), None)
+    if not handler:
+        return False
+    was, now = (
+        sum(each.tokens == handler.tokens for each in version.naming(handler.tokens[0]))
+        for version in (program.at_base, program)
+    )
+    return was < now or not (_GIVES_UP.search(f"{statement.text} ") or targets_of(statement, 0))
