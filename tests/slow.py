@@ -2,6 +2,7 @@
 
 SLOW = {
     "agents/test_coverage.py",
+    "agents/test_dormant_values.py",
     "agents/test_everyday_edits.py",
     "agents/test_unmodified.py",
     "calibration/test_quick.py",

@@ -467,18 +467,6 @@ TWINS = {
         "agent.rb\n«http.max_retries = 4\n→»http.post(body)",
         "agent.rb\n«http.open_timeout = 4\n→»http.post(body)",
     ),
-    "the model's default address": (
-        'agent.rb\nURL = "«v1→v2»"\npost(ENV.fetch("OPENAI_BASE_URL", URL), 30)',
-        'agent.rb\npost(ENV.fetch("OPENAI_BASE_URL", URL), «30→60»)',
-    ),
-    "the model's default address in a shell": (
-        "agent.sh\nbase=${OPENAI_BASE_URL:-https://gateway.test/«v1→v2»}\ncurl $base",
-        "agent.sh\nwait=${WAIT:-«30→60»}\ncurl --max-time $wait",
-    ),
-    "the model's default address in a string": (
-        'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/«v1→v2»}/chat"',
-        'agent.sh\ncurl "${OPENAI_BASE_URL:-https://gateway.test/v1}/chat" --max-time «30→60»',
-    ),
     "a key that is renamed with a variable": (
         'agent.rb\n«reply→said» = ask\nif failed?\n  show(«reply→said»["«reply→said»"]) # unrun\nend',
         'agent.rb\n«reply→said» = ask\nif failed?\n  show(«reply→said»["reply"]) # unrun\nend',

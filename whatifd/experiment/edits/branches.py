@@ -5,7 +5,6 @@ import re
 from whatifd.experiment.edits.definitions import function_begun_by, value_start
 from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens, is_sentence
 from whatifd.experiment.edits.tokens import has_braces
-from whatifd.replay.workers import addresses
 
 _BRANCH = re.compile(
     r"(?:^| )(?:if|ifn?def|unless|else|case|when|^default|for|foreach|while|until|(?<= )rescue"
@@ -27,10 +26,7 @@ _PREDICATE = re.compile(
 )
 _EXITS = ("return", "exit", "break", "continue", "next", "throw", "raise")
 _RETRIES = re.compile(r"retry|retries|attempts?\b|(?:\b|_|max)tries\b", re.I)
-_ADDRESS = f"(?:{'|'.join(addresses.VARIABLES)})"
-_DEFAULT_ADDRESS = re.compile(
-    rf'\{{ ?{_ADDRESS} ?:? ?[-=](?:[^}}]*|\S*")$|"{_ADDRESS}" (?:,[^)]*|.*"http\S*")$'
-)
+_PAUSE = re.compile(r"delay|wait|sleep|back_?off|interval|seconds|_ms\b", re.I)
 _HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
@@ -107,19 +103,15 @@ def is_set_up(statement: Statement, at: int) -> bool:
     return bool(match and is_inside and not re.search(r"&&|\|\||\bfunc\b", match[1]))
 
 
-def is_default_address(statement: Statement, at: int) -> bool:
-    """Whether the token there stands in for a variable that replays point at the relay."""
-    return bool(_DEFAULT_ADDRESS.search(" ".join(statement.tokens[max(at - 30, 0) : at + 1])))
-
-
 def counts_retries(statement: Statement, at: int) -> bool:
-    """Whether the token there is named for retries, or bounds a loop that is, or that sleeps."""
+    """Whether the token there is named for retries, or bounds a loop that is, or that sleeps or tries."""
     if not statement.children:
         near = statement.tokens[max(at - 2, 0) : at + 1]
-        return any(_RETRIES.search(token) for token in near if not is_sentence(token))
+        return any(_RETRIES.search(t) and not _PAUSE.search(t) for t in near if not is_sentence(t))
     sleeps = any(re.search(r"\b[Ss]leep\b", each.text) for each in statement.within())
     is_a_loop = statement.is_a_loop or "do" in statement.tokens
-    return is_a_loop and (sleeps or bool(_RETRIES.search(statement.text)))
+    tries = statement.children[0].tokens[0] in ("try", "begin")
+    return is_a_loop and (sleeps or tries or bool(_RETRIES.search(statement.text)))
 
 
 def is_compared(statement: Statement, at: int) -> bool:

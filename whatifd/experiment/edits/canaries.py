@@ -224,8 +224,7 @@ def _is_idle(statement: Statement) -> bool:
         return not statement.language.last_value_is_returned
     if statement.parent and "err != nil" in statement.parent.text and _READS_A_MEMBER.search(statement.text):
         return False  # What a failed call gave may be nil.
-    exits = re.search(r"\. (?:Fatal|Panic)\w* \(", statement.text)  # As Go's loggers do.
-    return bool(_ONLY_WORDS.fullmatch(statement.text)) or (is_log_line(statement.tokens) and not exits)
+    return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
 
 
 def _only_adds_to_a_handler(program: Program, statement: Statement) -> bool:

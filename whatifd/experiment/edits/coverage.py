@@ -69,7 +69,12 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
         doubts |= dict.fromkeys({edit.name for edit in suspects} - proved(suspects, ran, seen), "unproved")
     used = list(dict.fromkeys(path for path, edit in standings if edit.standing != "untested"))
     loops = project.loop_edits(used) if seen.hides_tools or seen.calls_no_tool else []
-    for path, what in (*((path, TOOL_LOOP) for path in loops), *project.unfitted_tools(used)):
+    unrun = (
+        *((path, TOOL_LOOP) for path in loops),
+        *project.unfitted_tools(used),
+        *project.dormant_values(used, loops),
+    )
+    for path, what in unrun:
         name = f"{what} in {edits.name(path)}"
         found[path][name] = Edit(name, "unrun")
     for path, named in found.items():

@@ -27,7 +27,8 @@ _FOR_PEOPLE = re.compile(r"verbose|debug|(run|workflow)?name|tags|metadata|\w*(t
 # Given to a whole agent, these would bound its loop.
 _FOR_ONE_CALL = re.compile(r"timeout|maxretries|\w*headers|apikey|baseurl")
 _LOGS = re.compile(
-    r"(self \. |this \. )?_*(log|logger|logging) \. \w+ \(|console \. (error|warn) \(|print \(.*stderr"
+    r"(self \. |this \. )?_*(log|logger|logging) \. (?!Fatal|Panic)\w+ \("  # In Go, those two exit.
+    r"|console \. (error|warn) \(|print \(.*stderr"
 )
 _COMPARES = {"==", "===", "!=", "!==", "in", "includes", "startswith", "startsWith", "endswith", "endsWith"}
 _CLOCKS = ("time", "monotonic", "perf_counter", "now")

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
+from whatifd.experiment.edits.dormant import edited_defaults, has_fewer_retries, variables_set
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
-from whatifd.experiment.edits.observed import Edit, Observed, names_tool
+from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, names_tool
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
 from whatifd.experiment.edits.scripts import (
@@ -119,6 +120,21 @@ class Project:
         for what, word in unfitted(self._agents_code(used) if seen.new_tools else {}, seen):
             texts = ((path, f"{edits.text(path, at_base=True)} {edits.text(path)}") for path in used)
             yield from [(path, what) for path, text in texts if names_tool(text, [word])][:1]
+
+    def dormant_values(self, used: list[Path], loops: list[Path]) -> Iterator[tuple[Path, str]]:
+        """Each default and count of retries that was edited to no effect on the replays, with its file."""
+        edits, code = self._edits, [path for path in used if _is_code(path) and path.exists()]
+        agents = self._agents_code(used).values() if code else ()
+        for path in code:
+            old, new = edits.text(path, at_base=True), edits.text(path)
+            for variable, values in edited_defaults(old, new, agents).items():
+                is_shown = changed_terms(*values).keys() <= self._seen.asked_terms.keys()
+                if not is_shown and variable in variables_set([edits.folder, path.parent]):
+                    yield path, f"the default of {variable}"
+            # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
+            is_watched = path.suffix == ".py" or edits.mark_of(path) in self._scripts
+            if is_watched and path not in loops and has_fewer_retries(path.name, new, self.lines(path)):
+                yield path, "fewer retries"
 
     def _agents_code(self, used: list[Path]) -> dict[str, str]:
         edits, seen = self._edits, self._seen

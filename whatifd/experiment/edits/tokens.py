@@ -9,7 +9,10 @@ from whatifd.experiment.edits.hunks import Hunk
 _STRING = r"""(?P<string>"{3}.*?"{3}|`(?:[^`\\]|\\.)*`|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|\\."""
 _REGEX = r"(?:(?<=[=(,:])|(?<=[=(,:] ))/(?![/*])(?:[^/\\\n]|\\.)+/"
 _BRACED = re.compile(rf"{_STRING}|{_REGEX}|(?P<skip>//(?!go:)[^\n]*|/\*.*?\*/|[^\S\n]+)", re.DOTALL)
-_SHELL_LIKE = re.compile(rf"{_STRING}|(?P<skip>(?<!\S)#(?![!{{])[^\n]*|^[^\S\n]+|[^\S\n]+$)", re.S | re.M)
+_HEREDOC = r"""<<[-~]?['"]?(?P<tag>[A-Z_]+)\b.*?^[^\S\n]*(?P=tag)\b"""
+_SHELL_LIKE = re.compile(
+    rf"{_HEREDOC}|{_STRING}|(?P<skip>(?<!\S)#(?![!{{])[^\n]*|^[^\S\n]+|[^\S\n]+$)", re.S | re.M
+)
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 _OTHER_BRACED = re.compile(r"\.(go|java|kt|cs|rs|swift|scala|c|cc|cpp|h|hpp|php|dart)")
 _LOG_LINE = re.compile(
@@ -18,6 +21,8 @@ _LOG_LINE = re.compile(
 )
 _DECLARED = re.compile(r"\b(?:const|let|var|function) +(\w+)")
 _IMPORT = re.compile(r"""\s*(import\b.*|(use|using) [\w:.{}, *]+;|(\w+ )?"[\w./-]+")?\s*""")
+# It names nothing, so it is there for what that file of the project does.
+_RUNS_A_FILE = re.compile(r"""(?m)^\s*(?:(?:import|require) ["']\.|(?:require_relative|load|source) )""")
 # What formatters add and take away.
 _OPTIONAL = re.compile(r";|,(?=[)\]}])|\((\w+)\)(?==>)")
 
@@ -56,7 +61,7 @@ def only_adds_imports(hunk: Hunk) -> bool:
     was, now = (set(re.findall(r"[\w./@-]+", text)) for text in (hunk.old, hunk.new))
     lines = (hunk.old + hunk.new).splitlines()
     is_list = hunk.path.endswith(".go") or all(not line.strip().startswith('"') for line in lines)
-    return was <= now and is_list and all(map(_IMPORT.fullmatch, lines))
+    return was <= now and is_list and all(map(_IMPORT.fullmatch, lines)) and not _RUNS_A_FILE.search(hunk.new)
 
 
 def only_closes(hunk: Hunk) -> bool:

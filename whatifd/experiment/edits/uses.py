@@ -50,8 +50,7 @@ class Uses:
 
     def _follow(self, program: Program, statement: Statement, at: int, keys: Keys) -> Proof:
         """Outwards through the brackets around the token, and then to what the statement does."""
-        has_fewer_retries = self._is_lowered and branches.counts_retries(statement, at)
-        if has_fewer_retries or branches.is_default_address(statement, at):
+        if self._is_lowered and branches.counts_retries(statement, at):
             return set()
         if (number := calls.default_at(statement, at)) is not None:
             return self._of_default(program, statement, number, keys)
