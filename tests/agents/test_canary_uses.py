@@ -463,6 +463,10 @@ TWINS = {
         "agent.go\nask(key«→, option.WithMaxRetries(0)»)",
         "agent.go\nask(key«→, option.WithMaxRetries(5)»)",
     ),
+    "a lower number of retries, and not their timeout": (
+        "agent.rb\nhttp.max_retries = «4→1»\nhttp.post(body)",
+        "agent.rb\nhttp.retry_timeout = «4→1»\nhttp.post(body)",
+    ),
     "a deleted number of retries": (
         "agent.rb\n«http.max_retries = 4\n→»http.post(body)",
         "agent.rb\n«http.open_timeout = 4\n→»http.post(body)",

@@ -26,7 +26,7 @@ _PREDICATE = re.compile(
 )
 _EXITS = ("return", "exit", "break", "continue", "next", "throw", "raise")
 _RETRIES = re.compile(r"retry|retries|attempts?\b|(?:\b|_|max)tries\b", re.I)
-_PAUSE = re.compile(r"delay|wait|sleep|back_?off|interval|seconds|_ms\b", re.I)
+_PAUSE = re.compile(r"delay|wait|sleep|back_?off|interval|seconds|_ms\b|timeout|jitter|after\b", re.I)
 _HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
