@@ -1,15 +1,23 @@
 """Defaults and counts of retries, whose lines run in every replay and whose values do not count there."""
 
+import re
 import shutil
 import sys
 
 import pytest
 
 from tests.agents.test_everyday_edits import unrun
-from tests.project import trace
+from tests.project import Experiment, trace
+from tests.replay.harness import commit
 from tests.slips.project import SHIP, Project
-from whatifd.experiment.edits.dormant import edited_defaults
+from whatifd import git
+from whatifd.config import load_config
+from whatifd.experiment.edits import standings
+from whatifd.experiment.edits.dormant import edited_defaults, has_fewer_retries, variables_set
+from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import by_line, hunks_between
+from whatifd.experiment.edits.observed import Observed
+from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tokens import only_adds_imports, real_hunks
 
 PYTHON = """import os
@@ -83,26 +91,146 @@ def test_fewer_retries_in_node(gate):
     assert unrun(gate("app.js", NODE, ("maxRetries: 4", "maxRetries: 0"))) == {"fewer retries in app.js"}
 
 
+def test_the_right_of_or_is_a_default_too(gate):
+    source = PYTHON.replace('os.getenv("TONE", STYLE)', 'os.getenv("OPENAI_BASE_URL") or "near"')
+    assert unrun(gate("app.py", source, ("near", "far")))
+
+
+def test_the_right_of_or_is_a_default_in_node(gate):
+    source = NODE.replace("delay: RETRY_DELAY", 'url: process.env.OPENAI_BASE_URL ?? "near"')
+    assert unrun(gate("app.js", source, ("near", "far")))
+
+
+def test_a_constant_may_be_renamed_typed_and_wrapped(gate):
+    edits = ('STYLE = "plain"', "STYLE: str = (\n    'plain'\n)"), ("STYLE", "MANNER")
+    run = gate("app.py", PYTHON, *edits)
+    assert run.code == SHIP, run.output
+
+
+@pytest.mark.parametrize(("given", "is_held_back"), [("large", False), ("tiny", True)])
+def test_a_default_may_repeat_the_change(tmp_path, given, is_held_back):
+    config = Experiment(tmp_path).set(change=None, target={"runner": "exec:sh app.sh"})
+    commit(tmp_path, {".env": "MODEL=small\n", "app.sh": "ask ${MODEL:-small}\n"})
+    (tmp_path / "app.sh").write_text("ask ${MODEL:-large}\n")
+    edits = CodeEdits(load_config(config), "HEAD", git.changed_files(tmp_path, "HEAD"))
+    project = standings.Project(edits, Observed(given={given}))
+    assert bool(list(project.dormant_values(edits.files, []))) == is_held_back
+
+
+def versions(marked):
+    """The statements before and after each `«old→new»`. The first line is the file's name."""
+    file, _, code = marked.partition("\n")
+    return [statements_of(file, re.sub("(?s)«(.*?)→(.*?)»", side, code)) for side in (r"\1", r"\2")]
+
+
+def has_edited_default(*files):
+    old, new = ({marked.split()[0]: versions(marked)[side] for marked in files} for side in (0, 1))
+    return "BASE" in edited_defaults(old, new)
+
+
 @pytest.mark.parametrize(
-    ("code", "is_edited"),
+    "marked",
     [
-        ('URL = "%s"\npost(ENV.fetch("BASE", URL), 30)', True),
-        ('const url = "%s"\nbase := getEnv("BASE", url)', True),
-        ('System.getenv().getOrDefault("BASE", "%s");', True),
-        ('curl "${BASE:-https://gateway.test/%s}/chat"', True),
-        ('curl "${BASE:-https://gateway.test}/%s"', False),
-        ('post(ENV.fetch("BASE", URL), "%s")', False),
-        ('URL = "a"  # See %s.\npost(ENV.fetch("BASE", URL))', False),
+        'a.rb\nURL = "«v1→v2»"\npost(ENV.fetch("BASE", URL), 30)',
+        'a.go\nconst url = "«v1→v2»"\nbase := getEnv("BASE", url)',
+        'a.go\nconst (\n\turl    = "«v1→v2»"\n\tlonger = 2\n)\nvar base = getEnv("BASE", url)',
+        'a.go\nfunc main() {\n\turl := "«v1→v2»"\n\tpost(getEnv("BASE", url))\n}',
+        'A.java\nSystem.getenv().getOrDefault("BASE", "«v1→v2»");',
+        'a.sh\ncurl "${BASE:-https://gateway.test/«v1→v2»}/chat"',
+        "a.sh\nurl=https://gateway.test/«v1→v2»\nbase=${BASE:-$url}",
+        'a.py\nURL: Final[str] = (\n    "https://"\n    "«v1→v2»"\n)\nos.getenv("BASE", str(URL))',
+        'a.py\nos.getenv("BASE", """One\n«two→three»""")',
+        'a.py\nbase = os.environ.get("BASE", "") or "«v1→v2»"',
+        'a.js\nconst { KEY, BASE: base = "«v1→v2»" } = process.env;',
+        'a.py\nos.getenv("BASE", «lib.EU→lib.US»)',
+        'a.py\nos.getenv("BASE", "«v1→v2»")\nos.getenv("BASE", "v1")',
+        'a.py\nurl = "«v1→v2»"\nos.getenv("BASE", url)\ndef other():\n    url = 3',
     ],
 )
-def test_defaults_in_other_languages(code, is_edited):
-    old, new = code % "v1", code % "v2"
-    assert ("BASE" in edited_defaults(old, new, [new])) == is_edited
+def test_an_edited_default(marked):
+    assert has_edited_default(marked)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        'a.sh\ncurl "${BASE:-https://gateway.test}/«v1→v2»"',
+        'a.sh\nbase=«${BASE:-a/b}→"${BASE:-a/b}"»',
+        'a.rb\npost(ENV.fetch("BASE", URL), "«v1→v2»")',
+        'a.rb\nURL = "a"  # See «v1→v2».\npost(ENV.fetch("BASE", URL))',
+        'a.go\nconst (\n\turl« →    »= "a"\n)\nvar base = getEnv("BASE", url)',
+        'a.go\nos.Setenv("BASE", "«v1→v2»")',
+        'a.py\npost(os.getenv("BASE") or "a", timeout=«30→10»)',
+        'a.js\nconst { BASE = "a", SIZE = "«v1→v2»" } = process.env;',
+        'a.py\n# os.getenv("BASE", "«v1→v2»")',
+        'a.py\nurl = "a"\nos.getenv("BASE", url)\ndef other():\n    url = «1→2»',
+        'a.py\nurl = "a"\nbase = os.getenv("BASE", url)«→\npost(\n    url=base,\n)»',
+        'a.py\ndef read(«url→address»):\n    return os.getenv("BASE", «url→address»)',
+        'a.py\n«HOST→SITE» = "a"\nos.getenv("BASE", f"{«HOST→SITE»}/v1")',
+        'a.py\nos.getenv("BASE", "a")«→\nlog.info(os.getenv("BASE", "unset"))»',
+    ],
+)
+def test_a_default_that_stays(marked):
+    assert not has_edited_default(marked)
 
 
 def test_a_default_may_be_a_constant_of_another_file():
-    reader = "os.getenv('BASE', settings.URL)"
-    assert edited_defaults("URL = 'a'", "URL = 'b'", [reader]) == {"BASE": ('"a"', '"b"')}
+    assert has_edited_default("a.py\nos.getenv('BASE', settings.URL)", "settings.py\nURL = '«a→b»'")
+
+
+def test_a_default_may_move_to_another_file():
+    reader = "a.py\n«URL = 'a'→from settings import URL»\nos.getenv('BASE', URL)"
+    assert not has_edited_default(reader, "settings.py\n«→URL = 'a'»")
+
+
+TRIES = ":\n    try:\n        ask()\n    except OSError:\n        pass"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "a.py\nMAX_RETRIES: Final[int] = «3→1»",
+        "a.py\n«RETRIES = 3→MOST_TRIES = 1»",
+        "a.py\nOpenAI(«→max_retries=0»)",
+        "a.py\nOpenAI(«→timeout=30, »max_retries=«3→1»)",
+        "a.py\nRetry(total=«5→1»)",
+        "a.py\n@retry(tries=«3→1»)\ndef ask():\n    pass",
+        "a.py\n@retry(stop=stop_after_attempt(«3→1»))\ndef ask():\n    pass",
+        "a.py\ndef ask(text, retries: int = «3→1»):\n    pass",
+        "a.py\nmost = int(os.getenv('MAX_RETRIES', '«3→1»'))",
+        "a.py\nif attempt >= «3→1»:\n    raise",
+        "a.py\nMOST = «3→1»\nfor _ in range(MOST)" + TRIES,
+        "a.ts\nconst maxRetries: number = «3→1»;",
+        "a.js\nfor (let n = 0; n < «3→1»; n++) {\n  try {\n    ask();\n  } catch {}\n}",
+        "a.js\nfor (let n = «3→1»; n > 0; n--) {\n  await sleep(1);\n}",
+    ],
+)
+def test_fewer_retries(marked):
+    assert has_fewer_retries(*versions(marked))
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "a.py\nOpenAI(«timeout=30, max_retries=3→max_retries=3, timeout=30»)",
+        "a.py\nRETRY_TIMEOUT = «30→10»",
+        "a.py\nRETRIES = 3  # Not «5→3».",
+        "a.py\n«→retries = 0»",
+        "a.py\nsleep(attempt * «2→1»)",
+        "a.py\nask(attempt, «500→300»)",
+        "a.py\nfor page in search(text, k=«5→3»)" + TRIES,
+        "a.py\nfor chunk in stream(max_tokens=«500→300»)" + TRIES,
+    ],
+)
+def test_as_many_retries(marked):
+    assert not has_fewer_retries(*versions(marked))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_odd_env_file_is_read_in_silence(tmp_path, caplog, encoding):
+    (tmp_path / ".env").write_text('TONE="warm\nno setting\nexport SIZE=é\n', encoding=encoding)
+    assert {"TONE", "SIZE"} <= variables_set([tmp_path])
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(("added", "is_inert"), [('require "json"', True), ('require "./rude"', False)])
@@ -112,7 +240,14 @@ def test_loading_a_file_of_the_project_is_an_edit(added, is_inert):
 
 
 @pytest.mark.parametrize(
-    ("code", "is_an_edit"), [("text = <<~MAIL\n  # %s\nMAIL\n", True), ("x = <<~A\n  a\nA\n# %s\n", False)]
+    ("code", "is_an_edit"),
+    [
+        ("text = <<~MAIL\n  # %s\nMAIL\n", True),
+        ("text = <<~MAIL\n  MAIL from us\n  # %s\nMAIL\n", True),
+        ("cat << V2\n# %s\nV2\n", True),
+        ("x = <<~A\n  a\nA\n# %s\n", False),
+        ("x = 1<<BITS\n# %s\nBITS.to_s\n", False),
+    ],
 )
 def test_a_heredoc_has_no_comments(code, is_an_edit):
     old, new = code % "Sorry", code % "No"

@@ -2,71 +2,94 @@
 
 import os
 import re
-from collections.abc import Iterable, Set
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from dotenv import dotenv_values
-
 from whatifd.experiment.edits.branches import counts_retries
-from whatifd.experiment.edits.hunks import Hunk
-from whatifd.experiment.edits.statements import statements_of
+from whatifd.experiment.edits.statements import Statement, Tokens, is_setting, items_at
 from whatifd.replay.workers import addresses
 
-# As in os.getenv("NAME", default), ENV.fetch("NAME", default) and ${NAME:-default}.
-_DEFAULT = re.compile(
-    r"""(?i:env)[\w.()]{0,20}\(\s*["'](\w+)["']\s*,\s*(?:default=)?("[^"\n]*"|'[^'\n]*'|[^,)\n]+)"""
-    r"|\$\{(\w+):?[-=]([^}\n]*)\}"
+Files = Mapping[str, Sequence[Statement]]
+Constants = Mapping[tuple[Statement | None, str], Tokens]
+
+_SET = re.compile(r"(?m)^[ \t]*(?:export +)?(\w+) *=")
+# As in os.getenv("NAME", default), os.getenv("NAME") or default, and ${NAME:-default}.
+_READS = re.compile(r'(?i)(?<!set)env[\w.()]{0,20}\("(\w+)"(?:,|(?:,"")?\)or)$')
+_UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
+_IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")
+# As in `max_retries: int = 3`, `stop_after_attempt(3)` and `attempt >= 3`.
+_COUNT = re.compile(
+    r"(?i)\b(\w*(?:retries|attempts|attempt(?= [(<>])|retry(?:_?(?:count|limit|max))?)|(?:\w*_|max)?tries)"
+    r'(?:" [:,]| : [\w \[\]|]{1,30} =| [:(<>]| [<>=]?=) (?:Field \( )?(?:default = |total = )?"?(?=(\w+))'
 )
-_CONSTANT = re.compile(r"(?m)^[ \t]*(?:\w+ ){0,4}(\w+)(?: ?: ?[\w&]+)? ?:?= ?(.+?)(?:\s+(?:#|//) .*)?\s*$")
+_BOUND = re.compile(r"(?:range \( (?:\d , )?|(?:while|while \(|;) \w+ <=? |= (?=\w+ ; \w+ >))(\w+)")
 
 
 def variables_set(folders: Iterable[Path]) -> set[str]:
     """Those that a replay has: from this environment, from a .env file, and for the relay."""
-    files = (
-        file for folder in folders for name in (".env", ".env.local") if (file := folder / name).is_file()
-    )
-    in_files = (name for file in files for name in dotenv_values(file, encoding="latin-1"))
-    return {*os.environ, *addresses.VARIABLES, *in_files}
+    files = (folder / name for folder in folders for name in (".env", ".env.local"))
+    # Without its mark and its zeros, a name in UTF-16 is one in ASCII.
+    texts = (file.read_text("ascii", "ignore").replace("\0", "") for file in files if file.is_file())
+    return {*os.environ, *addresses.VARIABLES, *(name for text in texts for name in _SET.findall(text))}
 
 
-def edited_defaults(old: str, new: str, agents_code: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """By environment variable, the default that one file's edit replaced, and the new one.
-
-    The file may also hold a constant that any of the agent's code takes as a default.
-    """
-    was, now = _defaults(old), _defaults(new)
-    edited = {name: (was[name], now[name]) for name in was.keys() & now.keys()}
-    before, after = ({name: _plain(value) for name, value in _CONSTANT.findall(text)} for text in (old, new))
-    for variable, default in (each for text in agents_code for each in _defaults(text).items()):
-        first, last = edited.get(variable, (default, default))
-        edited[variable] = before.get(_last_name(first), first), after.get(_last_name(last), last)
-    return {variable: values for variable, values in edited.items() if values[0] != values[1]}
+def edited_defaults(old: Files, new: Files) -> dict[str, tuple[str, str]]:
+    """By environment variable, the default that was replaced and the new one."""
+    was, now = Counter(_defaults(old)), Counter(_defaults(new))
+    lost, gained = dict(list(was - now)), dict(list(now - was))
+    return {variable: (lost[variable], gained[variable]) for variable in lost.keys() & gained.keys()}
 
 
-def has_fewer_retries(file: str, text: str, lines: Iterable[Hunk]) -> bool:
-    """Whether a count of retries fell in those edited lines. The relay keeps most errors from a replay."""
-    lowered = {(line.lines.start, number) for line in lines for number in _lowered(line)}
+def has_fewer_retries(old: Sequence[Statement], new: Sequence[Statement]) -> bool:
+    """Whether a file's count of retries fell. The relay keeps most errors from a replay."""
+    was, now = Counter(_counts(old)), Counter(_counts(new))
+    lost, names = was - now, {name for name, _ in now}
     return any(
-        (statement.token_lines[at].start, token) in lowered and counts_retries(statement, at)
-        for statement in (statements_of(file, text) if lowered else ())
-        for at, token in enumerate(statement.tokens)
+        (count == 0 and re.match(r"(?i)max|num", name))
+        or any(count < before and (its_name == name or its_name not in names) for its_name, before in lost)
+        for name, count in now - was
     )
 
 
-def _lowered(line: Hunk) -> Set[str]:
-    """The numbers that took the place of higher ones."""
-    was, now = (re.findall(r"\b\d{1,9}\b", text) for text in (line.old, line.new))
-    return {after for before, after in zip(was, now, strict=False) if int(after) < int(before)}
+def _counts(statements: Sequence[Statement]) -> Iterator[tuple[str, int]]:
+    """Each with its name. A loop's bound has none."""
+    constants = _constants(statements)
+    for statement in statements:
+        bounds = _BOUND.findall(statement.text) if statement.children and counts_retries(statement, 0) else []
+        for name, value in (*_COUNT.findall(statement.text), *(("", bound) for bound in bounds)):
+            if re.fullmatch(r"\d{1,9}", count := _literal([value], statement, constants)):
+                yield name, int(count)
 
 
-def _defaults(text: str) -> dict[str, str]:
-    found = _DEFAULT.findall(text)
-    return {name or in_a_shell: _plain(value or its_value) for name, value, in_a_shell, its_value in found}
+def _defaults(files: Files) -> Iterator[tuple[str, str]]:
+    own = {file: _constants(statements) for file, statements in files.items()}
+    shared = {key: value for each in own.values() for key, value in each.items()}
+    for file, statement in ((name, each) for name in files for each in files[name]):
+        tokens = statement.tokens
+        for variable, text in _IN_A_SHELL.findall(statement.text):
+            named = own[file].get((None, text.strip('${" ')), ())[1:] if "$" in text else ()
+            yield variable, re.sub(r'[ "]', "", "".join(named) or text)
+        reads = _UNPACKS if "} = process . env" in statement.text else _READS
+        for at in (at + 1 for at, token in enumerate(tokens) if token in (",", "or", "=")):
+            if read := reads.search("".join(tokens[max(at - 12, 0) : at])):
+                for default in items_at(["(", *tokens[at : at + 200]], 0)[0][:1]:
+                    yield read[1], _literal(default, statement, ChainMap(own[file], shared))
 
 
-def _plain(value: str) -> str:
-    return value.strip().rstrip(";").replace("'", '"')
+def _constants(statements: Sequence[Statement]) -> dict[tuple[Statement | None, str], Tokens]:
+    """What each name is first set to, by its function."""
+    return {(each.scope, each.sides[0][-1]): each.sides[1] for each in reversed(statements) if each.sides[0]}
 
 
-def _last_name(value: str) -> str:
-    return value.rpartition(".")[2].lstrip("$")
+def _literal(tokens: Tokens, at: Statement, constants: Constants, depth: int = 2) -> str:
+    """Its strings, numbers and switches, with those of the constants that it names."""
+    text = ""
+    for token, following in pairwise([*tokens[:200], ""]):
+        if token.startswith('"') or is_setting(token):
+            text += re.sub(r"\{\w+\}", "{}", token.strip('"'))
+        elif depth and following not in (".", "[", "(", "="):
+            value = constants.get((at.scope, token)) or constants.get((None, token), ())
+            text += _literal(value, at, constants, depth - 1) if value or not token.isupper() else token
+    return text

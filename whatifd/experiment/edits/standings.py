@@ -12,7 +12,7 @@ from whatifd.experiment.edits.dormant import edited_defaults, has_fewer_retries,
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
-from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, names_tool
+from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, names_tool, terms_of
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
 from whatifd.experiment.edits.scripts import (
@@ -23,6 +23,7 @@ from whatifd.experiment.edits.scripts import (
     script_standings,
     tool_edits,
 )
+from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tool_loop import loop_edits
 
 
@@ -123,17 +124,23 @@ class Project:
 
     def dormant_values(self, used: list[Path], loops: list[Path]) -> Iterator[tuple[Path, str]]:
         """Each default and count of retries that was edited to no effect on the replays, with its file."""
-        edits, code = self._edits, [path for path in used if _is_code(path) and path.exists()]
-        agents = self._agents_code(used).values() if code else ()
-        for path in code:
-            old, new = edits.text(path, at_base=True), edits.text(path)
-            for variable, values in edited_defaults(old, new, agents).items():
-                is_shown = changed_terms(*values).keys() <= self._seen.asked_terms.keys()
-                if not is_shown and variable in variables_set([edits.folder, path.parent]):
+        edits, seen = self._edits, self._seen
+        code = {edits.mark_of(path): path for path in used if _is_code(path)}
+        texts = self._agents_code(used) if code else {}
+        new = {file: statements_of(file, text) for file, text in texts.items()}
+        old = {file: statements_of(file, self._code(path, at_base=True)) for file, path in code.items()}
+        defaults = edited_defaults(new | old, new)
+        for file, path in code.items():
+            folders = [edits.folder, *(each for each in path.parents if edits.folder in each.parents)]
+            for variable in sorted(defaults.keys() & variables_set(folders)) if defaults else ():
+                terms = changed_terms(*defaults[variable]).keys()
+                is_shown = bool(terms) and terms <= seen.asked_terms.keys()
+                is_given = terms_of(defaults[variable][1]) in map(terms_of, seen.given)
+                if not (is_shown or is_given) and variable in edited_defaults(new | {file: old[file]}, new):
                     yield path, f"the default of {variable}"
             # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
-            is_watched = path.suffix == ".py" or edits.mark_of(path) in self._scripts
-            if is_watched and path not in loops and has_fewer_retries(path.name, new, self.lines(path)):
+            is_watched = path.suffix == ".py" or file in self._scripts
+            if is_watched and path not in loops and has_fewer_retries(old[file], new[file]):
                 yield path, "fewer retries"
 
     def _agents_code(self, used: list[Path]) -> dict[str, str]:
