@@ -16,7 +16,11 @@ Constants = Mapping[tuple[Statement | None, str], Tokens]
 
 _SET = re.compile(r"(?m)^[ \t]*(?:export +)?(\w+) *=")
 # As in os.getenv("NAME", default), os.getenv("NAME") or default, and ${NAME:-default}.
-_READS = re.compile(r'(?i)(?<!set)env[\w.()]{0,20}\("(\w+)"(?:,|(?:,"")?\)or)$')
+_READS = re.compile(
+    r'(?i)(?:(?<!set)env[\w.():]{0,20}|\bconfig)\("(\w+)"(?:,|(?:,"")?\)or|\)\.unwrap_or(?:_else)?\()$'
+)
+_GO_READS = re.compile(r'\bOr\(os\.Getenv\("(\w+)"\),$')
+_PREFIX = re.compile(r'\benv_prefix"? [=:] "(\w+)"')
 _UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
 _IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")
 # As in `max_retries: int = 3`, `stop_after_attempt(3)` and `attempt >= 3`.
@@ -32,7 +36,8 @@ def variables_set(folders: Iterable[Path]) -> set[str]:
     files = (folder / name for folder in folders for name in (".env", ".env.local"))
     # Without its mark and its zeros, a name in UTF-16 is one in ASCII.
     texts = (file.read_text("ascii", "ignore").replace("\0", "") for file in files if file.is_file())
-    return {*os.environ, *addresses.VARIABLES, *(name for text in texts for name in _SET.findall(text))}
+    names = {*os.environ, *addresses.VARIABLES, *(name for text in texts for name in _SET.findall(text))}
+    return {*names, *map(str.upper, names)}  # pydantic takes a name in either case.
 
 
 def edited_defaults(old: Files, new: Files) -> dict[str, tuple[str, str]]:
@@ -71,11 +76,23 @@ def _defaults(files: Files) -> Iterator[tuple[str, str]]:
         for variable, text in _IN_A_SHELL.findall(statement.text):
             named = own[file].get((None, text.strip('${" ')), ())[1:] if "$" in text else ()
             yield variable, re.sub(r'[ "]', "", "".join(named) or text)
+        constants = ChainMap(own[file], shared)
+        if variable := _variable_of_a_setting(statement):
+            yield variable, _literal(statement.sides[1], statement, constants)
         reads = _UNPACKS if "} = process . env" in statement.text else _READS
-        for at in (at + 1 for at, token in enumerate(tokens) if token in (",", "or", "=")):
-            if read := reads.search("".join(tokens[max(at - 12, 0) : at])):
+        for at in (at + 1 for at, token in enumerate(tokens) if token in (",", "or", "=", "(")):
+            lead = "".join(tokens[max(at - 12, 0) : at])
+            if read := reads.search(lead) or _GO_READS.search(lead):
                 for default in items_at(["(", *tokens[at : at + 200]], 0)[0][:1]:
-                    yield read[1], _literal(default, statement, ChainMap(own[file], shared))
+                    yield read[1], _literal(default, statement, constants)
+
+
+def _variable_of_a_setting(field: Statement) -> str:
+    """The one that pydantic reads for a field of a `BaseSettings` class, or ""."""
+    if not (field.parent and "BaseSettings" in field.parent.tokens and field.sides[0]):
+        return ""
+    prefix = _PREFIX.search(" ".join(each.text for each in field.parent.within()))
+    return f"{prefix[1] if prefix else ''}{field.sides[0][-1]}".upper()
 
 
 def _constants(statements: Sequence[Statement]) -> dict[tuple[Statement | None, str], Tokens]:

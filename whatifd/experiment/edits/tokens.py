@@ -9,7 +9,7 @@ from whatifd.experiment.edits.hunks import Hunk
 _STRING = r"""(?P<string>"{3}.*?"{3}|`(?:[^`\\]|\\.)*`|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|\\."""
 _REGEX = r"(?:(?<=[=(,:])|(?<=[=(,:] ))/(?![/*])(?:[^/\\\n]|\\.)+/"
 _BRACED = re.compile(rf"{_STRING}|{_REGEX}|(?P<skip>//(?!go:)[^\n]*|/\*.*?\*/|[^\S\n]+)", re.DOTALL)
-_HEREDOC = r"""(?<!\d)<<[-~]? ?['"]?(?P<tag>[A-Z_][A-Z_\d]*)\b.*?^[^\S\n]*(?P=tag)\r?$"""
+_HEREDOC = r"""(?<!\d)<<(?:[-~] ?| ?(?=['"A-Z_]))['"]?(?P<tag>\w+)\b.*?^[^\S\n]*(?P=tag)\r?$"""
 _SHELL_LIKE = re.compile(
     rf"{_HEREDOC}|{_STRING}|(?P<skip>(?<!\S)#(?![!{{])[^\n]*|^[^\S\n]+|[^\S\n]+$)", re.S | re.M
 )
