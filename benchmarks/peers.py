@@ -12,8 +12,10 @@ import struct
 import subprocess
 import sys
 import venv
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 from benchmarks import verdict
 from benchmarks.timing import row, timed
@@ -77,12 +79,12 @@ def compare(home):
     old = [home / "old/bin/python", SCRIPTS / "other_whatifd.py"]
     for traces, latency_s in ((40, 0.5), (1000, 0)):
         with workload(traces, latency_s) as (folder, api):
-            foo = promptfoo(home, folder)
+            foo, runs = promptfoo(home, folder), 9 if latency_s else 3
             # Each tool's command, its model calls for one trace, and the runs to take the median of.
             tools = {
-                "whatifd": (fork_command(), 4, 3),
-                "promptfoo -j 32": ([*foo, "-j", "32"], 4, 3),
-                "promptfoo -j 64": ([*foo, "-j", "64"], 4, 3),
+                "whatifd": (fork_command(), 4, runs),
+                "promptfoo -j 32": ([*foo, "-j", "32"], 4, runs),
+                "promptfoo -j 64": ([*foo, "-j", "64"], 4, runs),
                 "Inspect eval(), 32 connections": ([*inspect, "32"], 4, 1),
             }
             if latency_s:
@@ -92,11 +94,17 @@ def compare(home):
                     "whatifd 0.3.0": (old, 2, 1),
                 }
             env = _QUIET | {"PROMPTFOO_CONFIG_DIR": str(folder / "promptfoo")}
-            for name, (argv, calls, runs) in tools.items():
-                timing = cold(
-                    argv, folder, api, calls=calls * traces, runs=runs, env=env, lone=name != "whatifd"
-                )
-                row(f"{traces:,} traces, {latency_s} s a call: {name}", timing)
+            timings = {name: [] for name in tools}
+            for turn in range(runs):  # In turns, so that a change in the machine's speed falls on all.
+                for name, (argv, calls, most) in tools.items():
+                    if turn < most:
+                        options = {"env": env, "lone": name != "whatifd" or turn > 0}
+                        timings[name].append(cold(argv, folder, api, calls=calls * traces, runs=1, **options))
+            for name, each in timings.items():
+                seconds = [timing.seconds for timing in each]
+                spread = f"{min(seconds):.1f} to {max(seconds):.1f} s"
+                work = f"{traces:,} traces, {latency_s} s a call: {name} ({spread})"
+                row(work, replace(each[0], seconds=median(seconds)))
     for count in (40, 10_000):  # The first is all start-up.
         ours = verdict.SCRIPT.format(count=count, fields="", delta_fn=verdict.CONTINUOUS)
         row(f"{count:,} deltas: whatifd", timed([sys.executable, "-c", ours], runs=3))
