@@ -113,7 +113,7 @@ class SeenRequest:
         digest: A hash of all of it.
         instructions: Its system texts, joined.
         prompt: Its last user message.
-        earlier: The user's and the assistant's messages before that, the last one first.
+        earlier: If it has no instructions, the user's and the assistant's messages before that one.
         tools: Each tool's definition as JSON, by name.
         settings: Every other key, with the model.
     """

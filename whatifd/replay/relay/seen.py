@@ -4,7 +4,6 @@ import json
 import re
 import sys
 from dataclasses import replace
-from itertools import dropwhile
 from urllib.parse import quote, unquote
 
 from whatifd.models.apis.api import Api, Json, named_part
@@ -21,13 +20,14 @@ def seen(api: Api, request: WireRequest) -> SeenRequest:
     tools = [named_part(tool) for tool in body.get("tools") or ()]
     settings = {k: v for k, v in body.items() if k not in (api.items_key, api.system_key, "tools")}
     deployment = _DEPLOYMENT.search(request.url)
-    items = list(dropwhile(lambda item: not api.user_text(item), reversed(api.items(body))))
-    earlier = (text_of(item) for item in items[1:] if item.get("role") in ("user", "assistant"))
+    instructions, items = api.instructions(body), reversed(api.items(body))
+    prompt = next(filter(None, map(api.user_text, items)), "")  # It leaves the items before that one.
+    earlier = (text_of(item) for item in items if item.get("role") in ("user", "assistant"))
     return SeenRequest(
         digest=request.digest,
-        instructions=api.instructions(body),
-        prompt=api.user_text(items[0]) if items else "",
-        earlier=tuple(map(sys.intern, filter(None, earlier))),
+        instructions=instructions,
+        prompt=prompt,
+        earlier=() if instructions else tuple(map(sys.intern, filter(None, earlier))),
         tools={tool.get("name") or tool.get("type", ""): _text(tool) for tool in tools},
         settings=settings | ({"model": unquote(deployment[0])} if deployment else {}),
     )
