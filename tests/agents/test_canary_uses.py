@@ -433,11 +433,19 @@ TWINS = {
     ),
     "a handler that gives up": (
         "agent.rb\nbegin\n  ask\nrescue Busy\n«→  return sorry # unrun\n»  retry # unrun\nend",
-        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  count(:busy) # unrun\n»  retry # unrun\nend",
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  warn 'Busy' # unrun\n»  retry # unrun\nend",
     ),
     "a handler that uses up its attempts": (
         "agent.rb\nbegin\n  ask\nrescue Busy\n«→  left = 0 # unrun\n»  retry if left > 0 # unrun\nend",
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  warn 'Busy' # unrun\n»  retry # unrun\nend",
+    ),
+    "a new call in a handler": (
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  sleep 600 # unrun\n»  retry # unrun\nend",
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  warn 'Busy' # unrun\n»  retry # unrun\nend",
+    ),
+    "a new handler": (
         "agent.rb\nbegin\n  ask\n«→rescue Busy\n  return sorry # unrun\n»end",
+        "agent.rb\nbegin\n  ask\nrescue Busy\n«→  warn 'Busy' # unrun\n»  retry # unrun\nend",
     ),
     "a log line that ends the program": (
         "agent.go\nif err != nil {\n\tlog.«Print→Fatal»(err) // unrun\n}",

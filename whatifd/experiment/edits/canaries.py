@@ -19,7 +19,7 @@ from whatifd.experiment.edits.definitions import (
 )
 from whatifd.experiment.edits.handed import is_log_line
 from whatifd.experiment.edits.hunks import Hunk
-from whatifd.experiment.edits.programs import HANDLERS, Program, Proof, both, either
+from whatifd.experiment.edits.programs import Program, Proof, both, either
 from whatifd.experiment.edits.statements import Statement, Tokens
 from whatifd.experiment.edits.tokens import is_script
 from whatifd.experiment.edits.uses import Uses
@@ -30,7 +30,6 @@ _ONLY_WORDS = re.compile(
     r"|(?:fmt \. Fprint\w* \( os \. Stderr ,|slog \. (?:Debug|Info|Warn|Error) \()[^(\[.]*\)"
 )
 _READS_A_MEMBER = re.compile(r", (?!err )\w+ \. ")
-_GIVES_UP = re.compile(r"(?:^| )(?:return|raise|throw|exit|Exit|abort|die|break|next|continue) ")
 # A pattern such as "refund|lawyer" is a table of its words.
 _CHOICES = re.compile(r'".*\w\|\w')
 # Following each token of a minified line, or each line of a huge table, would take minutes.
@@ -51,7 +50,7 @@ def _of_a_hunk(program: Program, hunk: Hunk) -> list[Proof]:
     old, new = _touched(program.at_base, hunk.old_lines), _touched(program, hunk.lines)
     if any(len(each.tokens) > _MOST_TOKENS for each in (*old, *new)):
         return [set()]
-    if not old and all(_only_adds_to_a_handler(program, each) for each in new):
+    if not (old or new):
         return []
     if old and not hunk.lines:
         new = _remains(program, hunk.lines.start, old[0], hunk.old_lines)
@@ -225,15 +224,3 @@ def _is_idle(statement: Statement) -> bool:
     if statement.parent and "err != nil" in statement.parent.text and _READS_A_MEMBER.search(statement.text):
         return False  # What a failed call gave may be nil.
     return bool(_ONLY_WORDS.fullmatch(statement.text)) or is_log_line(statement.tokens)
-
-
-def _only_adds_to_a_handler(program: Program, statement: Statement) -> bool:
-    """Whether its handler is new, or it can neither leave that early nor replace a value there."""
-    handler = next((each for each in (statement, *statement.above()) if each.tokens[0] in HANDLERS), None)
-    if not handler:
-        return False
-    was, now = (
-        sum(each.tokens == handler.tokens for each in version.naming(handler.tokens[0]))
-        for version in (program.at_base, program)
-    )
-    return was < now or not (_GIVES_UP.search(f"{statement.text} ") or targets_of(statement, 0))
