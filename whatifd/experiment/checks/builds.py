@@ -122,7 +122,7 @@ class _Trial:
         def still_open(group: Sequence[Site]) -> list[Site]:
             done = found()
             needed = {site for proof in wanted if not is_met(proof, done) for way in proof for site in way}
-            return [site for site in group if site in needed - done]
+            return [site for site in group if site in needed and site not in done]
 
         pending = [sites]
         for group in islice(pending, _MOST_BUILDS):

@@ -17,7 +17,7 @@ _SHEBANG = re.compile(r"#!(?:\S*env +)?\S*?(\w[\w.]*)(?:\s|$)")
 _PYTHON = re.compile(r"(?m)^(from [\w.]+ import \w|def \w+\(.*:$)")
 _GOES_ON = re.compile(r"(?:[\\|&,(=.]|(?<!\+)\+)\s*$")
 _REMARK = re.compile(r"""\s(?://|#) [^"'`]*$""")
-HANDLERS = ("catch", "except", "rescue")
+_TIED = ("else", "elif", "elsif", "catch", "except", "rescue")
 
 Site = tuple[Path, int]
 """A file, and the number of a line before which a canary can stand."""
@@ -138,5 +138,5 @@ class Program:
         is_a_comment = earlier.lstrip().startswith(("#", "//", "*"))
         goes_on = not is_a_comment and _GOES_ON.search(earlier) and not (parent and parent.tokens[-1] == "|")
         is_bare = has_braces(self._file) and parent and parent.tokens[-1] not in ("{", ":", ";", "}", "->")
-        is_tied = statement.tokens[0] in ("else", "elif", "elsif", *HANDLERS) or "$ ?" in statement.text
+        is_tied = statement.tokens[0] in _TIED or "$ ?" in statement.text
         return set() if goes_on or is_bare or is_tied else {frozenset([(self.path, site)])}
