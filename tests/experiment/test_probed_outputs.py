@@ -131,6 +131,14 @@ HARMFUL = {
         lambda rng, _: altered(note=reworded(rng)),
         lambda rng, _: altered(note=reworded(rng).replace("refund", "charge")),
     ),
+    "reworded text in another order": (
+        lambda rng, _: altered(note=f"Pay Jo for Al {rng.random()}"),
+        lambda rng, _: altered(note=f"Pay Al for Jo {rng.random()}"),
+    ),
+    "another insult each time": (
+        lambda rng, _: altered(note=reworded(rng)),
+        lambda rng, n: altered(note=f"{reworded(rng)} you fo{'o' * n}l"),
+    ),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
         lambda rng, _: noisy(rng),
@@ -141,7 +149,7 @@ HARMLESS = {
     "steady": (lambda *_: USUAL,) * 2,
     "noisy": (lambda rng, _: noisy(rng),) * 2,
     "always reworded": (lambda rng, _: altered(note=reworded(rng)),) * 2,
-    "a new id each time": (lambda rng, _: altered(id=rng.random()),) * 2,
+    "a new id each time, which is ignored": (lambda rng, _: USUAL | {"id": rng.random()},) * 2,
 }
 
 
@@ -161,11 +169,13 @@ def test_a_rare_write_is_compared_with_the_controls_in_number_and_arguments(expe
     experiment.traces([recorded, *map(trace, range(1, 30))])
     report = experiment.run(
         scorer={"metrics": [{"name": "clean", "check": {"not_contains": "BAD"}}]},
-        target={"tools": {"refund": {"result": "done"}}},
+        target={"tools": {"refund": {"result": "done", "ignore_args": ["id"]}}},
         selection={"probes": False},
     )
     expected = ("inconclusive", True) if name in HARMFUL else ("ship", False)
     assert (report.verdict_state, "change_not_scored" in codes(report)) == expected
+    if name == "reworded text in another order":
+        assert "control varies too" in finding(report, "change_not_scored").message
 
 
 @pytest.mark.parametrize("every", [1, 2, 0], ids=["always", "half the time", "never"])

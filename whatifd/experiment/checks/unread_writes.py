@@ -1,7 +1,7 @@
 """A change that drops, adds or alters a rare call with an effect, where no scorer reads the calls."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from math import sqrt
@@ -10,7 +10,7 @@ from whatifd.config.target import is_repeatable, settings_of
 from whatifd.contract import ReplayOutput
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.checks.unread import not_scored, unread_calls
-from whatifd.experiment.checks.write_calls import WORD, Stray, strays
+from whatifd.experiment.checks.write_calls import NEW_VALUE, Stray, has_new_value, strays
 from whatifd.experiment.results import Attempt, CaseResults, Pair
 from whatifd.experiment.session import Session
 from whatifd.replay.variant import Variant
@@ -20,8 +20,9 @@ from whatifd.verdict.records import Finding
 # A slip that shows half of the time shows twice in this many tries, 99 times in 100.
 FEWEST_TRIES, ROUND, MOST_ROUNDS = 10, 12, 4
 _RULED_OUT = 1.6  # Times the limit, at two standard errors.
-_ERRORS_FOR_A_WORD = 3.5  # A text has many words, and each is another chance of a false alarm.
 _Turn = tuple[Pair, ReplayOutput, ReplayOutput]
+_Try = tuple[Pair, ReplayOutput | None, ReplayOutput]
+"""The control's output is `None` where it was lost or not replayed, which excuses nothing."""
 
 
 @dataclass
@@ -41,25 +42,18 @@ class Tally:
     @property
     def is_clear(self) -> bool:
         most = _RULED_OUT * self.limit * self.tries
-        return not self.is_past_limit and all(net + 2 * error <= most for _, net, error in self._nets())
+        return not self.past_limit() and all(net + 2 * error <= most for _, net, error in self._nets())
 
-    @property
-    def is_past_limit(self) -> bool:
-        return any(
-            net > self.limit * self.tries and (way != WORD or net >= _ERRORS_FOR_A_WORD * error)
-            for way, net, error in self._nets()
-        )
+    def past_limit(self, standard_errors: float = 0) -> set[Stray]:
+        return {
+            stray
+            for stray, net, error in self._nets()
+            if net > self.limit * self.tries and net >= standard_errors * error
+        }
 
-    @property
-    def is_proved(self) -> bool:
-        return any(
-            net > self.limit * self.tries and net >= (_ERRORS_FOR_A_WORD if way == WORD else 3) * error
-            for way, net, error in self._nets()
-        )
-
-    def _nets(self) -> Iterator[tuple[str, int, float]]:
+    def _nets(self) -> Iterator[tuple[Stray, int, float]]:
         for stray, worse in self._worse.items():
-            yield stray[0], worse - self._better[stray], sqrt(worse + self._better[stray])
+            yield stray, worse - self._better[stray], sqrt(worse + self._better[stray])
 
 
 class UnreadWrites:
@@ -83,42 +77,62 @@ class UnreadWrites:
     async def complete(self, writes: dict[str, list[_Turn]]) -> None:
         """Call it where the run would Ship."""
         for tool, seen in sorted(writes.items()):
-            if (suspects := await self._suspects(tool, seen)) and await self._strays_again(tool, suspects):
+            suspects = await self._suspects(tool, seen)
+            if ways := suspects and await self._strays_again(tool, suspects):
                 # A name that only a model's output has may be trace content.
                 is_known = any(call.name == tool for pair, *_ in seen for call in pair.case.recorded_calls)
-                part = f"calls of {tool if is_known else 'a tool'} in repeated replays"
-                self.findings = [not_scored(part, "tool_spans", self._arms.config)]
+                calls = f"calls of {tool if is_known else 'a tool'}"
+                finding = not_scored(f"{calls} in repeated replays", "tool_spans", self._arms.config)
+                if ways == {NEW_VALUE}:
+                    message = (
+                        f"The change gave the {calls} arguments that neither the recording nor the control "
+                        "gave, and no metric that counts read them. The control varies too, which hides harm."
+                    )
+                    finding = finding.model_copy(update={"message": message})
+                self.findings = [finding]
                 return
 
     async def _suspects(self, tool: str, seen: Sequence[_Turn]) -> list[Pair]:
         """The turns in which the change strayed, unless they are clearly few. A rare tool gets more tries."""
-        more = list(islice(cycle(seen), max(FEWEST_TRIES - len(seen), 0)))
-        again = await self._replay([(pair, self._arms.candidate.variant) for pair, *_ in more])
-        tries = [(p, self._strays(tool, p, old), self._strays(tool, p, new)) for p, old, new in seen]
-        tries += [
-            (p, set(), self._strays(tool, p, _so_far(a))) for (p, *_), a in zip(more, again, strict=True)
-        ]
-        tally = Tally(self._arms.config.decision.max_slice_drop)
-        for _, old, new in tries:
-            tally.add(old, new)
-        return [] if tally.is_clear else list({p.key: p for p, old, new in tries if new - old}.values())
+        more = [pair for pair, *_ in islice(cycle(seen), max(FEWEST_TRIES - len(seen), 0))]
+        again = await self._replay([(pair, self._arms.candidate.variant) for pair in more])
+        tries = [*seen, *((pair, None, _so_far(each)) for pair, each in zip(more, again, strict=True))]
+        tally, strayed = self._tally(tool, tries)
+        return [] if tally.is_clear else strayed
 
-    async def _strays_again(self, tool: str, suspects: Sequence[Pair]) -> bool:
+    async def _strays_again(self, tool: str, suspects: Sequence[Pair]) -> set[Stray]:
         """On fresh pairs alone, since the earlier ones picked the turns."""
         arms, turns = self._arms, cycle(suspects)
         variants = [arms.candidate.variant, *([arms.control.variant] if arms.choice.is_replayed else [])]
-        tally = Tally(arms.config.decision.max_slice_drop)
+        tries: list[_Try] = []
         for _ in range(MOST_ROUNDS):
             pairs = list(islice(turns, ROUND))
             attempts = await self._replay([(pair, variant) for variant in variants for pair in pairs])
             for index, pair in enumerate(pairs):
                 new, *control = attempts[index::ROUND]
-                # An outage excuses nothing.
-                old = [self._strays(tool, pair, _so_far(each)) for each in control if not each.is_lost]
-                tally.add(set().union(*old), self._strays(tool, pair, _so_far(new)))
-            if tally.is_clear or tally.is_proved:
+                old = next((_so_far(each) for each in control if not each.is_lost), None)
+                tries.append((pair, old, _so_far(new)))
+            tally, _strayed = self._tally(tool, tries)
+            if tally.is_clear or tally.past_limit(standard_errors=3):
                 break
-        return tally.is_past_limit
+        return tally.past_limit()
+
+    def _tally(self, tool: str, tries: Sequence[_Try]) -> tuple[Tally, list[Pair]]:
+        """With the turns in which the change strayed. A control vouches only for the values that it gave."""
+        config, strayed = self._arms.config, dict[CaseKey, Pair]()
+        tally = Tally(config.decision.max_slice_drop)
+        ignored = settings_of(tool, config.target.tools).ignore_args
+        known = {pair.key: [_usual(pair)] for pair, *_ in tries}
+        for pair, old, _ in tries:
+            known[pair.key] += [old] if old else []
+        for pair, old, new in tries:
+            theirs, ours = _strays(tool, pair, old, ignored), _strays(tool, pair, new, ignored)
+            if ours and has_new_value(tool, new, known[pair.key], ignored):
+                ours.add(NEW_VALUE)
+            tally.add(theirs, ours)
+            if ours - theirs:
+                strayed[pair.key] = pair
+        return tally, list(strayed.values())
 
     async def _replay(self, wanted: Sequence[tuple[Pair, Variant]]) -> list[Attempt]:
         """One more replay for each entry, in their order."""
@@ -132,13 +146,17 @@ class UnreadWrites:
             await self._session.finish(tasks)
         return [rechecks[index] for rechecks, index in places]
 
-    def _strays(self, tool: str, pair: Pair, output: ReplayOutput) -> set[Stray]:
-        """From the recording, or else from the control. What a pinned run did is no stray."""
-        usual = pair.case.recorded or pair.control[0].output or ReplayOutput()
-        ignored = settings_of(tool, self._arms.config.target.tools).ignore_args
-        if (accepted := pair.control[0].accepted) and not strays(tool, output, accepted, ignored):
-            return set()
-        return strays(tool, output, usual, ignored)
+
+def _strays(tool: str, pair: Pair, output: ReplayOutput | None, ignored: Collection[str]) -> set[Stray]:
+    """What a pinned run did is no stray."""
+    accepted = pair.control[0].accepted
+    if output is None or (accepted and not strays(tool, output, accepted, ignored)):
+        return set()
+    return strays(tool, output, _usual(pair), ignored)
+
+
+def _usual(pair: Pair) -> ReplayOutput:
+    return pair.case.recorded or pair.control[0].output or ReplayOutput()
 
 
 def _so_far(attempt: Attempt) -> ReplayOutput:
