@@ -13,10 +13,12 @@ from tests.slips.project import SHIP, Project
 from whatifd import git
 from whatifd.config import load_config
 from whatifd.experiment.edits import standings
-from whatifd.experiment.edits.dormant import edited_defaults, has_fewer_retries, variables_set
+from whatifd.experiment.edits.defaults import edited_defaults, variables_set
+from whatifd.experiment.edits.dormant import weaker_recovery
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import by_line, hunks_between
 from whatifd.experiment.edits.observed import Observed
+from whatifd.experiment.edits.retries import has_fewer_retries
 from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tokens import only_adds_imports, real_hunks
 
@@ -147,6 +149,11 @@ def has_edited_default(*files):
         'a.py\nbase = config("BASE", default="«v1→v2»")',
         'a.go\nbase := cmp.Or(os.Getenv("BASE"), "«v1→v2»")',
         'a.rs\nlet base = env::var("BASE").unwrap_or_else(|_| "«v1→v2»".into());',
+        'a.py\nos.getenv("BASE"«, "v1"→»)',
+        'a.py\n«os.getenv("BASE", "v1")→os.environ["BASE"]»',
+        'a.js\nconst { BASE« = "v1"→» } = process.env;',
+        "a.sh\ncurl ${BASE«:-v1→»}",
+        'a.py\nbase = «"v1"→os.getenv("BASE", "v1-mini")»',
         'a.py\nos.getenv("BASE", «lib.EU→lib.US»)',
         'a.py\nos.getenv("BASE", "«v1→v2»")\nos.getenv("BASE", "v1")',
         'a.py\nurl = "«v1→v2»"\nos.getenv("BASE", url)\ndef other():\n    url = 3',
@@ -169,6 +176,10 @@ def test_an_edited_default(marked):
         'a.go\nos.Setenv("BASE", "«v1→v2»")',
         'a.py\npost(os.getenv("BASE") or "a", timeout=«30→10»)',
         'a.js\nconst { BASE = "a", SIZE = "«v1→v2»" } = process.env;',
+        'a.py\nbase = «"v1"→os.getenv("BASE", "v1")»',
+        'a.py\nurl = «os.getenv("BASE", "v1")→"v1"»',
+        'a.py\nos.getenv("BASE"«, ""→»)',
+        'a.py\nos.getenv("BASE", "v1")«\nos.getenv("BASE", "v1")→»',
         'a.py\n# os.getenv("BASE", "«v1→v2»")',
         'a.py\nurl = "a"\nos.getenv("BASE", url)\ndef other():\n    url = «1→2»',
         'a.py\nurl = "a"\nbase = os.getenv("BASE", url)«→\npost(\n    url=base,\n)»',
@@ -191,6 +202,7 @@ def test_a_default_may_move_to_another_file():
 
 
 TRIES = ":\n    try:\n        ask()\n    except OSError:\n        pass"
+AGAIN = "a.py\ndef again(call, times=3, pause=1):\n  for _ in range(times)" + TRIES + "\n"
 
 
 @pytest.mark.parametrize(
@@ -207,6 +219,13 @@ TRIES = ":\n    try:\n        ask()\n    except OSError:\n        pass"
         "a.py\nmost = int(os.getenv('MAX_RETRIES', '«3→1»'))",
         "a.py\nif attempt >= «3→1»:\n    raise",
         "a.py\nMOST = «3→1»\nfor _ in range(MOST)" + TRIES,
+        "a.py\nDELAYS = [1, 2«, 4→»]",
+        "a.py\nBACKOFF = (1,« 2, 4→»)",
+        "a.py\nfor pause in (1, 2«, 4→»)" + TRIES,
+        "a.py\nSTEPS = [1«, 2→»]\nfor pause in STEPS" + TRIES,
+        AGAIN.replace("=3", "=«3→1»"),
+        AGAIN + "again(ask, «5→2»)",
+        AGAIN + "again(ask, times=«5→2»)",
         "a.ts\nconst maxRetries: number = «3→1»;",
         "a.js\nfor (let n = 0; n < «3→1»; n++) {\n  try {\n    ask();\n  } catch {}\n}",
         "a.js\nfor (let n = «3→1»; n > 0; n--) {\n  await sleep(1);\n}",
@@ -223,6 +242,9 @@ def test_fewer_retries(marked):
         "a.py\nRETRY_TIMEOUT = «30→10»",
         "a.py\nRETRIES = 3  # Not «5→3».",
         "a.py\n«→retries = 0»",
+        "a.py\nDELAYS = [«1, 2→2, 4, 8»]",
+        "a.py\nfor name in ('a'«, 'b'→»)" + TRIES,
+        AGAIN + "again(ask, «2→5», «9→1»)",
         "a.py\nsleep(attempt * «2→1»)",
         "a.py\nask(attempt, «500→300»)",
         "a.py\nfor page in search(text, k=«5→3»)" + TRIES,
@@ -233,10 +255,121 @@ def test_as_many_retries(marked):
     assert not has_fewer_retries(*versions(marked))
 
 
+def weakened(*files):
+    old, new = ({marked.split()[0]: versions(marked)[side] for marked in files} for side in (0, 1))
+    return {what for _, what in weaker_recovery(old, new, set())}
+
+
+@pytest.mark.parametrize(
+    ("marked", "what"),
+    [
+        ("a.py\nOpenAI(«max_retries=5→»)", "the deleted retry"),
+        ("a.py\nOpenAI(«max_retries=settings.most→»)", "the deleted retry"),
+        ("a.py\n«@retry(stop=stop_after_attempt(3))\n→»def ask():\n    pass", "the deleted retry"),
+        ("a.py\n«@retry\ndef ask→def query»():\n    pass", "the deleted retry"),
+        ("a.py\nmodel = Chat()«.with_retry()→»", "the deleted retry"),
+        ("a.js\nawait «pRetry(ask)→ask()»;", "the deleted retry"),
+        ("a.js\nnew OpenAI({\n  key,\n«  maxRetries: 5,\n→»});", "the deleted retry"),
+        ("a.go\nclient := NewClient(«option.WithMaxRetries(5)→»)", "the deleted retry"),
+        ("a.sh\ncurl «--retry 3 →»$url", "the deleted retry"),
+        ("a.py\n@retry(«wait=wait_fixed(2)→»)\ndef ask():\n    pass", "the deleted pause between retries"),
+        ("a.py\nmodel = Chat()«.with_fallbacks(others)→»", "the deleted fallback"),
+        ("a.py\npost(a, timeout=5)\npost(b«, timeout=5→»)", "the deleted timeout"),
+        ("a.py\npost(a, timeout=«5→None»)", "the deleted timeout"),
+        ("a.py\nawait «asyncio.wait_for(ask(), timeout=5)→ask()»", "the deleted timeout"),
+        ("a.py\nreply = post()«\nreply.raise_for_status()→»", "the deleted check for errors"),
+        ("a.py\nrun(argv, check=«True→False»)", "the deleted check for errors"),
+        ("a.py\nask()«\nassert amount < 100→»", "the deleted check for errors"),
+        ("a.js\nask()«.catch(apologise)→»;", "the deleted check for errors"),
+        ("a.sh\ncurl -«f→»sS $url", "the deleted check for errors"),
+        ("a.sh\nset -eu«o pipefail→»", "the deleted pipefail"),
+        ("a.sh\nset -«e→»u", "the deleted set -e"),
+        ("a.py\n«with self._lock:\n    →»save()", "the deleted lock or rate limit"),
+        ("a.py\nRetry(status_forcelist=[«429, →»503])", "what status_forcelist lost"),
+        ("a.py\nRETRYABLE = (openai.Timeout«, openai.RateLimitError→,»)", "what RETRYABLE lost"),
+        ("a.py\ncompletion(fallbacks=['«gpt-4o→gtp-4o»'])", "what fallbacks lost"),
+    ],
+)
+def test_a_safeguard_that_is_gone(marked, what):
+    assert weakened(marked) == {what}
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "a.py\nOpenAI(«max_retries=0→»)",
+        "a.py\nOpenAI(«→timeout=5, »max_retries=«3→5»)",
+        "a.py\n«@retry(stop=stop_after_attempt(3))\n→»def ask():\n    OpenAI(«→max_retries=3»)",
+        "a.py\n@retry\ndef «ask→query»():\n    post(timeout=5)",
+        "a.py\npost(a, timeout=5)«\npost(b, timeout=5)→»",
+        "a.py\n«@retry\ndef spare():\n    post(timeout=5).raise_for_status()\n→»def ask():\n    pass",
+        "a.py\ndef ask(«timeout=5→»):\n    post(timeout=«timeout→5»)",
+        "a.py\n«from tenacity import retry\n→»ask()",
+        "a.py\nask(«block=True, clock=now(), check_in=day→»)",
+        "a.py\nPROMPT = 'Be kind«, and retry: on timeout(s)→».'",
+        "a.py\nFALLBACK = '«Sorry about that→Try again later»'",
+        "a.py\nRetry(status_forcelist=[«→429, »503])",
+        "a.sh\nset «-e -o pipefail→-euo pipefail»",
+        "a.sh\ncurl «-f→--fail» $url",
+    ],
+)
+def test_safeguards_that_stay(marked):
+    assert not weakened(marked)
+
+
+def test_a_safeguard_may_move_to_another_file():
+    assert not weakened("a.py\n«OpenAI(max_retries=5)→import b»", "b.py\n«→OpenAI(max_retries=5)»")
+
+
+RECOVERS = """import sys
+
+MODEL = "small"
+WORDS = "Please wait"
+
+
+def ask(model, **options):
+    return "It is shipped."
+
+
+def answer(message):
+    try:
+        return ask("main", max_retries=5)
+    except OSError:
+        return WORDS + ask(MODEL) + ask("tiny")
+
+
+print(answer(sys.stdin.read()))
+"""
+
+
+def test_no_replay_shows_that_an_error_is_still_borne(gate):
+    run = gate("app.py", RECOVERS, (", max_retries=5", ""), ('"small"', '"smal"'), ('"tiny"', '"tinny"'))
+    assert unrun(run) == {
+        "the deleted retry in app.py",
+        "the definition of MODEL in app.py",
+        "a branch of answer in app.py",
+    }
+
+
+def test_a_handlers_wording_may_change(gate):
+    run = gate("app.py", RECOVERS, ("Please wait", "One moment"), ("=5", "=6, timeout=9"))
+    assert run.code == SHIP, run.output
+
+
+def test_another_setting_in_a_node_handler(gate):
+    source = NODE + 'try {\n  String(1);\n} catch (error) {\n  String("small", "We are sorry");\n}\n'
+    assert unrun(gate("app.js", source, ("small", "smal"))) == {"line 8 of app.js"}
+
+
+def test_a_default_that_the_environment_repeats_was_tried(gate):
+    run = gate("app.py", PYTHON, ('"plain"', '"warm"'))
+    assert run.code == SHIP, run.output
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_odd_env_file_is_read_in_silence(tmp_path, caplog, encoding):
     (tmp_path / ".env").write_text('TONE="warm\nno setting\nexport SIZE=é\n', encoding=encoding)
-    assert {"TONE", "SIZE"} <= variables_set([tmp_path])
+    assert {"TONE", "SIZE"} <= variables_set([tmp_path]).keys()
     assert not caplog.records
 
 

@@ -3,7 +3,7 @@
 import re
 
 from whatifd.experiment.edits.definitions import function_begun_by, value_start
-from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens, is_sentence
+from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
 from whatifd.experiment.edits.tokens import has_braces
 
 _BRANCH = re.compile(
@@ -25,8 +25,6 @@ _PREDICATE = re.compile(
     re.IGNORECASE,
 )
 _EXITS = ("return", "exit", "break", "continue", "next", "throw", "raise")
-_RETRIES = re.compile(r"retry|retries|attempts?\b|(?:\b|_|max)tries\b", re.I)
-_PAUSE = re.compile(r"delay|wait|sleep|back_?off|interval|seconds|_ms\b|timeout|jitter|after\b", re.I)
 _HOLES = re.compile(r"[#$]\{[^{}]*\}|\$\(.*\)")
 
 
@@ -101,17 +99,6 @@ def is_set_up(statement: Statement, at: int) -> bool:
     match = re.fullmatch(statement.language.sets_up, statement.text)
     is_inside = match and match.start(1) <= len(" ".join(statement.tokens[:at])) + 1 < match.end(1)
     return bool(match and is_inside and not re.search(r"&&|\|\||\bfunc\b", match[1]))
-
-
-def counts_retries(statement: Statement, at: int) -> bool:
-    """Whether the token there is named for retries, or bounds a loop that is, or that sleeps or tries."""
-    if not statement.children:
-        near = statement.tokens[max(at - 2, 0) : at + 1]
-        return any(_RETRIES.search(t) and not _PAUSE.search(t) for t in near if not is_sentence(t))
-    sleeps = any(re.search(r"\b[Ss]leep\b", each.text) for each in statement.within())
-    is_a_loop = statement.is_a_loop or "do" in statement.tokens
-    tries = statement.children[0].tokens[0] in ("try", "begin")
-    return is_a_loop and (sleeps or tries or bool(_RETRIES.search(statement.text)))
 
 
 def is_compared(statement: Statement, at: int) -> bool:

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from whatifd.errors import SourceError
 from whatifd.experiment.edits import dependencies, kinds
 from whatifd.experiment.edits.hunks import Hunk, hunks_between
 from whatifd.experiment.edits.outline import Outline, imported_as
+from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tokens import is_code
 from whatifd.traces.paths import find_files
 
@@ -33,6 +34,7 @@ class CodeEdits:
         self._outlines: dict[tuple[Path, bool], Outline | None] = {}
         self._at_base: dict[Path, bytes] = {}
         self._named: dict[Path, bool] = {}
+        self.statements = cache(statements_of)
 
     @cached_property
     def packages(self) -> list[str]:

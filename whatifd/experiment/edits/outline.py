@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy, deepcopy
+from functools import cached_property
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
@@ -86,7 +87,7 @@ class Outline:
         self.imported: set[str] = set()
         self.computed: set[str] = set()
         self.headings: defaultdict[str, str] = defaultdict(str)
-        self.module = module = ast.parse(source)
+        self._module = module = ast.parse(source)
         self._notes = simplify(module)
         nodes = list(ast.walk(module))
         self.attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -97,6 +98,11 @@ class Outline:
             self.parts[Part("body", name)] += [*steps, *self._suite(function, "body", Place(name), "")]
             self.headings[name] += " ".join(map(ast.unparse, function.decorator_list))
         self._add_statements(module.body[ast.get_docstring(module) is not None :], "")
+
+    @cached_property
+    def code(self) -> str:
+        """Without comments, hints and plain log lines, and with each statement on one line."""
+        return ast.unparse(self._module)
 
     def _add_statements(self, statements: list[ast.stmt], prefix: str) -> None:
         for statement in statements:

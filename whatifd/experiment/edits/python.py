@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from whatifd.experiment.edits.observed import WORST_FIRST, Edit, Observed, Standing, names_tool
+from whatifd.experiment.edits.observed import SETTING, WORST_FIRST, Edit, Observed, Standing, names_tool
 from whatifd.experiment.edits.outline import FALLBACK, Outline, Part, Place, Step, imported_as
 from whatifd.experiment.edits.reach import Reach, short
 from whatifd.experiment.edits.renames import Parts, with_new_names
 
 _BEST_FIRST: tuple[Standing, ...] = ("ran", "assumed", "unrun", "untested", "inert")
 # As `ast.dump` writes them.
-_SENTENCE = re.compile(r"""Constant\(value=(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
+_SENTENCE = re.compile(rf"""Constant\(value=(?!'{SETTING}')(?:'(?:[^'\\]|\\.)+'|"(?:[^"\\]|\\.)+")\)""")
+_VALUE = re.compile(r"(?<=id=)'\w+'|(?<=attr=)'\w+'|(?<=Constant\(value=)[^)]*")
+_COLLECTION = re.compile(r"value=(?:List|Tuple|Set)\(")
 _ERROR_NAME = re.compile(r"(?:id|attr)='(\w+)'")
 _LAST_ITEM = re.compile(r", (?:Constant\(value='([\w-]+)'\)|Name\(id='(\w+)'(?:, ctx=Load\(\))?\))(?=\])")
 _JUMPS = ("Return(", "Raise(", "Break(", "Continue(")
@@ -93,6 +95,12 @@ class Modules:
             inner = ([step for step in steps if step.place.block] for steps in (old, new))
             if standing in ("ran", "assumed") and "unrun" in self._step_standings(file, origin, *inner):
                 return "unrun"
+            if (
+                standing == "untested"
+                and _loses_a_value(old, new)
+                and self._serves_a_handler(file, part.name)
+            ):
+                return "unrun"
             # The code that uses a new name was edited too, and has a standing of its own.
             return "inert" if standing != "ran" and not (old or self._was_used(file, part.name)) else standing
         if part.kind == "body" and not new:
@@ -104,6 +112,9 @@ class Modules:
         if standing == "untested" and is_spare and part.name and self._name_standing(file, part) == "inert":
             return "inert"
         return standing
+
+    def _serves_a_handler(self, file: str, name: str) -> bool:
+        return self.reach.is_among(self.reach.for_handlers, file, name)
 
     def _without_new_tools(self, step: Step) -> Step:
         """As it would be without the new tools at the end of a list or a table."""
@@ -159,7 +170,7 @@ class Modules:
         """Whether the way back from an error changed. New wording, new handlers and added work leave it."""
         function = (after or before)[0].place.function
         is_helper = not self.reach.has_mark(file, function)
-        if is_helper and not self.reach.is_among(self.reach.for_handlers, file, function):
+        if is_helper and not self._serves_a_handler(file, function):
             return False
         was, now = (
             {_SENTENCE.sub("", step.text) for step in steps if is_helper or step.place.is_handler}
@@ -203,6 +214,13 @@ class Modules:
         """Whether another module may take from this one a name that it imports."""
         importers = (each for each in self.outlines.values() if imported_as(file) in each.imports)
         return any(name in each.imports or name in each.attributes for each in importers)
+
+
+def _loses_a_value(old: list[Step], new: list[Step]) -> bool:
+    """Whether a definition lost a name, a setting or a listed number. Wording and lone numbers may change."""
+    was, now = (_SENTENCE.sub("", " ".join(step.text for step in steps)) for steps in (old, new))
+    lost = set(_VALUE.findall(was)) - set(_VALUE.findall(now))
+    return any(not value[:1].isdigit() or _COLLECTION.search(was) for value in lost)
 
 
 def _catches_less(before: list[Step], after: list[Step]) -> bool:

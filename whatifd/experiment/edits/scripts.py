@@ -7,7 +7,7 @@ from itertools import accumulate, takewhile
 from operator import eq
 
 from whatifd.experiment.edits.hunks import Hunk, lines_of
-from whatifd.experiment.edits.observed import WORST_FIRST, Edit, Observed, Standing, names_tool
+from whatifd.experiment.edits.observed import SETTING, WORST_FIRST, Edit, Observed, Standing, names_tool
 
 _NO_CODE = re.compile(r"^\s*(//|/\*|\*[\s/]).*|\s//\s.*|\belse\b|[\s(){};,]", re.MULTILINE)
 _CONSTANT = re.compile(r"(?:export )?(?:const|let|var) (\w+)[^=]*= *(?!async\b|function\b|\(.*=>|\w+ =>)\S")
@@ -15,7 +15,8 @@ _FUNCTION = re.compile(
     r"(?:export )?(?:(?:async )?function\*? +(\w+)|const (\w+) *= *(?:async\b|function\b|\(.*=>|\w+ =>))"
 )
 _LAZY_IMPORT = re.compile(r"\bimport\(|^[ \t].*\brequire\(", re.MULTILINE)
-_JUMP_OR_CALL = re.compile(r"\b(?:return|throw|continue|break|await)\b|\w+\(")
+_EXITS = ("return", "throw", "continue", "break")
+_STRING = re.compile(r"""(["'`])(.*?)\1""")
 _IMPORT = re.compile(r"import\b|export \{|module\.exports\b|const \{.*= require\(")
 _CONDITION = re.compile(r"\s*(\} *)?(else )?if\b")
 _CATCH = re.compile(r"\bcatch\b")
@@ -132,9 +133,12 @@ def script_standings(
 
 
 def _alters_recovery(hunk: Hunk) -> bool:
-    """Whether a `catch` handler lost a step or gained a way out. New wording and new handlers do neither."""
-    was, now = (set(_JUMP_OR_CALL.findall(without_sentences(text))) for text in (hunk.old, hunk.new))
-    has_new_exit = any(not step.endswith(("(", "await")) for step in now - was)
+    """Whether a `catch` handler lost a step or a value, or gained a way out. New wording does neither."""
+    texts = (
+        _STRING.sub(lambda m: m[2] if re.fullmatch(SETTING, m[2]) else "", t) for t in (hunk.old, hunk.new)
+    )
+    was, now = (set(re.findall(r"\w+|[<>!]", _NO_CODE.sub(" ", text))) for text in texts)
+    has_new_exit = not (now - was).isdisjoint(_EXITS)
     return bool(was - now) or (has_new_exit and not _CATCH.search(hunk.new))
 
 
@@ -196,7 +200,7 @@ def catches_less(hunk: Hunk) -> bool:
 
 def without_sentences(line: str) -> str:
     """The line without its strings of several words, in which a prompt may name a tool."""
-    return re.sub(r"""(["'`])(.*?)\1""", lambda match: "" if " " in match[2] else match[0], line)
+    return _STRING.sub(lambda match: "" if " " in match[2] else match[0], line)
 
 
 def hunk_edit(hunk: Hunk, standing: Standing) -> Edit:

@@ -1,6 +1,5 @@
 """The standing of the edits to each file, by what kind of file it is and how much of it could be seen."""
 
-import ast
 import posixpath
 from collections.abc import Iterator, Sequence, Set
 from functools import cache, cached_property, partial
@@ -8,11 +7,11 @@ from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
-from whatifd.experiment.edits.dormant import edited_defaults, has_fewer_retries, variables_set
+from whatifd.experiment.edits.dormant import unused_defaults, weaker_recovery
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
-from whatifd.experiment.edits.observed import Edit, Observed, changed_terms, names_tool, terms_of
+from whatifd.experiment.edits.observed import Edit, Observed, names_tool
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
 from whatifd.experiment.edits.scripts import (
@@ -23,7 +22,6 @@ from whatifd.experiment.edits.scripts import (
     script_standings,
     tool_edits,
 )
-from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tool_loop import loop_edits
 
 
@@ -123,25 +121,17 @@ class Project:
             yield from [(path, what) for path, text in texts if names_tool(text, [word])][:1]
 
     def dormant_values(self, used: list[Path], loops: list[Path]) -> Iterator[tuple[Path, str]]:
-        """Each default and count of retries that was edited to no effect on the replays, with its file."""
-        edits, seen = self._edits, self._seen
+        """Each edit that counts only under an error or without a variable, with its file."""
+        edits = self._edits
         code = {edits.mark_of(path): path for path in used if _is_code(path)}
         texts = self._agents_code(used) if code else {}
-        new = {file: statements_of(file, text) for file, text in texts.items()}
-        old = {file: statements_of(file, self._code(path, at_base=True)) for file, path in code.items()}
-        defaults = edited_defaults(new | old, new)
-        for file, path in code.items():
-            folders = [edits.folder, *(each for each in path.parents if edits.folder in each.parents)]
-            for variable in sorted(defaults.keys() & variables_set(folders)) if defaults else ():
-                terms = changed_terms(*defaults[variable]).keys()
-                is_shown = bool(terms) and terms <= seen.asked_terms.keys()
-                is_given = terms_of(defaults[variable][1]) in map(terms_of, seen.given)
-                if not (is_shown or is_given) and variable in edited_defaults(new | {file: old[file]}, new):
-                    yield path, f"the default of {variable}"
-            # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
-            is_watched = path.suffix == ".py" or file in self._scripts
-            if is_watched and path not in loops and has_fewer_retries(old[file], new[file]):
-                yield path, "fewer retries"
+        new = {file: edits.statements(file, text) for file, text in texts.items()}
+        old = {file: edits.statements(file, self._code(path, at_base=True)) for file, path in code.items()}
+        # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
+        watched = (file for file, path in code.items() if path.suffix == ".py" or file in self._scripts)
+        counted = {file for file in watched if code[file] not in loops}
+        found = *unused_defaults(old, new, edits.folder, self._seen), *weaker_recovery(old, new, counted)
+        return ((code[file], what) for file, what in found)
 
     def _agents_code(self, used: list[Path]) -> dict[str, str]:
         edits, seen = self._edits, self._seen
@@ -152,7 +142,7 @@ class Project:
     def _code(self, path: Path, *, at_base: bool = False) -> str:
         edits = self._edits
         outline = edits.outline(edits.mark_of(path), at_base=at_base) if path.suffix == ".py" else None
-        return ast.unparse(outline.module) if outline else edits.text(path, at_base=at_base)
+        return outline.code if outline else edits.text(path, at_base=at_base)
 
     def _plain_texts(self, path: Path) -> tuple[str, str]:
         before = self._code(path, at_base=True)

@@ -10,6 +10,7 @@ import re
 from whatifd.experiment.edits import branches, calls, definitions, scopes
 from whatifd.experiment.edits.definitions import ANY, Target, is_outside_code, value_start
 from whatifd.experiment.edits.programs import Program, Proof, both, either
+from whatifd.experiment.edits.retries import counts_retries
 from whatifd.experiment.edits.scopes import Mention
 from whatifd.experiment.edits.statements import Statement
 from whatifd.experiment.edits.tables import brackets_around, is_option, keys_left
@@ -50,7 +51,7 @@ class Uses:
 
     def _follow(self, program: Program, statement: Statement, at: int, keys: Keys) -> Proof:
         """Outwards through the brackets around the token, and then to what the statement does."""
-        if self._is_lowered and branches.counts_retries(statement, at):
+        if self._is_lowered and counts_retries(statement, at):
             return set()
         if (number := calls.default_at(statement, at)) is not None:
             return self._of_default(program, statement, number, keys)
