@@ -63,6 +63,13 @@ def test_a_kind_of_trace_that_cannot_be_replayed_rules_out_ship(project, anthrop
     assert project.fork(selection={"accept_unreplayable": True}).code == SHIP
 
 
+@pytest.mark.parametrize(("skipped", "code"), [(2, SHIP), (3, INCONCLUSIVE)])
+def test_no_more_may_be_passed_over_than_the_mean_may_fall(project, anthropic, skipped, code):
+    project.traces(trace(number, tool=number < skipped, tools=[]) for number in range(40))
+    run = project.fork(selection={"baseline_cohort": {"limit": 40}})
+    assert (run.code, "traces_not_replayable" in run.findings) == (code, True), run.output
+
+
 def test_an_edit_that_breaks_the_few_cases_it_reaches_cannot_ship(project):
     records = [trace(number) for number in range(120)]
     for record in records[:5]:

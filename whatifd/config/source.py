@@ -155,7 +155,9 @@ class SelectionConfig(Record):
     seed: int = Field(0, ge=0, description="Fixes the sample and the intervals.")
     score_name: str | None = Field(None, description="The score that filters read, where there are several.")
     accept_unreplayable: bool = Field(
-        False, description="Whether to Ship though over a tenth of the sampled traces cannot be replayed."
+        False,
+        description="Whether to Ship though the share of sampled traces that cannot be replayed is over "
+        "`decision.max_mean_drop`.",
     )
     probes: bool = Field(True, description="Whether to look for harm to rare kinds of request before a Ship.")
     failure_cohort: FailureCohortConfig = Field(default_factory=FailureCohortConfig)

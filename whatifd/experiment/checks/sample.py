@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from whatifd.config.source import SelectionConfig
+from whatifd.config import Config
 from whatifd.experiment.selection import NOT_REPLAYABLE, Origin
 from whatifd.verdict.records import Finding
 
-_MOST_UNREPLAYABLE = 0.1
 _MOST_NAMED = 5
 
 
-def unreplayable_findings(selection: SelectionConfig, origin: Origin, traces: int) -> Iterator[Finding]:
-    """What keeps a trace from being replayed, such as a tool call, may be just what the change breaks."""
+def unreplayable_findings(config: Config, origin: Origin, traces: int) -> Iterator[Finding]:
+    """What keeps a trace from being replayed, such as a tool call, may be just what the change breaks.
+
+    Breaking all of them would lower the mean by their share.
+    """
     if not (skipped := len(origin.unreplayable)):
         return
     if origin.is_whole:
@@ -26,8 +28,8 @@ def unreplayable_findings(selection: SelectionConfig, origin: Origin, traces: in
             fix="Every case of a fixed set must be replayed. Supply what they lack, or take them out of it.",
         )
         return
-    are_many = skipped > _MOST_UNREPLAYABLE * (skipped + traces)
-    blocks = are_many and not selection.accept_unreplayable
+    are_many = skipped > config.decision.max_mean_drop * (skipped + traces)
+    blocks = are_many and not config.selection.accept_unreplayable
     fix = "The verdict does not cover traces like those. whatifd traces shows what each lacks."
     if blocks:
         fix = (
