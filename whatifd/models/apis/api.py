@@ -48,7 +48,8 @@ class Api(ABC):
             texts.append(text)
             return text
 
-        self.with_system_texts(request, note)
+        system = [item for item in self.items(request) if item.get("role") in SYSTEM_ROLES]
+        self.with_system_texts(self.with_items(request, system), note)
         return texts
 
     def instructions(self, request: Json) -> str:

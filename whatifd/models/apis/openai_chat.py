@@ -12,6 +12,7 @@ from whatifd.traces.trace import Message
 
 _BAD_ENDINGS = {"length": CUT, "content_filter": REFUSED}
 # Some servers repeat these in every chunk, where other strings come in pieces.
+_CALL_KEYS = {"tool": "tool_call_id", "function": "name"}
 _SENT_WHOLE = ("id", "role", "type", "name", "finish_reason")
 
 
@@ -54,7 +55,7 @@ class OpenAIChat(Api):
         return [{"role": "tool", "tool_call_id": call.tool_call_id, "content": call.output} for call in calls]
 
     def answers(self, item: Json) -> dict[str, str]:
-        key = {"tool": "tool_call_id", "function": "name"}.get(item.get("role", ""))
+        key = _CALL_KEYS.get(item.get("role", ""))
         return {item.get(key) or "": text_of(item)} if key else {}
 
     def without_calls(self, reply: Json, ids: Collection[str]) -> Json:

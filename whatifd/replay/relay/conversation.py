@@ -81,7 +81,7 @@ class Conversation:
             with self.watch.stopped():
                 if request.api:
                     return await self._converse(APIS[request.api], request, listener)
-                return await self._call(request)
+                return await self._call(request, request.url)
         except _GapError:
             pass
         except Exception as stop:
@@ -93,19 +93,20 @@ class Conversation:
             start = outline(api, asked.body)
             earlier = [each for each in self._rounds if each.is_continued_by(api, asked.body, start)]
             request, had_history = await self._prepared(api, asked, earlier)
-            self._refuse_unseen_tools(api, request.body)
-            self.requests.append(seen(api, request))
+            offered = api.tool_names(request.body)
+            self._refuse_unseen_tools(api, request.body, offered)
+            self.requests.append(observed := seen(api, request))
         except (TypeError, LookupError, AttributeError):
             self.refusals.note(asked, reply := refusal(f"the request is not one of the {api.name} API"), "")
             return reply
         hidden: list[Json] = []
         for _ in range(self._target.max_steps):
             # Where the model may call a tool, its reply cannot be passed on before it is whole.
-            reply = await self._call(request, None if api.tool_names(request.body) else listener)
+            reply = await self._call(request, observed.instructions, None if offered else listener)
             if reply.status != 200 or self._is_over:
                 return reply
             body = reply.body(api.name)
-            served, is_final = await self._serve(api, request.body, tool_calls_of([api.message(body)]))
+            served, is_final = await self._serve(request.body, offered, tool_calls_of([api.message(body)]))
             if is_final:
                 break
             added = [*api.echo(body), *api.results(body, served)]
@@ -128,7 +129,8 @@ class Conversation:
     ) -> tuple[WireRequest, bool]:
         """The request as production would have made it, and whether it holds the history."""
         body, supply = request.body, self._supply
-        answers = {key: text for item in api.items(body) for key, text in api.answers(item).items()}
+        results = filter(None, map(api.answers, api.items(body)))
+        answers = {key: text for each in results for key, text in each.items()}
         self._tools.note_results(storable(answers))
         is_main = supply is not None and supply.is_main(api, body)
         offered = api.tool_names(body)
@@ -147,7 +149,8 @@ class Conversation:
         request = replace(request, body=body)
         return supply.with_change(request) if supply and is_main else request, has_history
 
-    async def _call(self, request: WireRequest, listener: Listener | None = None) -> WireReply:
+    async def _call(self, request: WireRequest, prompt: str, listener: Listener | None = None) -> WireReply:
+        """`prompt` is the system prompt, by which a retry of the call is known."""
         if self._times_asked.total() >= _MOST_CALLS:
             raise self._gap(
                 Fault(kind="error", code="step_limit", summary=f"over {_MOST_CALLS:,} model calls")
@@ -160,15 +163,15 @@ class Conversation:
         if isinstance(reply, Fault):
             raise self._gap(reply)
         self.usage += reply.usage
-        self.refusals.note(
-            request, reply, APIS[request.api].instructions(request.body) if request.api else request.url
-        )
+        self.refusals.note(request, reply, prompt)
         self.watch.add(reply.seconds)
         return reply
 
-    async def _serve(self, api: Api, request: Json, calls: list[ToolSpan]) -> tuple[list[ToolSpan], bool]:
+    async def _serve(
+        self, request: Json, offered: list[str], calls: list[ToolSpan]
+    ) -> tuple[list[ToolSpan], bool]:
         """The calls that the relay answered, with their results, and whether the reply is now the agent's."""
-        served, looked_up, offered = [], [], api.tool_names(request)
+        served, looked_up = [], []
         for call in calls:
             if steers(call.name, request, self._case.known_calls):
                 self._tools.note_steering(call)
@@ -191,7 +194,7 @@ class Conversation:
         can_end = any(steers(name, body, self._case.known_calls) for name in api.tool_names(body))
         return released(body) if is_forced(body) and (forced_tool(body) or not can_end) else body
 
-    def _refuse_unseen_tools(self, api: Api, body: Json) -> None:
+    def _refuse_unseen_tools(self, api: Api, body: Json, offered: list[str]) -> None:
         for name in api.acting_tools(body):
             if not settings_of(name, self._target.tools).run:
                 raise RunStoppedError(
@@ -200,7 +203,7 @@ class Conversation:
                     "in for. The request was not sent.",
                     f"If they are safe to run, say so.\ntarget:\n  tools:\n    {name}: {{run: true}}",
                 )
-        if api.tool_names(body) and (body.get("background") or (body.get("n") or 1) > 1):
+        if offered and (body.get("background") or (body.get("n") or 1) > 1):
             raise RunStoppedError(
                 "tool_not_from_recording",
                 "The agent offers tools in a request with background or n set, whose calls we could not "

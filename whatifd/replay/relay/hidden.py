@@ -28,12 +28,12 @@ class Round:
 
     def is_continued_by(self, api: Api, request: Json, outlined: list[tuple[str, str]]) -> bool:
         """Whether the request, which has that outline, has the same start and then this reply."""
-        if api is not self.api or outlined[: len(self.asked)] != self.asked:
+        length = len(self.asked)
+        if api is not self.api or len(outlined) <= length or outlined[:length] != self.asked:
             return False
-        items = _spoken(api, request)
-        message, rest = api.message(self.reply), json.dumps(items[len(self.asked) :])
+        message, rest = api.message(self.reply), json.dumps(_spoken(api, request)[length:])
         marks = [call["id"] for call in message.get("tool_calls", ())] or [text_of(message).strip()[:80]]
-        return len(items) > len(self.asked) and any(json.dumps(mark)[1:-1] in rest for mark in marks)
+        return any(json.dumps(mark)[1:-1] in rest for mark in marks)
 
     def restored(self, items: list[Json]) -> list[Json]:
         spoken = [n for n, item in enumerate(items) if item.get("role") not in SYSTEM_ROLES]

@@ -1,10 +1,11 @@
 """What the checks keep of a request."""
 
-import json
 import re
 import sys
 from dataclasses import replace
 from urllib.parse import quote, unquote
+
+import msgspec
 
 from whatifd.models.apis.api import Api, Json, named_part
 from whatifd.models.wire import WireRequest
@@ -13,6 +14,7 @@ from whatifd.traces.messages import text_of
 
 # Azure takes the model from the URL, whatever the body says.
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/?]+(?=/)")
+_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def seen(api: Api, request: WireRequest) -> SeenRequest:
@@ -35,7 +37,7 @@ def seen(api: Api, request: WireRequest) -> SeenRequest:
 
 def _text(tool: Json) -> str:
     """One copy serves all the requests that offer it."""
-    return sys.intern(json.dumps(tool, sort_keys=True, ensure_ascii=False))
+    return sys.intern(msgspec.json.format(_encode(tool), indent=0).decode())
 
 
 def with_model(request: WireRequest, name: str) -> WireRequest:
