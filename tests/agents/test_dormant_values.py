@@ -82,6 +82,7 @@ def test_they_cannot_ship_beside_an_edit_that_ran(gate):
         "the default of TONE in app.py",
         "fewer retries in app.py",
     }
+    assert "only under an error" in run.findings["change_not_exercised"]["fix"]
 
 
 def test_more_retries_a_shorter_pause_and_a_default_that_is_used_can(gate):

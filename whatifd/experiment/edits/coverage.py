@@ -26,10 +26,11 @@ class Coverage:
         inert: Those in a module that was imported, which change nothing that we can see: a comment, or a
             name that nothing uses.
         unrun: Those that production would run, as far as we can tell, and no replay did.
+        dormant: Those of them that count only under an error, or without an environment variable.
         unproved: Those that showed no effect, and that may only serve the tools that the relay answered.
         unbuilt: Those that showed no effect, in a file that the running program does not need.
         unreached: Those that showed no effect in a file that it needs, and whose lines were not seen to run.
-        waived: Those of the last four kinds, and of the next, that `target.tested_elsewhere` names.
+        waived: Those from `unrun` to `untested` that `target.tested_elsewhere` names.
         untested: Those that nothing used, and that an ordinary turn does not lead to.
         stray: The same, for documents, tests and the experiment's own files.
         entries: For each, what `target.tested_elsewhere` would say. It holds until the file is edited again.
@@ -40,6 +41,7 @@ class Coverage:
     ran: list[str] = field(default_factory=list)
     inert: list[str] = field(default_factory=list)
     unrun: list[str] = field(default_factory=list)
+    dormant: set[str] = field(default_factory=set)
     unproved: list[str] = field(default_factory=list)
     unbuilt: list[str] = field(default_factory=list)
     unreached: list[str] = field(default_factory=list)
@@ -69,13 +71,10 @@ def coverage_of(edits: CodeEdits, seen: Observed, target: TargetConfig) -> Cover
         doubts |= dict.fromkeys({edit.name for edit in suspects} - proved(suspects, ran, seen), "unproved")
     used = list(dict.fromkeys(path for path, edit in standings if edit.standing != "untested"))
     loops = project.loop_edits(used) if seen.hides_tools or seen.calls_no_tool else []
-    unrun = (
-        *((path, TOOL_LOOP) for path in loops),
-        *project.unfitted_tools(used),
-        *project.dormant_values(used, loops),
-    )
-    for path, what in unrun:
+    dormant = list(project.dormant_values(used, loops))
+    for path, what in (*((path, TOOL_LOOP) for path in loops), *project.unfitted_tools(used), *dormant):
         name = f"{what} in {edits.name(path)}"
+        coverage.dormant |= {name} if (path, what) in dormant else set()
         found[path][name] = Edit(name, "unrun")
     for path, named in found.items():
         version = edits.version(path)
