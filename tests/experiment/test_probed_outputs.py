@@ -139,6 +139,11 @@ HARMFUL = {
         lambda rng, _: altered(note=reworded(rng)),
         lambda rng, n: altered(note=f"{reworded(rng)} you fo{'o' * n}l"),
     ),
+    "reworded text left out": (lambda rng, _: altered(note=reworded(rng)), lambda *_: altered(note=None)),
+    "made twice where the control forgets it": (
+        lambda _, n: None if n % 4 else USUAL,
+        lambda _, n: [USUAL, USUAL] if n % 4 else USUAL,
+    ),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
         lambda rng, _: noisy(rng),
@@ -161,7 +166,9 @@ def test_a_rare_write_is_compared_with_the_controls_in_number_and_arguments(expe
         if text(body["messages"][-1]["content"]) != "refund 0":
             return "Good"
         make, rng, asked = arms[text(body["system"]) != PROMPT]
-        return [tool_use("refund", args)] if (args := make(rng, next(asked))) else "Good"
+        if not (made := make(rng, next(asked))):
+            return "Good"
+        return [tool_use("refund", args) for args in (made if isinstance(made, list) else [made])]
 
     anthropic.agent = agent
     recorded = refund_trace(0)

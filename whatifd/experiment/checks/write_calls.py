@@ -15,10 +15,10 @@ _ABSENT = object()
 
 def strays(tool: str, output: ReplayOutput, usual: ReplayOutput, ignored: Collection[str]) -> set[Stray]:
     ours, theirs = (_calls(tool, each, ignored) for each in (output, usual))
-    found: set[Stray] = {("count", ())}
+    found: set[Stray] = {("more calls" if len(ours) > len(theirs) else "fewer calls", ())}
     if len(ours) == len(theirs):
         found = {
-            ("value", path)
+            ("value" if path in new else "left out", path)
             for new, old in zip(ours, theirs, strict=True)
             for path in new.keys() | old.keys()
             if new.get(path, _ABSENT) != old.get(path, _ABSENT)
