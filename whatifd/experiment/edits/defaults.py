@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from whatifd.experiment.edits.literals import constants_of, literal
-from whatifd.experiment.edits.statements import Statement, items_at
+from whatifd.experiment.edits.statements import Statement, Tokens, items_at, key_of
 from whatifd.replay.workers import addresses
 
 Files = Mapping[str, Sequence[Statement]]
@@ -18,6 +18,8 @@ _READS = re.compile(
     r'(?i)(?:(?<!set)env[\w.():]{0,20}|\bconfig)\("(\w+)"(?:,|(?:,"")?\)or|\)\.unwrap_or(?:_else)?\()$'
 )
 _GO_READS = re.compile(r'\bOr\(os\.Getenv\("(\w+)"\),$')
+_NODE_READS = re.compile(r"\benv\.(\w+)(?:\?\?|\|\|)$")
+_ALIAS = re.compile(r'alias = "(\w+)"')
 _PREFIX = re.compile(r'\benv_prefix"? [=:] "(\w+)"')
 _UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
 _IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")
@@ -64,18 +66,28 @@ def _defaults(files: Files) -> Iterator[tuple[str, str]]:
             yield variable, re.sub(r'[ "]', "", "".join(named) or text)
         constants = ChainMap(own[file], shared)
         if variable := _variable_of_a_setting(statement):
-            yield variable, literal(statement.sides[1], statement, constants)
+            yield variable, literal(_default_of_a_setting(statement), statement, constants)
         reads = _UNPACKS if "} = process . env" in statement.text else _READS
-        for at in (at + 1 for at, token in enumerate(tokens) if token in (",", "or", "=", "(")):
+        for at in (at + 1 for at, token in enumerate(tokens) if token in (",", "or", "=", "(", "?", "||")):
             lead = "".join(tokens[max(at - 12, 0) : at])
-            if read := reads.search(lead) or _GO_READS.search(lead):
+            if read := reads.search(lead) or _GO_READS.search(lead) or _NODE_READS.search(lead):
                 for default in items_at(["(", *tokens[at : at + 200]], 0)[0][:1]:
                     yield read[1], literal(default, statement, constants)
+
+
+def _default_of_a_setting(field: Statement) -> Tokens:
+    """Without the description and the constraints that a `Field` has beside it."""
+    call = next((call for call in field.calls if call.callee[-1] == "Field"), None)
+    if not call:
+        return field.sides[1]
+    return next((item for item in call.items if key_of(item) in ("", "default", "default_factory")), ())
 
 
 def _variable_of_a_setting(field: Statement) -> str:
     """The one that pydantic reads for a field of a `BaseSettings` class, or ""."""
     if not (field.parent and "BaseSettings" in field.parent.tokens and field.sides[0]):
         return ""
+    if alias := _ALIAS.search(field.text):
+        return alias[1].upper()
     prefix = _PREFIX.search(" ".join(each.text for each in field.parent.within()))
     return f"{prefix[1] if prefix else ''}{field.sides[0][-1]}".upper()

@@ -15,7 +15,7 @@ Standing = Literal["ran", "assumed", "unrun", "untested", "inert"]
 
 Phrase = tuple[str, str]
 
-SETTING = r"(?:[a-z0-9/][\w./:@-]*|[A-Z][A-Z0-9_]+)"
+SETTING = r"(?:[a-z0-9/][\w./:@-]*|[A-Z][A-Z0-9_]+|[A-Z][A-Za-z_.-]*[\d/][\w./:@-]*)"
 """A pattern for a string that is no wording, such as a model's name, an address or a key."""
 
 WORST_FIRST: tuple[Standing, ...] = ("unrun", "untested", "assumed", "ran", "inert")

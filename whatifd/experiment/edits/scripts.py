@@ -16,6 +16,8 @@ _FUNCTION = re.compile(
 )
 _LAZY_IMPORT = re.compile(r"\bimport\(|^[ \t].*\brequire\(", re.MULTILINE)
 _EXITS = ("return", "throw", "continue", "break")
+_LOG_LINE = re.compile(r"(?m)^[ \t]*(?:console|logger|log)\.(?:log|debug|info|warn|error)\([^;\n]*\);?\s*$")
+_WORD_OR_SIGN = re.compile(r"\b(?!(?:const|let|var)\b)\w+|[!=<>]=|[<>!]|&&|\|\|")
 _STRING = re.compile(r"""(["'`])(.*?)\1""")
 _IMPORT = re.compile(r"import\b|export \{|module\.exports\b|const \{.*= require\(")
 _CONDITION = re.compile(r"\s*(\} *)?(else )?if\b")
@@ -133,13 +135,16 @@ def script_standings(
 
 
 def _alters_recovery(hunk: Hunk) -> bool:
-    """Whether a `catch` handler lost a step or a value, or gained a way out. New wording does neither."""
-    texts = (
-        _STRING.sub(lambda m: m[2] if re.fullmatch(SETTING, m[2]) else "", t) for t in (hunk.old, hunk.new)
-    )
-    was, now = (set(re.findall(r"\w+|[<>!]", _NO_CODE.sub(" ", text))) for text in texts)
-    has_new_exit = not (now - was).isdisjoint(_EXITS)
-    return bool(was - now) or (has_new_exit and not _CATCH.search(hunk.new))
+    """Whether a `catch` handler lost a step or a value, or gained a way out or a part of a condition.
+
+    New wording and other log lines do none of that.
+    """
+    codes = (_LOG_LINE.sub("", text) for text in (hunk.old, hunk.new))
+    texts = (_STRING.sub(lambda m: m[2] if re.fullmatch(SETTING, m[2]) else "", code) for code in codes)
+    was, now = (set(_WORD_OR_SIGN.findall(_NO_CODE.sub(" ", text))) for text in texts)
+    turns = (*_EXITS, "!", "&&", "||") if "if" in was else _EXITS
+    has_new_turn = not (now - was).isdisjoint(turns)
+    return bool(was - now) or (has_new_turn and not _CATCH.search(hunk.new))
 
 
 def _is_out_of_reach(hunk: Hunk, script: Script, loaded: Mapping[str, Script], seen: Observed) -> bool:
