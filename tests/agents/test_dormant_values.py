@@ -146,6 +146,8 @@ def has_edited_default(*files):
         'a.js\nconst { KEY, BASE: base = "«v1→v2»" } = process.env;',
         'a.py\nclass Settings(BaseSettings):\n    base: str = "«v1→v2»"',
         'a.py\nclass S(BaseSettings):\n    model_config = dict(env_prefix="b")\n    ase: int = Field(«1→2»)',
+        'a.py\nclass S(BaseSettings):\n    url: str = Field(default="«v1→v2»", validation_alias="BASE")',
+        'a.js\nconst base = process.env.BASE« ?? "v1"→»;',
         'a.py\nbase = config("BASE", default="«v1→v2»")',
         'a.go\nbase := cmp.Or(os.Getenv("BASE"), "«v1→v2»")',
         'a.rs\nlet base = env::var("BASE").unwrap_or_else(|_| "«v1→v2»".into());',
@@ -172,6 +174,8 @@ def test_an_edited_default(marked):
         'a.rb\nURL = "a"  # See «v1→v2».\npost(ENV.fetch("BASE", URL))',
         'a.go\nconst (\n\turl« →    »= "a"\n)\nvar base = getEnv("BASE", url)',
         'a.py\nclass Settings(BaseModel):\n    base: str = "«v1→v2»"',
+        'a.py\nclass S(BaseSettings):\n    base: int = «3→Field(3, ge=1, description="Its size")»',
+        'a.js\nconst «{ BASE = "a" } = process.env→BASE = process.env.BASE || "a"»;',
         'a.go\npost(os.Getenv("BASE"), «30→60»)',
         'a.go\nos.Setenv("BASE", "«v1→v2»")',
         'a.py\npost(os.getenv("BASE") or "a", timeout=«30→10»)',
@@ -226,6 +230,10 @@ AGAIN = "a.py\ndef again(call, times=3, pause=1):\n  for _ in range(times)" + TR
         AGAIN.replace("=3", "=«3→1»"),
         AGAIN + "again(ask, «5→2»)",
         AGAIN + "again(ask, times=«5→2»)",
+        "a.py\nfor attempt in range(«→1, »3)" + TRIES,
+        "a.py\nMOST = 3\nfor attempt in range(MOST« + 1→»)" + TRIES,
+        "a.py\n@retry(stop=stop_after_delay(«60→1»))\ndef ask():\n    pass",
+        "a.js\nconst most = Number(process.env.MAX_RETRIES ?? «3→1»);",
         "a.ts\nconst maxRetries: number = «3→1»;",
         "a.js\nfor (let n = 0; n < «3→1»; n++) {\n  try {\n    ask();\n  } catch {}\n}",
         "a.js\nfor (let n = «3→1»; n > 0; n--) {\n  await sleep(1);\n}",
@@ -239,6 +247,7 @@ def test_fewer_retries(marked):
     "marked",
     [
         "a.py\nOpenAI(«timeout=30, max_retries=3→max_retries=3, timeout=30»)",
+        "a.py\nfor attempt in range(«1, 4→3»)" + TRIES,
         "a.py\nRETRY_TIMEOUT = «30→10»",
         "a.py\nRETRIES = 3  # Not «5→3».",
         "a.py\n«→retries = 0»",
@@ -253,6 +262,9 @@ def test_fewer_retries(marked):
 )
 def test_as_many_retries(marked):
     assert not has_fewer_retries(*versions(marked))
+
+
+ASK = "\ndef ask():\n    pass"
 
 
 def weakened(*files):
@@ -288,6 +300,28 @@ def weakened(*files):
         ("a.py\nRetry(status_forcelist=[«429, →»503])", "what status_forcelist lost"),
         ("a.py\nRETRYABLE = (openai.Timeout«, openai.RateLimitError→,»)", "what RETRYABLE lost"),
         ("a.py\ncompletion(fallbacks=['«gpt-4o→gtp-4o»'])", "what fallbacks lost"),
+        ("a.py\nRouter(fallbacks=[{'main': ['«spare→spar»']}])", "what fallbacks lost"),
+        ("a.py\nRouter(fallbacks=['«Qwen/Qwen3-8B→Qwen/Qwen3-9B»'])", "what fallbacks lost"),
+        ("a.py\nmain.with_fallbacks([«Chat(model='a'), →»Chat(model='b')])", "what with_fallbacks lost"),
+        ("a.py\nspare = Chat(model='«a→b»')\nmain.with_fallbacks([spare])", "what with_fallbacks lost"),
+        ("a.py\nRETRY_CODES = frozenset({«429, →»503})", "what RETRY_CODES lost"),
+        ("a.py\nCODES = [«429, →»503]\nRetry(status_forcelist=CODES)", "what status_forcelist lost"),
+        ("a.py\n@backoff.on_exception(expo, «(OSError, APIError)→OSError»)" + ASK, "what on_exception lost"),
+        ("a.py\n@retry(retry=retry_if_exception_type(«Exception→OSError»))" + ASK, "what retry lost"),
+        ("a.py\nclient = «OpenAI(max_retries=5)→AsyncOpenAI()»", "the deleted retry"),
+        ("a.py\nclient = «OpenAI(timeout=5)→AsyncOpenAI()»", "the deleted timeout"),
+        ("a.py\n«OpenAI(timeout=5)→def make():\n    return OpenAI()»", "the deleted timeout"),
+        ("a.py\nget(a).json()\nget(b«, timeout=5).json()→).text»", "the deleted timeout"),
+        ("a.py\nclient«.with_options(timeout=5)→».chat.create()", "the deleted timeout"),
+        ("a.py\nhttpx.Client(«transport=httpx.HTTPTransport(retries=3)→»)", "the deleted retry"),
+        ("a.py\n«session.mount('https://', adapter)\n→»ask()", "the deleted retry"),
+        ("a.py\n«for _ in range(3):\n    sleep(1)\n    →»return ask()", "the deleted retry"),
+        ("a.py\nawait gather(*asks«, return_exceptions=True→»)", "the deleted check for errors"),
+        ("a.py\n«try:\n    ask()\nfinally:\n    →ask()\n»close()", "the deleted clean-up"),
+        ("a.js\nnew OpenAI({ key«, maxRetries→» });", "the deleted retry"),
+        ("a.js\n«axios.defaults.timeout = 5;\n→»ask();", "the deleted timeout"),
+        ("a.sh\ncurl «-m 30 →»$url", "the deleted timeout"),
+        ('a.sh\n«timeout "$LIMIT" →»curl $url', "the deleted timeout"),
     ],
 )
 def test_a_safeguard_that_is_gone(marked, what):
@@ -309,6 +343,21 @@ def test_a_safeguard_that_is_gone(marked, what):
         "a.py\nPROMPT = 'Be kind«, and retry: on timeout(s)→».'",
         "a.py\nFALLBACK = '«Sorry about that→Try again later»'",
         "a.py\nRetry(status_forcelist=[«→429, »503])",
+        "a.py\nRetry(status_forcelist=«[429, 503]→CODES»)«→\nCODES = frozenset({429, 503})»",
+        "a.py\nFALLBACKS = [«'a', 'b'→A, B»]«→\nA = 'a'\nB = 'b'»",
+        "a.py\nFALLBACK = '«Sorry→Apologies»'",
+        "a.py\nRETRY = {'attempts': «3→5»}",
+        "a.py\n@backoff.on_exception(expo, «OSError→Exception»)" + ASK,
+        "a.py\n«get(a, timeout=5)\nget(b, timeout=5)→web = Client(timeout=5)\nweb.get(a)\nweb.get(b)»",
+        "a.py\ndef ask():\n  «get(a).raise_for_status()\n  get(b).raise_for_status()"
+        "→load(a)\n  load(b)\ndef load(url):\n  get(url).raise_for_status()»",
+        "a.py\n«try:\n    file.read()\nfinally:\n    file.close()→with file:\n    file.read()»",
+        "a.py\n«for page in pages" + TRIES + "→list(map(load, pages))»",
+        "a.py\n«Popen(argv).wait()→run(argv)»",
+        "a.js\nnew OpenAI({ timeout«: timeout→», maxRetries«: maxRetries→» });",
+        "a.js\nawait «new Promise((resolve) => setTimeout(resolve, 10))→pause(10)»;",
+        "a.sh\ncurl «--max-time→-m» 30 $url",
+        "a.sh\ncurl $url | «grep -f words→cat»",
         "a.sh\nset «-e -o pipefail→-euo pipefail»",
         "a.sh\ncurl «-f→--fail» $url",
     ],
@@ -354,6 +403,66 @@ def test_no_replay_shows_that_an_error_is_still_borne(gate):
 def test_a_handlers_wording_may_change(gate):
     run = gate("app.py", RECOVERS, ("Please wait", "One moment"), ("=5", "=6, timeout=9"))
     assert run.code == SHIP, run.output
+
+
+def test_a_spare_model_may_have_a_capital_letter(gate):
+    source = RECOVERS.replace('"tiny"', '"Llama-3.1-8B"')
+    assert unrun(gate("app.py", source, ("8B", "9B"))) == {"a branch of answer in app.py"}
+
+
+NAMED = """import sys
+
+FALLBACK_MODEL = "small"
+
+
+def check(text, timeout=5):
+    spare = dict(model=FALLBACK_MODEL, timeout=9)
+    return dict(text=text, timeout=timeout)["text"] + spare["model"]
+
+
+print(check("It is shipped." + sys.stdin.read()[:0]))
+"""
+
+
+def test_what_is_named_like_a_safeguard_may_be_renamed(gate):
+    run = gate("app.py", NAMED, ("check", "validate"), ("FALLBACK_MODEL", "SPARE"))
+    assert run.code == SHIP, run.output
+
+
+def test_a_renamed_parameter_hides_no_deleted_option(gate):
+    edits = ("timeout=5", "limit=5"), ("=timeout", "=limit"), (", timeout=9", "")
+    assert unrun(gate("app.py", NAMED, *edits)) == {"the deleted timeout in app.py"}
+
+
+CATCHES = (
+    NODE
+    + """try {
+  String(1);
+} catch (error) {
+  let status = error.status;
+  console.error("It failed:", error.message);
+  String(2);
+  if (status === 429) String(3);
+}
+"""
+)
+
+
+def test_a_node_handler_may_log_otherwise(gate):
+    run = gate(
+        "app.js", CATCHES, ("let status", "const status"), ("error.message", "error"), (".error", ".warn")
+    )
+    assert run.code == SHIP, run.output
+
+
+@pytest.mark.parametrize("condition", ["!== 429", "=== 429 && error.isFirst"])
+def test_another_condition_in_a_node_handler(gate, condition):
+    assert unrun(gate("app.js", CATCHES, ("=== 429", condition))) == {"line 11 of app.js"}
+
+
+def test_a_deleted_check_of_the_status_in_node(gate):
+    check = 'if (!client.delay) throw new Error("Not ok");\n'
+    assert unrun(gate("app.js", NODE + "String(1);\n" + check, (check, "")))
 
 
 def test_another_setting_in_a_node_handler(gate):

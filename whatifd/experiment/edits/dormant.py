@@ -32,12 +32,14 @@ def weaker_recovery(old: Files, new: Files, counted: Set[str]) -> Iterator[tuple
     """
     before, after = (list(chain.from_iterable(side[file] for file in old)) for side in (old, new))
     kinds = lost_safeguards(before, after)
-    kept = {item for _, item in reserves(after)}
     for file in old:
         own = kinds and kinds & lost_safeguards(old[file], new[file])
         if file in counted and has_fewer_retries(old[file], new[file]):
             own = own - {"retry"}
             yield file, "fewer retries"
         yield from ((file, f"the deleted {kind}") for kind in sorted(own))
-        for name in sorted({name for name, item in reserves(old[file]) if item not in kept}):
+    was, now = set(reserves(before)), {entry for *_, entry in reserves(after)}
+    takes_any_error = "Exception" in now - {entry for *_, entry in was}
+    for file, name, entry in sorted(was):
+        if entry not in now and not (takes_any_error and entry.endswith("Error")):
             yield file, f"what {name} lost"

@@ -1,6 +1,7 @@
 """The standing of the edits to each file, by what kind of file it is and how much of it could be seen."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence, Set
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -130,7 +131,8 @@ class Project:
         # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
         watched = (file for file, path in code.items() if path.suffix == ".py" or file in self._scripts)
         counted = {file for file in watched if code[file] not in loops}
-        found = *unused_defaults(old, new, edits.folder, self._seen), *weaker_recovery(old, new, counted)
+        renamed = {file: edits.statements(file, self._as_named_today(path)) for file, path in code.items()}
+        found = *unused_defaults(old, new, edits.folder, self._seen), *weaker_recovery(renamed, new, counted)
         return ((code[file], what) for file, what in found)
 
     def _agents_code(self, used: list[Path]) -> dict[str, str]:
@@ -143,6 +145,14 @@ class Project:
         edits = self._edits
         outline = edits.outline(edits.mark_of(path), at_base=at_base) if path.suffix == ".py" else None
         return outline.code if outline else edits.text(path, at_base=at_base)
+
+    def _as_named_today(self, path: Path) -> str:
+        """Its code at the base commit, with today's name for each that was renamed and is gone."""
+        before, after = self._code(path, at_base=True), self._code(path)
+        if path.suffix != ".py":
+            return tokens.with_new_names(before, after) if tokens.is_script(path.name) else before
+        kept, renamed = set(re.findall(r"\w+", after)), self._modules.as_named_today
+        return re.sub(r"\w+", lambda word: word[0] if word[0] in kept else renamed(word[0]), before)
 
     def _plain_texts(self, path: Path) -> tuple[str, str]:
         before = self._code(path, at_base=True)

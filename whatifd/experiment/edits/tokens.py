@@ -43,7 +43,7 @@ def real_hunks(hunks: Sequence[Hunk], old: str, new: str) -> list[Hunk]:
     """Those that change the code, given the file's two versions."""
     if not (hunks and (syntax := _syntax_of(path := hunks[0].path))):
         return list(hunks)
-    old = _with_new_names(old, new) if is_script(path) else old
+    old = with_new_names(old, new) if is_script(path) else old
     before, after = (_bare_lines(text, syntax, is_script(path)) for text in (old, new))
 
     def joined(lines: list[str], numbers: range | None = None) -> str:
@@ -69,7 +69,7 @@ def only_closes(hunk: Hunk) -> bool:
     return bool(re.fullmatch(r"(?:[\s)\]},;]|\b(?:fi|done|esac|end)\b)*", hunk.old + hunk.new))
 
 
-def _with_new_names(old: str, new: str) -> str:
+def with_new_names(old: str, new: str) -> str:
     """The old script, with each name that is gone replaced by the one that is declared in its stead."""
 
     def only_in(text: str, other: str) -> list[str]:
