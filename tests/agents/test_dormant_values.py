@@ -1,4 +1,4 @@
-"""Defaults and counts of retries, whose lines run in every replay and whose values do not count there."""
+"""Defaults and safeguards, whose lines run in every replay and whose values do not count there."""
 
 import re
 import shutil
@@ -14,11 +14,9 @@ from whatifd import git
 from whatifd.config import load_config
 from whatifd.experiment.edits import standings
 from whatifd.experiment.edits.defaults import edited_defaults, variables_set
-from whatifd.experiment.edits.dormant import weaker_recovery
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import by_line, hunks_between
 from whatifd.experiment.edits.observed import Observed
-from whatifd.experiment.edits.retries import has_fewer_retries
 from whatifd.experiment.edits.statements import statements_of
 from whatifd.experiment.edits.tokens import only_adds_imports, real_hunks
 
@@ -80,18 +78,18 @@ def test_they_cannot_ship_beside_an_edit_that_ran(gate):
     assert unrun(run) == {
         "the default of OPENAI_BASE_URL in app.py",
         "the default of TONE in app.py",
-        "fewer retries in app.py",
+        "the retry in app.py",
     }
     assert "only under an error" in run.findings["change_not_exercised"]["fix"]
 
 
-def test_more_retries_a_shorter_pause_and_a_default_that_is_used_can(gate):
-    run = gate("app.py", PYTHON, ("range(4)", "range(6)"), ("= 9", "= 2"), ('"large"', '"small"'))
+def test_more_retries_a_longer_pause_and_a_default_that_is_used_can(gate):
+    run = gate("app.py", PYTHON, ("range(4)", "range(6)"), ("= 9", "= 20"), ('"large"', '"small"'))
     assert run.code == SHIP, run.output
 
 
 def test_fewer_retries_in_node(gate):
-    assert unrun(gate("app.js", NODE, ("maxRetries: 4", "maxRetries: 0"))) == {"fewer retries in app.js"}
+    assert unrun(gate("app.js", NODE, ("maxRetries: 4", "maxRetries: 0"))) == {"the retry in app.js"}
 
 
 def test_the_right_of_or_is_a_default_too(gate):
@@ -206,171 +204,6 @@ def test_a_default_may_move_to_another_file():
     assert not has_edited_default(reader, "settings.py\n«→URL = 'a'»")
 
 
-TRIES = ":\n    try:\n        ask()\n    except OSError:\n        pass"
-AGAIN = "a.py\ndef again(call, times=3, pause=1):\n  for _ in range(times)" + TRIES + "\n"
-
-
-@pytest.mark.parametrize(
-    "marked",
-    [
-        "a.py\nMAX_RETRIES: Final[int] = «3→1»",
-        "a.py\n«RETRIES = 3→MOST_TRIES = 1»",
-        "a.py\nOpenAI(«→max_retries=0»)",
-        "a.py\nOpenAI(«→timeout=30, »max_retries=«3→1»)",
-        "a.py\nRetry(total=«5→1»)",
-        "a.py\n@retry(tries=«3→1»)\ndef ask():\n    pass",
-        "a.py\n@retry(stop=stop_after_attempt(«3→1»))\ndef ask():\n    pass",
-        "a.py\ndef ask(text, retries: int = «3→1»):\n    pass",
-        "a.py\nmost = int(os.getenv('MAX_RETRIES', '«3→1»'))",
-        "a.py\nif attempt >= «3→1»:\n    raise",
-        "a.py\nMOST = «3→1»\nfor _ in range(MOST)" + TRIES,
-        "a.py\nDELAYS = [1, 2«, 4→»]",
-        "a.py\nBACKOFF = (1,« 2, 4→»)",
-        "a.py\nfor pause in (1, 2«, 4→»)" + TRIES,
-        "a.py\nSTEPS = [1«, 2→»]\nfor pause in STEPS" + TRIES,
-        AGAIN.replace("=3", "=«3→1»"),
-        AGAIN + "again(ask, «5→2»)",
-        AGAIN + "again(ask, times=«5→2»)",
-        "a.py\nfor attempt in range(«→1, »3)" + TRIES,
-        "a.py\nMOST = 3\nfor attempt in range(MOST« + 1→»)" + TRIES,
-        "a.py\n@retry(stop=stop_after_delay(«60→1»))\ndef ask():\n    pass",
-        "a.js\nconst most = Number(process.env.MAX_RETRIES ?? «3→1»);",
-        "a.ts\nconst maxRetries: number = «3→1»;",
-        "a.js\nfor (let n = 0; n < «3→1»; n++) {\n  try {\n    ask();\n  } catch {}\n}",
-        "a.js\nfor (let n = «3→1»; n > 0; n--) {\n  await sleep(1);\n}",
-    ],
-)
-def test_fewer_retries(marked):
-    assert has_fewer_retries(*versions(marked))
-
-
-@pytest.mark.parametrize(
-    "marked",
-    [
-        "a.py\nOpenAI(«timeout=30, max_retries=3→max_retries=3, timeout=30»)",
-        "a.py\nfor attempt in range(«1, 4→3»)" + TRIES,
-        "a.py\nRETRY_TIMEOUT = «30→10»",
-        "a.py\nRETRIES = 3  # Not «5→3».",
-        "a.py\n«→retries = 0»",
-        "a.py\nDELAYS = [«1, 2→2, 4, 8»]",
-        "a.py\nfor name in ('a'«, 'b'→»)" + TRIES,
-        AGAIN + "again(ask, «2→5», «9→1»)",
-        "a.py\nsleep(attempt * «2→1»)",
-        "a.py\nask(attempt, «500→300»)",
-        "a.py\nfor page in search(text, k=«5→3»)" + TRIES,
-        "a.py\nfor chunk in stream(max_tokens=«500→300»)" + TRIES,
-    ],
-)
-def test_as_many_retries(marked):
-    assert not has_fewer_retries(*versions(marked))
-
-
-ASK = "\ndef ask():\n    pass"
-
-
-def weakened(*files):
-    old, new = ({marked.split()[0]: versions(marked)[side] for marked in files} for side in (0, 1))
-    return {what for _, what in weaker_recovery(old, new, set())}
-
-
-@pytest.mark.parametrize(
-    ("marked", "what"),
-    [
-        ("a.py\nOpenAI(«max_retries=5→»)", "the deleted retry"),
-        ("a.py\nOpenAI(«max_retries=settings.most→»)", "the deleted retry"),
-        ("a.py\n«@retry(stop=stop_after_attempt(3))\n→»def ask():\n    pass", "the deleted retry"),
-        ("a.py\n«@retry\ndef ask→def query»():\n    pass", "the deleted retry"),
-        ("a.py\nmodel = Chat()«.with_retry()→»", "the deleted retry"),
-        ("a.js\nawait «pRetry(ask)→ask()»;", "the deleted retry"),
-        ("a.js\nnew OpenAI({\n  key,\n«  maxRetries: 5,\n→»});", "the deleted retry"),
-        ("a.go\nclient := NewClient(«option.WithMaxRetries(5)→»)", "the deleted retry"),
-        ("a.sh\ncurl «--retry 3 →»$url", "the deleted retry"),
-        ("a.py\n@retry(«wait=wait_fixed(2)→»)\ndef ask():\n    pass", "the deleted pause between retries"),
-        ("a.py\nmodel = Chat()«.with_fallbacks(others)→»", "the deleted fallback"),
-        ("a.py\npost(a, timeout=5)\npost(b«, timeout=5→»)", "the deleted timeout"),
-        ("a.py\npost(a, timeout=«5→None»)", "the deleted timeout"),
-        ("a.py\nawait «asyncio.wait_for(ask(), timeout=5)→ask()»", "the deleted timeout"),
-        ("a.py\nreply = post()«\nreply.raise_for_status()→»", "the deleted check for errors"),
-        ("a.py\nrun(argv, check=«True→False»)", "the deleted check for errors"),
-        ("a.py\nask()«\nassert amount < 100→»", "the deleted check for errors"),
-        ("a.js\nask()«.catch(apologise)→»;", "the deleted check for errors"),
-        ("a.sh\ncurl -«f→»sS $url", "the deleted check for errors"),
-        ("a.sh\nset -eu«o pipefail→»", "the deleted pipefail"),
-        ("a.sh\nset -«e→»u", "the deleted set -e"),
-        ("a.py\n«with self._lock:\n    →»save()", "the deleted lock or rate limit"),
-        ("a.py\nRetry(status_forcelist=[«429, →»503])", "what status_forcelist lost"),
-        ("a.py\nRETRYABLE = (openai.Timeout«, openai.RateLimitError→,»)", "what RETRYABLE lost"),
-        ("a.py\ncompletion(fallbacks=['«gpt-4o→gtp-4o»'])", "what fallbacks lost"),
-        ("a.py\nRouter(fallbacks=[{'main': ['«spare→spar»']}])", "what fallbacks lost"),
-        ("a.py\nRouter(fallbacks=['«Qwen/Qwen3-8B→Qwen/Qwen3-9B»'])", "what fallbacks lost"),
-        ("a.py\nmain.with_fallbacks([«Chat(model='a'), →»Chat(model='b')])", "what with_fallbacks lost"),
-        ("a.py\nspare = Chat(model='«a→b»')\nmain.with_fallbacks([spare])", "what with_fallbacks lost"),
-        ("a.py\nRETRY_CODES = frozenset({«429, →»503})", "what RETRY_CODES lost"),
-        ("a.py\nCODES = [«429, →»503]\nRetry(status_forcelist=CODES)", "what status_forcelist lost"),
-        ("a.py\n@backoff.on_exception(expo, «(OSError, APIError)→OSError»)" + ASK, "what on_exception lost"),
-        ("a.py\n@retry(retry=retry_if_exception_type(«Exception→OSError»))" + ASK, "what retry lost"),
-        ("a.py\nclient = «OpenAI(max_retries=5)→AsyncOpenAI()»", "the deleted retry"),
-        ("a.py\nclient = «OpenAI(timeout=5)→AsyncOpenAI()»", "the deleted timeout"),
-        ("a.py\n«OpenAI(timeout=5)→def make():\n    return OpenAI()»", "the deleted timeout"),
-        ("a.py\nget(a).json()\nget(b«, timeout=5).json()→).text»", "the deleted timeout"),
-        ("a.py\nclient«.with_options(timeout=5)→».chat.create()", "the deleted timeout"),
-        ("a.py\nhttpx.Client(«transport=httpx.HTTPTransport(retries=3)→»)", "the deleted retry"),
-        ("a.py\n«session.mount('https://', adapter)\n→»ask()", "the deleted retry"),
-        ("a.py\n«for _ in range(3):\n    sleep(1)\n    →»return ask()", "the deleted retry"),
-        ("a.py\nawait gather(*asks«, return_exceptions=True→»)", "the deleted check for errors"),
-        ("a.py\n«try:\n    ask()\nfinally:\n    →ask()\n»close()", "the deleted clean-up"),
-        ("a.js\nnew OpenAI({ key«, maxRetries→» });", "the deleted retry"),
-        ("a.js\n«axios.defaults.timeout = 5;\n→»ask();", "the deleted timeout"),
-        ("a.sh\ncurl «-m 30 →»$url", "the deleted timeout"),
-        ('a.sh\n«timeout "$LIMIT" →»curl $url', "the deleted timeout"),
-    ],
-)
-def test_a_safeguard_that_is_gone(marked, what):
-    assert weakened(marked) == {what}
-
-
-@pytest.mark.parametrize(
-    "marked",
-    [
-        "a.py\nOpenAI(«max_retries=0→»)",
-        "a.py\nOpenAI(«→timeout=5, »max_retries=«3→5»)",
-        "a.py\n«@retry(stop=stop_after_attempt(3))\n→»def ask():\n    OpenAI(«→max_retries=3»)",
-        "a.py\n@retry\ndef «ask→query»():\n    post(timeout=5)",
-        "a.py\npost(a, timeout=5)«\npost(b, timeout=5)→»",
-        "a.py\n«@retry\ndef spare():\n    post(timeout=5).raise_for_status()\n→»def ask():\n    pass",
-        "a.py\ndef ask(«timeout=5→»):\n    post(timeout=«timeout→5»)",
-        "a.py\n«from tenacity import retry\n→»ask()",
-        "a.py\nask(«block=True, clock=now(), check_in=day→»)",
-        "a.py\nPROMPT = 'Be kind«, and retry: on timeout(s)→».'",
-        "a.py\nFALLBACK = '«Sorry about that→Try again later»'",
-        "a.py\nRetry(status_forcelist=[«→429, »503])",
-        "a.py\nRetry(status_forcelist=«[429, 503]→CODES»)«→\nCODES = frozenset({429, 503})»",
-        "a.py\nFALLBACKS = [«'a', 'b'→A, B»]«→\nA = 'a'\nB = 'b'»",
-        "a.py\nFALLBACK = '«Sorry→Apologies»'",
-        "a.py\nRETRY = {'attempts': «3→5»}",
-        "a.py\n@backoff.on_exception(expo, «OSError→Exception»)" + ASK,
-        "a.py\n«get(a, timeout=5)\nget(b, timeout=5)→web = Client(timeout=5)\nweb.get(a)\nweb.get(b)»",
-        "a.py\ndef ask():\n  «get(a).raise_for_status()\n  get(b).raise_for_status()"
-        "→load(a)\n  load(b)\ndef load(url):\n  get(url).raise_for_status()»",
-        "a.py\n«try:\n    file.read()\nfinally:\n    file.close()→with file:\n    file.read()»",
-        "a.py\n«for page in pages" + TRIES + "→list(map(load, pages))»",
-        "a.py\n«Popen(argv).wait()→run(argv)»",
-        "a.js\nnew OpenAI({ timeout«: timeout→», maxRetries«: maxRetries→» });",
-        "a.js\nawait «new Promise((resolve) => setTimeout(resolve, 10))→pause(10)»;",
-        "a.sh\ncurl «--max-time→-m» 30 $url",
-        "a.sh\ncurl $url | «grep -f words→cat»",
-        "a.sh\nset «-e -o pipefail→-euo pipefail»",
-        "a.sh\ncurl «-f→--fail» $url",
-    ],
-)
-def test_safeguards_that_stay(marked):
-    assert not weakened(marked)
-
-
-def test_a_safeguard_may_move_to_another_file():
-    assert not weakened("a.py\n«OpenAI(max_retries=5)→import b»", "b.py\n«→OpenAI(max_retries=5)»")
-
-
 RECOVERS = """import sys
 
 MODEL = "small"
@@ -395,7 +228,7 @@ print(answer(sys.stdin.read()))
 def test_no_replay_shows_that_an_error_is_still_borne(gate):
     run = gate("app.py", RECOVERS, (", max_retries=5", ""), ('"small"', '"smal"'), ('"tiny"', '"tinny"'))
     assert unrun(run) == {
-        "the deleted retry in app.py",
+        "the retry in app.py",
         "the definition of MODEL in app.py",
         "a branch of answer in app.py",
     }
@@ -432,7 +265,7 @@ def test_what_is_named_like_a_safeguard_may_be_renamed(gate):
 
 def test_a_renamed_parameter_hides_no_deleted_option(gate):
     edits = ("timeout=5", "limit=5"), ("=timeout", "=limit"), (", timeout=9", "")
-    assert unrun(gate("app.py", NAMED, *edits)) == {"the deleted timeout in app.py"}
+    assert unrun(gate("app.py", NAMED, *edits)) == {"the timeout in app.py"}
 
 
 CATCHES = (

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from whatifd.experiment.edits.literals import constants_of, literal
+from whatifd.experiment.edits.observed import Observed, changed_terms, terms_of
 from whatifd.experiment.edits.statements import Statement, Tokens, items_at, key_of
 from whatifd.replay.workers import addresses
 
@@ -23,6 +24,21 @@ _ALIAS = re.compile(r'alias = "(\w+)"')
 _PREFIX = re.compile(r'\benv_prefix"? [=:] "(\w+)"')
 _UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
 _IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")
+
+
+def unused_defaults(old: Files, new: Files, folder: Path, seen: Observed) -> Iterator[tuple[str, str]]:
+    """Each with its file. `old` has the edited files, and `new` all of the agent's."""
+    defaults = edited_defaults({**new, **old}, new)
+    for file in old if defaults else ():
+        variables = variables_set([folder, *(p for p in (folder / file).parents if folder in p.parents)])
+        own = edited_defaults({**new, file: old[file]}, new)
+        for variable in sorted(defaults.keys() & own.keys() & variables.keys()):
+            was, now = defaults[variable]
+            terms = changed_terms(was, now).keys()
+            is_shown = bool(terms) and terms <= seen.asked_terms.keys()
+            is_given = terms_of(now) in map(terms_of, (*seen.given, variables[variable]))
+            if not (now and (is_shown or is_given)):
+                yield file, f"the default of {variable}"
 
 
 def variables_set(folders: Iterable[Path]) -> dict[str, str]:

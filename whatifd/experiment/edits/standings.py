@@ -8,13 +8,14 @@ from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
-from whatifd.experiment.edits.dormant import unused_defaults, weaker_recovery
+from whatifd.experiment.edits.defaults import unused_defaults
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
 from whatifd.experiment.edits.observed import Edit, Observed, names_tool
 from whatifd.experiment.edits.outline import imported_as
 from whatifd.experiment.edits.python import Modules
+from whatifd.experiment.edits.safeguards import RETRY
 from whatifd.experiment.edits.scripts import (
     Script,
     catches_less,
@@ -24,6 +25,7 @@ from whatifd.experiment.edits.scripts import (
     tool_edits,
 )
 from whatifd.experiment.edits.tool_loop import loop_edits
+from whatifd.experiment.edits.weakened import weakened
 
 
 class Project:
@@ -128,12 +130,11 @@ class Project:
         texts = self._agents_code(used) if code else {}
         new = {file: edits.statements(file, text) for file, text in texts.items()}
         old = {file: edits.statements(file, self._code(path, at_base=True)) for file, path in code.items()}
-        # Canaries follow the counts in other languages, and a tool loop's bound is no count of retries.
-        watched = (file for file, path in code.items() if path.suffix == ".py" or file in self._scripts)
-        counted = {file for file in watched if code[file] not in loops}
         renamed = {file: edits.statements(file, self._as_named_today(path)) for file, path in code.items()}
-        found = *unused_defaults(old, new, edits.folder, self._seen), *weaker_recovery(renamed, new, counted)
-        return ((code[file], what) for file, what in found)
+        yield from ((code[file], what) for file, what in unused_defaults(old, new, edits.folder, self._seen))
+        for file, kind in sorted(weakened(renamed, new)):
+            if kind != RETRY or code[file] not in loops:  # A tool loop's bound is no count of retries.
+                yield code[file], f"the {kind}"
 
     def _agents_code(self, used: list[Path]) -> dict[str, str]:
         edits, seen = self._edits, self._seen

@@ -1,0 +1,89 @@
+"""The safeguards that an edit touched. No replay tries them, so each must stay as it was, or only grow."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+from whatifd.experiment.edits.defaults import Files
+from whatifd.experiment.edits.safeguards import LIMIT, RETRY, STATUS, Safeguard, safeguards_in
+from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
+
+# The providers' SDKs retry twice unless told otherwise.
+_FEWER_THAN_USUAL = re.compile(r'(?i)[(,{] "?(?:max|num)_?retries"? [=:] [01]\b|WithMaxRetries \( [01] ')
+_NUMBER = re.compile(r"\d[\d_]*(?:\.\d+)?")
+
+
+def weakened(old: Files, new: Files) -> set[tuple[str, str]]:
+    """Each one's kind, after the file that was edited. `old` has the edited files, and `new` all of them."""
+    before, after = (list(chain.from_iterable(files.values())) for files in ({**new, **old}, new))
+    was, now = (safeguards_in(each) for each in (before, after))
+    edited = _Edited(*([each for file in old for each in files[file]] for files in (old, new)))
+    kept = Counter(each.safeguard for each in now)
+    spare = kept - Counter(each.safeguard for each in was)
+    found = set()
+    # A file that was not edited has lost nothing that another can have kept.
+    for safeguard, statement, names in sorted(was, key=lambda each: each.statement.file in old):
+        kept[safeguard] -= 1
+        if kept[safeguard] >= 0 or edited.dropped_what_it_guarded(safeguard, statement):
+            continue
+        if heir := next((each for each in +spare if edited.takes_over(each, safeguard)), None):
+            spare[heir] -= heir.function not in edited.new_functions  # A helper serves all of its callers.
+        else:
+            setters = (file for file in old if any(names.intersection(e.sides[0]) for e in old[file]))
+            found.add((statement.file if statement.file in old else next(setters, min(old)), safeguard.kind))
+    return found | {(file, RETRY) for file in old if _turned_down(new[file]) > _turned_down(old[file])}
+
+
+class _Edited:
+    def __init__(self, old: Sequence[Statement], new: Sequence[Statement]) -> None:
+        was, now = ({each.function for each in side} for side in (old, new))
+        self.new_functions, self._gone = now - was, was - now
+        self._calls = _calls(old), _calls(new)
+
+    def dropped_what_it_guarded(self, old: Safeguard, statement: Statement) -> bool:
+        """Beside a new function or call, one that is gone may only have given way to it."""
+        before, after = (calls[old.function] for calls in self._calls)
+        if self.new_functions or after - before:
+            return False
+        own = Counter(call.callee[-1] for call in statement.calls)
+        if is_dropped := bool(old.guards) and old.kind != RETRY and own <= before - after:
+            before -= own
+        return is_dropped or old.function in self._gone
+
+    def takes_over(self, new: Safeguard, old: Safeguard) -> bool:
+        has_moved = new.function in self.new_functions or old.function in self._gone
+        guards_alike = new.guards == old.guards or not self._calls[1][old.function][old.guards]
+        is_in_place = has_moved or (new.function == old.function and guards_alike)
+        return new.kind == old.kind and is_in_place and _only_grew(old, new.value)
+
+
+def _only_grew(old: Safeguard, new: Tokens) -> bool:
+    """Whether the value at most has higher numbers, and more entries in its lists."""
+
+    def holds(was: str, now: str) -> bool:
+        if old.kind == LIMIT or not (_NUMBER.fullmatch(was) and _NUMBER.fullmatch(now)):
+            return was == now
+        is_a_status = bool(STATUS.fullmatch(was) and STATUS.fullmatch(now))
+        return was == now if is_a_status else float(was.replace("_", "")) <= float(now.replace("_", ""))
+
+    wanted = [token for token in reversed(old.value) if token not in (*OPENERS, *CLOSERS, ",")]
+    may_gain = "loop" not in old.value and any(token in OPENERS for token in old.value)
+    for token in (token for token in new if token not in (*OPENERS, *CLOSERS, ",")):
+        if wanted and holds(wanted[-1], token):
+            wanted.pop()
+        elif not (may_gain and re.fullmatch(r'(?!not$|and$|or$)[\w."].*', token)):
+            return False
+    return not wanted
+
+
+def _calls(statements: Sequence[Statement]) -> dict[str | None, Counter[str]]:
+    """By the function that makes them."""
+    calls = defaultdict[str | None, Counter[str]](Counter)
+    for each in statements:
+        calls[each.scope.function if each.scope else None].update(call.callee[-1] for call in each.calls)
+    return calls
+
+
+def _turned_down(statements: Sequence[Statement]) -> int:
+    return sum(bool(_FEWER_THAN_USUAL.search(each.text)) for each in statements)
