@@ -5,7 +5,7 @@ from shutil import copy, which
 
 import pytest
 
-from tests.project import codes, finding
+from tests.project import codes, finding, trace
 from tests.replay.relay.conftest import PLAIN, needs_the_fence
 from tests.replay.test_guard import Service
 
@@ -76,10 +76,40 @@ def test_a_host_that_it_needs_first_can_be_allowed(agent, service, host):
     assert project.run(target={"allow_hosts": [f"{host}:{port}"]}).verdict_state == "ship"
 
 
-def test_once_its_tools_are_offered_it_may_connect(agent, service):
+def test_a_second_client_is_stopped_after_the_first_has_offered_the_tools(agent, provider):
+    second = "loop(message); import client; client.URL = %s"
+    project = agent(before_the_loop(second % repr(provider.url + "/v1")))
+    report = project.run(target=UNWATCHED)
+    assert (project.tools_run(), report.verdict_state) == (0, "inconclusive")
+    assert "Nothing was sent" in finding(report, "relay_bypassed").message
+    assert agent(before_the_loop(second % "URL")).run(target=UNWATCHED).verdict_state == "ship"
+    assert project.tools_run() == 0
+
+
+def test_so_is_a_tool_that_is_offered_and_that_its_own_code_calls_too(agent, service):
     source = PLAIN.replace("loop(message)", f"[loop(message), urllib.request.urlopen({service.url!r})][0]")
-    assert agent(source).run(target=UNWATCHED).verdict_state == "ship"
+    report = agent(source).run(target=UNWATCHED)
+    assert (service.requests, "relay_bypassed" in codes(report)) == ([], True)
+    assert agent(source).run(target={"allow_hosts": [service.url], **UNWATCHED}).verdict_state == "ship"
     assert len(service.requests) == 40
+
+
+def test_a_tool_that_no_trace_knows_raises_the_fence_once_it_is_offered(agent, provider):
+    first = "chat([{'role': 'user', 'content': message}], tools=TOOLS)"
+    provider.model, usual = lambda asked: usual(asked) if asked.system else "Hello", provider.model
+    project = agent(before_the_loop(f"{first}; import client; client.URL = {provider.url + '/v1'!r}"))
+    project.traces(trace(number, model="gpt-4o-mini") for number in range(20))
+    report = project.run(target=UNWATCHED)
+    assert (project.tools_run(), "relay_bypassed" in codes(report)) == (0, True)
+
+
+def test_an_agent_without_tools_is_not_fenced_in(agent, service):
+    asks = "chat([{'role': 'system', 'content': PROMPT}, {'role': 'user', 'content': message}])['content']"
+    project = agent(
+        before_the_loop(f"urllib.request.urlopen({service.url!r})").replace("loop(message)", asks)
+    )
+    project.traces(trace(number, model="gpt-4o-mini") for number in range(20))
+    assert (project.run(target=UNWATCHED).verdict_state, len(service.requests)) == ("ship", 40)
 
 
 def test_a_tool_that_may_run_needs_no_fence(agent, service):

@@ -182,7 +182,7 @@ def test_so_is_one_that_connects_as_it_starts_and_could_keep_that_connection(age
     warm = f"import http.client; http.client.HTTPConnection({address!r}).connect()\n"
     project = agent(warm + EXEC % "system_prompt")
     report = project.run(target={"runner": f"exec:{sys.executable} -S agent.py"})
-    assert ("its tool lookup" in finding(report, "relay_bypassed").message, provider.requests) == (True, [])
+    assert ("not run, lookup" in finding(report, "relay_bypassed").message, provider.requests) == (True, [])
     assert project.run(target={"allow_hosts": [address]}).verdict_state == "ship"
 
 

@@ -24,7 +24,7 @@ class Rules:
         stop: The reason to give at a tool's function.
         bypass: The reason to give at a model call that offers tools and does not go to the relay. `None` for
             a runner that may look tools up, whose functions are stopped only if they act before a lookup.
-        awaited: A tool that has yet to come through the relay. Until it has, other programs are fenced in.
+        fenced_for: The one of `tools` that the fence names in a reason. `None` takes the fence down.
     """
 
     tools: Mapping[str, Collection[str] | None]
@@ -35,7 +35,7 @@ class Rules:
     wraps: bool
     stop: RunStoppedError
     bypass: RunStoppedError | None
-    awaited: str | None
+    fenced_for: str | None
 
 
 class BarredTools:
@@ -47,9 +47,9 @@ class BarredTools:
 
     def bar(self, rules: Rules) -> None:
         """Raises `RunStoppedError` if a program that is to be fenced in has made a connection already."""
-        if rules.awaited and (early := early_file(self._file)).exists():
+        if rules.fenced_for and (early := early_file(self._file)).exists():
             cause, fix = json.loads(early.read_bytes())
-            raise RunStoppedError("relay_bypassed", cause.replace(TOOL, rules.awaited), fix)
+            raise RunStoppedError("relay_bypassed", cause.replace(TOOL, rules.fenced_for), fix)
         stop, bypass = rules.stop, rules.bypass
         written = {
             "may_look_up": bypass is None,
@@ -65,7 +65,7 @@ class BarredTools:
             "wraps": rules.wraps,
             "stop": [stop.code, f"{stop.cause} If <function> is not that tool, rename it.", stop.fix],
             "bypass": bypass and [bypass.code, bypass.cause, bypass.fix],
-            "awaited": rules.awaited,
+            "fenced_for": rules.fenced_for,
         }
         if (text := json.dumps(written)) != self._written:
             draft = self._file.with_suffix(".draft")

@@ -228,15 +228,9 @@ class Handover:
             wraps=bool(habits.wrapped),
             stop=(_about_to_act if may_look_up else reason)(TOOL),
             bypass=None if may_look_up else _about_to_bypass(),
-            awaited=None if may_look_up else self._awaited(tools),
+            fenced_for=None if may_look_up else min(tools.keys() & habits.recorded or tools, default=None),
         )
         habits.barred.bar(rules)
-
-    def _awaited(self, barred: Collection[str]) -> str | None:
-        """A tool that was defined and never called may be gone, so it counts only until any is offered."""
-        habits = self._habits
-        expected = barred if habits.is_unmodified and not habits.offered else habits.recorded
-        return min((name for name in expected if name in barred and name not in habits.offered), default=None)
 
     async def _begin(self, claims: list[str]) -> None:
         if unknown := [claim for claim in claims if claim not in self._habits.proved]:

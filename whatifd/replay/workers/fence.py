@@ -1,4 +1,4 @@
-"""Keeping a program that cannot be watched from other hosts until its tools have come through the relay.
+"""Keeping a program that cannot be watched from other hosts, if it has a tool that must not run.
 
 Such a program may have a fixed address for its model, and would then run the tools that the model asks for.
 """
@@ -63,7 +63,7 @@ class Fence:
             if not (target := connect.tcp_address()) or (str(target[0]), target[1]) == self._relay:
                 return 0
             is_early, process = not self._rules.exists(), psutil.Process(connect.pid)
-            tool = TOOL if is_early else json.loads(self._rules.read_bytes())["awaited"]
+            tool = TOOL if is_early else json.loads(self._rules.read_bytes())["fenced_for"]
             if not tool or is_exempt(process) or self._allows(*target):
                 return 0
             program = Path(process.exe()).name
@@ -123,7 +123,7 @@ class Fence:
                 f'target:\n  allow_hosts: ["{place}"]'
             )
         return (
-            f"{did} {place} before it had offered its tool {tool} through the relay. {what}.",
+            f"{did} {place}, and has a tool that must not run, {tool}. {what}.",
             "Have its client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
             f"base URL in the code. {otherwise}",
         )
