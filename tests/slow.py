@@ -22,6 +22,8 @@ SLOW = {
     "replay/relay/test_barring.py",
     "replay/relay/test_builds.py",
     "replay/relay/test_fence.py",
+    "replay/relay/test_fence_polling.py",
+    "replay/relay/test_fence_sockets.py",
     "replay/relay/test_runners.py",
     "replay/relay/test_unmodified.py",
     "replay/test_edits.py",

@@ -4,6 +4,10 @@ Each sends `request.json` with the message in it, and makes the file `RAN` if th
 """
 
 import json
+import os
+import subprocess
+from functools import partial
+from shutil import which
 
 import pytest
 
@@ -91,6 +95,15 @@ AGENTS = {
         "agent.csproj": CSHARP_PROJECT,
     },
 }
+GRADLE = {
+    "src/main/java/Agent.java": JAVA,
+    "settings.gradle": "",
+    "build.gradle": "plugins { id 'application' }\napplication.mainClass = 'Agent'\n"
+    "run.standardInput = System.in",
+}
+either_address = pytest.mark.parametrize(
+    "variable", ["OPENAI_BASE_URL", "MODEL_ADDRESS"], ids=["relayed", "direct"]
+)
 MESSAGES = [{"role": "system", "content": PROMPT}, {"role": "user", "content": "MESSAGE"}]
 
 
@@ -98,25 +111,46 @@ def model(asked):
     return asked.results[0].text if asked.results else Call("lookup", {"order": int(asked.user.split()[-1])})
 
 
-@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "MODEL_ADDRESS"], ids=["relayed", "direct"])
-@pytest.mark.parametrize("command", AGENTS, ids=[next(iter(files)) for files in AGENTS.values()])
-def test_only_an_agent_that_keeps_to_the_relay_reaches_the_model(tmp_path, whatifd, command, variable):
-    project, ran = Project(tmp_path, whatifd), tmp_path / "ran.out"
-    for name, source in AGENTS[command].items():
+def written(folder, whatifd, files, variable):
+    project, ran = Project(folder, whatifd), folder / "ran.out"
+    for name, source in files.items():
         project.write(name, source.replace("ADDRESS", variable).replace("KEY", KEY).replace("RAN", str(ran)))
     project.write(
         "request.json", json.dumps({"model": "gpt-4o-mini", "messages": MESSAGES, "tools": [LOOKUP]})
     )
     project.traces(trace(number, tool=True, model="gpt-4o-mini") for number in range(20))
+    return project
+
+
+def check(project, variable, *, env=None, **target):
     with Provider(model) as provider:
         run = project.fork(
-            env=provider.env | {"MODEL_ADDRESS": f"{provider.url}/v1"},
-            target={"runner": f"command:{command}"},
+            env=provider.env | {"MODEL_ADDRESS": f"{provider.url}/v1"} | (env or {}),
+            target=target,
             selection={"baseline_cohort": {"limit": 20}},
             scorer={"metrics": [{"name": "right", "check": {"contains": "shipped"}}]},
         )
-    assert not ran.exists()
+    assert not (project.folder / "ran.out").exists()
     if variable == "OPENAI_BASE_URL":
         assert run.code == SHIP, run.output
     else:
         assert (run.code, "relay_bypassed" in run.findings, provider.requests) == (INCONCLUSIVE, True, [])
+
+
+@either_address
+@pytest.mark.parametrize("command", AGENTS, ids=[next(iter(files)) for files in AGENTS.values()])
+def test_only_an_agent_that_keeps_to_the_relay_reaches_the_model(tmp_path, whatifd, command, variable):
+    check(written(tmp_path, whatifd, AGENTS[command], variable), variable, runner=f"command:{command}")
+
+
+@either_address
+@pytest.mark.skipif(not which("gradle"), reason="Gradle is not installed.")
+def test_a_gradle_daemon_that_is_running_does_not_start_the_agent(tmp_path_factory, whatifd, variable):
+    project = written(tmp_path_factory.mktemp("project"), whatifd, GRADLE, variable)
+    env = {"GRADLE_USER_HOME": str(tmp_path_factory.mktemp("gradle"))}
+    gradle = partial(subprocess.run, cwd=project.folder, env=os.environ | env, check=True)
+    try:
+        gradle(["gradle", "--offline", "classes"])
+        check(project, variable, env=env, runner="command:gradle --offline --daemon -q run", concurrency=1)
+    finally:
+        gradle(["gradle", "--stop"])  # Only those of this test's own home.

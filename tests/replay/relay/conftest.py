@@ -8,6 +8,7 @@ from textwrap import dedent
 import pytest
 
 from tests.project import LOOKUP, PROMPT, trace
+from tests.replay.test_guard import Service
 from tests.standins.provider import Call, Provider
 
 CLIENT = f"""
@@ -46,8 +47,9 @@ def run(message):
 if __name__ == "__main__":
     print(run(input()))
 """
+UNWATCHED = {"runner": f"command:{sys.executable} -S agent.py"}
 EARLIER = [{"role": "user", "content": "I am Ada."}, {"role": "assistant", "content": "Hello, Ada."}]
-_CAN_PAUSE = "from whatifd.replay.workers.seccomp import pause_connects; print(pause_connects() is not None)"
+_CAN_PAUSE = "from whatifd.replay.workers.fence import seccomp; print(seccomp.pause_connects() is not None)"
 
 
 @cache
@@ -62,6 +64,10 @@ def fence():
 
 
 needs_the_fence = pytest.mark.usefixtures("fence")
+
+
+def before_the_loop(code):
+    return PLAIN.replace("    return loop", f"    {code}\n    return loop")
 
 
 def conversations():
@@ -86,6 +92,12 @@ def provider(monkeypatch):
     with Provider(model) as standin:
         for name, value in standin.env.items():
             monkeypatch.setenv(name, value)
+        yield standin
+
+
+@pytest.fixture
+def service():
+    with Service() as standin:
         yield standin
 
 

@@ -6,11 +6,9 @@ from shutil import copy, which
 import pytest
 
 from tests.project import codes, finding, trace
-from tests.replay.relay.conftest import PLAIN, needs_the_fence
-from tests.replay.test_guard import Service
+from tests.replay.relay.conftest import PLAIN, UNWATCHED, before_the_loop, needs_the_fence
 
 pytestmark = needs_the_fence
-UNWATCHED = {"runner": f"command:{sys.executable} -S agent.py"}
 OWN_SERVER = """
 import socket
 with socket.socket() as server:
@@ -19,16 +17,6 @@ with socket.socket() as server:
     server.listen()
     socket.create_connection(server.getsockname()).close()
 """
-
-
-@pytest.fixture
-def service():
-    with Service() as standin:
-        yield standin
-
-
-def before_the_loop(code):
-    return PLAIN.replace("    return loop", f"    {code}\n    return loop")
 
 
 @pytest.mark.parametrize(
@@ -120,6 +108,13 @@ def test_a_tool_that_may_run_needs_no_fence(agent, service):
 
 def test_it_may_wait_for_and_use_a_server_of_its_own(agent):
     assert agent(OWN_SERVER + PLAIN).run(target=UNWATCHED).verdict_state == "ship"
+
+
+def test_a_server_of_its_own_on_the_same_port_does_not_vouch_for_the_model(agent, provider):
+    own = f"import socket; own = socket.create_server(('127.0.0.2', {provider.url.rpartition(':')[2]}))"
+    project = agent(before_the_loop(f"{own}; import client; client.URL = {provider.url + '/v1'!r}"))
+    report = project.run(target=UNWATCHED | {"concurrency": 1})
+    assert (project.tools_run(), "relay_bypassed" in codes(report)) == (0, True)
 
 
 @pytest.mark.parametrize("first", ["", "node -e 'fetch(process.argv[1])' $0; "], ids=["python", "node"])

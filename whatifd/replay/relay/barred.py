@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whatifd.errors import RunStoppedError
 from whatifd.replay.relay.steering import OUTPUT_NAMES
-from whatifd.replay.workers.fence import TOOL, early_file
+from whatifd.replay.workers.fence.reasons import TOOL, early_file
 from whatifd.replay.workers.startup.barring import bare
 from whatifd.replay.workers.startup.sitecustomize import BARRED_VARIABLE
 

@@ -13,7 +13,7 @@ from whatifd.replay.driver import Driver
 from whatifd.replay.recorded import split_arguments
 from whatifd.replay.relay.barred import BarredTools, Rules
 from whatifd.replay.relay.trials import OFFERS_TOOLS, REACHES_RELAY, STAYS_WITHIN, left_to_the_model, looks_up
-from whatifd.replay.workers.fence import TOOL
+from whatifd.replay.workers.fence.reasons import TOOL
 from whatifd.traces.messages import tool_definition
 from whatifd.traces.values import plain_name
 

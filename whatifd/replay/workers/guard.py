@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NoReturn
 
-from whatifd.replay.workers.places import PROXY_VARIABLES, Place, host_of, place_of, text_of, written
+from whatifd.replay.workers.places import (
+    PROXY_VARIABLES,
+    Place,
+    host_of,
+    paths_of,
+    place_of,
+    text_of,
+    written,
+)
 from whatifd.replay.workers.startup.sitecustomize import stop_run
 
 _MODEL_HOSTS = """
@@ -29,7 +37,7 @@ _MODEL_VARIABLE = re.compile(
     "|AZURE_API_BASE|AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 )
 _PROXY_REQUEST = re.compile(rb"(?:CONNECT (\S+)|[A-Z]+ (https?://[^\s/]+)\S*) HTTP/1\.[01]\r\n")
-_OWN_SOCKETS = ("/dev/log", "/var/run/syslog", "*/pymp-*")  # Logging, and multiprocessing.
+_MULTIPROCESSING = "*/pymp-*"
 _CONNECTING = frozenset(("socket.connect", "socket.sendto", "socket.sendmsg"))
 
 
@@ -48,7 +56,7 @@ def install(allowed: list[str]) -> None:
 
 class _Guard:
     def __init__(self, allowed: list[str]) -> None:
-        self._paths = [*_OWN_SOCKETS, *(entry for entry in allowed if entry.startswith("/"))]
+        self._paths = [_MULTIPROCESSING, *paths_of(allowed)]
         self._places = [(host, 443) for host in _MODEL_HOSTS.split()] + [
             *filter(None, map(place_of, allowed))
         ]

@@ -1,5 +1,6 @@
 """The hosts and ports that an agent may reach, as users and programs write them."""
 
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ Place = tuple[str, int | None]
 
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 _LOOPBACK = ("127.0.0.1", "::1", "0.0.0.0", "")
+_LOGS = ("/dev/log", "/var/run/syslog")
 
 
 def place_of(text: str) -> Place | None:
@@ -21,6 +23,11 @@ def place_of(text: str) -> Place | None:
     except ValueError:
         return None
     return (host_of(url.hostname), port) if url.hostname else None
+
+
+def paths_of(allowed: Iterable[str]) -> list[str]:
+    """The patterns of the Unix sockets that may be reached."""
+    return [*_LOGS, *(entry for entry in allowed if entry.startswith("/"))]
 
 
 def host_of(host: Any) -> str:

@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import sys
@@ -17,8 +18,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO, NoReturn
 
-from whatifd.replay.workers import fence, seccomp
 from whatifd.replay.workers.descendants import kill_descendants, kill_session
+from whatifd.replay.workers.fence import gradle, pausing, seccomp
+from whatifd.replay.workers.fence.rules import Fence, is_wanted
+from whatifd.replay.workers.fence.watch import Watch
 from whatifd.replay.workers.plan import Launch, mask_secrets, python_command
 
 _MAX_LOG_BYTES = 10 * 2**20
@@ -49,18 +52,20 @@ def main() -> NoReturn:
     commands.set_inheritable(False)
     if sys.platform == "linux":  # Orphans come to this process, even those that left its session.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    is_fenced = is_wanted(launch)
+    daemons = gradle.keep_daemons_private() if is_fenced else None
     output, their_output = os.pipe()
     ours, theirs = socket.socketpair()
     if not os.fork():
         os.close(output)
         with ours, theirs:
-            if fence.is_wanted(launch) and (listener := seccomp.pause_connects()):
+            if is_fenced and pausing.suits(launch.argv) and (listener := seccomp.pause_connects()):
                 socket.send_fds(theirs, [b"."], [listener])
                 os.close(listener)
         _become_template(launch, commands, their_output)
     theirs.close()
     with ours:
-        fences = {listener: fence.Fence(launch) for listener in socket.recv_fds(ours, 1, 1)[1]}
+        listeners = socket.recv_fds(ours, 1, 1)[1]
     commands.close()
     os.close(their_output)
     os.dup2(2, 1)
@@ -68,22 +73,24 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         with Path(launch.log).open("wb", buffering=0) as file:
-            _serve(output, _Log(file), fences)
+            _serve(output, _Log(file), Watch(Fence(launch), listeners) if is_fenced else None)
     except OSError as error:
         print(f"Cannot write {launch.log}: {error.strerror}.", file=sys.stderr)
     finally:
+        if daemons:
+            shutil.rmtree(daemons, ignore_errors=True)
         kill_session(os.getpid())
         os._exit(0)
 
 
-def _serve(output: int, log: _Log, fences: dict[int, fence.Fence]) -> None:
-    watched = [0, output, *fences]
-    while 0 not in (ready := select.select(watched, [], [])[0]):
+def _serve(output: int, log: _Log, watch: Watch | None) -> None:
+    watched = [0, output, *(watch.listeners if watch else ())]
+    while 0 not in (ready := select.select(watched, [], [], watch.wait_s() if watch else None)[0]):
         if output in ready:
             log.add(data := os.read(output, _CHUNK))
             watched = watched if data else [0]  # At its end, every process is gone.
-        for listener in fences.keys() & ready:
-            seccomp.answer(listener, fences[listener].error_for)
+        if watch:
+            watch.check(ready)
     kill_descendants(os.getpid())
     # The pipe ends once every process that held it is gone.
     while select.select([output], [], [], 1)[0] and (data := os.read(output, _CHUNK)):

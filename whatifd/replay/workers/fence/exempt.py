@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-_STARTUP = str(Path(__file__).resolve().with_name("startup"))
+_STARTUP = str(Path(__file__).resolve().parents[1] / "startup")
 # These fetch packages, and run the agent in another process. Each starts with the executable's name.
 _BUILDS = re.compile(
     r"(?:go|cargo|rustup|git|git-(?:remote-https?|lfs)|uvx?|dotnet (?:run|build|restore|publish))(?: |$)"

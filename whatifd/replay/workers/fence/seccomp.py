@@ -12,9 +12,10 @@ import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from typing import NamedTuple
+
+from whatifd.replay.workers.fence.peers import ABSTRACT, Host, Peer, protocol_of
 
 # For each machine: its audit code, and the numbers of its `seccomp` and `connect` calls.
 _MACHINES = {"x86_64": (0xC000003E, 317, 42), "aarch64": (0xC00000B7, 277, 203)}
@@ -25,6 +26,7 @@ _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _NEW_LISTENER, _TSYNC_ESRCH = 8, 16
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTICE, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+_LONGEST_ADDRESS = 110
 
 
 class Connect(NamedTuple):
@@ -35,18 +37,22 @@ class Connect(NamedTuple):
     pointer: int
     length: int
 
-    def tcp_address(self) -> tuple[IPv4Address | IPv6Address, int] | None:
-        """`None` for another kind of socket. Raises `OSError` if the process cannot be read."""
-        protocol = os.getxattr(f"/proc/{self.pid}/fd/{self.descriptor}", "system.sockprotoname")
-        if b"TCP" not in protocol:
+    def peer(self) -> Peer | None:
+        """`None` unless the socket is TCP or Unix. Raises `OSError` if the process cannot be read."""
+        protocol = protocol_of(Path(f"/proc/{self.pid}/fd/{self.descriptor}"))
+        if b"TCP" not in protocol and b"UNIX" not in protocol:
             return None
         with Path(f"/proc/{self.pid}/mem").open("rb", buffering=0) as memory:
-            raw = os.pread(memory.fileno(), min(self.length, 24), self.pointer).ljust(24, b"\0")
-        family, port = int.from_bytes(raw[:2], sys.byteorder), int.from_bytes(raw[2:4])
+            raw = os.pread(memory.fileno(), min(self.length, _LONGEST_ADDRESS), self.pointer)
+        family, rest = int.from_bytes(raw[:2], sys.byteorder), raw[2:]
+        if family == socket.AF_UNIX:
+            is_abstract = rest.startswith(b"\0")
+            name = os.fsdecode(rest)
+            return name.replace("\0", ABSTRACT) if is_abstract else name.partition("\0")[0]
+        port, rest = int.from_bytes(rest[:2]), rest.ljust(22, b"\0")
         if family == socket.AF_INET6:
-            address = IPv6Address(raw[8:24])
-            return address.ipv4_mapped or address, port
-        return (IPv4Address(raw[4:8]), port) if family == socket.AF_INET else None
+            return Host.of(rest[6:22], port)
+        return Host.of(rest[2:6], port) if family == socket.AF_INET else None
 
 
 def pause_connects() -> int | None:
