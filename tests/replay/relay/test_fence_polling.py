@@ -111,6 +111,20 @@ def test_another_host_is_stopped_until_it_is_allowed(agent, service):
     assert without_seccomp(project, target={"allow_hosts": [service.url]}).verdict_state == "ship"
 
 
+@pytest.mark.parametrize("is_in_a_script", [False, True])
+def test_a_container_is_known_by_its_client(agent, is_in_a_script):
+    """A copy of bash stands for it, which takes a second to start the agent."""
+    project = agent()
+    docker = copy(which("bash"), project.folder / "docker")
+    command = f"{docker} -c 'sleep 1; touch started.out; {sys.executable} -S agent.py; true'"
+    project.write("start.sh", command)
+    target = {"runner": f"command:{'sh start.sh' if is_in_a_script else command}"}
+    stop = finding(without_seccomp(project, target=target), "relay_bypassed")
+    assert ("--network host" in stop.fix, (project.folder / "started.out").exists()) == (True, False)
+    allowed = target | {"allow_hosts": ["/var/run/docker.sock"]}
+    assert without_seccomp(project, target=allowed).verdict_state == "ship"
+
+
 def test_a_watched_program_may_reach_it(agent, service):
     target = {"runner": f"command:{sys.executable} agent.py"}
     assert without_seccomp(agent(before_the_loop(holding(service))), target=target).verdict_state == "ship"

@@ -73,7 +73,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         with Path(launch.log).open("wb", buffering=0) as file:
-            _serve(output, _Log(file), Watch(Fence(launch), listeners) if is_fenced else None)
+            _serve(output, _Log(file), Watch(Fence(launch), listeners, launch.argv) if is_fenced else None)
     except OSError as error:
         print(f"Cannot write {launch.log}: {error.strerror}.", file=sys.stderr)
     finally:

@@ -12,8 +12,9 @@ from whatifd.replay.workers.places import PROXY_VARIABLES, Place, host_of, paths
 _DNS_PORT = 53
 # Names, users, logs, certificates and the desktop, which libraries ask for unbidden.
 _SYSTEM_SOCKETS = """
-    /var/run/nscd/* /run/nscd/* /run/nslcd/* /var/lib/sss/pipes/* /run/samba/winbindd/* /run/avahi-daemon/*
+    /dev/log /var/run/nscd/* /run/nscd/* /run/nslcd/* /var/lib/sss/pipes/* /run/samba/winbindd/*
     /run/systemd/* /run/user/*/systemd/* /run/dbus/* /var/run/dbus/* /run/user/*/bus @/tmp/dbus-*
+    /run/avahi-daemon/*
     /run/user/*/p11-kit/* /var/lib/gssproxy/* /run/.heim_org.h5l.kcm-socket /tmp/.X11-unix/* @/tmp/.X11-unix/*
 """
 

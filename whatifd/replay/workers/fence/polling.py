@@ -27,6 +27,7 @@ class Polls:
         for process in processes:
             with suppress(OSError, psutil.Error):  # It has ended, or is another user's.
                 if not self._is_exempt(process):
+                    self._fence.stop_container_clients(process.cmdline()[:1])
                     self._check(process, own)
 
     def _is_exempt(self, process: psutil.Process) -> bool:

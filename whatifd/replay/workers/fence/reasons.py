@@ -12,8 +12,8 @@ from whatifd.replay.workers.places import written
 TOOL = "<tool>"
 """Stands for the tool's name in a reason."""
 
-_CONTAINER_CLIENTS = ("docker", "docker-compose", "podman-remote", "nerdctl")
-_CONTAINER_SOCKET = re.compile(r"/(docker|podman|containerd)[^/]*\.sock$")
+CONTAINER_CLIENTS = ("docker", "docker-compose", "podman-remote", "nerdctl")
+CONTAINER_SOCKET = re.compile(r"/(docker|podman|containerd)[^/]*\.sock$")
 _USE_THE_RELAY = (
     "Have its model's client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from a "
     "base URL in the code."
@@ -25,6 +25,7 @@ class Moment(Enum):
 
     AT_START = "connected as it started to", "A replay could use that connection."
     BEFORE = "tried to connect to", "Nothing was sent."
+    PLANNED = "is a client of", "Here its connection cannot be seen, so it was stopped for its name."
     AFTER = (
         "connected to",
         "Here a connection is seen only once it is made, so a request may have been sent. The agent was "
@@ -47,7 +48,7 @@ def reason(program: str, peer: Peer, allowed: Allowed, *, tool: str, moment: Mom
     elif allowed.is_model(peer):
         what = "That is its model's address, where the relay cannot answer for its tools."
         fix = f"{_USE_THE_RELAY} Allowing that address would let tools run."
-    elif program in _CONTAINER_CLIENTS or _CONTAINER_SOCKET.search(place):
+    elif program in CONTAINER_CLIENTS or CONTAINER_SOCKET.search(place):
         what = "That is a container daemon, and nothing keeps a container to the relay."
         fix = (
             "Give the container the relay's address, as in `docker run -i --network host -e OPENAI_BASE_URL "

@@ -14,9 +14,11 @@ _POLL_S = 0.1
 class Watch:
     """`listeners` has the descriptor of `seccomp.pause_connects`, if there is one."""
 
-    def __init__(self, fence: Fence, listeners: list[int]) -> None:
+    def __init__(self, fence: Fence, listeners: list[int], argv: list[str]) -> None:
         self.listeners, self._pauses, self._polls = listeners, Pauses(fence), Polls(fence)
         self._next_poll = 0.0
+        if not listeners:
+            fence.stop_container_clients(" ".join(argv).split())
 
     def wait_s(self) -> float | None:
         """The longest that the next `check` can wait, if no listener is ready sooner."""
