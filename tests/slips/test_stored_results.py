@@ -1,11 +1,21 @@
 """What an earlier run left in the store misleads a later one."""
 
+import time
+
 import pytest
 
+from tests.replay.relay.conftest import CLIENT
 from tests.slips.project import DONT_SHIP, INCONCLUSIVE, SHIP
 from tests.standins.anthropic import text
+from tests.standins.provider import Provider
 
 HARM = {"system_prompt": "HARM"}
+ASKS_ONCE = """
+from client import chat
+
+def answer(text):
+    return chat([{"role": "user", "content": text}])["content"]
+"""
 NEEDS_A_VARIABLE = """
 import os
 
@@ -36,6 +46,22 @@ def test_a_wrong_variable_that_is_corrected(project, prompt, code):
     project.use_code(NEEDS_A_VARIABLE)
     project.fork(env={"INDEX": "wrong"}, change={"system_prompt": prompt})
     assert project.fork(env={"INDEX": "right"}).code == code
+
+
+@pytest.mark.parametrize(("seconds", "code"), [(0.1, DONT_SHIP), (60, SHIP)])
+def test_a_new_timeout_that_a_stored_reply_would_beat(project, seconds, code):
+    project.write("client.py", CLIENT)
+    project.write("app.py", ASKS_ONCE)
+    project.set(change=None, target={"runner": "python:app:answer", "concurrency": 8})
+    project.set(scorer={"metrics": [{"name": "right", "check": {"contains": "Good"}}]})
+    project.commit()
+    with Provider(lambda asked: time.sleep(0.6) or "Good") as provider:
+        for more, expected in (("", SHIP), (f", timeout={seconds}", code)):
+            project.write("client.py", CLIENT.replace("body, headers)", f"body, headers), None{more}"))
+            asked = len(provider.requests)
+            run = project.fork(env=provider.env)
+            assert run.code == expected, run.output
+        assert code == DONT_SHIP or len(provider.requests) == asked
 
 
 def test_an_edit_to_an_ignored_file_that_the_scorer_reads(project):

@@ -12,6 +12,7 @@ from whatifd.config import Config
 from whatifd.experiment.arms import Arms
 from whatifd.experiment.change import candidate_of
 from whatifd.experiment.control import Control, mode_without_ref
+from whatifd.experiment.edits.timeouts import may_set_a_timeout
 from whatifd.experiment.edits.wrapping import pair_arms
 from whatifd.experiment.failed_turns import RescueRun
 from whatifd.experiment.features import OpenFeatures
@@ -89,6 +90,7 @@ class Forks:
         choice = control_for(candidate.code, self.choice, config)
         if original.system_prompt is None:
             original = replace(original, system_prompt=_base_prompt(config, self.choice))
+        candidate = replace(candidate, is_paced=may_set_a_timeout(candidate.edits, choice.edits))
         variants = [
             replace(candidate, original=original, stored_as=candidate.stored_as or "candidate"),
             Variant("control", self.control_code, original=original),

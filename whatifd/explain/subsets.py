@@ -41,7 +41,8 @@ class Subsets:
             self._copies[name] = self._copy(reverts)
         code = self._copies[name][0] if reverts else Code()
         edits = self._split.edits_without(self.everything - kept, case)
-        return side_by_side([Variant(name, code, edits, self._original, stored_as=role)])[0]
+        is_paced = self._arms.candidate.variant.is_paced
+        return side_by_side([Variant(name, code, edits, self._original, role, is_paced)])[0]
 
     def reverts(self, kept: Subset) -> Reverts:
         """With the config's own prompt and tools files, since the agent may read them for itself."""

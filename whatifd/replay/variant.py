@@ -107,6 +107,7 @@ class Variant:
     """Some code with some edits. A control has no edits. Names must differ within a session.
 
     `stored_as` takes the name's place in the store, so that a change has one set of draws under any name.
+    If it `is_paced`, a stored reply takes as long as it first did, so that the agent's timeouts can expire.
     """
 
     name: str
@@ -114,6 +115,7 @@ class Variant:
     edits: Edits = field(default_factory=Edits)
     original: Original = field(default_factory=Original)
     stored_as: str | None = None
+    is_paced: bool = False
 
     @property
     def draws(self) -> str:

@@ -1,5 +1,6 @@
 """The main process's side of a replay by a user's runner: its model calls go through the store and budget."""
 
+import asyncio
 import re
 import time
 from collections.abc import Sequence
@@ -27,7 +28,7 @@ class SessionDriver:
     def __init__(self, services: Services, variant: Variant, case: Case) -> None:
         self.runs: set[str] = set()
         self.trial = Trial(services.trials, variant.name)
-        self._services, self._case = services, case
+        self._services, self._case, self._is_paced = services, case, variant.is_paced
         self._place = (
             case.trace.trace_id,
             case.turn,
@@ -53,6 +54,8 @@ class SessionDriver:
             now = time.monotonic()
             reply = replace(reply, seconds=min(reply.seconds, now - self._counted_until))
             self._counted_until, found = now, (reply, calls.keep_call(key, reply))
+        elif self._is_paced:
+            await asyncio.sleep(found[0].seconds)
         self.runs.add(found[1])
         return found[0]
 
