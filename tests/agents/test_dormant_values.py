@@ -83,6 +83,11 @@ def test_they_cannot_ship_beside_an_edit_that_ran(gate):
     assert "only under an error" in run.findings["change_not_exercised"]["fix"]
 
 
+def test_a_misspelt_variable_that_no_replay_has(gate):
+    run = gate("app.py", PYTHON, ("UNSET_SIZE", "UNSET_SISE"))
+    assert unrun(run) == {"the variable that replaces UNSET_SIZE in app.py"}
+
+
 def test_more_retries_a_longer_pause_and_a_default_that_is_used_can(gate):
     run = gate("app.py", PYTHON, ("range(4)", "range(6)"), ("= 9", "= 20"), ('"large"', '"small"'))
     assert run.code == SHIP, run.output
@@ -147,6 +152,7 @@ def has_edited_default(*files):
         'a.py\nclass S(BaseSettings):\n    model_config = dict(env_prefix="b")\n    ase: int = Field(«1→2»)',
         'a.py\nclass S(BaseSettings):\n    url: str = Field(default="«v1→v2»", validation_alias="BASE")',
         'a.js\nconst base = process.env.BASE« ?? "v1"→»;',
+        'a.py\nclass Live(Settings):\n    base: str = "«v1→v2»"',
         'a.py\nbase = config("BASE", default="«v1→v2»")',
         'a.go\nbase := cmp.Or(os.Getenv("BASE"), "«v1→v2»")',
         'a.rs\nlet base = env::var("BASE").unwrap_or_else(|_| "«v1→v2»".into());',

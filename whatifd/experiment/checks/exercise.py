@@ -150,7 +150,7 @@ def _way_through(coverage: Coverage, names: Sequence[str]) -> str:
     elif not set(names).isdisjoint(coverage.unreached):
         step = "Select traces that reach it, and give each branch a block with lines of its own."
     elif coverage.dormant.issuperset(names):
-        step = "It counts only under an error, or where that variable is not set. If it is a slip, undo it."
+        step = "It counts only under an error, or in another environment. If it is a slip, undo it."
     else:
         step = (
             "Select traces that reach it. If it is a tool that is safe to run, give that run: true under "

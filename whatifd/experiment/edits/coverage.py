@@ -26,7 +26,7 @@ class Coverage:
         inert: Those in a module that was imported, which change nothing that we can see: a comment, or a
             name that nothing uses.
         unrun: Those that production would run, as far as we can tell, and no replay did.
-        dormant: Those of them that count only under an error, or without an environment variable.
+        dormant: Those of them that count only under an error, or in another environment.
         unproved: Those that showed no effect, and that may only serve the tools that the relay answered.
         unbuilt: Those that showed no effect, in a file that the running program does not need.
         unreached: Those that showed no effect in a file that it needs, and whose lines were not seen to run.

@@ -1,4 +1,4 @@
-"""The defaults of environment variables, which a replay that has the variable does not use."""
+"""Edits to environment variables and their defaults, which the replays' own environment hides."""
 
 import os
 import re
@@ -21,6 +21,8 @@ _READS = re.compile(
 _GO_READS = re.compile(r'\bOr\(os\.Getenv\("(\w+)"\),$')
 _NODE_READS = re.compile(r"\benv\.(\w+)(?:\?\?|\|\|)$")
 _ALIAS = re.compile(r'alias = "(\w+)"')
+_SETTINGS = re.compile(r"class \w+ \( .*Settings\b")
+_NAMED = re.compile(r'(?i)(?:env(?:iron)?(?: \. \w+)? [(\[] "|process \. env \. )(\w+)')
 _PREFIX = re.compile(r'\benv_prefix"? [=:] "(\w+)"')
 _UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
 _IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")
@@ -30,7 +32,7 @@ def unused_defaults(old: Files, new: Files, folder: Path, seen: Observed) -> Ite
     """Each with its file. `old` has the edited files, and `new` all of the agent's."""
     defaults = edited_defaults({**new, **old}, new)
     for file in old if defaults else ():
-        variables = variables_set([folder, *(p for p in (folder / file).parents if folder in p.parents)])
+        variables = variables_set(_folders(folder, file))
         own = edited_defaults({**new, file: old[file]}, new)
         for variable in sorted(defaults.keys() & own.keys() & variables.keys()):
             was, now = defaults[variable]
@@ -39,6 +41,24 @@ def unused_defaults(old: Files, new: Files, folder: Path, seen: Observed) -> Ite
             is_given = terms_of(now) in map(terms_of, (*seen.given, variables[variable]))
             if not (now and (is_shown or is_given)):
                 yield file, f"the default of {variable}"
+
+
+def renamed_variables(old: Files, new: Files, folder: Path) -> Iterator[tuple[str, str]]:
+    """Each that gave way to another, with its file. A replay that has neither cannot tell a misspelling."""
+    was, now = ({file: _names(files[file]) for file in old} for files in (old, new))
+    for file in old:
+        if (lost := was[file].difference(*now.values())) and (gained := now[file].difference(*was.values())):
+            variables = variables_set(_folders(folder, file)).keys()
+            if gained - variables:
+                yield from ((file, f"the variable that replaces {name}") for name in sorted(lost - variables))
+
+
+def _names(statements: Sequence[Statement]) -> set[str]:
+    return {name for each in statements for name in _NAMED.findall(each.text)}
+
+
+def _folders(top: Path, file: str) -> list[Path]:
+    return [top, *(each for each in (top / file).parents if top in each.parents)]
 
 
 def variables_set(folders: Iterable[Path]) -> dict[str, str]:
@@ -101,7 +121,7 @@ def _default_of_a_setting(field: Statement) -> Tokens:
 
 def _variable_of_a_setting(field: Statement) -> str:
     """The one that pydantic reads for a field of a `BaseSettings` class, or ""."""
-    if not (field.parent and "BaseSettings" in field.parent.tokens and field.sides[0]):
+    if not (field.parent and _SETTINGS.match(field.parent.text) and field.sides[0]):
         return ""
     if alias := _ALIAS.search(field.text):
         return alias[1].upper()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whatifd.experiment.edits import kinds, tokens
 from whatifd.experiment.edits.data import data_edits
-from whatifd.experiment.edits.defaults import unused_defaults
+from whatifd.experiment.edits.defaults import renamed_variables, unused_defaults
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.handlers import unfitted
 from whatifd.experiment.edits.hunks import Hunk, by_line, lines_of
@@ -124,14 +124,18 @@ class Project:
             yield from [(path, what) for path, text in texts if names_tool(text, [word])][:1]
 
     def dormant_values(self, used: list[Path], loops: list[Path]) -> Iterator[tuple[Path, str]]:
-        """Each edit that counts only under an error or without a variable, with its file."""
+        """Each edit that counts only under an error or in another environment, with its file."""
         edits = self._edits
         code = {edits.mark_of(path): path for path in used if _is_code(path)}
         texts = self._agents_code(used) if code else {}
         new = {file: edits.statements(file, text) for file, text in texts.items()}
         old = {file: edits.statements(file, self._code(path, at_base=True)) for file, path in code.items()}
         renamed = {file: edits.statements(file, self._as_named_today(path)) for file, path in code.items()}
-        yield from ((code[file], what) for file, what in unused_defaults(old, new, edits.folder, self._seen))
+        hidden = (
+            *unused_defaults(old, new, edits.folder, self._seen),
+            *renamed_variables(old, new, edits.folder),
+        )
+        yield from ((code[file], what) for file, what in hidden)
         for file, kind in sorted(weakened(renamed, new)):
             if kind != RETRY or code[file] not in loops:  # A tool loop's bound is no count of retries.
                 yield code[file], f"the {kind}"
