@@ -144,6 +144,10 @@ HARMFUL = {
         lambda _, n: None if n % 4 else USUAL,
         lambda _, n: [USUAL, USUAL] if n % 4 else USUAL,
     ),
+    "always what the control seldom gives": (
+        lambda _, n: altered(amount=21 if n % 6 else 200),
+        lambda *_: altered(amount=200),
+    ),
     "wrong amount beside noise": (lambda rng, _: noisy(rng), lambda rng, _: noisy(rng, amount=200)),
     "wrong figure in reworded text": (
         lambda rng, _: noisy(rng),

@@ -17,12 +17,13 @@ def strays(tool: str, output: ReplayOutput, usual: ReplayOutput, ignored: Collec
     ours, theirs = (_calls(tool, each, ignored) for each in (output, usual))
     found: set[Stray] = {("more calls" if len(ours) > len(theirs) else "fewer calls", ())}
     if len(ours) == len(theirs):
-        found = {
-            ("value" if path in new else "left out", path)
+        changed = [
+            (path, new.get(path, _ABSENT))
             for new, old in zip(ours, theirs, strict=True)
             for path in new.keys() | old.keys()
             if new.get(path, _ABSENT) != old.get(path, _ABSENT)
-        }
+        ]
+        found = {("value", path) for path, _ in changed} | {("is", (*path, value)) for path, value in changed}
     return found and found | {("any", ())}
 
 
