@@ -70,6 +70,17 @@ def test_no_more_may_be_passed_over_than_the_mean_may_fall(project, anthropic, s
     assert (run.code, "traces_not_replayable" in run.findings) == (code, True), run.output
 
 
+def test_a_large_failure_cohort_does_not_dilute_them(project, anthropic):
+    failures = [trace(number, tags=["failure"]) for number in range(100, 180)]
+    project.traces([*(trace(number, tool=number < 4, tools=[]) for number in range(24)), *failures])
+    cohorts = {
+        "baseline_cohort": {"limit": 24, "filter": "not-tag:failure"},
+        "failure_cohort": {"limit": 80, "filter": "tag:failure"},
+    }
+    run = project.fork(experiment_shape="failure_rescue", selection=cohorts)
+    assert run.findings["traces_not_replayable"]["severity"] == "blocks_ship", run.output
+
+
 def test_an_edit_that_breaks_the_few_cases_it_reaches_cannot_ship(project):
     records = [trace(number) for number in range(120)]
     for record in records[:5]:

@@ -304,7 +304,7 @@ class Run:
             *([_stopped(self.stop)] if self.stop else ()),
             *exercise_findings(arms, self.exercising),
             *self.selection.findings,
-            *unreplayable_findings(config, origin, len(traces)),
+            *unreplayable_findings(config, origin, traces),
             *reach_findings(reached, pairs),
             *run_findings(self.session, list(arm_stats(tried)) if self.probes.pairs else facts.arms),
             *of_sample,

@@ -35,7 +35,7 @@ def preflight(arms: Arms, origin: Origin, cases: list[Case]) -> list[str]:
         *_unsent_tool_edits(arms, cases),
     ]:
         raise ConfigError("\n".join(problems))
-    gaps = unreplayable_findings(config, origin, len(traces))
+    gaps = unreplayable_findings(config, origin, traces)
     return [
         *_wiped_text(arms, cases),
         *(f"Warning: this run cannot Ship. {gap.fix}" for gap in gaps if gap.severity == "blocks_ship"),
