@@ -11,8 +11,8 @@ from whatifd.traces.messages import as_text, text_of
 from whatifd.traces.trace import Message
 
 _BAD_ENDINGS = {"length": CUT, "content_filter": REFUSED}
-# Some servers repeat these in every chunk, where other strings come in pieces.
 _CALL_KEYS = {"tool": "tool_call_id", "function": "name"}
+# Some servers repeat these in every chunk, where other strings come in pieces.
 _SENT_WHOLE = ("id", "role", "type", "name", "finish_reason")
 
 
