@@ -13,7 +13,7 @@ from tests.slips.project import SHIP, Project
 from whatifd import git
 from whatifd.config import load_config
 from whatifd.experiment.edits import standings
-from whatifd.experiment.edits.defaults import edited_defaults, variables_set
+from whatifd.experiment.edits.defaults import edited_defaults, renamed_variables, variables_set
 from whatifd.experiment.edits.files import CodeEdits
 from whatifd.experiment.edits.hunks import by_line, hunks_between
 from whatifd.experiment.edits.observed import Observed
@@ -86,6 +86,11 @@ def test_they_cannot_ship_beside_an_edit_that_ran(gate):
 def test_a_misspelt_variable_that_no_replay_has(gate):
     run = gate("app.py", PYTHON, ("UNSET_SIZE", "UNSET_SISE"))
     assert unrun(run) == {"the variable that replaces UNSET_SIZE in app.py"}
+
+
+def test_the_name_of_a_dotenv_file_is_no_variable(tmp_path):
+    old, new = ({"a.py": each} for each in versions("a.py\nload_dotenv('«dev→local».env')"))
+    assert not list(renamed_variables(old, new, tmp_path))
 
 
 def test_more_retries_a_longer_pause_and_a_default_that_is_used_can(gate):
@@ -297,7 +302,8 @@ def test_a_node_handler_may_log_otherwise(gate):
 
 @pytest.mark.parametrize("condition", ["!== 429", "=== 429 && error.isFirst"])
 def test_another_condition_in_a_node_handler(gate, condition):
-    assert unrun(gate("app.js", CATCHES, ("=== 429", condition))) == {"line 11 of app.js"}
+    run = gate("app.js", CATCHES, ("=== 429", condition))
+    assert unrun(run) == {"line 11 of app.js", "the check for errors in app.js"}
 
 
 def test_a_deleted_check_of_the_status_in_node(gate):

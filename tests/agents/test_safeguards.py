@@ -204,3 +204,59 @@ def test_a_constant_may_have_any_name_and_file():
 
 def test_a_safeguard_may_move_to_another_file():
     assert not kinds("a.py\n«OpenAI(max_retries=5)→import b»", "b.py\n«→OpenAI(max_retries=5)»")
+
+
+def test_a_constant_is_not_hidden_by_another_of_its_name():
+    first = "a.py\nMOST = 30\npost(timeout=MOST)"
+    assert kinds(first, "b.py\nMOST = «30→3»\nget(timeout=MOST)") == {"timeout"}
+    assert not kinds(first, "b.py\nMOST = «30→3»\nsearch(k=MOST)")
+    assert kinds("a.py\nclass A:\n  timeout = 9\nclass B:\n  timeout = «9→1»\nget(timeout=b.timeout)")
+
+
+ASKS = "a.py\ndef query(text, model, size=500, most=3):\n  for _ in range(most)" + TRIES + "\n"
+JS_LOOP = " {\n  for (let n = 0; n < most; n++) {\n    await sleep(1);\n  }\n}\n"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        ASKS + "query(text, 'a', 500, «3→1»)",
+        ASKS + "query(text, 'a', most=«3→1»)",
+        ASKS + "«query(text, 'a')→create(text)»",
+        AGAIN + "«again(lambda: ask())→ask()»",
+        "a.js\nfunction again(call, { most = «3→1» } = {})" + JS_LOOP,
+        "a.js\nfunction again(call, { most = 3 } = {})" + JS_LOOP + "again(ask, { most: «5→1» });",
+        "a.js\nconst again = async (call, most = «3→1») =>" + JS_LOOP,
+        "a.py\nclass A:\n def __init__(self):\n  self.n = «3→1»\n def f(self):\n  for _ in range(self.n)"
+        + TRIES,
+        "a.py\n«→MAX_RETRIES = 0\n»OpenAI(«→max_retries=MAX_RETRIES»)",
+        "a.py\ndef f(most=«3→1»):\n  left = most\n  while left" + TRIES,
+        "a.js\nfunction f(most = «3→1») {\n while (true) {\n  if (n++ > most) break;\n  sleep(1);\n }\n}",
+        "a.py\nclass Job:\n  timeout = None\ndef f(timeout):\n  post(url«, timeout=timeout→»)",
+        "a.py\nUSE_FALLBACK = «True→False»",
+        "a.py\n«if not reply.ok:\n    raise Failed\n→»ask()",
+        "a.js\n«if (!reply.ok) throw new Error('failed');\n→»ask();",
+    ],
+)
+def test_everyday_ways_to_weaken_one(marked):
+    assert kinds(marked)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        ASKS + "query(text, '«gpt-4o→gpt-5»', size=«500→300»)",
+        ASKS + "MODEL = '«gpt-4o→gpt-5»'\nquery(text, MODEL)",
+        ASKS.replace("500", "«500→300»"),
+        "a.py\n«→class Order:\n  status = 'open'\n»if error.status == 429:\n  wait()",
+        ASKS.replace("return ask()", "with stream(model):\n            pass") + "query(text, '«a→b»')",
+        ASKS + "def run():\n  query(a, b)«\n  query(c, b)→»",
+        "a.py\ncompletion_with_backoff(model='«gpt-4o→gpt-5»', temperature=«1→0»)",
+        "a.py\ndef f():\n  «r→reply» = get()\n  if «r→reply».status_code == 429:\n    wait()",
+        "a.py\nif order.status == 'paid' and order.total > «500→400»:\n    review()",
+        "a.py\ncreate(timeout=30).text«→.strip()»",
+        "a.py\ndef f(attempts: «list→Sequence»[Attempt]):\n  tries = [«a→b»(each) for each in attempts]",
+    ],
+)
+def test_everyday_edits_beside_one(marked):
+    assert not kinds(marked)

@@ -22,7 +22,7 @@ _GO_READS = re.compile(r'\bOr\(os\.Getenv\("(\w+)"\),$')
 _NODE_READS = re.compile(r"\benv\.(\w+)(?:\?\?|\|\|)$")
 _ALIAS = re.compile(r'alias = "(\w+)"')
 _SETTINGS = re.compile(r"class \w+ \( .*Settings\b")
-_NAMED = re.compile(r'(?i)(?:env(?:iron)?(?: \. \w+)? [(\[] "|process \. env \. )(\w+)')
+_NAMED = re.compile(r'(?i)(?:(?<!dot)env(?:iron)?(?: \. \w+)? [(\[] "|process \. env \. )(\w+)')
 _PREFIX = re.compile(r'\benv_prefix"? [=:] "(\w+)"')
 _UNPACKS = re.compile(r"[{,](\w+)(?::\w+)?=$")  # As in `const { NAME = default } = process.env`.
 _IN_A_SHELL = re.compile(r"\$ ?\{ ?(\w+) ?:? ?[-=]([^}]{0,500})\}")

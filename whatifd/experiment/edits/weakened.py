@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import chain
 
 from whatifd.experiment.edits.defaults import Files
+from whatifd.experiment.edits.literals import constants_by_file, written_out
 from whatifd.experiment.edits.safeguards import LIMIT, RETRY, STATUS, Safeguard, safeguards_in
 from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
 
-# The providers' SDKs retry twice unless told otherwise.
-_FEWER_THAN_USUAL = re.compile(r'(?i)[(,{] "?(?:max|num)_?retries"? [=:] [01]\b|WithMaxRetries \( [01] ')
+_SDK_RETRIES = re.compile(r'(?i)(?:[(,{] "?(?:max|num)_?retries"? [=:]|WithMaxRetries \() (\w+(?: \. \w+)*)')
 _NUMBER = re.compile(r"\d[\d_]*(?:\.\d+)?")
 
 
@@ -32,7 +32,7 @@ def weakened(old: Files, new: Files) -> set[tuple[str, str]]:
         else:
             setters = (file for file in old if any(names.intersection(e.sides[0]) for e in old[file]))
             found.add((statement.file if statement.file in old else next(setters, min(old)), safeguard.kind))
-    return found | {(file, RETRY) for file in old if _turned_down(new[file]) > _turned_down(old[file])}
+    return found | {(file, RETRY) for file in _turned_down(after) - _turned_down(before) if file in old}
 
 
 class _Edited:
@@ -47,7 +47,9 @@ class _Edited:
         if self.new_functions or after - before:
             return False
         own = Counter(call.callee[-1] for call in statement.calls)
-        if is_dropped := bool(old.guards) and old.kind != RETRY and own <= before - after:
+        # Retries that are given to a call, as to `HTTPAdapter`, may guard later ones.
+        guards_only_it = old.kind != RETRY or old.value[0] == f"{old.guards}()"
+        if is_dropped := bool(old.guards) and guards_only_it and own <= before - after:
             before -= own
         return is_dropped or old.function in self._gone
 
@@ -85,5 +87,12 @@ def _calls(statements: Sequence[Statement]) -> dict[str | None, Counter[str]]:
     return calls
 
 
-def _turned_down(statements: Sequence[Statement]) -> int:
-    return sum(bool(_FEWER_THAN_USUAL.search(each.text)) for each in statements)
+def _turned_down(statements: Sequence[Statement]) -> Counter[str]:
+    """By file, how often an SDK is given fewer retries than its usual two."""
+    constants = constants_by_file(statements)
+    return Counter(
+        each.file
+        for each in statements
+        for value in _SDK_RETRIES.findall(each.text)
+        if written_out(value.split(), each, constants[each.file], set()) in (["0"], ["1"])
+    )
