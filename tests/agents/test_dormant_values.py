@@ -84,7 +84,8 @@ def test_they_cannot_ship_beside_an_edit_that_ran(gate):
 
 
 def test_a_misspelt_variable_that_no_replay_has(gate):
-    run = gate("app.py", PYTHON, ("UNSET_SIZE", "UNSET_SISE"))
+    source = PYTHON.replace('STYLE = "plain"', 'STYLE = "plain"\nos.getenv("UNSET_SIZE")')
+    run = gate("app.py", source, ('"UNSET_SIZE", ', '"UNSET_SISE", '))
     assert unrun(run) == {"the variable that replaces UNSET_SIZE in app.py"}
 
 

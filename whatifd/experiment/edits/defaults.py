@@ -46,15 +46,16 @@ def unused_defaults(old: Files, new: Files, folder: Path, seen: Observed) -> Ite
 def renamed_variables(old: Files, new: Files, folder: Path) -> Iterator[tuple[str, str]]:
     """Each that gave way to another, with its file. A replay that has neither cannot tell a misspelling."""
     was, now = ({file: _names(files[file]) for file in old} for files in (old, new))
+    before, after = (sum(each.values(), Counter[str]()) for each in (was, now))
     for file in old:
-        if (lost := was[file].difference(*now.values())) and (gained := now[file].difference(*was.values())):
-            variables = variables_set(_folders(folder, file)).keys()
-            if gained - variables:
-                yield from ((file, f"the variable that replaces {name}") for name in sorted(lost - variables))
+        lost, gained = (was[file] - now[file]).keys() & (before - after), now[file].keys() - before.keys()
+        variables = variables_set(_folders(folder, file)).keys() if lost and gained else set[str]()
+        if gained - variables:
+            yield from ((file, f"the variable that replaces {name}") for name in sorted(lost - variables))
 
 
-def _names(statements: Sequence[Statement]) -> set[str]:
-    return {name for each in statements for name in _NAMED.findall(each.text)}
+def _names(statements: Sequence[Statement]) -> Counter[str]:
+    return Counter(name for each in statements for name in _NAMED.findall(each.text))
 
 
 def _folders(top: Path, file: str) -> list[Path]:

@@ -41,7 +41,8 @@ def _steering(loop: Statement, heading: Statement) -> set[str]:
     steps = (each for each in loop.within() if each.tokens[0] in _BRANCHES or "sleep" in each.tokens)
     tokens = {token for each in (loop, *steps) for token in each.tokens}
     for each in reversed(heading.children):
-        if not each.calls and tokens.intersection(each.sides[0][-1:]):
+        is_plain = all(call.callee[-1] in ("int", "max", "min", "Number") for call in each.calls)
+        if is_plain and tokens.intersection(each.sides[0][-1:]):
             tokens.update(each.sides[1])
     return tokens
 

@@ -30,7 +30,7 @@ _NAMED = {
     "timeout": r"(?<!clear )time ?out|with deadline|wait for$|^signal$",
     CHECK: r"(raise|error) for status|ensure success|^check (call|output)$"
     r"|^(catch|suppress|assert|finally)$|on error|error handler|handle( \w+)* errors?|return exceptions",
-    LIMIT: r"lock|mutex|semaphore|throttled?|limiter|rate ?limit(ed)?",
+    LIMIT: r"lock$|mutex|semaphore|throttled?|limiter|rate ?limit(ed)?",
 }
 _PATTERNS = {kind: re.compile(rf"\b(?:{words})\b") for kind, words in _NAMED.items()}
 # As a statement's tokens are spaced. Each has its kind, and a group for its value.
@@ -152,8 +152,10 @@ def _part_at(statement: Statement, at: int, kind: str) -> Iterator[tuple[Tokens,
         if not _ONLY_WAITS.match(" ".join(tokens[at : at + 4])):
             own = (item for item in following if kind != RETRY or key_of(item) not in _OF_A_REQUEST)
             yield _call(name, filter(_is_a_setting, own)), ""
-    elif tokens[0] in ("@", "with", "assert", "finally") and (at == 0 or sign in ("", ":", "as")):
-        yield [f"{name}()"], ""
+    elif name == tokens[0] == "assert":
+        yield tokens, ""
+    elif tokens[0] in ("@", "with", "finally") and (at == 0 or sign in ("", ":", "as")):
+        yield [f"{name}()", str(len(list(statement.within())))], ""  # No line may leave its block.
     elif name in statement.sides[0][-1:]:
         if _is_a_set_value(statement):
             yield statement.sides[1][1:], ""

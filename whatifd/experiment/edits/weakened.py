@@ -1,4 +1,4 @@
-"""The safeguards that an edit touched. No replay tries them, so each must stay as it was, or only grow."""
+"""The safeguards that an edit touched. No replay tries them, so each must stay, apart from amounts."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from whatifd.experiment.edits.safeguards import LIMIT, RETRY, STATUS, Safeguard,
 from whatifd.experiment.edits.statements import CLOSERS, OPENERS, Statement, Tokens
 
 _SDK_RETRIES = re.compile(r'(?i)(?:[(,{] "?(?:max|num)_?retries"? [=:]|WithMaxRetries \() (\w+(?: \. \w+)*)')
-_NUMBER = re.compile(r"\d[\d_]*(?:\.\d+)?")
+_NUMBER = re.compile(r"[0-9]+(?:[_.][0-9]+)?(?:_[0-9]+)*")
 
 
 def weakened(old: Files, new: Files) -> set[tuple[str, str]]:
@@ -54,29 +54,27 @@ class _Edited:
         return is_dropped or old.function in self._gone
 
     def takes_over(self, new: Safeguard, old: Safeguard) -> bool:
-        has_moved = new.function in self.new_functions or old.function in self._gone
-        guards_alike = new.guards == old.guards or not self._calls[1][old.function][old.guards]
+        calls = self._calls[1][old.function]
+        is_a_helper = new.function in self.new_functions and (new.function in calls or not old.function)
+        has_moved = is_a_helper or old.function in self._gone
+        guards_alike = new.guards == old.guards or not calls[old.guards]
         is_in_place = has_moved or (new.function == old.function and guards_alike)
-        return new.kind == old.kind and is_in_place and _only_grew(old, new.value)
+        return new.kind == old.kind and is_in_place and _only_rose(old, new.value)
 
 
-def _only_grew(old: Safeguard, new: Tokens) -> bool:
-    """Whether the value at most has higher numbers, and more entries in its lists."""
-
-    def holds(was: str, now: str) -> bool:
-        if old.kind == LIMIT or not (_NUMBER.fullmatch(was) and _NUMBER.fullmatch(now)):
-            return was == now
-        is_a_status = bool(STATUS.fullmatch(was) and STATUS.fullmatch(now))
-        return was == now if is_a_status else float(was.replace("_", "")) <= float(now.replace("_", ""))
-
-    wanted = [token for token in reversed(old.value) if token not in (*OPENERS, *CLOSERS, ",")]
-    may_gain = "loop" not in old.value and any(token in OPENERS for token in old.value)
-    for token in (token for token in new if token not in (*OPENERS, *CLOSERS, ",")):
-        if wanted and holds(wanted[-1], token):
-            wanted.pop()
-        elif not (may_gain and re.fullmatch(r'(?!not$|and$|or$)[\w."].*', token)):
-            return False
-    return not wanted
+def _only_rose(old: Safeguard, new: Tokens) -> bool:
+    """Whether the value is the same, but for higher amounts: an option's number, or the last of all."""
+    was, now = ([t for t in value if t not in (*OPENERS, *CLOSERS, ",")] for value in (old.value, new))
+    if len(was) != len(now) or old.kind == LIMIT:
+        return was == now
+    numbers = [at for at, pair in enumerate(zip(was, now, strict=True)) if all(map(_NUMBER.fullmatch, pair))]
+    for at in numbers:
+        sign = was[at - 1] if at else ""
+        is_an_amount = sign in ("=", ":") or (at == numbers[-1] and sign not in ("/", "==", "===", "!="))
+        is_a_status = STATUS.fullmatch(was[at]) and STATUS.fullmatch(now[at])
+        if is_an_amount and not is_a_status and float(was[at]) <= float(now[at]):
+            was[at] = now[at]
+    return was == now
 
 
 def _calls(statements: Sequence[Statement]) -> dict[str | None, Counter[str]]:
