@@ -201,6 +201,7 @@ def test_safeguards_that_stay(marked):
         "a.py\n«@retry\n→»def ask():\n    pass«→\n@retry\ndef spare():\n    pass»",
         "a.py\nfor attempt in range(«0→2», 3)" + TRIES,
         "a.py\ndef again(most):\n  n = int(most)\n  for _ in range(n)" + TRIES + "\nagain(«5→1»)",
+        "a.py\nquick = Client(timeout=«5→60»)\nslow = Client(timeout=«60→5»)",
     ],
 )
 def test_any_other_edit_to_a_safeguard_is_untested(marked):

@@ -63,12 +63,14 @@ class Safeguard(NamedTuple):
         value: Its tokens without wording, with each constant's in place of its name.
         function: The one that holds it, or that it decorates.
         guards: The call that it is an option of, or the function with a retry loop that it calls.
+        variable: What its statement assigns to, outside any function.
     """
 
     kind: str
     value: tuple[str, ...]
     function: str | None
     guards: str
+    variable: str
 
 
 class Found(NamedTuple):
@@ -89,6 +91,8 @@ def safeguards_in(statements: Sequence[Statement]) -> list[Found]:
         constants, is_a_decorator = by_file[statement.file], statement.tokens[0] == "@"
         holder = holder if is_a_decorator else statement
         function = holder if is_a_decorator or statement.is_a_heading else statement.scope
+        name = function.function if function else None
+        variable = "" if function else "".join(statement.sides[0][-1:])
         parts = [*_flags(statement), *_named_parts(statement, retrying)]
         if statement in loops:
             parts.append((RETRY, _from_the_bound(statement), ""))
@@ -97,7 +101,7 @@ def safeguards_in(statements: Sequence[Statement]) -> list[Found]:
         for kind, tokens, guards in parts:
             value = written_out(tokens, statement, constants, names := set[str]())
             if " ".join(value) not in _OFF:
-                safeguard = Safeguard(kind, tuple(value), function.function if function else None, guards)
+                safeguard = Safeguard(kind, tuple(value), name, guards, variable)
                 found.append(Found(safeguard, statement, names))
     times_set = Counter(name for each in statements for name in each.sides[0][-1:])
     used = {name for each in found for name in each.constants if times_set[name] == 1}

@@ -40,6 +40,7 @@ class _Edited:
         was, now = ({each.function for each in side} for side in (old, new))
         self.new_functions, self._gone = now - was, was - now
         self._calls = _calls(old), _calls(new)
+        self._variables = {name for each in new if not each.scope for name in each.sides[0][-1:]}
 
     def dropped_what_it_guarded(self, old: Safeguard, statement: Statement) -> bool:
         """Beside a new function or call, one that is gone may only have given way to it."""
@@ -58,7 +59,8 @@ class _Edited:
         is_a_helper = new.function in self.new_functions and (new.function in calls or not old.function)
         has_moved = is_a_helper or old.function in self._gone
         guards_alike = new.guards == old.guards or not calls[old.guards]
-        is_in_place = has_moved or (new.function == old.function and guards_alike)
+        is_set_alike = new.variable == old.variable or old.variable not in self._variables
+        is_in_place = has_moved or (new.function == old.function and guards_alike and is_set_alike)
         return new.kind == old.kind and is_in_place and _only_rose(old, new.value)
 
 
