@@ -113,14 +113,15 @@ def test_another_host_is_stopped_until_it_is_allowed(agent, service):
 
 @pytest.mark.parametrize("is_in_a_script", [False, True])
 def test_a_container_is_known_by_its_client(agent, is_in_a_script):
-    """A copy of bash stands for it, which takes a second to start the agent."""
+    """A copy of bash stands for it, which is slow to start the agent until it is allowed."""
     project = agent()
-    docker = copy(which("bash"), project.folder / "docker")
-    command = f"{docker} -c 'sleep 1; touch started.out; {sys.executable} -S agent.py; true'"
+    docker, wait = copy(which("bash"), project.folder / "docker"), "test -e allowed.out || sleep 30"
+    command = f"{docker} -c '{wait}; touch started.out; {sys.executable} -S agent.py; true'"
     project.write("start.sh", command)
     target = {"runner": f"command:{'sh start.sh' if is_in_a_script else command}"}
     stop = finding(without_seccomp(project, target=target), "relay_bypassed")
     assert ("--network host" in stop.fix, (project.folder / "started.out").exists()) == (True, False)
+    project.write("allowed.out", "")
     allowed = target | {"allow_hosts": ["/var/run/docker.sock"]}
     assert without_seccomp(project, target=allowed).verdict_state == "ship"
 

@@ -10,10 +10,13 @@ import psutil
 
 
 def kill_all(find: Callable[[], Iterable[psutil.Process]]) -> None:
-    """End the processes that `find` gives, and ask it again in case they started others meanwhile."""
+    """End the processes that `find` gives, and ask it again in case they started others meanwhile.
+
+    It gives parents first, since one that outlived its child would go on to its next step.
+    """
     ended: set[psutil.Process] = set()
-    while found := set(find()) - ended:
-        ended |= found
+    while found := [process for process in find() if process not in ended]:
+        ended.update(found)
         for process in found:
             with suppress(psutil.Error):
                 process.kill()

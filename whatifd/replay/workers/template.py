@@ -60,6 +60,7 @@ def serve_commands(
                 numbers[pid] = number
                 report(started=number, pid=pid)
             for pid in [pid for pid, known in numbers.items() if known == number and verb != START]:
+                os.kill(pid, signal.SIGSTOP)  # Or it would go on to its next step once its child has ended.
                 kill_descendants(pid)
                 os.kill(pid, signal.SIGKILL)
         with suppress(ChildProcessError):
