@@ -52,11 +52,10 @@ class SessionDriver:
                 return reply
             # Calls that overlap share their time, so that a replay takes as long from the store as it did.
             now = time.monotonic()
-            reply = replace(reply, seconds=min(reply.seconds, max(now - self._counted_until, 0)))
+            reply = replace(reply, seconds=min(reply.seconds, now - self._counted_until))
             self._counted_until, found = now, (reply, calls.keep_call(key, reply))
         elif self._is_paced:
-            self._counted_until = max(time.monotonic(), self._counted_until) + found[0].seconds
-            await asyncio.sleep(self._counted_until - time.monotonic())
+            await asyncio.sleep(found[0].seconds)
         self.runs.add(found[1])
         return found[0]
 
