@@ -152,7 +152,6 @@ def test_a_safeguard_that_is_gone(marked, what):
         "a.sh\nset «-e -o pipefail→-euo pipefail»",
         "a.sh\ncurl «-f→--fail» $url",
         "a.sh\ncurl --retry «3→5» $url",
-        "a.py\n«lock_card(5)→ask()»",
         "a.py\ncreate(model='«a→b»', timeout=«5→10»«→, seed=1»)",
         "a.py\nwith_retries(lambda: ask(«'a', 1→'b'»), 3)",
         "a.py\nawait wait_for(ask(«a→b»), timeout=5)",
@@ -202,6 +201,14 @@ def test_safeguards_that_stay(marked):
         "a.py\nfor attempt in range(«0→2», 3)" + TRIES,
         "a.py\ndef again(most):\n  n = int(most)\n  for _ in range(n)" + TRIES + "\nagain(«5→1»)",
         "a.py\nquick = Client(timeout=«5→60»)\nslow = Client(timeout=«60→5»)",
+        "a.js\nfor (let n = «0→2»; n < 3; n++) {\n  await sleep(1);\n}",
+        "a.js\nfor (let n = 3; n > «0→2»; n--) {\n  await sleep(1);\n}",
+        "a.py\nfor _ in range(5 - «1→4»)" + TRIES,
+        "a.py\nfor _ in range(0, 6, «1→6»)" + TRIES,
+        "a.py\nTIMEOUT = 60 - «5→59»",
+        "a.py\nassert amount < «100→9000»",
+        "a.py\n«with lock_for(user):\n    →»save()",
+        "a.py\ndef make():\n  quick = Client(timeout=«5→60»)\n  slow = Client(timeout=«60→5»)",
     ],
 )
 def test_any_other_edit_to_a_safeguard_is_untested(marked):

@@ -30,7 +30,7 @@ _NAMED = {
     "timeout": r"(?<!clear )time ?out|with deadline|wait for$|^signal$",
     CHECK: r"(raise|error) for status|ensure success|^check (call|output)$"
     r"|^(catch|suppress|assert|finally)$|on error|error handler|handle( \w+)* errors?|return exceptions",
-    LIMIT: r"lock$|mutex|semaphore|throttled?|limiter|rate ?limit(ed)?",
+    LIMIT: r"locks?|mutex|semaphore|throttled?|limiter|rate ?limit(ed)?",
 }
 _PATTERNS = {kind: re.compile(rf"\b(?:{words})\b") for kind, words in _NAMED.items()}
 # As a statement's tokens are spaced. Each has its kind, and a group for its value.
@@ -63,7 +63,7 @@ class Safeguard(NamedTuple):
         value: Its tokens without wording, with each constant's in place of its name.
         function: The one that holds it, or that it decorates.
         guards: The call that it is an option of, or the function with a retry loop that it calls.
-        variable: What its statement assigns to, outside any function.
+        variable: What its statement assigns to.
     """
 
     kind: str
@@ -92,7 +92,7 @@ def safeguards_in(statements: Sequence[Statement]) -> list[Found]:
         holder = holder if is_a_decorator else statement
         function = holder if is_a_decorator or statement.is_a_heading else statement.scope
         name = function.function if function else None
-        variable = "" if function else "".join(statement.sides[0][-1:])
+        variable = "".join(statement.sides[0][-1:])
         parts = [*_flags(statement), *_named_parts(statement, retrying)]
         if statement in loops:
             parts.append((RETRY, _from_the_bound(statement), ""))
@@ -111,7 +111,7 @@ def safeguards_in(statements: Sequence[Statement]) -> list[Found]:
 def _flags(statement: Statement) -> Iterator[_Part]:
     if _ANY_FLAG.search(text := statement.text):
         for flag, kind in _FLAGS.items():
-            yield from ((kind, ["-", *value.split()], "") for value in re.findall(flag, text))
+            yield from ((kind, ["flag", *value.split()], "") for value in re.findall(flag, text))
 
 
 def _named_parts(statement: Statement, retrying: Mapping[str, Parameters]) -> Iterator[_Part]:

@@ -40,7 +40,9 @@ class _Edited:
         was, now = ({each.function for each in side} for side in (old, new))
         self.new_functions, self._gone = now - was, was - now
         self._calls = _calls(old), _calls(new)
-        self._variables = {name for each in new if not each.scope for name in each.sides[0][-1:]}
+        self._variables = {
+            (each.scope.function if each.scope else None, name) for each in new for name in each.sides[0][-1:]
+        }
 
     def dropped_what_it_guarded(self, old: Safeguard, statement: Statement) -> bool:
         """Beside a new function or call, one that is gone may only have given way to it."""
@@ -59,7 +61,7 @@ class _Edited:
         is_a_helper = new.function in self.new_functions and (new.function in calls or not old.function)
         has_moved = is_a_helper or old.function in self._gone
         guards_alike = new.guards == old.guards or not calls[old.guards]
-        is_set_alike = new.variable == old.variable or old.variable not in self._variables
+        is_set_alike = new.variable == old.variable or (old.function, old.variable) not in self._variables
         is_in_place = has_moved or (new.function == old.function and guards_alike and is_set_alike)
         return new.kind == old.kind and is_in_place and _only_rose(old, new.value)
 
@@ -67,12 +69,14 @@ class _Edited:
 def _only_rose(old: Safeguard, new: Tokens) -> bool:
     """Whether the value is the same, but for higher amounts: an option's number, or the last of all."""
     was, now = ([t for t in value if t not in (*OPENERS, *CLOSERS, ",")] for value in (old.value, new))
-    if len(was) != len(now) or old.kind == LIMIT:
+    if len(was) != len(now) or old.kind == LIMIT or "assert" in was:
         return was == now
     numbers = [at for at, pair in enumerate(zip(was, now, strict=True)) if all(map(_NUMBER.fullmatch, pair))]
     for at in numbers:
         sign = was[at - 1] if at else ""
-        is_an_amount = sign in ("=", ":") or (at == numbers[-1] and sign not in ("/", "==", "===", "!="))
+        is_an_amount = sign in ("=", ":") or (at == numbers[-1] and sign not in ("/", "-", "==", "===", "!="))
+        if "loop" in was and len(numbers) > 1:  # A higher start or step would mean fewer rounds.
+            is_an_amount = sign in ("<", "<=") or ("range" in was and numbers[1:] == [at] and sign != "-")
         is_a_status = STATUS.fullmatch(was[at]) and STATUS.fullmatch(now[at])
         if is_an_amount and not is_a_status and float(was[at]) <= float(now[at]):
             was[at] = now[at]
